@@ -1,0 +1,55 @@
+"""Finds the verb, runs it, and turns failures into a message and exit status 2."""
+
+import importlib
+import pkgutil
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from rimm_cli import verbs
+from rimm_cli.output import fail
+from rimm_dsl.errors import RimmError
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"rimm {version('rimmkit')}")
+        raise typer.Exit
+
+
+def _root(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Write kernel-integrity checks, and measure them from System Management Mode."""
+
+
+def build_app(only: str = "") -> typer.Typer:
+    """The command with all its verbs, or with `only` alone, which starts faster."""
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    names = [module.name for module in pkgutil.iter_modules(verbs.__path__)]
+    for name in [only] if only in names else names:
+        verb: typer.Typer = importlib.import_module(f"{verbs.__name__}.{name}").app
+        if verb.registered_callback or verb.registered_groups or len(verb.registered_commands) > 1:
+            app.add_typer(verb, name=name, no_args_is_help=True)
+        else:
+            verb.registered_commands[0].name = name
+            app.add_typer(verb)
+    return app
+
+
+def main() -> None:
+    # A termination unwinds like Ctrl-C, so that every `finally` stops what it started.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        build_app(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="rimm")
+    except RimmError as error:
+        fail(error.cause, error.cure)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        fail(f"{place}{error.strerror or error}", "Check the path, its permissions and free space.")

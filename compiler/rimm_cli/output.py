@@ -1,0 +1,34 @@
+"""Terminal output. Results go to standard output; progress and errors to standard error."""
+
+import json
+import sys
+from typing import NoReturn
+
+from rich.console import Console
+from rich.text import Text
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def plain(text: str) -> str:
+    """Text from a pack or a node, with control characters made visible instead of obeyed."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def progress(message: str) -> None:
+    err.print(plain(message), style="dim")
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def fail(cause: str, cure: str = "") -> NoReturn:
+    """Exit 2. With `--json`, standard output still gets its one document."""
+    err.print(Text.assemble(("error: ", "bold red"), plain(cause)))
+    if cure:
+        err.print(Text.assemble(("help: ", "bold cyan"), plain(cure)))
+    if "--json" in sys.argv:
+        print_json({"error": {"cause": cause, "cure": cure}})
+    sys.exit(2)

@@ -1,0 +1,1 @@
+"""Targets, lowering, Bundles, and plugin and firmware generation."""

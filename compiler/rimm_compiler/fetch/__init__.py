@@ -1,0 +1,1 @@
+"""Downloads through the machine's own package sources, into the cache."""

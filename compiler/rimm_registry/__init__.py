@@ -1,0 +1,1 @@
+"""Pack archives, lock files and the signed registry."""

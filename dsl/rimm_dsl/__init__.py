@@ -1,0 +1,1 @@
+"""The check language: grammar, syntax tree, diagnostics, formatter and language server."""

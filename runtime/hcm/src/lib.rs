@@ -1,0 +1,1 @@
+//! Carries sealed Bins to a node.

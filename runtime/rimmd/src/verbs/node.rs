@@ -1,0 +1,8 @@
+//! Manage the nodes of a fleet.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub async fn run(_: Args, _json: bool) -> rimm_wire::Result<u8> {
+    Err(rimm_wire::Error::new("this verb is not built yet", ""))
+}

@@ -1,0 +1,8 @@
+//! Run a Bundle's tests.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub async fn run(_: Args, _json: bool) -> rimm_wire::Result<u8> {
+    Err(rimm_wire::Error::new("this verb is not built yet", ""))
+}

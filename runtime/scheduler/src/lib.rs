@@ -1,0 +1,1 @@
+//! Queues Tasks and fills Bins.

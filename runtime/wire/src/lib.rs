@@ -1,0 +1,5 @@
+//! Messages between the BEM and the Inspector.
+
+mod error;
+
+pub use error::{Error, Explain, Result};
