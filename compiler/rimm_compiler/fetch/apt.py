@@ -16,7 +16,13 @@ _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 def _system_sources() -> list[tuple[str, str]]:
     """(address, suite) of each configured source that has a `main` component."""
     listing = subprocess.run(
-        ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE) $(COMPONENT)"],
+        [
+            "apt-get",
+            "indextargets",
+            "--no-release-info",
+            "--format",
+            "$(REPO_URI) $(RELEASE) $(COMPONENT)",
+        ],
         capture_output=True,
         text=True,
         check=False,

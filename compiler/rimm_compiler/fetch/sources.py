@@ -56,11 +56,14 @@ def fetch_edk2(suite: str = "", progress: Progress = lambda _: None) -> Path:
         apt = Apt("Give an EDK2 source tree with --edk2 DIR.", suite)
         progress("Fetching the EDK2 source")
         # The tarballs are all that is needed, and some mirrors do not serve the .dsc.
-        apt.run("apt-get", "source", "--download-only", "--tar-only", "edk2", cwd=folder)
+        for part in ("--tar-only", "--diff-only"):
+            apt.run("apt-get", "source", "--download-only", part, "edk2", cwd=folder)
         tarballs = sorted(folder.glob("*.tar.*"))
         for tarball in tarballs:
             strip = "0" if ".debian." in tarball.name else "1"
-            subprocess.run(["tar", "xf", tarball, "--strip-components", strip], cwd=folder, check=True)
+            subprocess.run(
+                ["tar", "xf", tarball, "--strip-components", strip], cwd=folder, check=True
+            )
             tarball.unlink()
         patches = folder / "debian" / "patches"
         for line in (patches / "series").read_text().splitlines():
