@@ -1,0 +1,126 @@
+//! The BEM's end of the socket protocol.
+
+use std::path::Path;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rimm_wire::{Error, Explain, Result};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use crate::protocol::{Answer, Greeting, Link, Stream, VERSION};
+use crate::{Hcm, Reply, Status, check_frame, socket};
+
+const CURE: &str = "Check that the node's HCM is running: `rimm doctor --node DIR`.";
+const ANSWER_LIMIT: usize = 80 << 20;
+const ANSWER_WITHIN: Duration = Duration::from_secs(90);
+const BOOT_WITHIN: Duration = Duration::from_secs(900);
+const DEFAULT_TURN_S: u64 = 120;
+
+/// Takes ownership of the node whose folder is `node_dir`, waiting for another owner to finish.
+pub async fn connect(node_dir: &Path) -> Result<Box<dyn Hcm>> {
+    let mut client = Client::open(node_dir).await?;
+    client.claim(Client::patience()).await?;
+    Ok(Box::new(client))
+}
+
+/// A connection to an HCM. It may `exchange` once it has claimed the node.
+pub struct Client {
+    link: Link,
+    last_id: u64,
+}
+
+impl Client {
+    /// Connects to the HCM of a node's folder, without claiming the node.
+    pub async fn open(node_dir: &Path) -> Result<Self> {
+        let stream = socket::connect(node_dir, socket::HCM).await.explain(
+            format!("no node is running in {}", node_dir.display()),
+            "Start one with `rimm lab up DIR --kernel IMAGE`.",
+        )?;
+        Self::over(stream).await
+    }
+
+    /// Speaks the protocol over any stream.
+    pub async fn over(stream: impl Stream + 'static) -> Result<Self> {
+        let mut link = Link::new(stream);
+        let line = timeout(ANSWER_WITHIN, link.until(b'\n', 4096))
+            .await
+            .explain("the HCM sent no greeting", CURE)?
+            .explain("the HCM sent no greeting", CURE)?;
+        let greeting: Greeting =
+            serde_json::from_slice(&line).explain("the other end is not an HCM", CURE)?;
+        if greeting.rimm_hcm != VERSION {
+            return Err(Error::new(
+                format!("the HCM speaks protocol {}, and this is {VERSION}", greeting.rimm_hcm),
+                "Run the same release of rimmkit at both ends.",
+            ));
+        }
+        Ok(Self { link, last_id: 0 })
+    }
+
+    /// How long to wait for a node that has another owner: `RIMM_NODE_WAIT` seconds, or 120.
+    pub fn patience() -> Duration {
+        let seconds = std::env::var("RIMM_NODE_WAIT").ok().and_then(|s| s.trim().parse().ok());
+        Duration::from_secs(seconds.unwrap_or(DEFAULT_TURN_S).min(86_400))
+    }
+
+    /// Owns the node until this connection closes.
+    pub async fn claim(&mut self, wait: Duration) -> Result<()> {
+        let request = |wait: Duration| json!({"op": "claim", "wait_ms": wait.as_millis() as u64});
+        let brief = wait.min(Duration::from_secs(2));
+        let mut turn = self.call::<Value>(request(brief), ANSWER_WITHIN).await;
+        if wait > brief && turn.as_ref().is_err_and(|error| error.cause.contains("another owner")) {
+            tracing::info!("the node has another owner: waiting up to {} s", wait.as_secs());
+            turn = self.call(request(wait - brief), wait + ANSWER_WITHIN).await;
+        }
+        turn.map(drop)
+    }
+
+    /// Sends one request, a JSON object, and waits for its answer.
+    pub async fn call<T: DeserializeOwned>(
+        &mut self,
+        mut request: Value,
+        within: Duration,
+    ) -> Result<T> {
+        self.last_id += 1;
+        request["id"] = self.last_id.into();
+        let round_trip = async {
+            self.link.send_json(&request).await?;
+            loop {
+                let line = self.link.until(b'\n', ANSWER_LIMIT).await?;
+                let answer: Answer = serde_json::from_slice(&line)?;
+                // An answer with an older id is owed to a call that was cancelled.
+                if answer.id == self.last_id {
+                    return std::io::Result::Ok(answer);
+                }
+            }
+        };
+        let answer = timeout(within, round_trip)
+            .await
+            .map_err(|_| {
+                Error::new(format!("the HCM was silent for {} s", within.as_secs()), CURE)
+            })?
+            .explain("lost the connection to the HCM", CURE)?;
+        match answer.error {
+            Some(error) => Err(error),
+            None => serde_json::from_value(answer.ok).explain("the HCM's answer is wrong", CURE),
+        }
+    }
+}
+
+#[async_trait]
+impl Hcm for Client {
+    async fn status(&mut self) -> Result<Status> {
+        self.call(json!({"op": "status"}), ANSWER_WITHIN).await
+    }
+
+    async fn exchange(&mut self, frame: &[u8]) -> Result<Reply> {
+        check_frame(frame)?;
+        self.call(json!({"op": "exchange", "frame": hex::encode(frame)}), ANSWER_WITHIN).await
+    }
+
+    async fn reset(&mut self) -> Result<()> {
+        self.call::<Value>(json!({"op": "reset"}), BOOT_WITHIN).await.map(drop)
+    }
+}

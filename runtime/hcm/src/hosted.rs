@@ -1,0 +1,203 @@
+//! The hosted Inspector as a node: a child process over a snapshot.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rimm_wire::{Error, Explain, Result};
+use tokio::process::{Child, Command};
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use crate::protocol::Link;
+use crate::snapshot::{Cpu, Header};
+use crate::{Hcm, Reply, State, Status, Transport, check_frame};
+
+const CURE: &str = "Check the snapshot, and build the hosted Inspector again.";
+const ANSWER_WITHIN: Duration = Duration::from_secs(60);
+const MAX_REPLY: usize = 64 << 20;
+/// Reads and writes are cut to this size.
+const CHUNK: usize = 32 << 10;
+
+mod operation {
+    pub const KEY: u8 = 0;
+    pub const SMI: u8 = 1;
+    pub const READ: u8 = 2;
+    pub const WRITE: u8 = 3;
+    pub const GET_CPU: u8 = 4;
+    pub const SET_CPU: u8 = 5;
+}
+
+struct Process {
+    child: Child,
+    link: Link,
+    /// Replies not yet read. More than one means that a call was cancelled.
+    owed: usize,
+    smis: u64,
+}
+
+impl Process {
+    async fn start(program: &Path, snapshot: &Path, root_key: &[u8]) -> Result<(Self, Vec<u8>)> {
+        let mut child = Command::new(program)
+            .arg("--snapshot")
+            .arg(snapshot)
+            .args(["--root-key", &hex::encode(root_key)])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .explain(format!("cannot start {}", program.display()), CURE)?;
+        let pipes = tokio::io::join(
+            child.stdout.take().expect("asked for a pipe"),
+            child.stdin.take().expect("asked for a pipe"),
+        );
+        let mut process = Self { child, link: Link::new(pipes), owed: 1, smis: 0 };
+        let key = process.round_trip(operation::KEY, &[]).await?;
+        Ok((process, key))
+    }
+
+    async fn last_reply(&mut self, request: &[u8]) -> io::Result<Vec<u8>> {
+        self.link.send(request).await?;
+        loop {
+            let length = u32::from_le_bytes(self.link.peek(4).await?.as_chunks().0[0]) as usize;
+            if length > MAX_REPLY {
+                return Err(io::Error::other("its reply is too long"));
+            }
+            let reply = self.link.take(5 + length).await?;
+            self.owed -= 1;
+            if self.owed == 0 {
+                return Ok(reply);
+            }
+        }
+    }
+
+    async fn round_trip(&mut self, operation: u8, request: &[u8]) -> Result<Vec<u8>> {
+        let mut reply = timeout(ANSWER_WITHIN, self.last_reply(request))
+            .await
+            .explain("the hosted Inspector does not answer", CURE)?
+            .explain("the hosted Inspector has stopped", CURE)?;
+        if reply[4] != operation {
+            let message = String::from_utf8_lossy(&reply[5..]);
+            return Err(Error::new(format!("the hosted Inspector says: {message}"), ""));
+        }
+        reply.drain(..5);
+        Ok(reply)
+    }
+
+    async fn call(&mut self, operation: u8, head: &[u8], tail: &[u8]) -> Result<Vec<u8>> {
+        let length = ((head.len() + tail.len()) as u32).to_le_bytes();
+        self.owed += 1;
+        self.round_trip(operation, &[&length[..], &[operation], head, tail].concat()).await
+    }
+}
+
+/// Reads and changes the hosted Inspector's copy of the machine. The file stays as it is.
+#[derive(Clone)]
+pub struct HostedHandle(Arc<Mutex<Process>>);
+
+impl HostedHandle {
+    async fn call(&self, operation: u8, head: &[u8], tail: &[u8]) -> Result<Vec<u8>> {
+        self.0.lock().await.call(operation, head, tail).await
+    }
+
+    pub async fn read(&self, physical: u64, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        for done in (0..length).step_by(CHUNK) {
+            let at = physical.wrapping_add(done as u64).to_le_bytes();
+            let part = (CHUNK.min(length - done) as u32).to_le_bytes();
+            bytes.extend(self.call(operation::READ, &at, &part).await?);
+        }
+        Ok(bytes)
+    }
+
+    pub async fn write(&self, physical: u64, bytes: &[u8]) -> Result<()> {
+        for (n, part) in bytes.chunks(CHUNK).enumerate() {
+            let at = physical.wrapping_add((n * CHUNK) as u64).to_le_bytes();
+            self.call(operation::WRITE, &at, part).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn cpu(&self, cpu: u32) -> Result<Cpu> {
+        let record = self.call(operation::GET_CPU, &cpu.to_le_bytes(), &[]).await?;
+        Cpu::parse(&record).ok_or_else(|| Error::new("the CPU record is malformed", CURE))
+    }
+
+    pub async fn set_cpu(&self, cpu: u32, state: &Cpu) -> Result<()> {
+        self.call(operation::SET_CPU, &cpu.to_le_bytes(), &state.to_bytes()).await.map(drop)
+    }
+
+    /// The process's id, while it runs.
+    pub async fn pid(&self) -> Option<u32> {
+        self.0.lock().await.child.id()
+    }
+}
+
+/// A hosted Inspector. The process ends when this and its handles are dropped.
+pub struct Hosted {
+    handle: HostedHandle,
+    program: PathBuf,
+    snapshot: PathBuf,
+    root_key: Vec<u8>,
+    key: Vec<u8>,
+    boot_id: u128,
+}
+
+impl Hosted {
+    /// `root_key` is the operator's public root key, as an uncompressed point.
+    pub async fn start(program: &Path, snapshot: &Path, root_key: &[u8]) -> Result<Hosted> {
+        let header = Header::read(snapshot)?;
+        let (process, key) = Process::start(program, snapshot, root_key).await?;
+        Ok(Self {
+            handle: HostedHandle(Arc::new(Mutex::new(process))),
+            program: program.into(),
+            snapshot: snapshot.into(),
+            root_key: root_key.into(),
+            key,
+            boot_id: u128::from_be_bytes(header.boot_id),
+        })
+    }
+
+    pub fn handle(&self) -> HostedHandle {
+        self.handle.clone()
+    }
+}
+
+#[async_trait]
+impl Hcm for Hosted {
+    async fn status(&mut self) -> Result<Status> {
+        let state = match self.handle.0.lock().await.child.try_wait() {
+            Ok(Some(end)) => {
+                State::Failed { reason: format!("the hosted Inspector ended ({end})") }
+            }
+            _ => State::Ready { key: self.key.clone() },
+        };
+        Ok(Status {
+            boot_id: format!("{:032x}", self.boot_id),
+            state,
+            transport: Transport::Hosted,
+            emulated: false,
+            alerts: Vec::new(),
+        })
+    }
+
+    async fn exchange(&mut self, frame: &[u8]) -> Result<Reply> {
+        check_frame(frame)?;
+        let mut process = self.handle.0.lock().await;
+        process.smis += 1;
+        let frame = process.call(operation::SMI, frame, &[]).await?;
+        Ok(Reply { frame, smis_raised: process.smis })
+    }
+
+    /// The gold image is the snapshot: a new process starts, with a new key and no changes.
+    async fn reset(&mut self) -> Result<()> {
+        let (process, key) = Process::start(&self.program, &self.snapshot, &self.root_key).await?;
+        *self.handle.0.lock().await = process;
+        self.key = key;
+        self.boot_id = self.boot_id.wrapping_add(1);
+        Ok(())
+    }
+}
