@@ -1,1 +1,21 @@
-//! The Bundle loader.
+//! The Bundle loader, for the format of `docs/reference/bundle.md`.
+//!
+//! A Bundle that loads is whole and consistent: every index in its plan points at something.
+
+mod container;
+mod expr;
+mod plan;
+mod scenario;
+mod step;
+mod symbols;
+mod validate;
+
+pub use container::Bundle;
+pub use expr::{Expr, Operator, Scope};
+pub use plan::{
+    Allowed, BaselineScope, Check, Cost, Detect, Escalate, EscalateScope, Identity, Judge, Locate,
+    Pack, Plan, Primitive, Probe, Severity, Target, Trigger,
+};
+pub use scenario::{Change, Expectation, Given, Place, Tamper, Test};
+pub use step::{DataPart, EmptyStatus, IfEmpty, Relocation, Root, Span, Step};
+pub use symbols::Symbols;

@@ -1,0 +1,201 @@
+//! The `plan` section: what to measure, and how to judge it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Expr, Step, Test};
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Plan {
+    pub target: Target,
+    pub packs: Vec<Pack>,
+    pub primitives: Vec<Primitive>,
+    pub locate: Locate,
+    pub checks: Vec<Check>,
+    #[serde(default)]
+    pub triggers: Vec<Trigger>,
+    #[serde(default)]
+    pub tests: Vec<Test>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Target {
+    pub id: String,
+    pub name: String,
+    pub link_base: u64,
+    pub size: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Pack {
+    pub name: String,
+    pub version: String,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Primitive {
+    pub name: String,
+    pub version: String,
+    pub abi: String,
+    #[serde(default)]
+    pub reveals: Vec<String>,
+    #[serde(default)]
+    pub findings: Vec<String>,
+    pub cost: Cost,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+pub struct Cost {
+    pub fixed_ns: f64,
+    #[serde(default)]
+    pub per_kib_ns: f64,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Locate {
+    pub anchors: Vec<Probe>,
+    pub align: u64,
+    pub root: Probe,
+    pub identity: Vec<Identity>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Probe {
+    pub name: String,
+    pub steps: Vec<Step>,
+    pub value: Expr,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Identity {
+    pub name: String,
+    pub steps: Vec<Step>,
+    pub digests: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Info,
+    Low,
+    #[default]
+    Medium,
+    High,
+    Critical,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Check {
+    pub pack: String,
+    pub name: String,
+    pub title: String,
+    pub description: String,
+    pub tags: Vec<String>,
+    pub severity: Severity,
+    pub priority: i64,
+    pub every_ms: Option<u64>,
+    pub skipped: Option<String>,
+    pub imported: bool,
+    pub per_cpu: bool,
+    pub live: bool,
+    /// Percent of the last step's granules. None means all.
+    pub sample: Option<f64>,
+    pub fingerprint: String,
+    pub steps: Vec<Step>,
+    pub judge: Option<Judge>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Judge {
+    Baseline {
+        #[serde(default)]
+        scope: BaselineScope,
+    },
+    Expect {
+        any_of: Vec<Allowed>,
+    },
+    Verdict,
+    Same {
+        left: usize,
+        right: usize,
+        #[serde(default)]
+        left_name: String,
+        #[serde(default)]
+        right_name: String,
+        #[serde(default)]
+        subset: bool,
+    },
+    Allow {
+        #[serde(default)]
+        labels: Vec<String>,
+        #[serde(default)]
+        values: Vec<String>,
+        #[serde(default)]
+        message: String,
+    },
+    /// Its members are read by the judge itself, with the sections that they name.
+    Reference(serde_json::Value),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BaselineScope {
+    #[default]
+    Auto,
+    Boot,
+    Node,
+    Kernel,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(untagged)]
+pub enum Allowed {
+    Value {
+        value: Expr,
+    },
+    Bytes {
+        #[serde(with = "hex")]
+        bytes: Vec<u8>,
+    },
+    Range {
+        low: Expr,
+        high: Expr,
+    },
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Trigger {
+    pub pack: String,
+    pub name: String,
+    #[serde(default)]
+    pub title: String,
+    #[serde(default)]
+    pub severity: Severity,
+    pub every_ms: Option<u64>,
+    pub detect: Detect,
+    #[serde(default)]
+    pub escalate: Vec<Escalate>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Detect {
+    Check(usize),
+    Or(Vec<Detect>),
+    And(Vec<Detect>),
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Escalate {
+    pub check: usize,
+    pub scope: EscalateScope,
+    pub for_ms: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EscalateScope {
+    Node,
+    Fleet,
+}

@@ -1,0 +1,79 @@
+//! Task templates.
+
+use serde::Deserialize;
+
+use crate::Expr;
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Step {
+    pub primitive: usize,
+    #[serde(default, with = "hex")]
+    pub parameters: Vec<u8>,
+    #[serde(default)]
+    pub relocations: Vec<Relocation>,
+    #[serde(default)]
+    pub data: Vec<DataPart>,
+    pub span: Option<Span>,
+    #[serde(default)]
+    pub split: bool,
+    #[serde(default = "page")]
+    pub granule: u64,
+    #[serde(default)]
+    pub root: Root,
+    pub each: Option<usize>,
+    pub only: Option<Expr>,
+    pub label: Option<String>,
+    pub if_empty: Option<IfEmpty>,
+}
+
+fn page() -> u64 {
+    4096
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Relocation {
+    pub offset: usize,
+    pub width: usize,
+    pub value: Expr,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(untagged)]
+pub enum DataPart {
+    Bytes {
+        #[serde(with = "hex")]
+        bytes: Vec<u8>,
+    },
+    Words {
+        words: Vec<Expr>,
+        each: Option<usize>,
+    },
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Span {
+    pub start: Expr,
+    pub length: Expr,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Root {
+    #[default]
+    Kernel,
+    Cpu,
+    At(Expr),
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct IfEmpty {
+    pub status: EmptyStatus,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EmptyStatus {
+    Skipped,
+    Error,
+}

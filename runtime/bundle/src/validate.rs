@@ -1,0 +1,79 @@
+//! Checks at load time that let the rest of the runtime index into a plan without fear.
+
+use rimm_wire::{Error, Result};
+
+use crate::container::RECOMPILE;
+use crate::{Check, DataPart, Detect, Expectation, Judge, Plan, Step, Test};
+
+impl Plan {
+    pub(crate) fn validate(&self) -> Result<()> {
+        let locate = &self.locate;
+        let probes = locate.anchors.iter().chain([&locate.root]).map(|probe| &probe.steps);
+        let mut programs = probes.chain(locate.identity.iter().map(|identity| &identity.steps));
+        let recipe = locate.align > 0
+            && locate.identity.iter().all(|identity| !identity.digests.is_empty())
+            && programs.all(|steps| self.steps_hold(steps));
+        require(recipe, "recipe for finding", &self.target.name)?;
+        for check in &self.checks {
+            require(check.skipped.is_some() || self.check_holds(check), "Check", &check.name)?;
+        }
+        for trigger in &self.triggers {
+            let escalations = trigger.escalate.iter().all(|e| e.check < self.checks.len());
+            require(escalations && self.detect_holds(&trigger.detect), "trigger", &trigger.name)?;
+        }
+        self.tests.iter().try_for_each(|test| require(self.test_holds(test), "test", &test.name))
+    }
+
+    fn check_holds(&self, check: &Check) -> bool {
+        let steps = check.steps.len();
+        let judged = match &check.judge {
+            None => false,
+            Some(Judge::Same { left, right, .. }) => *left < steps && *right < steps,
+            Some(_) => steps > 0,
+        };
+        let sampled = check.sample.is_none_or(|percent| percent > 0.0 && percent <= 100.0);
+        judged && sampled && self.steps_hold(&check.steps)
+    }
+
+    fn steps_hold(&self, steps: &[Step]) -> bool {
+        steps.iter().enumerate().all(|(index, step)| {
+            let earlier = |each: &Option<usize>| each.is_none_or(|each| each < index);
+            step.primitive < self.primitives.len()
+                && step.granule.is_power_of_two()
+                && step.granule <= 1 << 30
+                && earlier(&step.each)
+                && step.data.iter().all(|part| match part {
+                    DataPart::Words { each, .. } => earlier(each),
+                    DataPart::Bytes { .. } => true,
+                })
+                && step.relocations.iter().all(|r| {
+                    (1..=8).contains(&r.width)
+                        && r.offset.saturating_add(r.width) <= step.parameters.len()
+                })
+        })
+    }
+
+    fn detect_holds(&self, detect: &Detect) -> bool {
+        match detect {
+            Detect::Check(check) => *check < self.checks.len(),
+            Detect::Or(parts) | Detect::And(parts) => {
+                !parts.is_empty() && parts.iter().all(|part| self.detect_holds(part))
+            }
+        }
+    }
+
+    fn test_holds(&self, test: &Test) -> bool {
+        test.tampers.iter().all(|tamper| self.steps_hold(&tamper.steps))
+            && test.expect.iter().all(|expectation| match expectation {
+                Expectation::Check { check, .. } => *check < self.checks.len(),
+                Expectation::Trigger { trigger, .. } => *trigger < self.triggers.len(),
+            })
+    }
+}
+
+fn require(holds: bool, what: &str, name: &str) -> Result<()> {
+    if holds {
+        return Ok(());
+    }
+    Err(Error::new(format!("the Bundle's {what} {name:?} is inconsistent"), RECOMPILE))
+}

@@ -1,0 +1,101 @@
+//! The header that every message starts with.
+
+use nom::bytes::complete::{tag, take};
+use nom::number::complete::{le_u8, le_u16, le_u32, le_u64};
+use nom::{IResult, Parser, combinator::map_opt, combinator::verify};
+
+use crate::{Result, whole};
+
+pub const MAX_FRAME: usize = 65536;
+pub const HEADER_SIZE: usize = 24;
+pub const TAG_SIZE: usize = 16;
+/// The flag of a Bin or Result whose plaintext ends in a signature.
+pub const SIGNED: u8 = 1;
+
+const MAGIC: &[u8] = b"RIMM";
+const VERSION: u16 = 1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Knock = 1,
+    Challenge,
+    Hello,
+    Welcome,
+    Bin,
+    Result,
+    Refused,
+}
+
+impl Kind {
+    fn from_code(code: u8) -> Option<Self> {
+        use Kind::*;
+        [Knock, Challenge, Hello, Welcome, Bin, Result, Refused]
+            .into_iter()
+            .find(|kind| *kind as u8 == code)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Header {
+    pub kind: Kind,
+    pub flags: u8,
+    pub length: u32,
+    pub channel: u32,
+    pub counter: u64,
+}
+
+impl Header {
+    pub fn encode(&self) -> Vec<u8> {
+        [
+            MAGIC,
+            &VERSION.to_le_bytes(),
+            &[self.kind as u8, self.flags],
+            &self.length.to_le_bytes(),
+            &self.channel.to_le_bytes(),
+            &self.counter.to_le_bytes(),
+        ]
+        .concat()
+    }
+
+    /// A whole frame of one of the kinds that belong to no channel.
+    pub fn frame(kind: Kind, body: &[u8]) -> Vec<u8> {
+        let header = Self { kind, flags: 0, length: body.len() as u32, channel: 0, counter: 0 };
+        [&header.encode(), body].concat()
+    }
+
+    /// Splits a frame into its header and body.
+    pub fn parse(bytes: &[u8]) -> Result<(Self, &[u8])> {
+        whole("the frame", bytes, frame)
+    }
+}
+
+fn frame(input: &[u8]) -> IResult<&[u8], (Header, &[u8])> {
+    let (input, (_, _, kind, flags, length, channel, counter)) = (
+        tag(MAGIC),
+        verify(le_u16, |version| *version == VERSION),
+        map_opt(le_u8, Kind::from_code),
+        le_u8,
+        verify(le_u32, |length| *length as usize <= MAX_FRAME - HEADER_SIZE),
+        le_u32,
+        le_u64,
+    )
+        .parse(input)?;
+    let (input, body) = take(length)(input)?;
+    Ok((input, (Header { kind, flags, length, channel, counter }, body)))
+}
+
+/// The reason in the body of a Refused frame, in words.
+pub fn refusal_text(body: &[u8]) -> &'static str {
+    match body.first_chunk().map(|code| u32::from_le_bytes(*code)) {
+        Some(1) => "malformed message",
+        Some(2) => "another version of the wire format",
+        Some(3) => "unknown channel",
+        Some(4) => "replay",
+        Some(5) => "bad seal",
+        Some(6) => "the certificate is not from the firmware's root key",
+        Some(7) => "bad signature",
+        Some(8) => "stale challenge",
+        Some(9) => "rate limit",
+        _ => "no known reason",
+    }
+}

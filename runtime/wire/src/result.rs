@@ -1,0 +1,148 @@
+//! The plaintext of a Result.
+
+use nom::bytes::complete::take;
+use nom::combinator::{all_consuming, map_opt, verify};
+use nom::multi::{count, many0};
+use nom::number::complete::{le_u8, le_u16, le_u32, le_u64};
+use nom::{IResult, Parser};
+
+use crate::handshake::bytes;
+use crate::{Result, Task, whole};
+
+/// How a Task ended, or why a gap could not be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Status(pub u16);
+
+impl Status {
+    pub const OK: Self = Self(0);
+    pub const PARTIAL: Self = Self(1);
+    pub const NOT_RUN: Self = Self(2);
+    pub const UNMAPPED: Self = Self(3);
+
+    /// The failure in words. `detail` is the address, MSR or CPU that it is about.
+    pub fn describe(self, detail: u64) -> String {
+        match self.0 {
+            3 => format!("{detail:#x} is unmapped"),
+            4 => format!("{detail:#x} lies in SMRAM, which is never read"),
+            5 => format!("{detail:#x} is not RAM: MMIO and reserved memory are never read"),
+            6 => format!("MSR {detail:#x} is not on the firmware's allow-list"),
+            7 => format!("this CPU does not have MSR {detail:#x}"),
+            8 => format!("CPU {detail} did not enter SMM"),
+            9 => "the CPU is not in 64-bit mode with paging on".into(),
+            10 => "the primitive refused its parameters".into(),
+            11 => "the firmware does not have this primitive".into(),
+            12 => "the Task is larger than the firmware's cap on bytes a Task".into(),
+            13 => "the primitive was stopped at the step limit".into(),
+            14 => "the primitive overfilled its result".into(),
+            15 => "withheld: the firmware does not allow what this primitive reveals".into(),
+            16 => format!("the structure at {detail:#x} is cyclic, broken or in mid-update"),
+            other => format!("the Inspector gave status {other}"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RecordKind {
+    Digests = 1,
+    Value,
+    Finding,
+    Gap,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Record {
+    pub kind: RecordKind,
+    pub code: u8,
+    pub value_withheld: bool,
+    pub label_withheld: bool,
+    pub key: u64,
+    pub value: Vec<u8>,
+    pub label: Vec<u8>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TaskResult {
+    pub status: Status,
+    pub worker: u16,
+    pub elapsed_ns: u32,
+    pub done: u64,
+    pub detail: u64,
+    pub cursor: Vec<u8>,
+    pub records: Vec<Record>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct BinResult {
+    pub counter: u64,
+    pub time_ns: u64,
+    pub smis: u64,
+    pub other_smis: u64,
+    pub rejects: u64,
+    pub elapsed_ns: u32,
+    pub open_ns: u32,
+    pub verify_ns: u32,
+    pub translate_ns: u32,
+    pub hash_ns: u32,
+    pub last_seal_ns: u32,
+    pub last_sign_ns: u32,
+    pub last_total_ns: u32,
+    pub tasks: Vec<TaskResult>,
+}
+
+impl BinResult {
+    pub fn parse(plaintext: &[u8]) -> Result<Self> {
+        whole("the Result", plaintext, bin_result)
+    }
+}
+
+fn bin_result(input: &[u8]) -> IResult<&[u8], BinResult> {
+    let (input, (counter, time_ns, smis, other_smis, rejects)) =
+        (le_u64, le_u64, le_u64, le_u64, le_u64).parse(input)?;
+    let (input, (elapsed_ns, open_ns, verify_ns, translate_ns, hash_ns)) =
+        (le_u32, le_u32, le_u32, le_u32, le_u32).parse(input)?;
+    let (input, (last_seal_ns, last_sign_ns, last_total_ns, listed, _)) =
+        (le_u32, le_u32, le_u32, le_u16, le_u16).parse(input)?;
+    let (input, tasks) = count(task_result, listed.into()).parse(input)?;
+    let result = BinResult {
+        counter,
+        time_ns,
+        smis,
+        other_smis,
+        rejects,
+        elapsed_ns,
+        open_ns,
+        verify_ns,
+        translate_ns,
+        hash_ns,
+        last_seal_ns,
+        last_sign_ns,
+        last_total_ns,
+        tasks,
+    };
+    Ok((input, result))
+}
+
+fn task_result(input: &[u8]) -> IResult<&[u8], TaskResult> {
+    let cursor_length = verify(le_u16, |length| usize::from(*length) <= Task::MAX_CURSOR);
+    let (input, (status, worker, elapsed_ns, done, detail, cursor_length, records_length)) =
+        (le_u16.map(Status), le_u16, le_u32, le_u64, le_u64, cursor_length, le_u16).parse(input)?;
+    let (input, cursor) = bytes(cursor_length.into())(input)?;
+    let (input, records) =
+        take(records_length).and_then(all_consuming(many0(record))).parse(input)?;
+    Ok((input, TaskResult { status, worker, elapsed_ns, done, detail, cursor, records }))
+}
+
+fn record(input: &[u8]) -> IResult<&[u8], Record> {
+    use RecordKind::*;
+    let kind = map_opt(le_u8, |code| {
+        [Digests, Value, Finding, Gap].into_iter().find(|kind| *kind as u8 == code)
+    });
+    let (input, (kind, code, label_length, flags, value_length, key)) =
+        (kind, le_u8, le_u8, le_u8, le_u16, le_u64).parse(input)?;
+    let value = verify(bytes(value_length.into()), |value: &[u8]| {
+        kind != Digests || value.len().is_multiple_of(32)
+    });
+    let (input, (value, label)) = (value, bytes(label_length.into())).parse(input)?;
+    let (value_withheld, label_withheld) = (flags & 1 != 0, flags & 2 != 0);
+    Ok((input, Record { kind, code, value_withheld, label_withheld, key, value, label }))
+}
