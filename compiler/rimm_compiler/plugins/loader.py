@@ -1,0 +1,155 @@
+"""Reads plugin folders: the built-in ones, and those that `--plugin` names."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from rimm_compiler.paths import shipped
+from rimm_compiler.plugins.locate import line_of
+from rimm_compiler.plugins.manifest import BUILT_IN, Manifest, ManifestError
+from rimm_dsl.errors import RimmError
+
+MANIFEST = "plugin.toml"
+MAX_FILE_BYTES = 1 << 20
+_CURE = "The keys of a manifest are listed in the docs, under Plugin SDK."
+_PATTERNS = {"version": "must be major.minor.patch, such as 1.0.0"}
+
+
+@dataclass(frozen=True)
+class Plugin:
+    folder: Path
+    manifest: Manifest
+
+    @property
+    def identity(self) -> str:
+        return self.manifest.identity
+
+    @property
+    def built_in(self) -> bool:
+        return self.manifest.plugin.namespace == BUILT_IN
+
+    @property
+    def templates(self) -> list[Path]:
+        return sorted(self.folder.glob("*.c.j2"))
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """The primitives of one compilation or firmware, built-in ones first."""
+
+    plugins: tuple[Plugin, ...]
+
+    def __iter__(self) -> Iterator[Plugin]:
+        return iter(self.plugins)
+
+    def calls(self) -> dict[str, Plugin]:
+        """Every spelling of a call: `namespace.name`, and `name` where that is not ambiguous.
+
+        A built-in primitive keeps its bare name, so adding a plugin never changes a pack's meaning.
+        """
+        names = {plugin.identity.replace("/", "."): plugin for plugin in self}
+        for plugin in self:
+            name = plugin.manifest.plugin.name
+            if plugin.built_in or len(self._named(name)) == 1:
+                names[name] = plugin
+        return names
+
+    def find(self, name: str) -> Plugin | None:
+        """The primitive called `name`, `namespace.name` or `namespace/name`."""
+        found = self.calls().get(name.replace("/", "."))
+        if found is None and (rivals := self._named(name)):
+            spellings = " or ".join(f"`{rival.identity.replace('/', '.')}`" for rival in rivals)
+            raise RimmError(f"several plugins are called `{name}`", f"Write {spellings}.")
+        return found
+
+    def __getitem__(self, name: str) -> Plugin:
+        found = self.find(name)
+        if found is None:
+            raise RimmError(f"no primitive is called `{name}`", "Name its folder with --plugin.")
+        return found
+
+    def _named(self, name: str) -> list[Plugin]:
+        return [plugin for plugin in self if plugin.manifest.plugin.name == name]
+
+
+def read_source(path: Path) -> str:
+    """A manifest or template, as an editor may have saved it."""
+    with path.open("rb") as handle:
+        content = handle.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise RimmError(f"{path}: larger than the limit of 1 MiB", "Split it, or trim it.")
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise RimmError(f"{path}:{line}: not UTF-8 text", "Save it as UTF-8.") from None
+
+
+def read_toml(path: Path) -> tuple[str, dict[str, Any]]:
+    """The text of a TOML file, and what it holds."""
+    text = read_source(path)
+    try:
+        return text, tomllib.loads(text)
+    except RecursionError:
+        raise RimmError(f"{path}:1: nested too deeply", "Correct the TOML.") from None
+    except ValueError as error:
+        place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", str(error))
+        line = place[1] if place and place[1] else text.rstrip().count("\n") + 1
+        message = str(error)[: place.start()] if place else error
+        raise RimmError(f"{path}:{line}: {message}", "Correct the TOML.") from None
+
+
+def _problem(path: Path, text: str, error: Mapping[str, Any]) -> str:
+    keys = [key for key in error["loc"] if isinstance(key, str) and key != "[key]"]
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, ManifestError):
+        keys += cause.keys
+    message = {
+        "missing": "is missing",
+        "extra_forbidden": "is not a known key",
+        "string_pattern_mismatch": _PATTERNS.get(
+            keys[-1] if keys else "", "must be lower-case letters, digits and single underscores"
+        ),
+    }.get(error["type"], str(cause or error["msg"]).replace("Input should", "must"))
+    return f"{path}:{line_of(text, keys)}: {'.'.join(keys)}: {message}"
+
+
+def load_plugin(folder: Path) -> Plugin:
+    """The plugin in `folder`. Every fault of its manifest is reported, with its line."""
+    folder = folder.parent if folder.name == MANIFEST else folder
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise RimmError(f"{folder} holds no {MANIFEST}", "`rimm plugin new DIR` makes a plugin.")
+    text, document = read_toml(path)
+    try:
+        manifest = Manifest.model_validate(document)
+    except ValidationError as errors:
+        problems = [_problem(path, text, error) for error in errors.errors()]
+        raise RimmError("\n".join(problems), _CURE) from None
+    plugin = Plugin(folder.resolve(), manifest)
+    if plugin.built_in and not plugin.folder.is_relative_to(shipped("inspector-plugins").resolve()):
+        raise RimmError(
+            f"{path}:{line_of(text, ['plugin', 'namespace'])}: the namespace `{BUILT_IN}` is kept "
+            "for the built-in primitives",
+            "Use your own name or your organisation's.",
+        )
+    return plugin
+
+
+def load_catalog(folders: Iterable[Path] = ()) -> Catalog:
+    """The built-in primitives and those in `folders`, in an order that ignores the caller's."""
+    built_in = (path.parent for path in shipped("inspector-plugins").glob(f"*/{MANIFEST}"))
+    found: dict[str, Plugin] = {}
+    for plugin in map(load_plugin, [*built_in, *folders]):
+        first = found.setdefault(plugin.identity, plugin)
+        if first.folder != plugin.folder:
+            raise RimmError(
+                f"{first.folder} and {plugin.folder} are both `{plugin.identity}`",
+                "Leave one out, or change its namespace or name.",
+            )
+    return Catalog(tuple(sorted(found.values(), key=lambda p: (not p.built_in, p.identity))))

@@ -1,0 +1,245 @@
+"""`plugin.toml`: all that the language, the Bundle and the firmware know of a primitive."""
+
+import hashlib
+import json
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from rimm_compiler.plugins.types import parameter_types
+from rimm_compiler.plugins.types.base import ParameterType, Slot
+from rimm_compiler.plugins.values import Encoder
+
+BUILT_IN = "rimm"
+MAX_PARAMETER_BYTES = 1024
+
+# In the order of their bits in the handshake.
+Reveal = Literal["registers", "msrs", "translations", "pointers", "patch-sites", "labels", "memory"]
+Read = Literal["virtual", "physical", "page-tables", "registers", "msrs"]
+
+_C_WORDS = """alignas alignof asm auto bool break case char const constexpr continue default do
+double else enum extern false float for goto if inline int linux long nullptr register restrict
+return short signed sizeof static static_assert struct switch thread_local true typedef typeof union
+unix unsigned void volatile while"""
+
+
+class ManifestError(ValueError):
+    """A rule that spans several keys is broken. `keys` leads to the one to point at."""
+
+    def __init__(self, message: str, *keys: str) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+
+def _not_c(name: str) -> str:
+    if name in _C_WORDS.split():
+        raise ValueError(f"`{name}` is a word of C, and cannot name a member of a struct")
+    return name
+
+
+# Names are the only manifest text that reaches C. Single underscores keep `a__b` unambiguous.
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9]*(_[a-z0-9]+)*$", max_length=31)]
+Text = Annotated[str, Field(min_length=1, max_length=4000)]
+Word = Annotated[int, Field(ge=0, lt=1 << 64)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, use_attribute_docstrings=True
+    )
+
+
+class Identity(_Table):
+    namespace: Name
+    """The author or organisation. `rimm` is kept for the built-in primitives."""
+    name: Name
+    """What follows `measure`."""
+    version: Annotated[str, Field(pattern=r"^(0|[1-9][0-9]{0,3})(\.(0|[1-9][0-9]{0,3})){2}$")]
+    """major.minor.patch"""
+    summary: Text
+    description: str = ""
+    example: str = ""
+    """A Check that uses it."""
+    reads: list[Read] = []
+    reveals: list[Reveal] = []
+    """What leaves SMM besides digests. The firmware build must allow it."""
+    libraries: list[Name] = []
+    """Shared C helpers to link, from inspector-plugins/lib."""
+
+
+class Parameter(_Table):
+    type: str
+    doc: Text
+    default: bool | int | str | None = None
+    optional: bool = False
+    """May be left out although it has no default. C then sees zeros, or an empty table."""
+    min: Word | None = None
+    max: Word | None = None
+    choices: Annotated[list[Name], Field(max_length=256)] = []
+    relative: bool = False
+    row: Annotated[int, Field(ge=1, le=4096)] = 1
+
+    @property
+    def kind(self) -> ParameterType:
+        return parameter_types()[self.type]
+
+    @property
+    def required(self) -> bool:
+        return self.default is None and not self.optional
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return self.kind.slots(self)
+
+    @field_validator("type")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in parameter_types():
+            raise ValueError(f"`{name}` is not one of {', '.join(sorted(parameter_types()))}")
+        return name
+
+    @model_validator(mode="after")
+    def _fits_its_type(self) -> Self:
+        for key in ("min", "max", "choices", "relative", "row"):
+            if key in self.model_fields_set and key not in self.kind.options:
+                raise ManifestError(f"does not apply to the type `{self.type}`", key)
+        if "choices" in self.kind.options and not 0 < len(set(self.choices)) == len(self.choices):
+            raise ManifestError("must list at least one word, and each only once", "choices")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ManifestError("is above `max`", "min")
+        for slot in self.slots:
+            if slot.width > MAX_PARAMETER_BYTES:
+                raise ManifestError(f"must be below {MAX_PARAMETER_BYTES}", "max")
+            for key, bound in (("min", slot.low), ("max", slot.high)):
+                if bound is not None and bound >> 8 * slot.width:
+                    raise ManifestError(f"does not fit the type `{self.type}`", key)
+        if self.default is not None:
+            try:
+                self.kind.encode(self, self.default, Encoder())
+            except ValueError as error:
+                raise ManifestError(str(error), "default") from None
+        return self
+
+
+class Span(_Table):
+    """The range that a Check covers. It travels in the Task's header, not in its parameters."""
+
+    range: Name
+    """The parameter, of type `range`, that gives it."""
+    length: Name | None = None
+    """An optional `size` parameter. With it, the call gives an address instead of a range."""
+    split: bool = False
+    """Whether it may be cut into Tasks at granule boundaries."""
+    granule: Annotated[int, Field(ge=1, le=1 << 30)] = 4096
+
+    @field_validator("granule")
+    @classmethod
+    def _power_of_two(cls, granule: int) -> int:
+        if granule & (granule - 1):
+            raise ValueError("must be a power of two")
+        return granule
+
+
+class Task(_Table):
+    per_cpu: bool = False
+    """Run once for each CPU."""
+    live: bool = False
+    """The state moves while the kernel runs, so a mismatch is measured again before it counts."""
+    root: Literal["kernel", "cpu"] = "kernel"
+    """The page tables to read through: the kernel's own, or the CPU's saved CR3."""
+    resume: bool = False
+    """It can stop at the deadline and go on in a later Bin."""
+
+
+class Cost(_Table):
+    """The first estimate of a Task's time, which the runtime then corrects by measurement."""
+
+    fixed_ns: Annotated[int, Field(ge=1, le=10**9)]
+    per_kib_ns: Annotated[int, Field(ge=0, le=10**9)] = 0
+
+
+class Judge(_Table):
+    kind: Literal["baseline", "expect", "verdict", "same", "allow", "reference"]
+    """How a Check without `expect` is judged."""
+    scope: Literal["auto", "boot", "node", "kernel"] = "auto"
+    """How long a baseline lasts."""
+    expect: bool = False
+    """Whether a Check may give `expect` instead."""
+
+
+class Result(_Table):
+    kind: Literal["digests", "value"]
+    doc: Text
+
+
+class Manifest(_Table):
+    format: Literal[1]
+    plugin: Identity
+    parameters: dict[Annotated[Name, AfterValidator(_not_c)], Parameter] = {}
+    """In the order of positional arguments."""
+    span: Span | None = None
+    task: Task = Task()
+    cost: Cost
+    judge: Judge
+    results: dict[Name, Result] = {}
+    findings: Annotated[dict[Name, Text], Field(max_length=256)] = {}
+    """The text of each finding. Its position is its code."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.span:
+            for key, name, kind in (
+                ("range", self.span.range, "range"),
+                ("length", self.span.length, "size"),
+            ):
+                if name and (name not in self.parameters or self.parameters[name].type != kind):
+                    raise ManifestError(f"must name a parameter of type `{kind}`", "span", key)
+        for name, parameter in self.parameters.items():
+            if parameter.relative and not self.span:
+                raise ManifestError("needs a [span]", "parameters", name, "relative")
+        if self.parameter_bytes > MAX_PARAMETER_BYTES:
+            raise ManifestError(f"take more than {MAX_PARAMETER_BYTES} bytes", "parameters")
+        if self.judge.kind == "verdict" and not self.findings:
+            raise ManifestError("`verdict` needs an entry under [findings]", "judge", "kind")
+        return self
+
+    @property
+    def identity(self) -> str:
+        return f"{self.plugin.namespace}/{self.plugin.name}"
+
+    @property
+    def wire_parameters(self) -> dict[str, Parameter]:
+        """The parameters that are encoded: all but those of the span."""
+        in_span = (self.span.range, self.span.length) if self.span else ()
+        return {name: value for name, value in self.parameters.items() if name not in in_span}
+
+    @property
+    def parameter_bytes(self) -> int:
+        return sum(slot.width for value in self.wire_parameters.values() for slot in value.slots)
+
+    @property
+    def abi(self) -> int:
+        """A digest of what a Bundle and a firmware must agree on. Docs and costs are left out."""
+        layout = [
+            [name, value.type, value.choices, [[s.name, s.width, s.row] for s in value.slots]]
+            for name, value in self.wire_parameters.items()
+        ]
+        text = json.dumps([self.identity, layout, bool(self.span), list(self.findings)])
+        return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "big")
+
+    def accepts(self, name: str) -> tuple[str, ...]:
+        """The language's types that the parameter `name` takes."""
+        if self.span and self.span.length and name == self.span.range:
+            return ("range", "address", "integer")
+        return self.parameters[name].kind.accepts
+
+    def bundle_entry(self) -> dict[str, object]:
+        """This primitive in a Bundle's `primitives`."""
+        return {
+            "name": self.identity,
+            "version": self.plugin.version,
+            "abi": f"{self.abi:016x}",
+            "reveals": self.plugin.reveals,
+            "findings": list(self.findings.values()),
+            "cost": self.cost.model_dump(),
+        }
