@@ -1,1 +1,1 @@
-"""Pack archives, lock files and the signed registry."""
+"""Pack archives, the lock file, and both ends of a signed registry of static files."""

@@ -1,0 +1,93 @@
+"""`rimm.lock`: a project's registries, what it asked for, and exactly what it got.
+
+It is the project's only state, so replacing it is the one step that commits a change.
+"""
+
+import json
+import tomllib
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from rimm_compiler.paths import write_atomically
+from rimm_dsl.errors import RimmError
+from rimm_registry.models import Digest, Kind, Name, Record, VersionText, reading
+
+LOCK_FILE = "rimm.lock"
+PACKS_FOLDER = "rimm_packs"
+_CURE = "Restore it from version control, or delete it and add the packs again."
+
+
+class Source(Record):
+    """A registry, as a project knows it."""
+
+    location: str
+    seen: int = 0
+    """The registry's snapshot version. Even a machine with no cache refuses an older one."""
+    root: str
+
+
+class Want(Record):
+    registry: str
+    range: str = ""
+    kind: Kind = "pack"
+
+
+class Locked(Record):
+    version: VersionText
+    kind: Kind
+    registry: str
+    publisher: str
+    sha256: Digest
+    content: Digest
+    dependencies: tuple[str, ...] = ()
+
+
+class Lock(Record):
+    format: Literal[1] = 1
+    wanted: dict[Name, Want] = {}
+    packs: dict[Name, Locked] = {}
+    registries: dict[str, Source] = {}
+
+    @model_validator(mode="after")
+    def _registries_are_known(self) -> Self:
+        used = [w.registry for w in self.wanted.values()] + [
+            p.registry for p in self.packs.values()
+        ]
+        if unknown := set(used) - set(self.registries):
+            raise ValueError(f"there is no [registries.{min(unknown)}]")
+        return self
+
+    def folder(self, project: Path, name: str) -> Path:
+        return project / PACKS_FOLDER / f"{name}@{self.packs[name].version}"
+
+
+def find_project(start: Path) -> Path | None:
+    """The nearest folder, from `start` upwards, that has a lock file."""
+    start = start.resolve()
+    return next((f for f in (start, *start.parents) if (f / LOCK_FILE).is_file()), None)
+
+
+def read_lock(project: Path) -> Lock:
+    path = project / LOCK_FILE
+    if not path.exists():
+        return Lock()
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise RimmError(f"{path} is not valid TOML: {error}", _CURE) from None
+    if "format" not in document:
+        raise RimmError(f"{path} is empty or not a lock file", _CURE)
+    with reading(str(path), _CURE):
+        return Lock.model_validate(document)
+
+
+def write_lock(project: Path, lock: Lock) -> None:
+    import tomlkit  # Slow to import, and most commands only read.
+
+    document = json.loads(lock.model_dump_json())
+    for table in ("wanted", "packs", "registries"):
+        document[table] = dict(sorted(document[table].items()))
+    header = "# Written by rimm add, remove and update. Keep it in version control.\n"
+    write_atomically(project / LOCK_FILE, (header + tomlkit.dumps(document)).encode())

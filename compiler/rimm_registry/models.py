@@ -1,0 +1,190 @@
+"""What a registry says about its packs. Names and digests are checked, as they become paths."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Literal, Self
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from rimm_dsl.errors import RimmError
+from rimm_registry.archive import MAX_ARCHIVE_BYTES, SUFFIX
+
+NAME = r"[a-z][a-z0-9]*(-[a-z0-9]+)*"
+INDEX_PATH = "index/search.json"
+
+
+def check_name(name: str, what: str = "pack") -> str:
+    if len(name) > 64 or not re.fullmatch(NAME, name):
+        raise RimmError(
+            f"{name!r} is not a valid {what} name",
+            "Use up to 64 lower-case letters, digits and single hyphens, starting with a letter.",
+        )
+    return name
+
+
+def parse_range(text: str) -> SpecifierSet:
+    """`>=1,<2` and the like. A bare version means exactly that one, and `*` means any."""
+    text = text.strip()
+    try:
+        return SpecifierSet("" if text == "*" else f"=={text}" if text[:1].isdigit() else text)
+    except InvalidSpecifier:
+        raise RimmError(
+            f"{text!r} is not a version range", "Write it as 1.2.0, '>=1,<2' or '~=1.2'."
+        ) from None
+
+
+def split_request(text: str) -> tuple[str, str]:
+    """`name`, `name@1.2.0` or `name>=1,<2`, as a name and a range."""
+    name = re.split(r"[@<>=!~\s]", text, maxsplit=1)[0]
+    return check_name(name), str(parse_range(text[len(name) :].strip().removeprefix("@")))
+
+
+def _version(text: str) -> str:
+    Version(text)
+    return text
+
+
+Name = Annotated[str, Field(pattern=f"^{NAME}$", max_length=64)]
+Digest = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
+VersionText = Annotated[str, Field(pattern=r"^[0-9][\w.+-]{0,63}$"), AfterValidator(_version)]
+Kind = Literal["pack", "plugin"]
+
+
+@contextmanager
+def reading(what: str, cure: str) -> Iterator[None]:
+    """Turn the failure of a model into a message."""
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["loc"] == ("format",):
+            raise RimmError(
+                f"{what} has a format that this rimm does not know", "Upgrade rimmkit."
+            ) from None
+        place = ".".join(map(str, first["loc"]))
+        raise RimmError(f"{what} is not valid: {place}: {first['msg']}", cure) from None
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Document(Record):
+    format: Literal[1] = 1
+
+    @classmethod
+    def parse(cls, data: bytes, what: str) -> Self:
+        with reading(what, "Tell the registry's operator."):
+            return cls.model_validate_json(data)
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json().encode()
+
+
+class Summary(Record):
+    """What an archive's own manifest says."""
+
+    version: VersionText
+    description: str = ""
+    license: str = ""
+    keywords: tuple[str, ...] = ()
+    maturity: Literal["experimental", "stable"] = "experimental"
+    kernels: tuple[str, ...] = ()
+    dependencies: dict[Name, str] = {}
+
+
+class Release(Summary):
+    """One published version. Only `yanked` ever changes."""
+
+    sha256: Digest
+    length: int = Field(ge=0, le=MAX_ARCHIVE_BYTES)
+    content: Digest
+    published: str
+    yanked: str | None = None
+
+
+def history_path(name: str) -> str:
+    return f"packs/{name}/releases.json"
+
+
+def archive_path(name: str, version: str) -> str:
+    return f"packs/{name}/{version}{SUFFIX}"
+
+
+class History(Document):
+    """Every release of one name. The publisher signs its digest, and so each archive's."""
+
+    name: Name
+    kind: Kind
+    publisher: Name
+    deprecated: str | None = None
+    releases: tuple[Release, ...] = Field(min_length=1)
+
+    def newest_first(self) -> list[Release]:
+        return sorted(self.releases, key=lambda release: Version(release.version), reverse=True)
+
+    def current(self) -> Release:
+        """The release to show: the newest final one that is not yanked, if there is one."""
+        return min(
+            self.newest_first(),
+            key=lambda r: (r.yanked is not None, Version(r.version).is_prerelease),
+        )
+
+    def find(self, version: str) -> Release | None:
+        return next((r for r in self.releases if Version(r.version) == Version(version)), None)
+
+
+class Entry(Record):
+    """A line of the search index. It helps to find a pack; installing never relies on it."""
+
+    name: Name
+    kind: Kind
+    publisher: Name
+    version: str
+    description: str
+    keywords: tuple[str, ...]
+    maturity: str
+    status: Literal["", "deprecated", "yanked"]
+    tested: dict[str, tuple[str, ...]]
+    """For each version, the kernels on which the registry saw its tests pass."""
+
+    @classmethod
+    def of(cls, history: History, tested: dict[str, tuple[str, ...]]) -> Self:
+        release = history.current()
+        status: Literal["", "deprecated"] = "" if history.deprecated is None else "deprecated"
+        return cls(
+            name=history.name,
+            kind=history.kind,
+            publisher=history.publisher,
+            version=release.version,
+            description=release.description,
+            keywords=release.keywords,
+            maturity=release.maturity,
+            status=status if release.yanked is None else "yanked",
+            tested=tested,
+        )
+
+
+class Index(Document):
+    entries: dict[str, Entry] = {}
+    revoked: frozenset[str] = frozenset()
+    """Publishers whose packs carry no trusted signature at present."""
+
+    def listed(self) -> list[Entry]:
+        return [entry for entry in self.entries.values() if entry.publisher not in self.revoked]
+
+    def search(self, words: list[str]) -> list[Entry]:
+        """The entries that mention every word, those with it in their name first."""
+        words = " ".join(words).casefold().split()
+
+        def matches(entry: Entry) -> bool:
+            text = " ".join((entry.name, entry.publisher, entry.description, *entry.keywords))
+            return all(word in text.casefold() for word in words)
+
+        return sorted(
+            filter(matches, self.listed()),
+            key=lambda e: (words != [e.name], -sum(w in e.name for w in words), e.status, e.name),
+        )
