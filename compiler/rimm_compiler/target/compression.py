@@ -1,0 +1,92 @@
+"""Decompression of kernel payloads, modules and packages, within a size limit."""
+
+import bz2
+import io
+import lzma
+import struct
+import zlib
+from collections.abc import Callable
+
+import lz4.block
+import lz4.frame
+import zstandard
+
+from rimm_dsl.errors import RimmError
+
+MAX_DECOMPRESSED = 512 << 20
+_LZ4_LEGACY = b"\x02\x21\x4c\x18"
+_LZ4_BLOCK = 8 << 20
+_LZO = b"\x89LZO"
+_ERRORS = (EOFError, OSError, RuntimeError, zlib.error, lzma.LZMAError, zstandard.ZstdError)
+
+
+def _stream(
+    make: Callable[[], "zlib._Decompress | bz2.BZ2Decompressor | lzma.LZMADecompressor"],
+) -> Callable[[bytes, int], bytes]:
+    def expand(data: bytes, limit: int) -> bytes:
+        decompressor = make()
+        content = decompressor.decompress(data, limit)
+        if not decompressor.eof and len(content) < limit:
+            raise EOFError("the stream ends early")
+        return content
+
+    return expand
+
+
+def _zstd(data: bytes, limit: int) -> bytes:
+    # Input goes in small pieces because this decompressor has no limit on its output.
+    decompressor = zstandard.ZstdDecompressor().decompressobj()
+    content = io.BytesIO()
+    for start in range(0, len(data), 4096):
+        content.write(decompressor.decompress(data[start : start + 4096]))
+        if decompressor.eof or content.tell() >= limit:
+            return content.getvalue()
+    raise EOFError("the stream ends early")
+
+
+def _lz4_legacy(data: bytes, limit: int) -> bytes:
+    content, position = io.BytesIO(), len(_LZ4_LEGACY)
+    # The kernel's build appends the decompressed size as a last word.
+    while position + 4 < len(data) and content.tell() < limit:
+        (length,) = struct.unpack_from("<I", data, position)
+        try:
+            block = data[position + 4 : position + 4 + length]
+            content.write(lz4.block.decompress(block, _LZ4_BLOCK))
+        except lz4.block.LZ4BlockError as error:
+            raise EOFError("a block is incomplete") from error
+        position += 4 + length
+    return content.getvalue()
+
+
+_FORMATS: dict[bytes, tuple[str, Callable[[bytes, int], bytes]]] = {
+    b"\x1f\x8b": ("gzip", _stream(lambda: zlib.decompressobj(zlib.MAX_WBITS | 16))),
+    b"BZh": ("bzip2", _stream(bz2.BZ2Decompressor)),
+    b"\x5d\x00\x00": ("LZMA", _stream(lzma.LZMADecompressor)),
+    b"\xfd7zXZ\x00": ("XZ", _stream(lzma.LZMADecompressor)),
+    _LZ4_LEGACY: ("LZ4", _lz4_legacy),
+    b"\x04\x22\x4d\x18": ("LZ4", _stream(lz4.frame.LZ4FrameDecompressor)),
+    b"\x28\xb5\x2f\xfd": ("zstd", _zstd),
+}
+
+
+def decompress(data: bytes, what: str) -> bytes:
+    """`data` decompressed, or as it is if it starts with no known signature."""
+    if data.startswith(_LZO):
+        raise RimmError(f"{what} is compressed with LZO", "Give the build's vmlinux instead.")
+    for signature, (name, expand) in _FORMATS.items():
+        if not data.startswith(signature):
+            continue
+        try:
+            content = expand(data, MAX_DECOMPRESSED + 1)
+        except _ERRORS as error:
+            raise RimmError(
+                f"{what} is truncated or damaged: its {name} data does not decompress ({error})",
+                "Copy or download the file again.",
+            ) from error
+        if len(content) > MAX_DECOMPRESSED:
+            raise RimmError(
+                f"{what} is over the limit of {MAX_DECOMPRESSED >> 20} MiB when decompressed",
+                "Give the bzImage, or a vmlinux without debug information (strip -g).",
+            )
+        return content
+    return data

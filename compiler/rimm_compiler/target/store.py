@@ -1,0 +1,67 @@
+"""Cache files: facts as JSON and tables as aligned bytes, mapped rather than read."""
+
+import json
+import mmap
+import struct
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rimm_compiler.paths import locked, write_atomically
+
+_HEADER = struct.Struct("<8sIIQ")
+_MAGIC, _VERSION = b"RIMMCACH", 1
+
+
+@dataclass
+class Stored:
+    facts: dict[str, Any]
+    tables: dict[str, memoryview]
+
+
+def sources_digest(*folders: Path) -> str:
+    """Part of a cache key, so that no entry outlives the code that made it."""
+    files = sorted(file for folder in folders for file in folder.glob("*.py"))
+    return f"{zlib.crc32(b''.join(file.read_bytes() for file in files)):08x}"
+
+
+def cached(path: Path, build: Callable[[], Stored]) -> Stored:
+    """The content of `path`, which is built first if it is missing or damaged."""
+    if stored := _read(path):
+        return stored
+    with locked(path.with_suffix(".lock")):
+        if stored := _read(path):
+            return stored
+        stored = build()
+        write_atomically(path, _encode(stored))
+    return _read(path) or stored
+
+
+def _encode(stored: Stored) -> bytes:
+    places, parts, end = {}, list[bytes | memoryview](), 0
+    for name, table in stored.tables.items():
+        places[name] = (end, table.nbytes)
+        parts += [table, bytes(-table.nbytes % 8)]
+        end += table.nbytes + -table.nbytes % 8
+    index = json.dumps([stored.facts, places]).encode()
+    index += b" " * (-len(index) % 8)
+    checksum = 0
+    for part in (index, *parts):
+        checksum = zlib.crc32(part, checksum)
+    return b"".join([_HEADER.pack(_MAGIC, _VERSION, checksum, len(index)), index, *parts])
+
+
+def _read(path: Path) -> Stored | None:
+    try:
+        with path.open("rb") as file:
+            data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        magic, version, checksum, length = _HEADER.unpack_from(data)
+    except (OSError, ValueError, struct.error):
+        return None
+    body = data[_HEADER.size :]
+    if (magic, version, checksum) != (_MAGIC, _VERSION, zlib.crc32(body)):
+        return None
+    facts, places = json.loads(bytes(body[:length]))
+    return Stored(facts, {name: body[length + at :][:size] for name, (at, size) in places.items()})

@@ -1,0 +1,98 @@
+"""Symbols from a text file: System.map, a saved /proc/kallsyms, or Xen's map."""
+
+import codecs
+import re
+
+from rimm_compiler.target.image import Image
+from rimm_compiler.target.symbols import Entry
+from rimm_dsl.errors import RimmError
+
+_LINE = re.compile(r"(?:0[xX])?([0-9a-fA-F]{1,16})\s+([A-Za-z?])\s+([!-~]+)(\s+\[.*\])?")
+_UNDEFINED = re.compile(r"[Uwv]\s+\S+")
+_ANCHORS = ("_text", "_stext", "_start")
+_CURE = "Give the System.map or the saved /proc/kallsyms of this very build"
+
+
+def _decode(data: bytes) -> str:
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if wide else "utf-8-sig", "replace")
+
+
+def is_symbol_file(head: bytes) -> bool:
+    return bool(_LINE.match(_decode(head).strip()))
+
+
+def parse(data: bytes, what: str) -> list[Entry]:
+    """The kernel's own symbols. Those of modules come from their files, so are passed over."""
+    text = _decode(data)
+    if "The real System.map is in" in text[:200]:
+        raise RimmError(
+            f"{what} is Debian's placeholder, not a symbol table",
+            "Leave out --symbols, as Debian's images carry their own symbols. "
+            "The real map is in the linux-image-*-dbg package.",
+        )
+    entries = []
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if match := _LINE.fullmatch(line):
+            if not match[4]:
+                # Xen qualifies a static symbol with its file, as in `traps.c#do_trap`.
+                entries.append(Entry(int(match[1], 16), match[2], match[3].rpartition("#")[2]))
+        elif line and not _UNDEFINED.fullmatch(line):
+            raise RimmError(
+                f"{what}:{number}: expected `address type name`, found {line[:60]!r}", f"{_CURE}."
+            )
+    if not entries:
+        raise RimmError(f"{what} holds no symbols", f"{_CURE}.")
+    if not any(entry.address for entry in entries):
+        raise RimmError(
+            f"every address in {what} is zero, as the kernel hid them from whoever read it",
+            "Save /proc/kallsyms as root, with the sysctl kernel.kptr_restrict at 0 or 1.",
+        )
+    return entries
+
+
+def text_start(entries: list[Entry], what: str) -> Entry:
+    for name in _ANCHORS:
+        if entry := next((entry for entry in entries if entry.name == name), None):
+            return entry
+    raise RimmError(f"{what} has no _text or _stext, so it is not a whole map", f"{_CURE}.")
+
+
+def fit(entries: list[Entry], what: str, image: Image, own: list[Entry]) -> list[Entry]:
+    """`entries` moved to the link address, checked against the image and added to `own`."""
+    start = text_start(entries, what)
+    linked = next((e.address for e in own if e.name == start.name), image.link_base)
+    slide = start.address - linked
+    entries = [
+        entry._replace(address=(entry.address - slide) % (1 << 64))
+        if entry.address >= start.address - (2 << 20)
+        else entry
+        for entry in entries
+    ]
+    if reason := _contradiction(entries, image, own):
+        cure = f"{_CURE}, or leave out --symbols." if own else f"{_CURE}."
+        raise RimmError(f"{what} is from another build: {reason}", cure)
+    known = {(entry.name, entry.address) for entry in own}
+    return own + [entry for entry in entries if (entry.name, entry.address) not in known]
+
+
+def _contradiction(entries: list[Entry], image: Image, own: list[Entry]) -> str:
+    names = {entry.name for entry in own}
+    places = {(entry.name, entry.address) for entry in own}
+    for entry in entries:
+        if entry.kind == "T" and entry.name in names and (entry.name, entry.address) not in places:
+            return f"the image does not have {entry.name} at {entry.address:#x}"
+    given = {entry.name: entry.address for entry in entries}
+    banners = [image.link_base + match.start() for match in image.banners()]
+    if banners and given.get("linux_banner", banners[0]) not in banners:
+        return "its linux_banner is not where the image has the version string"
+    sections = {section.name: section for section in image.sections}
+    for name, section in (("_sinittext", ".init.text"), ("__start___ksymtab", "__ksymtab")):
+        if name in given and section in sections and given[name] != sections[section].address:
+            return f"its {name} is not the start of the image's {section} section"
+    if "_einittext" in given and ".init.text" in sections:
+        # Sections are padded, and Xen's goes on with replacement instructions.
+        spare = sections[".init.text"].end - given["_einittext"]
+        if not 0 <= spare < (4096 if banners else 1 << 16):
+            return "its _einittext is not the end of the image's .init.text section"
+    return ""
