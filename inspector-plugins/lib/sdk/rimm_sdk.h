@@ -72,6 +72,15 @@ static inline rimm_bytes rimm_text(const void *text, size_t size) {
   return found;
 }
 
+// Fills `state` from the cursor, or leaves it as it is on a Task's first run. False if the cursor
+// has another size. What it holds still needs checking, like a parameter.
+static inline bool rimm_resume(const rimm_task *task, void *state, size_t size) {
+  if (task->cursor.length == size) {
+    rimm_copy(state, task->cursor.bytes, size);
+  }
+  return task->cursor.length == size || task->cursor.length == 0;
+}
+
 // A value record of one word, with no label.
 static inline void rimm_emit_word(rimm_task *task, uint64_t key, rimm_reveal reveal,
                                   uint64_t word) {
