@@ -7,9 +7,9 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from rimm_compiler.keys import ensure_key, keys_dir, read_private, read_public
 from rimm_compiler.paths import write_atomically
 from rimm_dsl.errors import RimmError
-from rimm_registry.keys import ensure_key, keys_dir, read_private, read_public
 
 _P256 = "Bundles are signed with ECDSA P-256. `rimm registry keygen FILE` makes such a key."
 

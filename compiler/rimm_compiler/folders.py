@@ -10,7 +10,7 @@ from rimm_compiler.paths import write_atomically
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
+def locked_folder(folder: Path) -> Iterator[None]:
     """Lock the folder itself, so that no lock file is left to be served or committed."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
