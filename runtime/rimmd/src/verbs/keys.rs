@@ -1,8 +1,53 @@
-//! Create and rotate keys.
+//! Creates and rotates keys.
+
+use std::path::PathBuf;
+
+use rimm_bem::Keys;
+use rimm_wire::Result;
+use serde_json::json;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// The key folder. By default RIMM_KEYS, or rimmkit/keys in the user's configuration.
+    #[arg(long, global = true)]
+    folder: Option<PathBuf>,
+}
 
-pub async fn run(_: Args, _json: bool) -> rimm_wire::Result<u8> {
-    Err(rimm_wire::Error::new("this verb is not built yet", ""))
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Make a root key and a BEM key, unless they exist.
+    Init,
+    /// Show the public keys.
+    Show,
+    /// Replace the BEM key. The firmware stays as it is.
+    Rotate {
+        /// The root's private key, if it is kept outside the folder.
+        #[arg(long)]
+        root_key: Option<PathBuf>,
+    },
+}
+
+pub async fn run(args: Args, json: bool) -> Result<u8> {
+    let folder = args.folder.unwrap_or_else(Keys::default_folder);
+    let keys = match args.action {
+        Action::Init => Keys::load_or_create(&folder),
+        Action::Show => Keys::load(&folder),
+        Action::Rotate { root_key } => {
+            Keys::rotate(&folder, &root_key.unwrap_or(folder.join("root.key")))
+        }
+    }?;
+    let (path, root) = (folder.join("root.pub"), Keys::fingerprint(&keys.root));
+    if json {
+        let path = path.to_string_lossy();
+        println!(
+            "{:#}",
+            json!({"root_public_key": path, "root": root, "bem_serial": keys.serial()})
+        );
+    } else {
+        println!("Root key {root} in {}", path.display());
+        println!("BEM key number {}, certified by that root", keys.serial());
+    }
+    Ok(0)
 }

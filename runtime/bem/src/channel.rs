@@ -1,0 +1,173 @@
+//! The handshake and the seal. No I/O.
+//!
+//! - A channel exists only after the Welcome was signed by the pinned key, over our fresh Hello.
+//! - No counter is used twice, so no GCM nonce is.
+//! - Only the Result of the latest Bin opens, and it is signed if that Bin was.
+//! - Nothing here is ever stored.
+
+use openssl::symm::{Cipher, decrypt_aead, encrypt_aead};
+use rimm_wire::{
+    Error, Header, Hello, Info, Kind, Result, SIGNATURE_SIZE, SIGNED, TAG_SIZE, Welcome,
+};
+
+use crate::Keys;
+use crate::crypto::{self, PrivateKey, openssl};
+use crate::keys::certified;
+
+pub const BIN_LABEL: &[u8] = b"rimm bin 1";
+pub const RESULT_LABEL: &[u8] = b"rimm result 1";
+const HELLO_LABEL: &[u8] = b"rimm hello 1";
+const WELCOME_LABEL: &[u8] = b"rimm welcome 1";
+const CHANNEL_LABEL: &[u8] = b"rimm channel 1";
+
+fn forged(cause: &str) -> Error {
+    Error::new(cause, "Something between here and the Inspector alters messages: inspect the node.")
+}
+
+/// Splits off the signature that ends `message`.
+fn signed_part(message: &[u8]) -> (&[u8], &[u8]) {
+    message.split_at(message.len().saturating_sub(SIGNATURE_SIZE))
+}
+
+/// A handshake that waits for its Welcome.
+pub struct Handshake {
+    pub hello: Vec<u8>,
+    ephemeral: PrivateKey,
+    inspector: Vec<u8>,
+}
+
+impl Handshake {
+    pub fn begin(keys: &Keys, inspector: &[u8], challenge: &[u8]) -> Result<Self> {
+        let ephemeral = crypto::generate()?;
+        let mut nonce = vec![0; 32];
+        openssl(|| openssl::rand::rand_bytes(&mut nonce))?;
+        let mut hello = Hello {
+            challenge: challenge.to_vec(),
+            nonce,
+            ephemeral: crypto::point(&ephemeral)?,
+            bem_key: keys.certificate.key.clone(),
+            serial: keys.certificate.serial,
+            certificate: keys.certificate.signature.clone(),
+            signature: Vec::new(),
+        };
+        hello.signature = crypto::sign(&keys.bem, &[HELLO_LABEL, inspector, &hello.encode()])?;
+        Ok(Self { hello: hello.encode(), ephemeral, inspector: inspector.to_vec() })
+    }
+
+    pub fn finish(self, welcome: &[u8], signer: Option<PrivateKey>) -> Result<(Channel, Info)> {
+        let parsed = check_welcome(&self.inspector, &self.hello, welcome)?;
+        let transcript = crypto::sha256(&[&self.hello, welcome]);
+        let keys = crypto::agree(self.ephemeral, &parsed.ephemeral, &transcript, CHANNEL_LABEL)?;
+        let channel = Channel { transcript, keys, counter: 0, inspector: self.inspector, signer };
+        Ok((channel, parsed.info))
+    }
+}
+
+pub fn check_hello(root: &[u8], inspector: &[u8], hello: &[u8]) -> Result<Hello> {
+    let parsed = Hello::parse(hello)?;
+    if !certified(root, &parsed.bem_key, parsed.serial, &parsed.certificate) {
+        return Err(forged("the BEM's key is not certified by the root"));
+    }
+    let (body, signature) = signed_part(hello);
+    if !crypto::verify(&parsed.bem_key, &[HELLO_LABEL, inspector, body], signature) {
+        return Err(forged("the Hello is not signed by the BEM"));
+    }
+    Ok(parsed)
+}
+
+pub fn check_welcome(inspector: &[u8], hello: &[u8], welcome: &[u8]) -> Result<Welcome> {
+    let (body, signature) = signed_part(welcome);
+    if !crypto::verify(inspector, &[WELCOME_LABEL, &crypto::sha256(&[hello]), body], signature) {
+        return Err(forged("the handshake is not signed by the pinned Inspector key"));
+    }
+    Welcome::parse(welcome)
+}
+
+/// The plaintext of a signed Bin or Result less its signature, if `key` made that signature.
+pub fn check_signed<'a>(
+    key: &[u8],
+    label: &[u8],
+    transcript: &[u8],
+    counter: u64,
+    plaintext: &'a [u8],
+) -> Option<&'a [u8]> {
+    let (body, signature) = signed_part(plaintext);
+    crypto::verify(key, &[label, transcript, &counter.to_le_bytes(), body], signature)
+        .then_some(body)
+}
+
+pub struct Channel {
+    transcript: [u8; 32],
+    /// The Bin key, then the Result key.
+    keys: [u8; 64],
+    counter: u64,
+    inspector: Vec<u8>,
+    signer: Option<PrivateKey>,
+}
+
+impl Channel {
+    /// The counter of the latest Bin.
+    pub fn counter(&self) -> u64 {
+        self.counter
+    }
+
+    /// Seals a Bin under the next counter. Gives the frame, and the plaintext as it was sealed.
+    pub fn seal(&mut self, mut plaintext: Vec<u8>) -> Result<(Vec<u8>, Vec<u8>)> {
+        self.counter += 1;
+        if let Some(key) = &self.signer {
+            let parts = [BIN_LABEL, &self.transcript, &self.counter.to_le_bytes(), &plaintext];
+            plaintext.extend(crypto::sign(key, &parts)?);
+        }
+        let header = self.header(Kind::Bin, plaintext.len() + TAG_SIZE).encode();
+        let (key, mut tag) = (&self.keys[..32], [0; TAG_SIZE]);
+        let sealed = openssl(|| {
+            encrypt_aead(
+                Cipher::aes_256_gcm(),
+                key,
+                Some(&self.nonce()),
+                &header,
+                &plaintext,
+                &mut tag,
+            )
+        })?;
+        Ok(([&header[..], &sealed, &tag].concat(), plaintext))
+    }
+
+    /// Opens the Result of the latest Bin. Gives its plaintext, and its signature if it has one.
+    pub fn open(&self, header: &Header, body: &[u8]) -> Result<(Vec<u8>, Vec<u8>)> {
+        if *header != self.header(Kind::Result, body.len()) {
+            return Err(forged("a Result was rejected: it does not answer the Bin that was sent"));
+        }
+        let (sealed, tag) = body.split_last_chunk::<TAG_SIZE>().unwrap_or((&[], &[0; TAG_SIZE]));
+        let (cipher, key) = (Cipher::aes_256_gcm(), &self.keys[32..]);
+        let mut plaintext =
+            decrypt_aead(cipher, key, Some(&self.nonce()), &header.encode(), sealed, tag)
+                .map_err(|_| forged("a Result was rejected: its seal is not the Inspector's"))?;
+        if self.signer.is_none() {
+            return Ok((plaintext, Vec::new()));
+        }
+        let length =
+            check_signed(&self.inspector, RESULT_LABEL, &self.transcript, self.counter, &plaintext)
+                .ok_or_else(|| {
+                    forged("a Result was rejected: its signature is not the Inspector's")
+                })?
+                .len();
+        let signature = plaintext.split_off(length);
+        Ok((plaintext, signature))
+    }
+
+    fn header(&self, kind: Kind, length: usize) -> Header {
+        let [a, b, c, d, ..] = self.transcript;
+        Header {
+            kind,
+            flags: if self.signer.is_some() { SIGNED } else { 0 },
+            length: length as u32,
+            channel: u32::from_le_bytes([a, b, c, d]),
+            counter: self.counter,
+        }
+    }
+
+    fn nonce(&self) -> Vec<u8> {
+        [&[0; 4][..], &self.counter.to_le_bytes()].concat()
+    }
+}

@@ -1,0 +1,99 @@
+//! One request on its way through the Bins.
+
+use std::ops::Range;
+
+use futures_channel::oneshot;
+use rand::Rng;
+use rand::seq::SliceRandom;
+
+use crate::cost::Class;
+use crate::{Measured, Request};
+
+/// Spans are measured in lots of this many granules, taken in random order.
+const LOT_GRANULES: u64 = 128;
+/// The Inspector hashes this many granules at once.
+const LANES: u64 = 4;
+/// A span of more lots than this gets larger ones, so that any span costs little memory here.
+const MAX_LOTS: u64 = 4096;
+
+/// A request as a program hands it in.
+pub struct Submission {
+    pub request: Request,
+    pub priority: i64,
+    pub check: Option<usize>,
+    pub reply: oneshot::Sender<Measured>,
+}
+
+pub struct Order {
+    pub submission: Submission,
+    pub class: Class,
+    /// The parts of the span that are not yet Tasks.
+    pub lots: Vec<Range<u64>>,
+    /// How many of its Tasks are queued, and what they cost.
+    pub queued: usize,
+    pub queued_ns: u64,
+    pub resumptions: u32,
+    pub measured: Measured,
+}
+
+impl Order {
+    pub fn new(submission: Submission) -> Self {
+        let request = &submission.request;
+        let splits = request.split && request.span.is_some();
+        let class = Class {
+            primitive: request.primitive,
+            has_data: !request.data.is_empty(),
+            check: submission.check.filter(|_| !splits),
+        };
+        let span = request.span.clone().unwrap_or_default();
+        let lots = if splits { shuffled_lots(span, request.granule) } else { vec![span] };
+        let measured = Measured::default();
+        Self { submission, class, lots, queued: 0, queued_ns: 0, resumptions: 0, measured }
+    }
+
+    pub fn splits(&self) -> bool {
+        self.submission.request.split && self.submission.request.span.is_some()
+    }
+
+    /// Cuts the span of the next Task: about `bytes` long, and at least one granule.
+    pub fn cut(&mut self, bytes: u64) -> Option<Range<u64>> {
+        let lot = self.lots.pop()?;
+        if !self.splits() {
+            return Some(lot);
+        }
+        let granule = self.submission.request.granule;
+        let count = (bytes / granule).max(1);
+        let count = if count > LANES { count - count % LANES } else { count };
+        let end = (lot.start & !(granule - 1)).saturating_add(count * granule).min(lot.end);
+        if end < lot.end {
+            self.lots.push(end..lot.end);
+        }
+        Some(lot.start..end)
+    }
+
+    pub fn finish(mut self) {
+        if self.splits() {
+            self.measured.items.sort_by_key(|item| item.key);
+            self.measured.gaps.sort_by_key(|gap| gap.address);
+        }
+        // The program may have been dropped; then nobody wants the answer.
+        let _ = self.submission.reply.send(self.measured);
+    }
+}
+
+fn shuffled_lots(span: Range<u64>, granule: u64) -> Vec<Range<u64>> {
+    let mut random = rand::rng();
+    let granules = LOT_GRANULES.max((span.end - span.start) / granule / MAX_LOTS);
+    let mut lots = Vec::new();
+    let mut start = span.start;
+    // A first lot of random length moves every boundary, unless one lot holds it all.
+    let small = span.end - span.start <= granules * granule;
+    let mut count = if small { granules + 1 } else { random.random_range(1..=granules) };
+    while start < span.end {
+        let end = (start & !(granule - 1)).saturating_add(count * granule).min(span.end);
+        lots.push(start..end);
+        (start, count) = (end, granules);
+    }
+    lots.shuffle(&mut random);
+    lots
+}

@@ -1,0 +1,119 @@
+//! One measurement of one Check, from its first Task to its report.
+
+use std::any::Any;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::join_all;
+use rimm_bundle::Check;
+use rimm_oracle::Values;
+
+use crate::judge::{Outcome, judge};
+use crate::program::{Context, Run};
+use crate::{CheckReport, Finding};
+
+/// A mismatch in live state counts once this many measurements in a row have shown it.
+const CONFIRMATIONS: u32 = 3;
+/// A structure in mid-update spoils a measurement, so there may be this many in all.
+const MAX_MEASUREMENTS: u32 = 8;
+const MAX_FINDINGS: usize = 1000;
+/// Added to a Check's priority when it is measured again.
+const AT_ONCE: i64 = 1 << 20;
+
+/// What a judge keeps of one Check between measurements, for one boot.
+pub type Memory = Arc<Mutex<Option<Box<dyn Any + Send>>>>;
+
+pub struct Job {
+    pub context: Context,
+    pub index: usize,
+    /// The Check's baseline, if it has one.
+    pub stored: Option<Values>,
+    /// The percentage to measure this time, if not all.
+    pub sample: Option<f64>,
+    pub memory: Memory,
+}
+
+impl Job {
+    pub fn check(&self) -> &Check {
+        &self.context.bundle.plan.checks[self.index]
+    }
+
+    /// Runs the Check's steps: once, or once for each CPU.
+    pub async fn run_steps(&self) -> Vec<Run> {
+        let check = self.check();
+        let cpus: Vec<_> =
+            if check.per_cpu { (0..self.context.cpus).map(Some).collect() } else { vec![None] };
+        join_all(cpus.into_iter().map(|cpu| self.context.run(&check.steps, cpu, self.sample))).await
+    }
+
+    pub async fn run(mut self) -> (CheckReport, Outcome) {
+        let mut outcome = self.measure().await;
+        if self.check().live {
+            self.context.priority = self.context.priority.saturating_add(AT_ONCE);
+            outcome = self.confirm(outcome).await;
+        }
+        let (status, reason) = outcome.status();
+        let kept = |findings: &mut Vec<Finding>| findings.drain(..).take(MAX_FINDINGS).collect();
+        let report = CheckReport {
+            findings: kept(&mut outcome.findings),
+            transient: kept(&mut outcome.transient),
+            vouched_by: outcome.voucher,
+            records: outcome.records,
+            bytes: outcome.bytes,
+            withheld: outcome.withheld.iter().map(|what| what.to_string()).collect(),
+            ..CheckReport::bare(self.index, self.check(), status, reason)
+        };
+        (report, outcome)
+    }
+
+    async fn measure(&self) -> Outcome {
+        match (&self.check().skipped, &self.check().judge) {
+            (None, Some(rule)) => judge(self, rule).await,
+            (skipped, _) => Outcome { skipped: skipped.clone(), ..Outcome::default() },
+        }
+    }
+
+    /// Measures again until each mismatch has either lasted or gone.
+    async fn confirm(&self, mut latest: Outcome) -> Outcome {
+        let subject = |f: &Finding| (f.cpu, f.address.clone(), f.label.clone(), f.message.clone());
+        let (mut suspects, mut transient) = (Vec::<Finding>::new(), Vec::new());
+        let mut sightings = 0;
+        for measurement in 1..=MAX_MEASUREMENTS {
+            if sightings == 0 {
+                suspects = latest.findings.clone();
+                sightings = u32::from(!suspects.is_empty());
+            } else {
+                let present: HashSet<_> = latest.findings.iter().map(subject).collect();
+                let lasts = |finding: &Finding| present.contains(&subject(finding));
+                // A spoilt measurement can confirm a suspect, but it cannot clear one.
+                if latest.errors.is_empty() || suspects.iter().any(lasts) {
+                    transient.extend(suspects.extract_if(.., |finding| !lasts(finding)));
+                    sightings += 1;
+                }
+            }
+            let settled = if suspects.is_empty() {
+                latest.errors.is_empty()
+            } else {
+                sightings == CONFIRMATIONS
+            };
+            if settled || measurement == MAX_MEASUREMENTS {
+                break;
+            }
+            if suspects.is_empty() {
+                sightings = 0;
+            }
+            latest = self.measure().await;
+        }
+        if sightings < CONFIRMATIONS && !suspects.is_empty() {
+            latest.errors.push("a mismatch could not be confirmed or cleared".into());
+            transient.append(&mut suspects);
+        }
+        let confirmed: HashSet<_> = suspects.iter().map(subject).collect();
+        transient.extend(latest.findings.extract_if(.., |f| !confirmed.contains(&subject(f))));
+        if latest.findings.is_empty() {
+            latest.observed = None;
+        }
+        latest.transient.extend(transient);
+        latest
+    }
+}

@@ -1,0 +1,73 @@
+//! The judge of values that a Check states.
+
+use rimm_bundle::Allowed;
+
+use super::Outcome;
+use crate::job::Job;
+use crate::program::Run;
+use crate::{Finding, Item};
+
+/// An allowed value with its expressions worked out.
+enum Resolved<'a> {
+    Value(u64),
+    Bytes(&'a [u8]),
+    Range(u64, u64),
+}
+
+pub fn compare(job: &Job, run: &Run, any_of: &[Allowed], outcome: &mut Outcome) {
+    let last = run.steps.len() - 1;
+    for item in outcome.comparable(run) {
+        let scope = run.at(Some((last, item)));
+        let resolved = any_of.iter().map(|allowed| {
+            Ok(match allowed {
+                Allowed::Value { value } => Resolved::Value(value.evaluate(&scope)?),
+                Allowed::Bytes { bytes } => Resolved::Bytes(bytes),
+                Allowed::Range { low, high } => {
+                    Resolved::Range(low.evaluate(&scope)?, high.evaluate(&scope)?)
+                }
+            })
+        });
+        match resolved.collect::<Result<Vec<_>, String>>() {
+            Err(reason) => outcome.errors.push(reason),
+            Ok(allowed) if allowed.iter().any(|allowed| allowed.admits(item)) => {}
+            Ok(allowed) => outcome.findings.push(mismatch(job, item, &allowed)),
+        }
+    }
+}
+
+fn mismatch(job: &Job, item: &Item, allowed: &[Resolved]) -> Finding {
+    let mut finding = job.finding(item, "the value is not the expected one");
+    let shown: Vec<String> = allowed.iter().map(|allowed| allowed.show(job)).collect();
+    finding.expected = Some(shown.join(" or "));
+    if allowed.iter().any(|allowed| matches!(allowed, Resolved::Bytes(_))) && !item.value_withheld {
+        finding.found = Some(show_bytes(&item.value));
+    }
+    finding
+}
+
+fn show_bytes(bytes: &[u8]) -> String {
+    match std::str::from_utf8(bytes) {
+        Ok(text) if !text.trim_end_matches('\0').contains('\0') => {
+            format!("{:?}", text.trim_end_matches('\0'))
+        }
+        _ => hex::encode(bytes),
+    }
+}
+
+impl Resolved<'_> {
+    fn admits(&self, item: &Item) -> bool {
+        match *self {
+            Self::Value(value) => item.word(0) == Some(value),
+            Self::Bytes(bytes) => item.value == bytes,
+            Self::Range(low, high) => item.word(0).is_some_and(|word| (low..high).contains(&word)),
+        }
+    }
+
+    fn show(&self, job: &Job) -> String {
+        match *self {
+            Self::Value(value) => job.show_word(value),
+            Self::Bytes(bytes) => show_bytes(bytes),
+            Self::Range(low, high) => format!("{} .. {}", job.show_word(low), job.show_word(high)),
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! A channel over an HCM: Bins go out, and only authentic Results come back.
+
+use std::time::{Duration, Instant};
+
+use rimm_hcm::{Hcm, State, Status};
+use rimm_wire::{Bin, BinResult, Error, Header, Info, Kind, Platform, Result, refusal_text};
+
+use crate::channel::{Channel, Handshake};
+use crate::evidence::Evidence;
+use crate::watch::Counts;
+use crate::{Event, EventKind, Keys};
+
+const ATTEMPTS: u32 = 3;
+/// A rate limit is waited out, a little longer each time: 14 s in all.
+const THROTTLED_ATTEMPTS: u32 = 16;
+const THROTTLED_PAUSE: Duration = Duration::from_millis(100);
+const RATE_LIMIT: [u8; 4] = 9u32.to_le_bytes();
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct LinkOptions {
+    /// Sign every Bin, and require a signature on every Result.
+    pub sign: bool,
+    /// Keep the signed messages. It implies `sign`.
+    pub evidence: bool,
+}
+
+pub struct Link {
+    pub info: Info,
+    /// The HCM's word on the boot that this link belongs to.
+    pub status: Status,
+    pub(crate) events: Vec<Event>,
+    pub(crate) counts: Counts,
+    pub(crate) evidence: Option<Evidence>,
+    hcm: Box<dyn Hcm>,
+    channel: Channel,
+    /// When the next Bin is due if we are to stay under the firmware's cap on Bins a minute.
+    due: Instant,
+}
+
+/// Why one try gave no usable answer.
+enum Miss {
+    Throttled,
+    Failed(EventKind, Error),
+}
+
+/// Counts the tries at one exchange.
+#[derive(Default)]
+struct Tries {
+    failed: u32,
+    throttled: u32,
+}
+
+impl Tries {
+    /// Returns when the next try may start, or with the error that ends the exchange.
+    async fn after(&mut self, miss: Miss, events: &mut Vec<Event>) -> Result<()> {
+        match miss {
+            Miss::Throttled if self.throttled == THROTTLED_ATTEMPTS => Err(Error::new(
+                "the Inspector keeps refusing us for its rate limit",
+                "Look for something on the node that floods it with SMIs.",
+            )),
+            Miss::Throttled => {
+                self.throttled += 1;
+                tokio::time::sleep(THROTTLED_PAUSE * self.throttled).await;
+                Ok(())
+            }
+            Miss::Failed(kind, error) => {
+                self.failed += 1;
+                let event = Event::new(kind, &error.cause);
+                if !events.contains(&event) {
+                    events.push(event);
+                }
+                // The HCM has already waited as long as is reasonable for an answer.
+                if kind == EventKind::Silence || self.failed == ATTEMPTS {
+                    Err(error)
+                } else {
+                    Ok(())
+                }
+            }
+        }
+    }
+}
+
+fn bad_answer(error: Error) -> Miss {
+    Miss::Failed(EventKind::BadResult, error)
+}
+
+/// Sends `frame`, and gives the answer if it is of `kind`, with the HCM's count of SMIs.
+async fn ask(hcm: &mut dyn Hcm, frame: &[u8], kind: Kind) -> Result<(Header, Vec<u8>, u64), Miss> {
+    let reply = hcm.exchange(frame).await.map_err(|e| Miss::Failed(EventKind::Silence, e))?;
+    let (header, body) = Header::parse(&reply.frame).map_err(bad_answer)?;
+    match header.kind {
+        found if found == kind => Ok((header, body.to_vec(), reply.smis_raised)),
+        Kind::Refused if body == RATE_LIMIT => Err(Miss::Throttled),
+        Kind::Refused => Err(bad_answer(Error::new(
+            format!("the Inspector refused our message: {}", refusal_text(body)),
+            "Use the keys that the firmware was built for (RIMM_KEYS), or build it again \
+             with `rimm firmware build`. If they are right, something alters the mailbox.",
+        ))),
+        found => Err(bad_answer(Error::new(
+            format!("the answer is a {found:?}, where a {kind:?} was due"),
+            "Something alters the mailbox: inspect the node.",
+        ))),
+    }
+}
+
+async fn shake_hands(
+    hcm: &mut dyn Hcm,
+    keys: &Keys,
+    inspector: &[u8],
+    options: LinkOptions,
+) -> Result<(Channel, Info, Option<Evidence>), Miss> {
+    let (_, challenge, _) = ask(hcm, &Header::frame(Kind::Knock, &[]), Kind::Challenge).await?;
+    // Anyone can write a Challenge, and we sign it: its length must not be theirs to choose.
+    if challenge.len() != 32 {
+        let cure = "Something alters the mailbox: inspect the node.";
+        return Err(bad_answer(Error::new("the Challenge is malformed", cure)));
+    }
+    let handshake = Handshake::begin(keys, inspector, &challenge).map_err(bad_answer)?;
+    let hello = Header::frame(Kind::Hello, &handshake.hello);
+    let (_, welcome, _) = ask(hcm, &hello, Kind::Welcome).await?;
+    let evidence = options
+        .evidence
+        .then(|| Evidence::begin(&keys.root, inspector, &handshake.hello, &welcome));
+    let signer = (options.sign || options.evidence).then(|| keys.bem.clone());
+    let (channel, info) = handshake.finish(&welcome, signer).map_err(bad_answer)?;
+    Ok((channel, info, evidence))
+}
+
+impl Link {
+    /// Shakes hands with the Inspector whose key the HCM pinned. The first Bin confirms the keys.
+    pub async fn connect(mut hcm: Box<dyn Hcm>, keys: &Keys, options: LinkOptions) -> Result<Self> {
+        let status = hcm.status().await?;
+        let inspector = match &status.state {
+            State::Ready { key } => key,
+            State::Booting => {
+                return Err(Error::new("the node is booting", "Try again when it is up."));
+            }
+            State::Failed { reason } => {
+                let cause = format!("the node cannot be measured: {reason}");
+                return Err(Error::new(cause, "Reset it (`rimm lab reset` for a lab node)."));
+            }
+        };
+        let (mut tries, mut events) = (Tries::default(), Vec::new());
+        let (channel, info, evidence) = loop {
+            match shake_hands(hcm.as_mut(), keys, inspector, options).await {
+                Ok(opened) => break opened,
+                Err(miss) => tries.after(miss, &mut events).await?,
+            }
+        };
+        let counts = Counts { throttled: tries.throttled.into(), ..Counts::default() };
+        Ok(Self { info, status, events, counts, evidence, hcm, channel, due: Instant::now() })
+    }
+
+    /// Runs one Bin. A lost or forged answer is an event, and the Bin goes again under a new counter.
+    pub async fn run(&mut self, bin: &Bin) -> Result<BinResult> {
+        let mut tries = Tries::default();
+        loop {
+            self.pace().await;
+            let miss = match self.exchange(bin).await {
+                Ok(result) => return Ok(result),
+                Err(miss) => miss,
+            };
+            self.refresh_status().await?;
+            self.counts.throttled += u64::from(matches!(miss, Miss::Throttled));
+            tries.after(miss, &mut self.events).await?;
+        }
+    }
+
+    /// Asks the HCM for its alerts, and fails if this link's boot is over.
+    pub async fn refresh_status(&mut self) -> Result<()> {
+        let status = self.hcm.status().await?;
+        if status.boot_id != self.status.boot_id || status.state == State::Booting {
+            return Err(Error::new("the node rebooted while it was measured", "Scan it again."));
+        }
+        self.status = status;
+        Ok(())
+    }
+
+    pub fn into_hcm(self) -> Box<dyn Hcm> {
+        self.hcm
+    }
+
+    async fn exchange(&mut self, bin: &Bin) -> Result<BinResult, Miss> {
+        let (frame, sealed) = self.channel.seal(bin.encode()).map_err(bad_answer)?;
+        let sent = Instant::now();
+        let (header, body, smis_raised) = ask(self.hcm.as_mut(), &frame, Kind::Result).await?;
+        let took = sent.elapsed();
+        let (plaintext, signature) = self.channel.open(&header, &body).map_err(bad_answer)?;
+        let result = BinResult::parse(&plaintext).map_err(bad_answer)?;
+        if result.counter != self.channel.counter() || result.tasks.len() != bin.tasks.len() {
+            let cure = "Check that the firmware and the runtime come from the same release.";
+            return Err(bad_answer(Error::new("a Result does not match its Bin", cure)));
+        }
+        if took > self.late_after() {
+            let message = format!("a Result came {:.1} s after its Bin", took.as_secs_f64());
+            self.events.push(Event::new(EventKind::LateResult, message));
+        }
+        self.counts.surplus_smis = result.smis.saturating_sub(smis_raised);
+        self.counts.rejects = result.rejects;
+        if let Some(evidence) = &mut self.evidence {
+            evidence.add(result.counter, sealed, [plaintext, signature].concat());
+        }
+        Ok(result)
+    }
+
+    /// An emulator or a hosted Inspector shares its CPU with other work, so it gets longer.
+    fn late_after(&self) -> Duration {
+        let shares_cpu = self.status.emulated || self.info.platform == Platform::Hosted;
+        Duration::from_secs(if shares_cpu { 10 } else { 2 })
+    }
+
+    async fn pace(&mut self) {
+        let now = Instant::now();
+        // A shorter sleep would be rounded up by the timer, and the firmware allows small bursts.
+        if self.due > now + Duration::from_millis(2) {
+            tokio::time::sleep_until(self.due.into()).await;
+        }
+        let interval = Duration::from_secs(60).checked_div(self.info.max_bins_per_minute);
+        self.due = self.due.max(now) + interval.unwrap_or_default();
+    }
+}

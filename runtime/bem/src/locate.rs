@@ -1,0 +1,86 @@
+//! Finds the kernel by the Bundle's recipe, with no help from the node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::join_all;
+use rimm_bundle::{Identity, Probe};
+use rimm_wire::{Error, Result};
+
+use crate::program::Context;
+
+/// Where the kernel is in this boot.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Kernel {
+    pub base: u64,
+    /// The physical address of the kernel's own top page table.
+    pub root: u64,
+}
+
+const OTHER_KERNEL: &str = "this Bundle is for ";
+
+/// Whether a session failed to open because the node answers, but runs another kernel.
+pub fn is_other_kernel(error: &Error) -> bool {
+    error.cause.starts_with(OTHER_KERNEL)
+}
+
+/// The kernel, and the anchors that agreed on its base.
+///
+/// One hooked anchor must be a finding of some Check and not the end of the scan, so anchors vote.
+pub async fn locate(mut context: Context) -> Result<(Kernel, Vec<String>)> {
+    let bundle = context.bundle.clone();
+    let recipe = &bundle.plan.locate;
+    let ballots: Vec<(&Probe, u16)> = recipe
+        .anchors
+        .iter()
+        .flat_map(|anchor| (0..context.cpus).map(move |cpu| (anchor, cpu)))
+        .collect();
+    let bases = join_all(ballots.iter().map(|(anchor, cpu)| probe(&context, anchor, *cpu))).await;
+
+    let mut votes: BTreeMap<u64, BTreeSet<&str>> = BTreeMap::new();
+    let mut failure = None;
+    for ((anchor, _), base) in ballots.iter().zip(&bases) {
+        match base {
+            Ok(base) if base.is_multiple_of(recipe.align) => {
+                votes.entry(*base).or_default().insert(&anchor.name);
+            }
+            Ok(_) => {}
+            Err(reason) => failure = failure.or(Some(format!("{}: {reason}", anchor.name))),
+        }
+    }
+    let kernel = &bundle.plan.target.name;
+    if let Some(reason) = failure.filter(|_| bases.iter().all(Result::is_err)) {
+        let cause = format!("cannot look for {kernel} on the node: {reason}");
+        return Err(Error::new(cause, "Check that the node has booted its kernel."));
+    }
+
+    let mut candidates: Vec<_> = votes.into_iter().filter(|(_, names)| names.len() >= 2).collect();
+    candidates.sort_by_key(|(_, names)| std::cmp::Reverse(names.len()));
+    let mut why = "no two anchors agree on where it would be";
+    for (base, names) in candidates {
+        why = "the kernel that is there has another identity";
+        for cpu in 0..context.cpus {
+            context.kernel = Kernel { base, root: 0 };
+            let Ok(root @ 1..) = probe(&context, &recipe.root, cpu).await else { continue };
+            context.kernel.root = root;
+            if join_all(recipe.identity.iter().map(|i| matches(&context, i))).await.contains(&true)
+            {
+                return Ok((context.kernel, names.into_iter().map(String::from).collect()));
+            }
+        }
+    }
+    Err(Error::new(
+        format!("{OTHER_KERNEL}{kernel}, and the node runs another kernel: {why}"),
+        "Compile for the image that the node booted, with --kernel IMAGE. If this is that \
+         image, the kernel's entry points have been changed.",
+    ))
+}
+
+async fn probe(context: &Context, probe: &Probe, cpu: u16) -> Result<u64, String> {
+    context.run(&probe.steps, Some(cpu), None).await.complete()?.evaluate(&probe.value)
+}
+
+async fn matches(context: &Context, identity: &Identity) -> bool {
+    let run = context.run(&identity.steps, None, None).await;
+    let found = run.items().iter().map(|item| hex::encode(&item.value));
+    found.eq(identity.digests.iter().map(|digest| digest.to_ascii_lowercase()))
+}

@@ -1,0 +1,143 @@
+//! What a session says of Checks and of the node. These are the JSON of `rimm scan`.
+
+use rimm_bundle::{Check, Severity};
+use rimm_hcm::Transport;
+use rimm_wire::Platform;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CheckStatus {
+    Unchanged,
+    Changed,
+    /// This measurement became the baseline, so it verified nothing.
+    Baselined,
+    Skipped,
+    Error,
+}
+
+/// Where the expected values came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Voucher {
+    Image,
+    /// The image, but for what the kernel writes during boot.
+    ImageAndBaseline,
+    Expect,
+    Baseline,
+    AllowList,
+    /// A rule that needs no stored value: a primitive's verdict, or two views that must agree.
+    Rule,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Finding {
+    pub message: String,
+    pub address: Option<String>,
+    pub symbols: Vec<String>,
+    pub cpu: Option<u16>,
+    pub severity: Severity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub found: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// The kind of patch site, for a finding inside one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CheckReport {
+    /// The Check's place in the Bundle.
+    #[serde(skip)]
+    pub index: usize,
+    pub pack: String,
+    pub name: String,
+    pub title: String,
+    pub severity: Severity,
+    pub status: CheckStatus,
+    pub reason: String,
+    pub findings: Vec<Finding>,
+    /// Mismatches that were gone when measured again.
+    pub transient: Vec<Finding>,
+    pub vouched_by: Option<Voucher>,
+    /// How many records the judge saw, and how many bytes of memory they cover.
+    pub records: u64,
+    pub bytes: u64,
+    /// What the firmware was not built to reveal: `labels`, `values`.
+    pub withheld: Vec<String>,
+}
+
+impl CheckReport {
+    /// A report with nothing measured.
+    pub fn bare(
+        index: usize,
+        check: &Check,
+        status: CheckStatus,
+        reason: impl Into<String>,
+    ) -> Self {
+        Self {
+            index,
+            pack: check.pack.clone(),
+            name: check.name.clone(),
+            title: check.title.clone(),
+            severity: check.severity,
+            status,
+            reason: reason.into(),
+            findings: Vec::new(),
+            transient: Vec::new(),
+            vouched_by: None,
+            records: 0,
+            bytes: 0,
+            withheld: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    Rebooted,
+    SurplusSmis,
+    Rejects,
+    /// An answer was forged, replayed, malformed or a refusal.
+    BadResult,
+    LateResult,
+    Silence,
+    /// The HCM's own alert, such as a key outside the boot window.
+    Hcm,
+}
+
+/// Something about the node or the channel, and not about one Check.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    pub kind: EventKind,
+    pub message: String,
+}
+
+impl Event {
+    pub fn new(kind: EventKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+/// Who measured, and what.
+#[derive(Debug, Clone, Serialize)]
+pub struct NodeReport {
+    pub platform: Platform,
+    pub transport: Transport,
+    pub emulated: bool,
+    pub cpus: u16,
+    pub boot_id: String,
+    pub identity: String,
+    pub kernel: String,
+    pub kernel_base: String,
+    pub page_table_root: String,
+    /// The anchors that agreed on the base.
+    pub anchors: Vec<String>,
+}
