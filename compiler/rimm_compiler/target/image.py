@@ -73,6 +73,11 @@ def read_image(data: Bytes, what: str) -> Image:
             return read_image(data, what)
     if architecture := _RAW_IMAGES.get(data[0x38:0x3C]):
         raise other_architecture(what, architecture)
+    if data[:5] == elf.MAGIC + b"\x01" and data.find(b"(XEN) ") >= 0:
+        raise RimmError(
+            f"{what} is Xen in its 32-bit boot wrapper, which has no symbols or link addresses",
+            "Give the same build's xen-syms, or its xen.efi with --symbols xen.efi.map.",
+        )
     if data[:4] == elf.MAGIC:
         return _from_elf(Elf(data, what), what, appended=False)
     if data[:2] == b"MZ":

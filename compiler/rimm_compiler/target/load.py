@@ -1,7 +1,6 @@
 """Builds a Target from a kernel's files, once, and keeps it in the cache."""
 
 import hashlib
-import re
 from dataclasses import astuple
 from functools import cache
 from pathlib import Path
@@ -18,7 +17,6 @@ from rimm_compiler.target.symbols import Entry, SymbolTable, elf_entries
 from rimm_dsl.errors import RimmError
 
 _XEN_SYMBOLS = {"__start_xen", "do_domctl", "xen_major_version"}
-_XEN_VERSION = re.compile(rb"Xen[- ](\d+\.\d+[\w.-]*)")
 
 
 def load_target(
@@ -85,13 +83,22 @@ def _is_xen(entries: list[Entry]) -> bool:
     return any(entry.name in _XEN_SYMBOLS for entry in entries)
 
 
+def _xen_release(image: Image, symbols: SymbolTable) -> str:
+    """Xen has no version string, only functions that return each number."""
+    numbers = []
+    for symbol in (*symbols.lookup("xen_major_version"), *symbols.lookup("xen_minor_version")):
+        start = symbol.address - image.link_base
+        _, move_to_eax, operand = image.memory[start : start + 12].partition(b"\xb8")
+        numbers += [str(operand[0])] if move_to_eax and operand else []
+    return ".".join(numbers)
+
+
 def _build(data: Bytes, what: str, digest: str, listing: bytes | None, source: str) -> Stored:
     image, entries = _read(data, what, listing, source)
     symbols = SymbolTable.of_image(entries, image.sections)
     banners = image.banners()
     if _is_xen(entries):
-        version = _XEN_VERSION.search(image.memory)
-        os, banner, release = "xen", "", version[1].decode() if version else ""
+        os, banner, release = "xen", "", _xen_release(image, symbols)
     elif banners:
         # The image also holds a weak, earlier banner that the build has overridden.
         named = {symbol.address - image.link_base for symbol in symbols.lookup("linux_banner")}

@@ -1,0 +1,217 @@
+"""Every form of input, and the message for each that cannot be used."""
+
+import bz2
+import gzip
+import io
+import lzma
+import struct
+import subprocess
+import tarfile
+
+import lz4.block
+import pytest
+import zstandard
+
+from rimm_compiler.fetch.sources import fetch_kernel
+from rimm_compiler.target import compression, kernel_files, load_target
+from rimm_dsl.errors import RimmError
+
+BASE = 0xFFFFFFFF81000000
+SOURCE = """
+const char linux_banner[] = "Linux version 5.4.0-tiny (a@b) #1\\n";
+int counter = 7, *pointer = &counter;
+int work(void) { return counter; }
+"""
+SCRIPT = """SECTIONS { . = 0xffffffff81000000; _text = .; _stext = .;
+  .text : AT(0x1000000) { *(.text*) } _etext = .; . = ALIGN(4096); .rodata : { *(.rodata*) }
+  . = ALIGN(4096); .data : { *(.data*) } _end = .; /DISCARD/ : { *(.note*) *(.eh_frame) } }"""
+PACKERS = {
+    "gzip": gzip.compress,
+    "bzip2": bz2.compress,
+    "lzma": lambda data: lzma.compress(data, lzma.FORMAT_ALONE),
+    "xz": lzma.compress,
+    "zstd": zstandard.compress,
+    "lz4": lambda data: b"\x02\x21\x4c\x18" + sized(lz4.block.compress(data, store_size=False)),
+}
+
+
+def sized(block):
+    return struct.pack("<I", len(block)) + block
+
+
+def link(folder, source=SOURCE):
+    (folder / "k.c").write_text(source)
+    (folder / "k.lds").write_text(SCRIPT)
+    flags = "-mcmodel=kernel -fno-pic -no-pie -nostdlib -static -Wl,-q,--build-id=none,-T,k.lds"
+    subprocess.run(["gcc", *flags.split(), "k.c", "-o", "vmlinux"], cwd=folder, check=True)
+    subprocess.run(["strip", "vmlinux", "-o", "stripped"], cwd=folder, check=True)
+    return subprocess.check_output(["nm", "-n", "vmlinux"], cwd=folder, text=True)
+
+
+def bzimage(elf, packer=gzip.compress, is_64_bit=True):
+    payload, setup = packer(elf) + struct.pack("<I", len(elf)), bytearray(1024)
+    setup[0x1F1], setup[0x236], setup[0x202:0x208] = 1, is_64_bit, b"HdrS\x0d\x02"
+    setup[0x20E:0x210], setup[0x300:0x30B] = b"\x00\x01", b"5.4.0-tiny "
+    struct.pack_into("<II", setup, 0x248, 0, len(payload))
+    return bytes(setup) + payload
+
+
+def package(files):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    body = zstandard.compress(data.getvalue())
+    return b"!<arch>\n" + f"{'data.tar.zst':48}{len(body):<10}`\n".encode() + body
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    (folder / "map").write_text(link(folder))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def debian():
+    return fetch_kernel("6.1-cloud")
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.setenv("RIMM_CACHE", str(tmp_path / "cache"))
+
+    def write(content, name="file"):
+        (tmp_path / name).write_bytes(content)
+        return tmp_path / name
+
+    return write
+
+
+def refusal(*arguments):
+    with pytest.raises(RimmError) as caught:
+        load_target(*arguments)
+    assert caught.value.cure
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("packer", PACKERS)
+def test_each_compression(tiny, write, packer):
+    whole = bzimage((tiny / "vmlinux").read_bytes(), PACKERS[packer])
+    target = load_target(write(whole))
+    assert (target.name, target.link_base) == ("Linux 5.4.0-tiny", BASE)
+    assert target.read(target.symbols.address("counter"), 4) == b"\7\0\0\0"
+    assert "truncated" in refusal(write(whole[:-30]))
+    cut = bzimage((tiny / "vmlinux").read_bytes(), lambda data: PACKERS[packer](data)[:-40])
+    assert "truncated" in refusal(write(cut))
+
+
+def test_vmlinux_gives_sizes_and_relocations(tiny, write):
+    target = load_target(tiny / "vmlinux")
+    counter, pointer = target.symbols.get("counter"), target.symbols.get("pointer")
+    assert (counter.size, counter.section) == (4, ".data")
+    assert target.relocated(pointer.address + 7, pointer.address + 8)
+    assert not target.relocated(counter.address, counter.address + 4)
+    assert target.is_writable(counter.address, counter.address + 1)
+    assert not target.is_writable(BASE, BASE + 1)
+    with pytest.raises(RimmError, match=r"no BTF(.|\n)*CONFIG_DEBUG_INFO_BTF"):
+        target.types.sizeof("module")
+
+
+def test_a_package_brings_its_modules_and_nothing_else(tiny, debian, write, tmp_path):
+    module = kernel_files(debian).module_files["dummy"].read_bytes()
+    release = b"vermagic=" + kernel_files(debian).release.encode()
+    files = {
+        "./boot/vmlinuz-5.4.0-tiny": bzimage((tiny / "vmlinux").read_bytes()),
+        "./lib/modules/x/net/dummy.ko": module.replace(
+            release, b"vermagic=5.4.0-tiny".ljust(len(release))
+        ),
+        "./lib/modules/x/../../../../escaped.ko": b"",
+    }
+    assert load_target(write(package(files))).module_names() == ["dummy"]
+    assert not list(tmp_path.rglob("escaped.ko"))
+    assert "holds no kernel image" in refusal(write(package({"./usr/share/doc/x": b""})))
+    assert "truncated or damaged" in refusal(write(package(files)[:-200]))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        str.encode,
+        lambda text: text.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+        lambda text: text.replace("ffffffff81", "0xFFFFFFFF81").encode("utf-16"),
+        lambda text: (text.replace("ff81", "ff9a") + "ffffffffc0001000 t x\t[dummy]\n").encode(),
+    ],
+    ids=["System.map", "BOM and CRLF", "UTF-16 and capitals", "slid kallsyms"],
+)
+def test_symbol_files_as_people_save_them(tiny, write, save):
+    target = load_target(tiny / "stripped", write(save((tiny / "map").read_text())))
+    expected = {(s.name, s.address) for s in load_target(tiny / "vmlinux").symbols}
+    assert {(s.name, s.address) for s in target.symbols} == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"ffffffffffffffff B The real System.map is in the linux-image-dbg\n", "placeholder"),
+        (b"0000000000000000 T _text\n0000000000000000 T work\n", "kptr_restrict"),
+        (b"ffffffff81000000 T _text\n<html>\n", "file:2: expected `address type name`"),
+        (b"ffffffff81000000 T work\n", "not a whole map"),
+        (b"", "holds no symbols"),
+    ],
+)
+def test_unusable_symbol_files(tiny, write, content, message):
+    assert message in refusal(tiny / "stripped", write(content))
+
+
+@pytest.mark.parametrize("image", ["vmlinux", "stripped"])
+def test_symbols_from_another_build(tiny, write, tmp_path, image):
+    other = link(tmp_path, "const char a[40] = {1}; void first(void) {}" + SOURCE)
+    assert "from another build" in refusal(tiny / image, write(other.encode()))
+
+
+def test_a_kernel_without_data_symbols_says_so(tiny, write):
+    lines = [line for line in (tiny / "map").read_text().splitlines(True) if " T " in line]
+    target = load_target(tiny / "stripped", write("".join(lines).encode()))
+    assert "CONFIG_KALLSYMS_ALL" in target.missing_symbol_hint()
+
+
+def test_unusable_images(tiny, write, tmp_path, monkeypatch):
+    elf = (tiny / "vmlinux").read_bytes()
+    assert "arm64" in refusal(write(elf[:18] + b"\xb7\0" + elf[20:]))
+    assert "arm64" in refusal(write(gzip.compress(bytes(0x38) + b"ARMd" + bytes(99))))
+    assert "32-bit x86" in refusal(write(bzimage(elf, is_64_bit=False)))
+    assert "truncated" in refusal(write(elf[:5000]))
+    assert "--symbols" in refusal(tiny / "stripped")
+    assert "is a symbol file" in refusal(tiny / "map")
+    assert "not a kernel" in refusal("/bin/true")
+    assert "is empty" in refusal(write(b""))
+    assert "not a file" in refusal(tmp_path)
+    assert "No such file" in refusal(tmp_path / "absent")
+    with write(b"").open("wb") as sparse:
+        sparse.truncate((2 << 30) + 1)
+    assert "2 GiB" in refusal(tmp_path / "file")
+    monkeypatch.setattr(compression, "MAX_DECOMPRESSED", 1 << 20)
+    for packer in PACKERS.values():
+        assert "limit of 1 MiB" in refusal(write(bzimage(bytes(2 << 20), packer)))
+
+
+def test_modules_of_another_kernel_are_refused(tiny, debian, write):
+    folder = debian.parent / "modules"
+    assert "are built for 6.1" in refusal(tiny / "vmlinux", None, folder)
+
+
+def test_a_xen_map_is_a_target_by_itself(write):
+    lines = b"0xffff82d040200000 T _stext\n0xffff82d040200040 t setup.c#__start_xen\n"
+    target = load_target(write(lines + b"0xffff82d040400000 B _end\n"))
+    assert (target.os, target.size, target.has_image) == ("xen", 2 << 20, False)
+    assert target.symbols.address("__start_xen") == 0xFFFF82D040200040
+
+
+def test_a_damaged_cache_entry_is_rebuilt(tiny, write, tmp_path):
+    expected = load_target(tiny / "vmlinux").read(BASE, 8)
+    (entry,) = (tmp_path / "cache/targets").glob("*.target")
+    entry.write_bytes(entry.read_bytes().replace(expected, bytes(8)))
+    assert load_target(tiny / "vmlinux").read(BASE, 8) == expected
