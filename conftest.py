@@ -1,0 +1,59 @@
+"""Kernels, lab nodes and snapshots that all tests share. Leave a node as you found it."""
+
+import pytest
+
+from harness import booted, rimm
+from rimm_compiler.fetch.sources import fetch_kernel
+
+
+@pytest.fixture(scope="session")
+def kernel():
+    return fetch_kernel("6.1-cloud")
+
+
+@pytest.fixture(scope="session")
+def kernel_612():
+    return fetch_kernel("6.12-cloud")
+
+
+@pytest.fixture(scope="session")
+def _node(kernel):
+    with booted(kernel, "--cpu", "max,la57=off") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def _node_612(kernel_612):
+    with booted(kernel_612, "--cpu", "max", "--append", "pti=on") as running:
+        yield running
+
+
+@pytest.fixture
+def node(_node):
+    """Linux 6.1 on two CPUs with four-level paging. It must outlive the test."""
+    yield _node
+    _node.assert_alive()
+
+
+@pytest.fixture
+def node_612(_node_612):
+    """Linux 6.12 on two CPUs with five-level paging and PTI. It must outlive the test."""
+    yield _node_612
+    _node_612.assert_alive()
+
+
+def _snapshot_of(running, tmp_path_factory):
+    path = tmp_path_factory.mktemp("snapshot") / "node.snapshot"
+    rimm("lab", "snapshot", running.folder, "-o", path)
+    yield path
+    path.unlink()
+
+
+@pytest.fixture(scope="session")
+def snapshot(_node, tmp_path_factory):
+    yield from _snapshot_of(_node, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def snapshot_612(_node_612, tmp_path_factory):
+    yield from _snapshot_of(_node_612, tmp_path_factory)
