@@ -20,6 +20,36 @@ def checked(value: Any) -> Range:
     return value
 
 
+def _offset(address: Expression, span: Range) -> int | None:
+    """How far `address` is from the span's start, where that is known before the scan."""
+
+    def parts(value: Expression) -> tuple[Expression, int]:
+        match value:
+            case int():
+                return 0, value
+            case ["add", anchor, int(constant)] | ["add", int(constant), anchor]:
+                return anchor, constant
+        return value, 0
+
+    if isinstance(address, int) and address < _OFFSET_LIMIT:
+        return address
+    (anchor, constant), (span_anchor, span_constant) = parts(address), parts(span.start)
+    return constant - span_constant if anchor == span_anchor else None
+
+
+def _cover(items: list[Range], span: Range) -> bool:
+    known = [
+        (start, item.length)
+        for item in items
+        if (start := _offset(item.start, span)) is not None and isinstance(item.length, int)
+    ]
+    reached = 0
+    for start, length in sorted(known):
+        if start <= reached:
+            reached = max(reached, start + length)
+    return isinstance(span.length, int) and reached >= span.length
+
+
 class OneRange(ParameterType):
     name = "range"
     doc = "A range. C gets `start` and `length`"
@@ -49,7 +79,10 @@ class Ranges(ParameterType):
 
     def encode(self, parameter: "Parameter", value: Any, out: Encoder) -> None:
         parts = []
-        for item in map(checked, value if isinstance(value, list | tuple) else [value]):
+        items = [checked(item) for item in (value if isinstance(value, list | tuple) else [value])]
+        if parameter.relative and out.span and _cover(items, out.span):
+            raise ValueError("covers the whole range, which leaves nothing to measure")
+        for item in items:
             start = self._placed(item, out.span) if parameter.relative else item.start
             each = {} if item.each is None else {"each": item.each}
             parts.append({"words": [start, item.length], **each})
@@ -59,11 +92,8 @@ class Ranges(ParameterType):
     def _placed(item: Range, span: Range | None) -> Expression:
         if span is None or not isinstance(item.start, int) or item.start >= _OFFSET_LIMIT:
             return item.start
-        if isinstance(span.length, int):
-            if item.start >= span.length:
-                raise ValueError(f"starts at offset {item.start}, past the {span.length} bytes")
-            if item.start == 0 and isinstance(item.length, int) and item.length >= span.length:
-                raise ValueError("covers the whole range, which leaves nothing to measure")
+        if isinstance(span.length, int) and item.start >= span.length:
+            raise ValueError(f"starts at offset {item.start}, past the {span.length} bytes")
         return add(span.start, item.start)
 
 
