@@ -18,6 +18,8 @@ mod measurement;
 mod program;
 mod report;
 mod session;
+#[cfg(test)]
+mod verdict_tests;
 mod watch;
 
 pub use cost::Tuning;

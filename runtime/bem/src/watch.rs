@@ -56,3 +56,28 @@ impl Watch {
         (self.surplus_smis, self.rejects) = (counts.surplus_smis, counts.rejects);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kinds(watch: &mut Watch, counts: Counts) -> Vec<EventKind> {
+        let mut events = Vec::new();
+        watch.on_counts(counts, &mut events);
+        events.iter().map(|event| event.kind).collect()
+    }
+
+    #[test]
+    fn each_stray_message_is_reported_once() {
+        let (mut watch, counts) =
+            (Watch::default(), Counts { surplus_smis: 2, rejects: 1, throttled: 0 });
+        assert_eq!(kinds(&mut watch, counts), [EventKind::SurplusSmis, EventKind::Rejects]);
+        assert_eq!(kinds(&mut watch, counts), []);
+    }
+
+    #[test]
+    fn our_own_throttled_messages_are_no_alert() {
+        let counts = Counts { surplus_smis: 0, rejects: 3, throttled: 3 };
+        assert_eq!(kinds(&mut Watch::default(), counts), []);
+    }
+}

@@ -1,1 +1,145 @@
+use futures_channel::oneshot::{self, Receiver};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use rimm_wire::{Record, RecordKind};
 
+use super::*;
+use crate::{Measured, Request};
+
+const PAGE: u64 = 4096;
+
+fn dispatch() -> Dispatch {
+    Dispatch::new(Tuning::default(), vec![0], vec![Cost { fixed_ns: 100.0, per_kib_ns: 500.0 }])
+}
+
+fn order(dispatch: &mut Dispatch, span: Range<u64>, priority: i64) -> Receiver<Measured> {
+    let (reply, answer) = oneshot::channel();
+    let request = Request { granule: PAGE, span: Some(span), split: true, ..Request::default() };
+    dispatch.accept(Submission { request, priority, check: None, reply });
+    answer
+}
+
+/// Answers a Bin as an Inspector would whose pages take `page_ns` each, stopping at the deadline.
+fn answer(bin: &Bin, page_ns: u64) -> BinResult {
+    let mut spent_ns = 0;
+    let mut run = |task: &Task| {
+        let (mut at, end, mut pages) = (task.start, task.start + task.length, 0);
+        while at < end && (spent_ns == 0 || spent_ns + page_ns <= u64::from(bin.budget_us) * 1000) {
+            at = ((at | (PAGE - 1)) + 1).min(end);
+            (pages, spent_ns) = (pages + 1, spent_ns + page_ns);
+        }
+        let digests = Record {
+            kind: RecordKind::Digests,
+            code: 0,
+            value_withheld: false,
+            label_withheld: false,
+            key: task.start,
+            value: vec![7; 32 * pages],
+            label: Vec::new(),
+        };
+        let status = match pages {
+            0 => Status::NOT_RUN,
+            _ if at < end => Status::PARTIAL,
+            _ => Status::OK,
+        };
+        TaskResult {
+            status,
+            worker: 0,
+            elapsed_ns: (pages as u64 * page_ns) as u32,
+            done: at - task.start,
+            detail: 0,
+            cursor: Vec::new(),
+            records: vec![digests],
+        }
+    };
+    let tasks = bin.tasks.iter().map(&mut run).collect();
+    BinResult { tasks, elapsed_ns: spent_ns as u32, ..BinResult::default() }
+}
+
+fn drain(dispatch: &mut Dispatch, page_ns: u64) -> Vec<(Bin, BinStats)> {
+    let mut bins = Vec::new();
+    while !dispatch.is_idle() {
+        let bin = dispatch.fill();
+        dispatch.absorb(answer(&bin, page_ns));
+        bins.push((bin, dispatch.last));
+    }
+    bins
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn every_byte_is_measured_exactly_once(start in 0..1u64 << 40, length in 1..4u64 << 20, page_ns in 200..400_000u64) {
+        let mut dispatch = dispatch();
+        let mut answer = order(&mut dispatch, start..start + length, 0);
+        drain(&mut dispatch, page_ns);
+        let measured = answer.try_recv().unwrap().unwrap();
+        let mut at = start;
+        for item in &measured.items {
+            prop_assert_eq!(item.key, at);
+            at += item.length;
+        }
+        prop_assert_eq!(at, start + length);
+        prop_assert!(measured.gaps.is_empty());
+    }
+}
+
+#[test]
+fn bins_fill_the_budget_whatever_the_manifest_guessed() {
+    for page_ns in [500, 2000, 6000] {
+        let mut dispatch = dispatch();
+        let _answer = order(&mut dispatch, 0..64 << 20, 0);
+        let bins = drain(&mut dispatch, page_ns);
+        let steady = &bins[10..bins.len() - 3];
+        let mean_ns =
+            steady.iter().map(|(_, stats)| stats.total_ns).sum::<u64>() / steady.len() as u64;
+        assert!(
+            (135_000..=150_000).contains(&mean_ns),
+            "{mean_ns} ns a Bin at {page_ns} ns a page"
+        );
+    }
+}
+
+#[test]
+fn a_higher_priority_finishes_first() {
+    let mut dispatch = dispatch();
+    let mut low = order(&mut dispatch, 0..8 << 20, 0);
+    let mut high = order(&mut dispatch, 1 << 30..(1 << 30) + (8 << 20), 100);
+    while high.try_recv().unwrap().is_none() {
+        let bin = dispatch.fill();
+        dispatch.absorb(answer(&bin, 2000));
+    }
+    assert!(low.try_recv().unwrap().is_none());
+}
+
+#[test]
+fn two_sweeps_take_the_pages_in_different_orders() {
+    let sweep = || {
+        let mut dispatch = dispatch();
+        let _answer = order(&mut dispatch, 0..16 << 20, 0);
+        let bins = drain(&mut dispatch, 2000);
+        bins.iter().flat_map(|(bin, _)| &bin.tasks).map(|task| task.start).collect::<Vec<_>>()
+    };
+    assert_ne!(sweep(), sweep());
+}
+
+#[test]
+fn success_that_covers_less_than_the_span_is_a_gap() {
+    let mut dispatch = dispatch();
+    let mut answered = order(&mut dispatch, 0..PAGE, 0);
+    let mut result = answer(&dispatch.fill(), 2000);
+    (result.tasks[0].done, result.tasks[0].records) = (0, Vec::new());
+    dispatch.absorb(result);
+    assert_eq!(answered.try_recv().unwrap().unwrap().gaps.len(), 1);
+}
+
+#[test]
+fn a_lost_link_ends_a_request_with_its_reason() {
+    let mut dispatch = dispatch();
+    let mut answered = order(&mut dispatch, 0..8 << 20, 0);
+    dispatch.fill();
+    dispatch.fail_all("silence");
+    assert_eq!(answered.try_recv().unwrap().unwrap().gaps[0].reason, "silence");
+    assert!(dispatch.is_idle());
+}

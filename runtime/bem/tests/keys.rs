@@ -1,0 +1,53 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use rimm_bem::Keys;
+
+#[test]
+fn private_keys_are_for_their_owner_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    Keys::load_or_create(folder.path()).unwrap();
+    for name in ["root.key", "bem.key"] {
+        assert_eq!(
+            fs::metadata(folder.path().join(name)).unwrap().permissions().mode() & 0o777,
+            0o600
+        );
+    }
+    fs::set_permissions(folder.path().join("bem.key"), fs::Permissions::from_mode(0o644)).unwrap();
+    assert!(Keys::load(folder.path()).err().unwrap().cure.contains("chmod 600"));
+}
+
+#[test]
+fn rotation_keeps_the_root_which_may_be_offline() {
+    let (folder, safe) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let first = Keys::load_or_create(folder.path()).unwrap();
+    let offline = safe.path().join("root.key");
+    fs::rename(folder.path().join("root.key"), &offline).unwrap();
+    assert_eq!(Keys::load_or_create(folder.path()).unwrap().root, first.root);
+    let second = Keys::rotate(folder.path(), &offline).unwrap();
+    assert_eq!((second.serial(), second.root), (2, first.root));
+}
+
+#[test]
+fn another_root_cannot_rotate_and_changes_nothing() {
+    let (ours, theirs) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    Keys::load_or_create(ours.path()).unwrap();
+    Keys::load_or_create(theirs.path()).unwrap();
+    assert!(Keys::rotate(ours.path(), &theirs.path().join("root.key")).is_err());
+    assert_eq!(Keys::load(ours.path()).unwrap().serial(), 1);
+}
+
+#[test]
+fn key_files_saved_on_windows_still_load() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = Keys::load_or_create(folder.path()).unwrap().root;
+    for name in ["root.pub", "bem.key", "bem.cert"] {
+        let path = folder.path().join(name);
+        fs::write(
+            &path,
+            format!("\u{feff}{}\r\n", fs::read_to_string(&path).unwrap().replace('\n', "\r\n")),
+        )
+        .unwrap();
+    }
+    assert_eq!(Keys::load(folder.path()).unwrap().root, root);
+}
