@@ -9,9 +9,6 @@ use crate::{Result, whole};
 
 pub const KEY_SIZE: usize = 65;
 pub const SIGNATURE_SIZE: usize = 64;
-/// The names of the bits of [`Info::reveals`], from bit 0.
-pub const REVEALS: [&str; 7] =
-    ["registers", "msrs", "translations", "pointers", "site_bytes", "labels", "memory"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Hello {
