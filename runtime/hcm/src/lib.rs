@@ -5,7 +5,9 @@
 
 mod client;
 mod hosted;
+pub mod mailbox;
 pub mod protocol;
+pub mod server;
 pub mod snapshot;
 pub mod socket;
 

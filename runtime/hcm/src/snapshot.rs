@@ -66,9 +66,21 @@ impl Cpu {
         bytes
     }
 
-    /// The place of the register `name` in `registers`.
-    pub fn index(name: &str) -> Option<usize> {
-        REGISTERS.iter().position(|known| *known == name)
+    fn index(name: &str) -> Result<usize> {
+        REGISTERS.iter().position(|known| *known == name).ok_or_else(|| {
+            Error::new(
+                format!("{name:?} is not a register"),
+                format!("Use one of {}.", REGISTERS.join(", ")),
+            )
+        })
+    }
+
+    pub fn register(&self, name: &str) -> Result<u64> {
+        Ok(self.registers[Self::index(name)?])
+    }
+
+    pub fn register_mut(&mut self, name: &str) -> Result<&mut u64> {
+        Ok(&mut self.registers[Self::index(name)?])
     }
 }
 

@@ -1,1 +1,22 @@
-//! The QEMU lab.
+//! The lab: a QEMU node with its resident, out-of-band HCM, and drills to test Checks with.
+
+mod boot;
+pub mod config;
+mod console;
+pub mod control;
+pub mod drill;
+mod gdb;
+mod halted;
+mod node;
+mod paging;
+mod qemu;
+mod qmp;
+mod ram;
+mod registers;
+pub mod resident;
+mod service;
+mod shell;
+mod snapshot;
+
+pub use service::DEFAULT_EXEC_S;
+pub use shell::Output;

@@ -1,8 +1,131 @@
 //! Boot and drive a lab node.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::io::Write;
+use std::path::PathBuf;
 
-pub async fn run(_: Args, _json: bool) -> rimm_wire::Result<u8> {
-    Err(rimm_wire::Error::new("this verb is not built yet", ""))
+use rimm_hcm::{State, Status};
+use rimm_lab::config::Config;
+use rimm_lab::control::{self, Lab};
+use rimm_wire::{Explain, Result};
+use serde_json::json;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Args)]
+struct Machine {
+    dir: PathBuf,
+    /// The machine, as JSON. `rimm lab up` writes it from its options.
+    #[arg(long, value_parser = machine)]
+    machine: Config,
+}
+
+pub fn machine(text: &str) -> serde_json::Result<Config> {
+    serde_json::from_str(text)
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Boot a node in the background
+    Up(Machine),
+    /// Be a node's resident HCM
+    #[command(hide = true)]
+    Serve(Machine),
+    /// Run one shell line as root in the guest
+    Exec {
+        dir: PathBuf,
+        command: String,
+        /// Seconds until the command is killed
+        #[arg(long, default_value_t = rimm_lab::DEFAULT_EXEC_S)]
+        timeout: u64,
+        /// Raise no SMI while it runs
+        #[arg(long)]
+        hold_smis: bool,
+    },
+    /// Show a node's state. Exits 1 unless it is ready and has no alert
+    Status { dir: PathBuf },
+    /// Reboot a node from its gold image, and wait
+    Reset { dir: PathBuf },
+    /// Save memory and CPU state
+    Snapshot {
+        dir: PathBuf,
+        #[arg(short, long)]
+        output: PathBuf,
+    },
+    /// Stop a node
+    Down { dir: PathBuf },
+}
+
+fn summary(status: &Status) -> String {
+    let state = match &status.state {
+        State::Booting => "The node is booting.".into(),
+        State::Ready { key } => {
+            format!("The node is up. Its Inspector's key is {}...", hex::encode(&key[..9]))
+        }
+        State::Failed { reason } => format!("The node cannot be measured: {reason}."),
+    };
+    status.alerts.iter().fold(state, |text, alert| format!("{text}\nalert: {alert}"))
+}
+
+pub async fn run(args: Args, json: bool) -> Result<u8> {
+    let mut exit = 0;
+    let (document, text) = match args.action {
+        Action::Up(Machine { dir, machine }) => {
+            let status = control::up(&dir, &machine).await?;
+            (json!(status), summary(&status))
+        }
+        Action::Serve(Machine { dir, machine }) => {
+            rimm_lab::resident::serve(&dir, &machine).await;
+            return Ok(0);
+        }
+        Action::Exec { dir, command, timeout, hold_smis } => {
+            let output = Lab::open(&dir).await?.exec(&command, timeout, hold_smis).await?;
+            if output.rebooted {
+                eprintln!("The guest rebooted, and is up again.");
+            }
+            if !json {
+                // A reader such as `head` may leave early.
+                let _ = std::io::stdout().write_all(&output.stdout);
+                let _ = std::io::stdout().flush();
+                let _ = std::io::stderr().write_all(&output.stderr);
+                return Ok(output.status);
+            }
+            exit = output.status;
+            let [stdout, stderr] =
+                [&output.stdout, &output.stderr].map(|b| String::from_utf8_lossy(b));
+            let document = json!({"status": exit, "stdout": stdout, "stderr": stderr, "rebooted": output.rebooted});
+            (document, String::new())
+        }
+        Action::Status { dir } => {
+            let description = Lab::open(&dir).await?.describe().await?;
+            let status: Status = serde_json::from_value(description.clone())
+                .explain("the HCM's answer is wrong", "")?;
+            let paused =
+                description["paused"] == true && matches!(status.state, State::Ready { .. });
+            exit = (paused
+                || !matches!(status.state, State::Ready { .. })
+                || !status.alerts.is_empty())
+            .into();
+            (description, summary(&status) + if paused { "\nIts CPUs are paused." } else { "" })
+        }
+        Action::Reset { dir } => {
+            let status = Lab::open(&dir).await?.reset().await?;
+            (json!(status), summary(&status))
+        }
+        Action::Snapshot { dir, output } => {
+            let saved = Lab::open(&dir).await?.snapshot(&output).await?;
+            let mib = saved["bytes_on_disk"].as_u64().unwrap_or(0) >> 20;
+            (saved, format!("Saved {} ({mib} MiB on disk).", output.display()))
+        }
+        Action::Down { dir } => {
+            let stopped = control::down(&dir).await?;
+            let text = if stopped { "The node is down." } else { "The node was not running." };
+            (json!({"stopped": stopped}), text.into())
+        }
+    };
+    println!("{}", if json { document.to_string() } else { text });
+    Ok(exit)
 }

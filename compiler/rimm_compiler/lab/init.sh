@@ -1,0 +1,77 @@
+#!/bin/sh
+# The lab guest's first process: it mounts the usual file systems, and serves `rimm lab exec` on
+# the second serial port. It takes no part in any measurement.
+# shellcheck shell=dash
+
+export PATH=/usr/local/bin:/sbin:/bin HOME=/root
+mount -t devtmpfs dev /dev
+exec </dev/null
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t tmpfs -o size=25% run /run
+mkdir /dev/pts /dev/shm
+mount -t devpts pts /dev/pts
+mount -t tracefs tracefs /sys/kernel/tracing
+mount -t debugfs debugfs /sys/kernel/debug
+mount -t securityfs securityfs /sys/kernel/security
+mount -t bpf bpf /sys/fs/bpf
+echo rimm-lab >/proc/sys/kernel/hostname
+ip link set lo up
+
+if [ -f /etc/disk-drivers ]; then
+	while read -r driver; do insmod "$driver"; done </etc/disk-drivers
+	tries=0
+	until [ -b /dev/nvme0n1 ] || [ $((tries += 1)) -gt 200 ]; do usleep 50000; done
+	read -r release </proc/sys/kernel/osrelease
+	mkdir -p "/lib/modules/$release"
+	mount -t ext4 -o ro /dev/nvme0n1 "/lib/modules/$release"
+fi
+
+section() {
+	[ -s "$2" ] || return 0
+	echo "rimm $1"
+	gzip -1 <"$2" | base64 -w 1024
+}
+
+# Output goes through files, so that a command may leave processes running.
+run() {
+	job=/run/rimm-$1
+	printf %b "$2" >"$job.sh"
+	setsid sh "$job.sh" >"$job.out" 2>"$job.err" 3>&- &
+	echo $! >"$job.pid"
+	wait $!
+	status=$?
+	set -C
+	until true >/run/rimm-port; do usleep 20000; done
+	{
+		section out "$job.out"
+		section err "$job.err"
+		echo "rimm end $1 $status"
+	} >&3
+	rm /run/rimm-port "$job".*
+}
+
+stop() {
+	[ -s "/run/rimm-$1.pid" ] || sleep 1
+	read -r group <"/run/rimm-$1.pid" && kill -KILL "-$group"
+}
+
+serve() {
+	printf '\nrimm ready\n' >&3
+	while read -r verb id text <&3; do
+		case $verb in
+		run) run "$id" "$text" & ;;
+		kill) stop "$id" & ;;
+		esac
+	done
+}
+
+exec 3<>/dev/ttyS1
+stty raw -echo clocal 115200 <&3
+trap 'reboot -f' TERM
+trap 'poweroff -f' USR1 USR2
+cd /root || exit
+while :; do
+	serve 2>/dev/null &
+	wait $!
+done

@@ -1,0 +1,234 @@
+//! The mailbox, and the rule for trusting a key found in it.
+//!
+//! The monitored OS can write every byte here. A key is the Inspector's only if it was there
+//! before any OS code ran. The HCM knows that from three facts: it wiped the mailbox while the
+//! CPUs were held; the Inspector holds the boot for 10 s once it has published; and the HCM never
+//! looked away for that long.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use crate::MAX_FRAME;
+use crate::snapshot::Range;
+
+pub const SIZE: usize = 256 << 10;
+pub const SMI_COMMAND: u8 = 0x5a;
+
+const PIN: u64 = 0x100;
+const REQUEST: u64 = 0x1000;
+const RESPONSE: u64 = 0x11000;
+const MEMORY_MAP: u64 = 0x21000;
+const KEY_SIZE: usize = 65;
+const FRAME_HEADER: usize = 24;
+const MAX_RANGES: u64 = 1024;
+
+/// Half of the Inspector's wait.
+const LONGEST_GAP: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub version: u16,
+    pub state: u16,
+    pub key: Vec<u8>,
+}
+
+/// A mailbox that is a file, which the node has mapped.
+pub struct Mailbox(File);
+
+impl Mailbox {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let mut options = File::options();
+        options.read(true).write(true).create(true).truncate(false).mode(0o600);
+        options.open(path).map(Self)
+    }
+
+    fn read<const N: usize>(&self, offset: u64) -> io::Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.0.read_exact_at(&mut bytes, offset).map(|()| bytes)
+    }
+
+    /// Wipes the mailbox and starts the watch. The CPUs must be held.
+    pub fn wipe(&self) -> io::Result<Watch> {
+        self.0.set_len(SIZE as u64)?;
+        self.0.write_all_at(&vec![0; SIZE], 0)?;
+        Ok(Watch { last_look: Instant::now(), offered: None })
+    }
+
+    pub fn identity(&self) -> io::Result<Option<Identity>> {
+        // The magic is written last, so it is read first.
+        if &self.read(0)? != b"RIMI" {
+            return Ok(None);
+        }
+        let bytes = self.read::<{ 4 + KEY_SIZE }>(4)?;
+        Ok(Some(Identity {
+            version: u16::from_le_bytes([bytes[0], bytes[1]]),
+            state: u16::from_le_bytes([bytes[2], bytes[3]]),
+            key: bytes[4..].to_vec(),
+        }))
+    }
+
+    fn memory_map(&self) -> io::Result<Vec<Range>> {
+        let word = |n: u64| self.read(MEMORY_MAP + 8 * n).map(u64::from_le_bytes);
+        (0..word(0)?.min(MAX_RANGES))
+            .map(|n| {
+                let [physical, length, kind] =
+                    [word(3 * n + 1)?, word(3 * n + 2)?, word(3 * n + 3)?];
+                Ok(Range { physical, length, file_offset: 0, kind })
+            })
+            .collect()
+    }
+
+    /// Leaves `frame` as the request, and withdraws the last response.
+    pub fn post(&self, frame: &[u8]) -> io::Result<()> {
+        self.0.write_all_at(&[0; FRAME_HEADER], RESPONSE)?;
+        // A frame shorter than a header must not borrow the end of the previous one's.
+        self.0.write_all_at(&[0; FRAME_HEADER], REQUEST)?;
+        self.0.write_all_at(frame, REQUEST)
+    }
+
+    /// The response, once there is one. Only the BEM can tell who wrote it.
+    pub fn response(&self) -> io::Result<Option<Vec<u8>>> {
+        if &self.read(RESPONSE)? != b"RIMM" {
+            return Ok(None);
+        }
+        let length = u32::from_le_bytes(self.read(RESPONSE + 8)?) as usize;
+        let mut frame = vec![0; (FRAME_HEADER + length).min(MAX_FRAME)];
+        self.0.read_exact_at(&mut frame, RESPONSE).map(|()| Some(frame))
+    }
+
+    /// An alert, if the identity is no longer the `pinned` key.
+    pub fn audit(&self, pinned: &[u8]) -> Option<&'static str> {
+        match self.identity() {
+            Ok(Some(identity)) if identity.key == pinned => None,
+            Ok(Some(_)) => Some("a key appeared in the mailbox outside the boot window"),
+            _ => Some("the Inspector's identity in the mailbox was overwritten"),
+        }
+    }
+}
+
+/// What the Inspector published before any OS code ran.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pinned {
+    pub key: Vec<u8>,
+    /// The RAM that it may read, and its SMRAM.
+    pub memory_map: Vec<Range>,
+}
+
+/// The watch over one boot's window.
+pub struct Watch {
+    last_look: Instant,
+    offered: Option<Pinned>,
+}
+
+impl Watch {
+    /// Looks once. Call it often, until it gives a key or the reason why this boot has none.
+    pub fn look(&mut self, mailbox: &Mailbox) -> Result<Option<Pinned>, String> {
+        let unreadable = |error| format!("the mailbox cannot be used: {error}");
+        let started = Instant::now();
+        let identity = mailbox.identity().map_err(unreadable)?;
+        if let Some(offered) = &self.offered {
+            // The pin was written in time, so this key is the Inspector's whatever came since.
+            return Ok(identity.is_none_or(|now| now.state != 1).then(|| offered.clone()));
+        }
+        self.unbroken()?;
+        match identity {
+            None => {}
+            Some(Identity { version: 1, state: 1, key }) => {
+                let memory_map = mailbox.memory_map().map_err(unreadable)?;
+                mailbox.0.write_all_at(&key, PIN).map_err(unreadable)?;
+                self.unbroken()?;
+                self.offered = Some(Pinned { key, memory_map });
+            }
+            Some(Identity { version: 1, state: 4, .. }) => {
+                return Err(
+                    "the CPU has no RDSEED or RDRAND, so the Inspector will not work".into()
+                );
+            }
+            Some(Identity { version: 1, .. }) => {
+                return Err("the HCM missed the window for pinning the Inspector's key".into());
+            }
+            Some(Identity { version, .. }) => {
+                return Err(format!("the firmware speaks wire version {version}, not 1"));
+            }
+        }
+        self.last_look = started;
+        Ok(None)
+    }
+
+    fn unbroken(&self) -> Result<(), String> {
+        match self.last_look.elapsed() {
+            gap if gap < LONGEST_GAP => Ok(()),
+            gap => Err(format!(
+                "the HCM missed the window for pinning the Inspector's key: it was held up for {} s",
+                gap.as_secs()
+            )),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn wiped() -> (Mailbox, Watch) {
+        let mailbox = Mailbox(tempfile::tempfile().unwrap());
+        let watch = mailbox.wipe().unwrap();
+        (mailbox, watch)
+    }
+
+    fn publish(mailbox: &Mailbox, state: u8, key: u8) {
+        let identity = [&b"RIMI"[..], &[1, 0, state, 0], &[key; KEY_SIZE]].concat();
+        mailbox.0.write_all_at(&identity, 0).unwrap();
+    }
+
+    #[test]
+    fn the_first_key_is_pinned_and_a_later_one_is_an_alert() {
+        let (mailbox, mut watch) = wiped();
+        assert_eq!(watch.look(&mailbox), Ok(None));
+        publish(&mailbox, 1, 7);
+        assert_eq!(watch.look(&mailbox), Ok(None));
+        assert_eq!(mailbox.read(PIN).unwrap(), [7; KEY_SIZE]);
+        assert_eq!(mailbox.audit(&[7; KEY_SIZE]), None);
+        publish(&mailbox, 2, 9);
+        assert_eq!(watch.look(&mailbox).unwrap().unwrap().key, [7; KEY_SIZE]);
+        assert!(mailbox.audit(&[7; KEY_SIZE]).unwrap().contains("outside the boot window"));
+    }
+
+    #[test]
+    fn a_key_from_before_the_reset_is_gone() {
+        let (mailbox, _) = wiped();
+        publish(&mailbox, 1, 9);
+        assert_eq!(mailbox.wipe().unwrap().look(&mailbox), Ok(None));
+        assert_eq!(mailbox.read(PIN).unwrap(), [0; KEY_SIZE]);
+    }
+
+    #[test]
+    fn a_key_found_after_looking_away_is_not_pinned() {
+        let (mailbox, mut watch) = wiped();
+        watch.last_look -= LONGEST_GAP;
+        publish(&mailbox, 1, 9);
+        assert!(watch.look(&mailbox).unwrap_err().contains("missed the window"));
+        assert_eq!(mailbox.read(PIN).unwrap(), [0; KEY_SIZE]);
+    }
+
+    #[test]
+    fn only_a_waiting_inspector_is_pinned() {
+        for (state, reason) in [(2, "missed"), (3, "missed"), (4, "RDRAND")] {
+            let (mailbox, mut watch) = wiped();
+            publish(&mailbox, state, 9);
+            assert!(watch.look(&mailbox).unwrap_err().contains(reason));
+        }
+    }
+
+    #[test]
+    fn a_response_cannot_claim_more_than_a_frame() {
+        let (mailbox, _) = wiped();
+        mailbox.0.write_all_at(b"RIMM\x01\0\x06\0\xff\xff\xff\xff", RESPONSE).unwrap();
+        assert_eq!(mailbox.response().unwrap().unwrap().len(), MAX_FRAME);
+        mailbox.post(b"next").unwrap();
+        assert_eq!(mailbox.response().unwrap(), None);
+    }
+}

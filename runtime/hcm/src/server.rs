@@ -1,0 +1,165 @@
+//! The HCM's end of the socket protocol.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rimm_wire::{Error, Explain, Result};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use crate::protocol::{Answer, Greeting, Link, Stream, VERSION};
+use crate::{Client, Hcm, Reply, Status, check_frame};
+
+const REQUEST_LIMIT: usize = 1 << 20;
+const CURE: &str = "See the HCM protocol in the reference.";
+
+/// What one connection talks to. Dropping it gives up its claim.
+#[async_trait]
+pub trait Service: Hcm {
+    /// Becomes the node's one owner, waiting up to `wait` for another to finish.
+    async fn claim(&mut self, wait: Duration) -> Result<()>;
+
+    /// An operation of this transport's own. It is cancelled if the client goes away.
+    async fn other(&mut self, op: &str, _request: Value) -> Result<Value> {
+        Err(unknown(op))
+    }
+}
+
+pub fn unknown(op: &str) -> Error {
+    Error::new(format!("this HCM has no operation {op:?}"), CURE)
+}
+
+/// Reads a request's members into `T`.
+pub fn arguments<T: DeserializeOwned>(request: Value) -> Result<T> {
+    serde_json::from_value(request).explain("the request is malformed", CURE)
+}
+
+/// The right to raise a node's SMIs. Claimants get it in the order they asked.
+#[derive(Clone, Default)]
+pub struct Turns(Arc<Mutex<()>>);
+
+pub type Turn = OwnedMutexGuard<()>;
+
+impl Turns {
+    pub async fn take(&self, wait: Duration) -> Result<Turn> {
+        tokio::time::timeout(wait, self.0.clone().lock_owned()).await.map_err(|_| {
+            Error::new(
+                "the node has another owner: a scan or a daemon is measuring it",
+                "Let that finish or stop it. RIMM_NODE_WAIT sets the seconds to wait.",
+            )
+        })
+    }
+}
+
+/// Answers one client until it goes away.
+pub async fn serve(stream: impl Stream + 'static, mut service: impl Service) {
+    let mut link = Link::new(stream);
+    let mut claimed = false;
+    let mut sent = link.send_json(&Greeting { rimm_hcm: VERSION }).await;
+    while sent.is_ok() {
+        let Ok(line) = link.until(b'\n', REQUEST_LIMIT).await else { return };
+        if line.trim_ascii().is_empty() {
+            continue;
+        }
+        let request = serde_json::from_slice::<Value>(&line);
+        let id = request.as_ref().map_or(Value::Null, |request| request["id"].clone());
+        let outcome = match request.explain("the request is not JSON", CURE) {
+            Ok(request) => answer(&mut link, &mut service, &mut claimed, request).await,
+            Err(error) => Err(error),
+        };
+        let answer = match outcome {
+            Ok(ok) => Answer { id, ok, error: None },
+            Err(error) => Answer { id, ok: Value::Null, error: Some(error) },
+        };
+        sent = link.send_json(&answer).await;
+    }
+}
+
+async fn answer(
+    link: &mut Link,
+    service: &mut impl Service,
+    claimed: &mut bool,
+    request: Value,
+) -> Result<Value> {
+    let gone = async {
+        link.closed(REQUEST_LIMIT).await;
+        Err(Error::new("the client went away", ""))
+    };
+    let op = request["op"].as_str().unwrap_or_default().to_owned();
+    match op.as_str() {
+        "status" => Ok(json!(service.status().await?)),
+        "reset" => service.reset().await.map(|()| json!({})),
+        "claim" => {
+            let wait = Duration::from_millis(request["wait_ms"].as_u64().unwrap_or(0));
+            if !*claimed {
+                tokio::select! { biased; turn = service.claim(wait) => turn, gone = gone => gone.map(drop) }?;
+                *claimed = true;
+            }
+            Ok(json!({}))
+        }
+        "exchange" if !*claimed => {
+            Err(Error::new("this connection does not own the node", "Send `claim` first."))
+        }
+        // Never cancelled: the next owner must not write the mailbox under a running SMI.
+        "exchange" => {
+            let text: String = arguments(request["frame"].clone())?;
+            let frame = hex::decode(text).explain("the frame is not hex", CURE)?;
+            check_frame(&frame)?;
+            Ok(json!(service.exchange(&frame).await?))
+        }
+        _ => {
+            tokio::select! { biased; done = service.other(&op, request) => done, gone = gone => gone }
+        }
+    }
+}
+
+/// A relay: each connection has its own connection to the HCM behind it.
+#[async_trait]
+impl Service for Client {
+    async fn claim(&mut self, wait: Duration) -> Result<()> {
+        Client::claim(self, wait).await
+    }
+}
+
+/// Serves any transport to many connections, one owner at a time.
+pub struct Shared {
+    hcm: Arc<Mutex<Box<dyn Hcm>>>,
+    turns: Turns,
+    turn: Option<Turn>,
+}
+
+impl Shared {
+    pub fn new(hcm: Box<dyn Hcm>) -> Self {
+        Self { hcm: Arc::new(Mutex::new(hcm)), turns: Turns::default(), turn: None }
+    }
+
+    /// The service for one more connection.
+    pub fn share(&self) -> Self {
+        Self { hcm: self.hcm.clone(), turns: self.turns.clone(), turn: None }
+    }
+}
+
+#[async_trait]
+impl Hcm for Shared {
+    async fn status(&mut self) -> Result<Status> {
+        self.hcm.lock().await.status().await
+    }
+
+    async fn exchange(&mut self, frame: &[u8]) -> Result<Reply> {
+        self.hcm.lock().await.exchange(frame).await
+    }
+
+    async fn reset(&mut self) -> Result<()> {
+        self.hcm.lock().await.reset().await
+    }
+}
+
+#[async_trait]
+impl Service for Shared {
+    async fn claim(&mut self, wait: Duration) -> Result<()> {
+        self.turn = Some(self.turns.take(wait).await?);
+        Ok(())
+    }
+}

@@ -1,0 +1,312 @@
+//! One boot of a lab node: from a wiped mailbox and held CPUs to the next reset.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rimm_hcm::mailbox::{Mailbox, Pinned, SMI_COMMAND, Watch};
+use rimm_hcm::snapshot::Range;
+use rimm_hcm::{Reply, State, Status, Transport};
+use rimm_wire::{Error, Explain, Result};
+use serde_json::Value;
+use tokio::process::Child;
+use tokio::sync::{Mutex, MutexGuard, watch};
+use tokio::time::{sleep, timeout};
+
+use crate::config::{self, Config};
+use crate::console::{self, Sign};
+use crate::qemu;
+use crate::qmp::{CURE, Qmp};
+use crate::ram::Ram;
+use crate::shell::Shell;
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+const GATE_WITHIN: Duration = Duration::from_secs(45);
+const PAUSE_GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    Reset,
+    /// The machine is off until someone resets it.
+    Off(String),
+}
+
+#[derive(Clone, Default)]
+pub struct Facts {
+    /// The outcome of the boot window, once it has closed.
+    pub pinned: Option<Result<Pinned, String>>,
+    /// The shell has answered, so every CPU has finished coming online.
+    pub up: bool,
+    pub paused: bool,
+    pub panic: Option<String>,
+    pub end: Option<End>,
+    pub alerts: Vec<String>,
+}
+
+impl Facts {
+    fn alert(&mut self, text: &str) {
+        if !self.alerts.iter().any(|known| known == text) {
+            tracing::warn!("{text}");
+            self.alerts.push(text.into());
+        }
+    }
+
+    fn finish(&mut self, end: End) {
+        self.end.get_or_insert(end);
+    }
+
+    fn on_event(&mut self, event: &Value) {
+        match (event["event"].as_str(), event["data"]["reason"].as_str()) {
+            (Some("STOP"), _) => self.paused = true,
+            (Some("RESUME"), _) => self.paused = false,
+            (Some("SHUTDOWN"), Some("guest-reset" | "host-qmp-system-reset"))
+            | (Some("RESET"), _) => {
+                self.finish(End::Reset);
+            }
+            (Some("SHUTDOWN"), Some(why)) => {
+                self.finish(End::Off(format!("the node is off ({why})")))
+            }
+            _ => {}
+        }
+    }
+
+    fn on_sign(&mut self, sign: Sign) {
+        match sign {
+            Sign::Panic(reason) if !self.up => {
+                self.finish(End::Off(format!("the guest panicked while booting: {reason}")));
+            }
+            Sign::Panic(reason) if self.panic.is_none() => {
+                self.alert(&format!("the guest panicked: {reason}"));
+                self.panic = Some(reason);
+            }
+            Sign::NothingToBoot if !self.up => {
+                self.finish(End::Off("the firmware could not start the kernel".into()));
+            }
+            _ => {}
+        }
+    }
+}
+
+pub struct Boot {
+    pub id: [u8; 16],
+    pub dir: PathBuf,
+    pub machine: Config,
+    pub qemu_pid: Option<u32>,
+    pub qmp: Qmp,
+    pub shell: Shell,
+    pub ram: Ram,
+    pub facts: watch::Sender<Facts>,
+    mailbox: Mailbox,
+    /// The count of our SMIs. Whoever holds it keeps any more from being raised.
+    gate: Mutex<u64>,
+}
+
+impl Boot {
+    /// Wipes the mailbox, then starts QEMU with its CPUs held. [`Boot::run`] releases them.
+    pub fn start(dir: &Path, machine: &Config) -> std::io::Result<(Arc<Self>, Child)> {
+        let mailbox = Mailbox::open(&dir.join(config::MAILBOX))?;
+        mailbox.wipe()?;
+        let log = File::options().append(true).create(true).open(dir.join(config::CONSOLE_LOG))?;
+        let mut id = [0; 16];
+        openssl::rand::rand_bytes(&mut id)?;
+        let qemu = qemu::start(dir, machine)?;
+        let facts = watch::Sender::new(Facts::default());
+        let [events, signs, ready] = [(); 3].map(|()| facts.clone());
+        tokio::spawn(console::watch(qemu.console, log, move |sign| {
+            signs.send_modify(|facts| facts.on_sign(sign));
+        }));
+        let boot = Self {
+            id,
+            dir: dir.into(),
+            machine: machine.clone(),
+            qemu_pid: qemu.process.id(),
+            qmp: Qmp::new(qemu.monitor, move |event| events.send_modify(|f| f.on_event(event))),
+            shell: Shell::new(qemu.shell, move || ready.send_modify(|facts| facts.up = true)),
+            ram: qemu.ram,
+            facts,
+            mailbox,
+            gate: Mutex::new(0),
+        };
+        Ok((Arc::new(boot), qemu.process))
+    }
+
+    /// Lets the node run, and returns when this boot has ended.
+    pub async fn run(&self, qemu: &mut Child) -> End {
+        let off = tokio::select! {
+            facts = self.until(|facts| facts.end.is_some()) => return facts.end.expect("waited for"),
+            reason = self.guard() => reason,
+            status = qemu.wait() => {
+                let log = std::fs::read_to_string(self.dir.join(config::QEMU_LOG)).unwrap_or_default();
+                let mut complaints = log.lines().filter(|line| !line.contains("warning:"));
+                let status = status.map_or_else(|error| error.to_string(), |end| end.to_string());
+                format!("QEMU ended: {}", complaints.next().unwrap_or(&status))
+            }
+        };
+        self.finish(End::Off(off))
+    }
+
+    /// Ends this boot, unless it has ended. Returns how it ended.
+    pub fn finish(&self, end: End) -> End {
+        self.facts.send_modify(|facts| facts.finish(end));
+        self.facts.borrow().end.clone().expect("just set")
+    }
+
+    /// Pins the key, and then watches over it. Returns only if the boot fails.
+    async fn guard(&self) -> String {
+        let limit = self.machine.boot_timeout_s;
+        let booting = async {
+            self.qmp.order("qmp_capabilities").await.map_err(|error| error.cause)?;
+            let watch = self.mailbox.wipe().map_err(|error| error.to_string())?;
+            self.qmp.order("cont").await.map_err(|error| error.cause)?;
+            let pinned = self.pin(watch).await;
+            self.facts.send_modify(|facts| facts.pinned = Some(pinned));
+            Ok::<_, String>(self.until(|facts| facts.up).await)
+        };
+        match timeout(Duration::from_secs(limit), booting).await {
+            Err(_) => format!("the guest's shell did not come up within {limit} s"),
+            Ok(Err(reason)) => {
+                // If QEMU is on its way out, its own words say more.
+                sleep(Duration::from_secs(2)).await;
+                reason
+            }
+            Ok(Ok(_)) => loop {
+                self.audit();
+                sleep(Duration::from_millis(250)).await;
+            },
+        }
+    }
+
+    async fn pin(&self, mut watch: Watch) -> Result<Pinned, String> {
+        loop {
+            let os_has_run = self.facts.borrow().up;
+            if let Some(pinned) = watch.look(&self.mailbox)? {
+                return Ok(pinned);
+            }
+            if os_has_run {
+                return Err("the firmware published no key: it has no Inspector".into());
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    fn audit(&self) {
+        let alert = match &*self.facts.borrow() {
+            Facts { pinned: Some(Ok(pinned)), end: None, .. } => self.mailbox.audit(&pinned.key),
+            _ => None,
+        };
+        if let Some(alert) = alert {
+            self.facts.send_modify(|facts| facts.alert(alert));
+        }
+    }
+
+    pub async fn until(&self, condition: impl FnMut(&Facts) -> bool) -> Facts {
+        self.facts.subscribe().wait_for(condition).await.expect("we hold the sender").clone()
+    }
+
+    fn state(&self) -> State {
+        let facts = self.facts.borrow();
+        match (&facts.end, &facts.pinned) {
+            (Some(End::Off(reason)), _) => State::Failed { reason: reason.clone() },
+            (None, Some(Ok(pinned))) if facts.up => State::Ready { key: pinned.key.clone() },
+            (None, Some(Err(reason))) if facts.up => State::Failed { reason: reason.clone() },
+            _ => State::Booting,
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        self.audit();
+        let state = self.state();
+        Status {
+            boot_id: hex::encode(self.id),
+            state,
+            transport: Transport::OutOfBand,
+            emulated: !self.machine.kvm,
+            alerts: self.facts.borrow().alerts.clone(),
+        }
+    }
+
+    /// Fails unless the CPUs are running. A brief pause, such as a debugger's, is waited out.
+    pub async fn running(&self) -> Result<()> {
+        let facts = timeout(PAUSE_GRACE, self.until(|facts| !facts.paused || facts.end.is_some()));
+        match facts.await.map(|facts| facts.end) {
+            Ok(None) => Ok(()),
+            Ok(Some(End::Off(reason))) => Err(Error::new(reason, CURE)),
+            Ok(Some(End::Reset)) => Err(Error::new("the node is rebooting", "Try again shortly.")),
+            Err(_) => Err(Error::new(
+                "the node is paused",
+                "Continue or detach the debugger on DIR/gdb.sock, or run `rimm lab reset DIR`.",
+            )),
+        }
+    }
+
+    /// The RAM that the Inspector may read. For firmware that did not say, the guest's word.
+    pub async fn memory_map(&self) -> Result<Vec<Range>> {
+        if let Some(Ok(Pinned { memory_map, .. })) = &self.facts.borrow().pinned
+            && !memory_map.is_empty()
+        {
+            return Ok(memory_map.clone());
+        }
+        let command =
+            "cd /sys/firmware/memmap; for n in *; do echo $(cat $n/start $n/end $n/type); done";
+        let listing = timeout(GATE_WITHIN, self.shell.run(command)).await;
+        let listing = listing.explain("the guest did not give its memory map", CURE)??.stdout;
+        let ram = |line: &str| {
+            let (first, last) = line.strip_suffix(" System RAM")?.split_once(' ')?;
+            let number = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
+            let (physical, last) = (number(first)?, number(last)?);
+            Some(Range {
+                physical,
+                length: last.checked_sub(physical)? + 1,
+                file_offset: 0,
+                kind: Range::RAM,
+            })
+        };
+        let mut ranges: Vec<_> =
+            String::from_utf8_lossy(&listing).lines().filter_map(ram).collect();
+        let tseg = ((self.machine.memory_mib - 16) << 20, 16 << 20);
+        ranges.extend([(0x30000, 0x20000), tseg].map(|(physical, length)| Range {
+            physical,
+            length,
+            file_offset: 0,
+            kind: Range::SMRAM,
+        }));
+        ranges.sort_by_key(|range| range.physical);
+        Ok(ranges)
+    }
+
+    /// Keeps SMIs from being raised until the guard is dropped.
+    pub async fn hold_smis(&self) -> Result<MutexGuard<'_, u64>> {
+        timeout(GATE_WITHIN, self.gate.lock()).await.map_err(|_| {
+            let cause = "SMIs are held back for a command that may bring a CPU online";
+            Error::new(cause, "Try again when that `rimm lab exec` has ended.")
+        })
+    }
+
+    pub async fn exchange(&self, frame: &[u8]) -> Result<Reply> {
+        let mut raised = self.hold_smis().await?;
+        match self.state() {
+            State::Ready { .. } => self.running().await?,
+            State::Booting => return Err(Error::new("the node is booting", "Try again shortly.")),
+            State::Failed { reason } => return Err(Error::new(reason, CURE)),
+        }
+        self.mailbox.post(frame).explain("cannot write the mailbox", CURE)?;
+        *raised += 1;
+        self.qmp.raise_smi(SMI_COMMAND).await?;
+        let started = Instant::now();
+        loop {
+            let overdue = started.elapsed() > ANSWER_WITHIN;
+            if let Some(frame) = self.mailbox.response().explain("cannot read the mailbox", CURE)? {
+                return Ok(Reply { frame, smis_raised: *raised });
+            }
+            if overdue {
+                return Err(Error::new(
+                    format!("the Inspector did not answer within {} s", ANSWER_WITHIN.as_secs()),
+                    "The node may have moved or overwritten its mailbox. Reset it.",
+                ));
+            }
+            self.running().await?;
+            sleep(Duration::from_micros(200)).await;
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What a lab node is made of, and the files in its folder.
+
+use std::path::{Path, PathBuf};
+
+use rimm_wire::{Error, Explain, Result};
+use serde::{Deserialize, Serialize};
+
+pub const RECORD: &str = "lab.json";
+pub const LOCK: &str = "lab.lock";
+pub const MAILBOX: &str = "mailbox";
+pub const FLASH: &str = "flash.fd";
+pub const GDB: &str = "gdb.sock";
+pub const QMP: &str = "qmp.sock";
+pub const CONSOLE_LOG: &str = "console.log";
+pub const HCM_LOG: &str = "hcm.log";
+pub const QEMU_LOG: &str = "qemu.log";
+
+const FORMAT: u32 = 1;
+
+/// A machine. Its paths are absolute.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Config {
+    /// The gold flash image. The node runs on a copy.
+    pub firmware: PathBuf,
+    pub boot: Payload,
+    /// A file system with the kernel's modules.
+    pub modules: Option<PathBuf>,
+    pub cpu: String,
+    pub cpus: u32,
+    pub memory_mib: u64,
+    pub kvm: bool,
+    pub boot_timeout_s: u64,
+    #[serde(default)]
+    pub qemu_arguments: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Payload {
+    Linux {
+        kernel: PathBuf,
+        initramfs: PathBuf,
+        append: String,
+    },
+    /// A folder that the firmware sees as an EFI system partition.
+    Partition {
+        folder: PathBuf,
+    },
+}
+
+/// `lab.json`: the node that runs, or last ran, in a folder.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    pub hcm_pid: u32,
+    pub machine: Config,
+}
+
+impl Record {
+    pub fn write(dir: &Path, machine: &Config) -> Result<()> {
+        let record = Self { format: FORMAT, hcm_pid: std::process::id(), machine: machine.clone() };
+        let draft = dir.join(format!(".{RECORD}"));
+        std::fs::write(&draft, format!("{:#}\n", serde_json::json!(record)))
+            .and_then(|()| std::fs::rename(&draft, dir.join(RECORD)))
+            .explain(format!("cannot write in {}", dir.display()), "Check its free space.")
+    }
+
+    pub fn read(dir: &Path) -> Result<Self> {
+        let doing = format!("{} is not a lab node's folder", dir.display());
+        let cure = "Give the folder that `rimm lab up` was given.";
+        let text = std::fs::read(dir.join(RECORD)).explain(&doing, cure)?;
+        let record: Self = serde_json::from_slice(&text).explain(&doing, cure)?;
+        if record.format != FORMAT {
+            let cause = format!("{RECORD} has format {}, not {FORMAT}", record.format);
+            return Err(Error::new(cause, "Use the release of rimmkit that started this node."));
+        }
+        Ok(record)
+    }
+}

@@ -1,0 +1,44 @@
+//! The guest's serial console: kept in a log, and watched for the end of a boot or a kernel.
+
+use std::fs::File;
+use std::io::{Seek, Write};
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::net::UnixStream;
+
+const MAX_LOG: u64 = 8 << 20;
+const MAX_LINE: u64 = 4096;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Sign {
+    Panic(String),
+    NothingToBoot,
+}
+
+fn sign(line: &str) -> Option<Sign> {
+    if let Some((_, reason)) = line.split_once("Kernel panic - not syncing: ") {
+        let reason = reason.trim_end().trim_end_matches(" ]---");
+        return Some(Sign::Panic(reason.chars().filter(|c| !c.is_control()).take(200).collect()));
+    }
+    if line.starts_with("(XEN) Panic on CPU") {
+        return Some(Sign::Panic("Xen stopped".into()));
+    }
+    let dead_ends = ["UEFI Interactive Shell", "No bootable option or device"];
+    dead_ends.iter().any(|text| line.contains(text)).then_some(Sign::NothingToBoot)
+}
+
+pub async fn watch(stream: UnixStream, mut log: File, on_sign: impl Fn(Sign)) {
+    let mut reader = BufReader::new(stream);
+    let mut line = Vec::new();
+    while (&mut reader).take(MAX_LINE).read_until(b'\n', &mut line).await.is_ok_and(|n| n > 0) {
+        // A full disk must not stop the watch.
+        if log.stream_position().is_ok_and(|size| size > MAX_LOG) {
+            let _ = log.set_len(0);
+        }
+        let _ = log.write_all(&line);
+        if let Some(sign) = sign(&String::from_utf8_lossy(&line)) {
+            on_sign(sign);
+        }
+        line.clear();
+    }
+}

@@ -1,0 +1,162 @@
+//! Starts, drives and stops a lab node from another process. None of this needs to own the node.
+
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use rimm_hcm::{Client, Hcm, Status};
+use rimm_wire::{Error, Explain, Result};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Command;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::config::{self, Config, Record};
+use crate::drill::{Applied, Order};
+use crate::resident::{already_running, lock, remove_sockets};
+use crate::shell::Output;
+
+/// Long enough for a reboot to finish first.
+const PATIENCE: Duration = Duration::from_secs(900);
+
+/// Boots `machine` under a new `rimmd lab serve`, and returns when its shell is up.
+pub async fn up(dir: &Path, machine: &Config) -> Result<Status> {
+    let doing = format!("cannot start a node in {}", dir.display());
+    let cure = "Choose a folder that you can write to.";
+    DirBuilder::new().recursive(true).mode(0o700).create(dir).explain(&doing, cure)?;
+    let dir = dir.canonicalize().explain(&doing, cure)?;
+    drop(lock(&dir)?.ok_or_else(|| already_running(&dir))?);
+    let mut terminate = signal(SignalKind::terminate()).explain(&doing, "")?;
+    let mut command = Command::new(std::env::current_exe().explain(&doing, "")?);
+    command
+        .args(["lab", "serve", "--machine", &json!(machine).to_string()])
+        .arg(&dir)
+        .current_dir("/")
+        .env("TOKIO_WORKER_THREADS", "2")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(File::create(dir.join(config::HCM_LOG)).explain(&doing, cure)?);
+    // SAFETY: setsid is safe between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            libc::setsid();
+            Ok(())
+        });
+    }
+    let mut hcm = command.spawn().explain(&doing, "")?;
+    let mut lines = BufReader::new(hcm.stdout.take().expect("asked for a pipe")).lines();
+    let interrupted = || Err(Error::new("interrupted while the node was booting", ""));
+    let outcome = tokio::select! {
+        line = lines.next_line() => serde_json::from_str(&line.ok().flatten().unwrap_or_default())
+            .unwrap_or_else(|_| Err(Error::new("the HCM stopped during the boot", "See DIR/hcm.log."))),
+        _ = tokio::signal::ctrl_c() => interrupted(),
+        _ = terminate.recv() => interrupted(),
+    };
+    match outcome {
+        Ok(status) => {
+            let mut leash = hcm.stdin.take().expect("asked for a pipe");
+            leash.write_all(b"\n").await.explain("the HCM has ended", "See DIR/hcm.log.")?;
+            Ok(status)
+        }
+        Err(error) => {
+            // Waiting closes its input first, which stops it.
+            let _ = hcm.wait().await;
+            Err(error)
+        }
+    }
+}
+
+/// Stops the node, and returns whether it was running. The Oracle and the logs stay.
+pub async fn down(dir: &Path) -> Result<bool> {
+    let record = Record::read(dir)?;
+    let was_running = lock(dir)?.is_none();
+    if was_running {
+        let ask =
+            async { Client::open(dir).await?.call::<Value>(json!({"op": "down"}), PATIENCE).await };
+        let _ = tokio::time::timeout(Duration::from_secs(5), ask).await;
+    }
+    let started = Instant::now();
+    let _lock = loop {
+        if let Some(lock) = lock(dir)? {
+            break lock;
+        }
+        let waited = started.elapsed().as_secs();
+        if waited >= 30 {
+            let cause = format!("the HCM (process {}) will not stop", record.hcm_pid);
+            return Err(Error::new(cause, "End it by hand."));
+        }
+        if waited >= 10 && holds_the_lock(record.hcm_pid, dir) {
+            // SAFETY: kill takes no pointer. QEMU dies with its HCM.
+            unsafe { libc::kill(record.hcm_pid as libc::pid_t, libc::SIGKILL) };
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    };
+    remove_sockets(dir);
+    Ok(was_running)
+}
+
+/// The record is only a file, so its process is checked before it is killed.
+fn holds_the_lock(pid: u32, dir: &Path) -> bool {
+    let (Ok(lock), Ok(descriptors)) =
+        (dir.join(config::LOCK).canonicalize(), std::fs::read_dir(format!("/proc/{pid}/fd")))
+    else {
+        return false;
+    };
+    descriptors.flatten().any(|fd| fd.path().read_link().is_ok_and(|path| path == lock))
+}
+
+/// A connection to a running lab node.
+pub struct Lab(Client);
+
+impl Lab {
+    pub async fn open(dir: &Path) -> Result<Self> {
+        Client::open(dir).await.map(Self)
+    }
+
+    pub async fn status(&mut self) -> Result<Status> {
+        self.0.status().await
+    }
+
+    /// The status, with the machine and its process ids.
+    pub async fn describe(&mut self) -> Result<Value> {
+        self.0.call(json!({"op": "describe"}), Duration::from_secs(30)).await
+    }
+
+    pub async fn reset(&mut self) -> Result<Status> {
+        self.0.reset().await?;
+        self.status().await
+    }
+
+    pub async fn exec(&mut self, command: &str, timeout_s: u64, hold_smis: bool) -> Result<Output> {
+        let request = json!({"op": "exec", "command": command, "timeout_s": timeout_s, "hold_smis": hold_smis});
+        self.0.call(request, PATIENCE.saturating_add(Duration::from_secs(timeout_s))).await
+    }
+
+    /// The output of a command that must succeed.
+    pub async fn ask(&mut self, command: &str) -> Result<String> {
+        let output = self.exec(command, 120, false).await?;
+        if output.rebooted {
+            return Err(Error::new("the guest rebooted", "See DIR/console.log."));
+        }
+        if output.status != 0 {
+            let complaint = String::from_utf8_lossy(&output.stderr);
+            return Err(Error::new(format!("`{command}` failed: {}", complaint.trim()), ""));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    /// Saves a snapshot, and returns a summary of it.
+    pub async fn snapshot(&mut self, path: &Path) -> Result<Value> {
+        let path =
+            std::path::absolute(path).explain("the snapshot needs a path", "Give -o FILE.")?;
+        self.0.call(json!({"op": "snapshot", "path": path.to_string_lossy()}), PATIENCE).await
+    }
+
+    pub async fn drill(&mut self, order: &Order) -> Result<Vec<Applied>> {
+        let mut request = json!(order);
+        request["op"] = "drill".into();
+        self.0.call(request, PATIENCE).await
+    }
+}

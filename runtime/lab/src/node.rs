@@ -1,0 +1,159 @@
+//! A lab node across its boots. Each boot is a new QEMU process, so that no CPU can run between
+//! a reset and the wiping of the mailbox.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rimm_hcm::server::Turns;
+use rimm_wire::{Error, Explain, Result};
+use tokio::process::Child;
+use tokio::sync::{Notify, watch};
+
+use crate::boot::{Boot, End};
+use crate::config::{self, Config};
+use crate::shell::Output;
+
+/// Resets in a row, with no shell between them, that count as a boot loop.
+const MAX_FALSE_STARTS: u32 = 3;
+
+pub struct Node {
+    pub turns: Turns,
+    dir: PathBuf,
+    machine: Config,
+    current: watch::Sender<Arc<Boot>>,
+    reset: Notify,
+}
+
+/// With `gold`, the flash loses whatever earlier boots wrote to it.
+fn power_on(dir: &Path, machine: &Config, gold: bool) -> Result<(Arc<Boot>, Child)> {
+    if gold {
+        std::fs::read(&machine.firmware)
+            .and_then(|image| std::fs::write(dir.join(config::FLASH), image))
+            .explain(format!("cannot flash {}", machine.firmware.display()), "Check the file.")?;
+    }
+    Boot::start(dir, machine).explain("cannot start the node", "Run `rimm doctor`.")
+}
+
+impl Node {
+    pub fn start(dir: &Path, machine: &Config) -> Result<(Arc<Self>, Child)> {
+        let (boot, qemu) = power_on(dir, machine, true)?;
+        let node = Self {
+            turns: Turns::default(),
+            dir: dir.into(),
+            machine: machine.clone(),
+            current: watch::Sender::new(boot),
+            reset: Notify::new(),
+        };
+        Ok((Arc::new(node), qemu))
+    }
+
+    /// Runs boot after boot. `qemu` is always the latest process, for the caller to end.
+    pub async fn supervise(&self, qemu: &mut Child) -> Error {
+        let mut false_starts = 0;
+        loop {
+            let boot = self.boot();
+            let (mut end, mut asked) = tokio::select! {
+                end = boot.run(qemu) => (end, false),
+                () = self.reset.notified() => (boot.finish(End::Reset), true),
+            };
+            let _ = qemu.kill().await;
+            false_starts = if asked || boot.facts.borrow().up { 0 } else { false_starts + 1 };
+            if end == End::Reset && false_starts > MAX_FALSE_STARTS {
+                end = End::Off("the guest keeps resetting before its shell is up".into());
+                boot.facts.send_modify(|facts| facts.end = Some(end.clone()));
+            }
+            if let (End::Off(reason), false) = (&end, asked) {
+                tracing::warn!("{reason}");
+                self.current.send_modify(|_| ());
+                self.reset.notified().await;
+                (asked, false_starts) = (true, 0);
+            }
+            tracing::info!("reset by {}", if asked { "request" } else { "the guest" });
+            match power_on(&self.dir, &self.machine, asked) {
+                Ok((boot, process)) => {
+                    *qemu = process;
+                    self.current.send_replace(boot);
+                }
+                Err(error) => return error,
+            }
+        }
+    }
+
+    pub fn boot(&self) -> Arc<Boot> {
+        self.current.borrow().clone()
+    }
+
+    /// The current boot, once its shell is up and its window has closed.
+    pub async fn booted(&self) -> Result<Arc<Boot>> {
+        let mut boots = self.current.subscribe();
+        loop {
+            let boot = boots.borrow_and_update().clone();
+            match boot.until(|f| f.end.is_some() || (f.up && f.pinned.is_some())).await.end {
+                None => return Ok(boot),
+                Some(End::Reset) => boots.changed().await.expect("we hold the sender"),
+                Some(End::Off(reason)) => {
+                    let log = self.dir.join(config::CONSOLE_LOG);
+                    return Err(Error::new(
+                        reason,
+                        format!("Its console is in {}.", log.display()),
+                    ));
+                }
+            }
+        }
+    }
+
+    pub async fn reset(&self) -> Result<()> {
+        let old = self.boot().id;
+        self.reset.notify_one();
+        let _ = self.current.subscribe().wait_for(|boot| boot.id != old).await.map(drop);
+        self.booted().await.map(drop)
+    }
+
+    /// Runs a shell line. If the guest reboots meanwhile, this returns when it is up again.
+    pub async fn exec(&self, command: &str, limit: Duration, hold_smis: bool) -> Result<Output> {
+        let boot = self.booted().await?;
+        let panicked = |reason: &str| {
+            let cure = "See DIR/console.log, then run `rimm lab reset DIR`.";
+            Error::new(format!("the guest panicked: {reason}"), cure)
+        };
+        if let Some(reason) = &boot.facts.borrow().panic {
+            return Err(panicked(reason));
+        }
+        let held = match hold_smis || may_bring_a_cpu_online(command) {
+            true => Some(boot.hold_smis().await?),
+            false => None,
+        };
+        let stuck = async {
+            loop {
+                boot.until(|facts| facts.paused).await;
+                // A snapshot pauses the node too, but holds the gate while it does.
+                let _gate = if held.is_none() { boot.hold_smis().await.ok() } else { None };
+                if let Err(error) = boot.running().await {
+                    return error;
+                }
+            }
+        };
+        let facts = tokio::select! {
+            biased;
+            facts = boot.until(|facts| facts.end.is_some() || facts.panic.is_some()) => facts,
+            output = boot.shell.run(command) => return output,
+            error = stuck => return Err(error),
+            () = tokio::time::sleep(limit) => return Err(Error::new(
+                format!("the command did not end within {} s, and was killed", limit.as_secs()),
+                "Give a longer --timeout, or end the line with & to leave it running.",
+            )),
+        };
+        match facts.panic {
+            Some(reason) => Err(panicked(&reason)),
+            None => self.booted().await.map(|_| Output { rebooted: true, ..Output::default() }),
+        }
+    }
+}
+
+/// An SMI that meets a CPU between INIT and start-up can crash the emulator or the guest.
+fn may_bring_a_cpu_online(command: &str) -> bool {
+    let names_a_switch = ["online", "smt/control", "hotplug/"].iter().any(|w| command.contains(w));
+    command.contains("chcpu")
+        || (names_a_switch && (command.contains('>') || command.contains("tee")))
+}

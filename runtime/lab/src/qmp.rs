@@ -1,0 +1,80 @@
+//! QEMU's machine protocol.
+
+use std::time::Duration;
+
+use rimm_hcm::protocol::Link;
+use rimm_wire::{Error, Explain, Result};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::sync::{Mutex, mpsc};
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(20);
+pub const CURE: &str = "Run `rimm lab reset DIR`. DIR/qemu.log may say more.";
+
+pub struct Qmp(Mutex<Channel>);
+
+struct Channel {
+    link: Link,
+    answers: mpsc::UnboundedReceiver<Value>,
+    last_id: u64,
+}
+
+impl Qmp {
+    /// `on_event` sees each event before any later answer is returned.
+    pub fn new(stream: UnixStream, on_event: impl Fn(&Value) + Send + 'static) -> Self {
+        let (reader, writer) = stream.into_split();
+        let (sender, answers) = mpsc::unbounded_channel();
+        tokio::spawn(async move {
+            let mut lines = BufReader::new(reader).lines();
+            while let Ok(Some(line)) = lines.next_line().await {
+                match serde_json::from_str::<Value>(&line) {
+                    Ok(message) if message.get("event").is_some() => on_event(&message),
+                    Ok(message) => drop(sender.send(message)),
+                    Err(error) => tracing::warn!("QEMU's monitor sent something else: {error}"),
+                }
+            }
+        });
+        let link = Link::new(tokio::io::join(tokio::io::empty(), writer));
+        Self(Mutex::new(Channel { link, answers, last_id: 0 }))
+    }
+
+    pub async fn execute(&self, command: &str, arguments: Value) -> Result<Value> {
+        let round_trip = async {
+            let mut channel = self.0.lock().await;
+            channel.last_id += 1;
+            let id = channel.last_id;
+            let request = json!({"execute": command, "arguments": arguments, "id": id});
+            channel.link.send_json(&request).await.ok()?;
+            loop {
+                let answer = channel.answers.recv().await?;
+                if answer["id"] == id {
+                    return Some(answer);
+                }
+            }
+        };
+        let mut answer = tokio::time::timeout(ANSWER_WITHIN, round_trip)
+            .await
+            .explain("QEMU does not answer", CURE)?
+            .ok_or_else(|| Error::new("QEMU has ended", CURE))?;
+        match answer["error"]["desc"].as_str() {
+            Some(reason) => Err(Error::new(format!("QEMU refused {command}: {reason}"), CURE)),
+            None => Ok(answer["return"].take()),
+        }
+    }
+
+    pub async fn order(&self, command: &str) -> Result<Value> {
+        self.execute(command, json!({})).await
+    }
+
+    /// A command of the human monitor, and what it printed.
+    pub async fn human(&self, line: &str) -> Result<String> {
+        let text = self.execute("human-monitor-command", json!({"command-line": line})).await?;
+        Ok(text.as_str().unwrap_or_default().to_owned())
+    }
+
+    /// Writes the chipset's SMI command port, from outside the guest.
+    pub async fn raise_smi(&self, command: u8) -> Result<()> {
+        self.human(&format!("o /b 0xb2 {command:#x}")).await.map(drop)
+    }
+}
