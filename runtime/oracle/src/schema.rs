@@ -5,7 +5,8 @@ use sqlx::Executor;
 
 use crate::Oracle;
 
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/1-baselines.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/1-baselines.sql"), include_str!("../migrations/2-fleet.sql")];
 
 /// Where the two dialects differ: the placeholder, SQLite's text, PostgreSQL's.
 const DIALECT: &[(&str, &str, &str)] = &[

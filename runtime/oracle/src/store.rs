@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rimm_wire::{Error, Explain, Result};
 use sqlx::any::AnyPoolOptions;
-use sqlx::{Any, AnyPool, Executor, Transaction};
+use sqlx::{Any, AnyConnection, AnyPool, Connection, Executor, Transaction};
 
 const CURE: &str =
     "Check that the database can be reached and written, and that its disk has room.";
@@ -33,12 +33,20 @@ impl Oracle {
         let postgres = Self::is_postgres(location);
         let name = Self::redact(location);
         let (options, url) = if postgres {
-            (AnyPoolOptions::new().max_connections(8), location.to_owned())
+            (postgres_options(), location.to_owned())
         } else {
             (sqlite_options(), sqlite_url(location)?)
         };
-        let pool = options.acquire_timeout(PATIENCE).connect(&url).await;
-        let pool = pool.explain(format!("cannot open the Oracle {name}"), CURE)?;
+        let connect = async {
+            // The pool retries until its time is up and then hides the cause, so look first.
+            let mut first = AnyConnection::connect(&url).await?;
+            first.execute(if postgres { "SELECT 1" } else { "PRAGMA schema_version" }).await?;
+            first.close().await?;
+            options.acquire_timeout(PATIENCE).connect(&url).await
+        };
+        let doing = format!("cannot open the Oracle {name}");
+        let pool = tokio::time::timeout(2 * PATIENCE, connect).await.explain(&doing, CURE)?;
+        let pool = pool.explain(doing, CURE)?;
         let oracle = Self { pool, postgres, name: name.into() };
         oracle.migrate().await?;
         Ok(oracle)
@@ -60,6 +68,20 @@ impl Oracle {
         self.pool.close().await;
     }
 
+    /// Whether several daemons can share this Oracle.
+    pub fn is_shared(&self) -> bool {
+        self.postgres
+    }
+
+    /// SQL for the database's own time, in milliseconds since 1970.
+    pub(crate) fn clock(&self) -> &'static str {
+        if self.postgres {
+            "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)"
+        } else {
+            "CAST(unixepoch('subsec') * 1000 AS INTEGER)"
+        }
+    }
+
     pub(crate) fn failed(&self) -> impl Fn(sqlx::Error) -> Error + '_ {
         |error| Error::new(format!("the Oracle {} failed: {error}", self.name), CURE)
     }
@@ -69,6 +91,15 @@ impl Oracle {
         let statement = if self.postgres { "BEGIN" } else { "BEGIN IMMEDIATE" };
         self.pool.begin_with(statement).await.map_err(self.failed())
     }
+}
+
+/// A daemon that freezes inside a transaction must not keep its locks from the others.
+fn postgres_options() -> AnyPoolOptions {
+    AnyPoolOptions::new().max_connections(8).after_connect(|connection, _| {
+        let settings =
+            "SET idle_in_transaction_session_timeout = '10s'; SET client_min_messages = warning";
+        Box::pin(async move { connection.execute(settings).await.map(drop) })
+    })
 }
 
 /// One lasting connection: SQLite has one writer anyway, and `:memory:` lives in it.

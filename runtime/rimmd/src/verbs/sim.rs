@@ -1,8 +1,137 @@
 //! Simulate the scheduler.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::path::PathBuf;
 
-pub async fn run(_: Args, _json: bool) -> rimm_wire::Result<u8> {
-    Err(rimm_wire::Error::new("this verb is not built yet", ""))
+use rimm_bundle::Bundle;
+use rimm_scheduler::sim::{Discipline, Load, Outcome, Settings, Sizes, simulate};
+use rimm_wire::{Error, Result};
+use serde_json::{Value, json};
+
+const CURE: &str = "See `rimm sim --help`.";
+const MAX_RUNS: usize = 10_000;
+
+/// Simulate the scheduler, and print JSON. Options that take a list are swept
+#[derive(clap::Args)]
+pub struct Args {
+    /// fcfs, pq, pqb, pqa or pqba
+    #[arg(long, value_delimiter = ',', default_value = "pqba", value_parser = named::<Discipline>)]
+    policy: Vec<Discipline>,
+    /// uniform, normal or fixed
+    #[arg(long, value_delimiter = ',', default_value = "uniform", value_parser = named::<Sizes>)]
+    sizes: Vec<Sizes>,
+    #[arg(long, value_delimiter = ',', default_value = "100")]
+    bin_us: Vec<f64>,
+    #[arg(long, value_delimiter = ',', default_value = "12")]
+    bins_per_second: Vec<f64>,
+    #[arg(long, value_delimiter = ',', default_value = "10")]
+    checks_per_second: Vec<f64>,
+    /// The first seed; random if absent
+    #[arg(long)]
+    seed: Option<u64>,
+    /// How many seeds to average over
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    #[arg(long, default_value_t = 60.0)]
+    seconds: f64,
+    #[arg(long, default_value_t = 3e9)]
+    cpu_hz: f64,
+    #[arg(long, default_value_t = 5)]
+    tasks_per_check: usize,
+    #[arg(long)]
+    task_us: Option<f64>,
+    #[arg(long, default_value_t = 1000)]
+    max_tasks_per_bin: usize,
+    #[arg(long, allow_negative_numbers = true)]
+    priority: Option<i64>,
+    #[arg(long, default_value_t = 10)]
+    max_priority: i64,
+    #[arg(long)]
+    new_lowest: bool,
+    /// The total costs of Checks that arrive in turn
+    #[arg(long, value_delimiter = ',', conflicts_with = "bundle")]
+    check_us: Vec<f64>,
+    /// Take the workload from this Bundle's schedules and cost models
+    #[arg(long)]
+    bundle: Option<PathBuf>,
+    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..))]
+    cpus: u16,
+    /// Add every Bin of the first seed, with its Tasks
+    #[arg(long)]
+    history: bool,
+}
+
+fn named<T: serde::de::DeserializeOwned>(name: &str) -> serde_json::Result<T> {
+    serde_json::from_value(name.trim().to_lowercase().into())
+}
+
+pub async fn run(args: Args, _json: bool) -> Result<u8> {
+    let seed = args.seed.unwrap_or_else(|| rimm_oracle::now_ms() as u64);
+    let rows = sweep(&args)?.into_iter().map(|settings| row(&args, &settings, seed));
+    let mut rows = rows.collect::<Result<Vec<_>>>()?;
+    println!("{}", if rows.len() == 1 { rows.remove(0) } else { json!({ "rows": rows }) });
+    Ok(0)
+}
+
+fn sweep(args: &Args) -> Result<Vec<Settings>> {
+    let lists = [&args.bin_us, &args.bins_per_second, &args.checks_per_second].map(Vec::len);
+    let counts = [args.policy.len(), args.sizes.len(), args.runs as usize];
+    if lists.into_iter().chain(counts).fold(1, usize::saturating_mul) > MAX_RUNS {
+        return Err(Error::new(format!("the sweep is over the limit of {MAX_RUNS} runs"), CURE));
+    }
+    fn vary<T: Copy>(all: Vec<Settings>, values: &[T], set: fn(&mut Settings, T)) -> Vec<Settings> {
+        let pairs = all.iter().flat_map(|one| values.iter().map(|&value| (one.clone(), value)));
+        pairs
+            .map(|(mut one, value)| {
+                set(&mut one, value);
+                one
+            })
+            .collect()
+    }
+    let all = vec![Settings {
+        seconds: args.seconds,
+        cpu_hz: args.cpu_hz,
+        tasks_per_check: args.tasks_per_check,
+        task_us: args.task_us,
+        max_tasks_per_bin: args.max_tasks_per_bin,
+        priority: args.priority,
+        max_priority: args.max_priority,
+        new_lowest: args.new_lowest,
+        loads: loads(args)?,
+        ..Settings::default()
+    }];
+    let all = vary(all, &args.sizes, |one, value| one.sizes = value);
+    let all = vary(all, &args.policy, |one, value| one.policy = value);
+    let all = vary(all, &args.bin_us, |one, value| one.bin_us = value);
+    let all = vary(all, &args.bins_per_second, |one, value| one.bins_per_second = value);
+    Ok(vary(all, &args.checks_per_second, |one, value| one.checks_per_second = value))
+}
+
+fn loads(args: &Args) -> Result<Vec<Load>> {
+    let Some(path) = &args.bundle else {
+        let load = |&us| Load { costs_us: vec![us], priority: None, every_s: None };
+        return Ok(args.check_us.iter().map(load).collect());
+    };
+    let loads = rimm_dm::workload::loads(&Bundle::load(path)?.plan, args.cpus.into());
+    if loads.is_empty() {
+        let cause = format!("{} has no scheduled Check", path.display());
+        return Err(Error::new(cause, "Give a Check or a trigger a schedule."));
+    }
+    Ok(loads)
+}
+
+fn row(args: &Args, settings: &Settings, seed: u64) -> Result<Value> {
+    let mut history = Vec::new();
+    let outcomes = (0..args.runs).map(|run| {
+        let keep = args.history && run == 0;
+        simulate(settings, seed.wrapping_add(run.into()), |bin| history.extend(keep.then_some(bin)))
+    });
+    let outcomes = outcomes.collect::<Result<Vec<_>, _>>().map_err(|why| Error::new(why, CURE))?;
+    let mut row = json!(Outcome::mean(&outcomes));
+    row["settings"] = json!(settings);
+    row["settings"]["seed"] = seed.into();
+    row["settings"]["runs"] = args.runs.into();
+    if args.history {
+        row["history"] = json!(history);
+    }
+    Ok(row)
 }

@@ -1,0 +1,93 @@
+//! One pass over a Bundle's Checks and triggers.
+
+use std::collections::BTreeMap;
+
+use rimm_bem::{CheckReport, CheckStatus, Session};
+use rimm_bundle::{Severity, Trigger};
+use rimm_wire::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::trigger::{Evaluation, TriggerStatus, evaluate};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ScanReport {
+    /// The Checks that were measured, in the Bundle's order.
+    pub checks: Vec<CheckReport>,
+    /// Every trigger, in the Bundle's order.
+    pub triggers: Vec<TriggerReport>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TriggerReport {
+    pub pack: String,
+    pub name: String,
+    pub title: String,
+    pub severity: Severity,
+    pub status: TriggerStatus,
+    pub reason: String,
+    /// The Checks that it consulted, in order.
+    pub ran: Vec<String>,
+}
+
+impl From<CheckStatus> for TriggerStatus {
+    fn from(status: CheckStatus) -> Self {
+        match status {
+            CheckStatus::Unchanged => Self::Clear,
+            CheckStatus::Changed => Self::Detected,
+            CheckStatus::Baselined | CheckStatus::Skipped | CheckStatus::Error => Self::Error,
+        }
+    }
+}
+
+/// The trigger's report if `known` is enough for one, or else the Check to measure next.
+pub(crate) fn conclude(
+    trigger: &Trigger,
+    known: &BTreeMap<usize, CheckReport>,
+) -> Result<TriggerReport, usize> {
+    let status_of = |check| known.get(&check).map(|report| report.status.into());
+    let (status, ran) = match evaluate(&trigger.detect, &status_of) {
+        Evaluation::Needs(check) => return Err(check),
+        Evaluation::Done { status, ran } => (status, ran),
+    };
+    let ran: Vec<_> = ran.iter().map(|check| &known[check]).collect();
+    let causes = ran.iter().filter(|report| status == report.status.into());
+    let causes = causes.filter_map(|CheckReport { name, status, reason, .. }| match status {
+        CheckStatus::Unchanged => None,
+        CheckStatus::Changed => Some(format!("{name} changed")),
+        CheckStatus::Baselined => Some(format!("{name} was only baselined")),
+        CheckStatus::Skipped => Some(format!("{name} was skipped: {reason}")),
+        CheckStatus::Error => Some(format!("{name} failed: {reason}")),
+    });
+    Ok(TriggerReport {
+        pack: trigger.pack.clone(),
+        name: trigger.name.clone(),
+        title: trigger.title.clone(),
+        severity: trigger.severity,
+        status,
+        reason: causes.collect::<Vec<_>>().join("; "),
+        ran: ran.iter().map(|report| report.name.clone()).collect(),
+    })
+}
+
+/// Measures every Check once, or with `triggers_only` just those that the triggers ask for.
+/// An imported Check runs only when a trigger asks for it.
+pub async fn scan(session: &mut Session, triggers_only: bool) -> Result<ScanReport> {
+    let bundle = session.bundle().clone();
+    let own = bundle.plan.checks.iter().enumerate().filter(|(_, check)| !check.imported);
+    let mut wanted: Vec<usize> = own.map(|(index, _)| index).filter(|_| !triggers_only).collect();
+    let mut known = BTreeMap::new();
+    loop {
+        let reports = session.measure(&std::mem::take(&mut wanted)).await?;
+        known.extend(reports.into_iter().map(|report| (report.index, report)));
+        let mut triggers = Vec::new();
+        for trigger in &bundle.plan.triggers {
+            match conclude(trigger, &known) {
+                Ok(report) => triggers.push(report),
+                Err(check) => wanted.push(check),
+            }
+        }
+        if wanted.is_empty() {
+            return Ok(ScanReport { checks: known.into_values().collect(), triggers });
+        }
+    }
+}

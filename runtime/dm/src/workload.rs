@@ -1,0 +1,55 @@
+//! What a Bundle's Checks should cost, by its cost models alone.
+
+use rimm_bundle::{Check, Plan, Scope};
+use rimm_scheduler::sim::Load;
+
+/// Knows what is known without a node. What depends on a Result has no value here.
+struct Unmeasured;
+
+impl Scope for Unmeasured {
+    fn base(&self) -> Result<u64, String> {
+        Ok(0)
+    }
+    fn cpu(&self) -> Result<u64, String> {
+        Ok(0)
+    }
+    fn word(&self, _: usize, _: usize) -> Result<u64, String> {
+        Err(String::new())
+    }
+    fn key(&self, _: usize) -> Result<u64, String> {
+        Err(String::new())
+    }
+    fn count(&self, _: usize) -> Result<u64, String> {
+        Err(String::new())
+    }
+}
+
+/// The microseconds of each step on one CPU. A lower bound: a step that repeats for each record
+/// of another counts once, and a span of unknown length as one granule.
+pub fn step_costs_us(plan: &Plan, check: &Check) -> Vec<f64> {
+    let steps = check.steps.iter().enumerate().map(|(n, step)| {
+        let length = step.span.as_ref().map(|span| span.length.evaluate(&Unmeasured));
+        let kib = length.map_or(0, |length| length.unwrap_or(step.granule)) as f64 / 1024.0;
+        let percent = check.sample.filter(|_| n + 1 == check.steps.len()).unwrap_or(100.0);
+        let cost = plan.primitives[step.primitive].cost;
+        (cost.fixed_ns + cost.per_kib_ns * kib * percent / 100.0).max(1.0) / 1e3
+    });
+    steps.collect()
+}
+
+/// The scheduled Checks, as the simulator's workload for a node with `cpus` CPUs. A Check that a
+/// scheduled trigger names counts at that trigger's rate, if that is the faster.
+pub fn loads(plan: &Plan, cpus: usize) -> Vec<Load> {
+    let loads = plan.checks.iter().enumerate().filter_map(|(index, check)| {
+        let triggers =
+            plan.triggers.iter().filter(|t| crate::trigger::checks(&t.detect).contains(&index));
+        let own = check.every_ms.filter(|_| !check.imported);
+        let every_ms = triggers.filter_map(|trigger| trigger.every_ms).chain(own).min()?;
+        check.skipped.is_none().then(|| Load {
+            costs_us: step_costs_us(plan, check).repeat(if check.per_cpu { cpus } else { 1 }),
+            priority: Some(check.priority),
+            every_s: Some(every_ms as f64 / 1e3),
+        })
+    });
+    loads.collect()
+}
