@@ -1,0 +1,181 @@
+"""Compiles packs for one Target, or checks them without one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rimm_compiler.bundle import Bundle, Section
+from rimm_compiler.bundle.symbols import symbol_section
+from rimm_compiler.lowering import lints
+from rimm_compiler.lowering.context import Context
+from rimm_compiler.lowering.drills import lower_test
+from rimm_compiler.lowering.hooks import Skip
+from rimm_compiler.lowering.index import Index
+from rimm_compiler.lowering.settings import Settings, apply_settings
+from rimm_compiler.lowering.triggers import lower_trigger
+from rimm_compiler.lowering.units import Block, Linker, Unit
+from rimm_compiler.pack import Pack, Resolver, shipped_pack
+from rimm_compiler.plugins import Catalog, load_catalog
+from rimm_compiler.target import Target
+from rimm_dsl import syntax
+from rimm_dsl.diagnostics import Diagnostic, Missing, has_errors, in_order
+from rimm_dsl.errors import RimmError
+from rimm_dsl.evaluator import Exhausted
+from rimm_dsl.source import Span
+
+
+@dataclass
+class Compilation:
+    """`bundle` is there if a Target was given and nothing is in error.
+
+    `checks`, `triggers` and `tests` are entries as in the Bundle's plan. Without a Target, only
+    their names and descriptions can be relied on.
+    """
+
+    target: Target | None
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    checks: list[dict[str, Any]] = field(default_factory=list)
+    triggers: list[dict[str, Any]] = field(default_factory=list)
+    tests: list[dict[str, Any]] = field(default_factory=list)
+    # Where each Check is named, by pack and name.
+    places: dict[tuple[str, str], Span] = field(default_factory=dict)
+    bundle: Bundle | None = None
+
+    @property
+    def ok(self) -> bool:
+        return not has_errors(self.diagnostics)
+
+
+def build(
+    packs: Sequence[Pack],
+    target: Target | None = None,
+    *,
+    catalog: Catalog | None = None,
+    settings: Settings | None = None,
+    resolve: Resolver = shipped_pack,
+) -> Compilation:
+    """Faults in the packs become diagnostics. `resolve` finds a pack that is imported by name."""
+    _refuse_namesakes(packs)
+    context = Context(target, catalog or load_catalog())
+    linker, result = Linker(context, packs, resolve), Compilation(target)
+    try:
+        roots = linker.link()
+        apply_settings(context, linker.units.values(), settings or {})
+        _evaluate_definitions(context, list(linker.units.values()))
+        linker.unroll()
+        _lower(context, roots, result)
+        for unit in roots:
+            if not unit.incomplete:
+                context.diagnostics += lints.unused_lets(unit, linker.units.values())
+    except Exhausted as exhausted:
+        context.diagnostics.append(exhausted.diagnostic)
+    result.diagnostics = _worth_showing(in_order(context.diagnostics), packs)
+    if target and result.ok:
+        used = {check["pack"] for check in result.checks} | {pack.name for pack in packs}
+        present = [unit.pack for unit in linker.units.values() if unit.name in used]
+        result.bundle = _bundle(context, present, result)
+    return result
+
+
+def _refuse_namesakes(packs: Sequence[Pack]) -> None:
+    first: dict[str, Pack] = {}
+    for pack in packs:
+        other = first.setdefault(pack.name, pack)
+        if (other.path.resolve(), other.only) != (pack.path.resolve(), pack.only):
+            raise RimmError(
+                f"{other.path / (other.only or '')} and {pack.path / (pack.only or '')} are both "
+                f"the pack `{pack.name}`",
+                "Give the pack once, or rename one of them.",
+            )
+
+
+def _evaluate_definitions(context: Context, units: list[Unit]) -> None:
+    """Find faults in every `let`, used or not. What a kernel lacks matters only where it is used."""
+    for unit in units:
+        for binding in unit.bindings.values():
+            with context.attempt(binding.definition.span):
+                try:
+                    context.force(binding, binding.definition.name.span)
+                except (Missing, Skip):
+                    continue
+
+
+def _lower(context: Context, roots: list[Unit], result: Compilation) -> None:
+    index = Index(context)
+    blocks = [block for unit in roots for block in unit.blocks if block.runs]
+    triggers: dict[Block, int | Skip] = {}
+
+    def trigger_number(block: Block) -> int:
+        if block not in triggers:
+            entry = lower_trigger(index, block)
+            triggers[block] = entry if isinstance(entry, Skip) else len(result.triggers)
+            result.triggers += [] if isinstance(entry, Skip) else [entry]
+        number = triggers[block]
+        if isinstance(number, Skip):
+            raise Skip(f"`{block.name}` is skipped: {number}")
+        return number
+
+    for block in blocks:
+        if isinstance(block.node, syntax.Check):
+            lints.lint_check(context, index.checks[index.number(block)])
+    for block in blocks:
+        if isinstance(block.node, syntax.Trigger):
+            try:
+                trigger_number(block)
+            except Skip:
+                continue
+    result.tests = [
+        lower_test(index, trigger_number, x) for x in blocks if isinstance(x.node, syntax.Test)
+    ]
+    if not has_errors(context.diagnostics) and not any(unit.pack.only for unit in roots):
+        context.diagnostics += lints.never_run(index.checks, result.triggers)
+    result.checks = [check.entry for check in index.checks]
+    result.places = {
+        (x.block.unit.name, x.block.name): x.block.node.name.span for x in index.checks
+    }
+
+
+def _worth_showing(diagnostics: list[Diagnostic], packs: Sequence[Pack]) -> list[Diagnostic]:
+    """Warnings count only in the files being compiled, and where no comment allows them."""
+    trees = {
+        tree.span.source: tree
+        for pack in packs
+        for path, tree in pack.trees.items()
+        if pack.only in (None, path)
+    }
+
+    def shown(diagnostic: Diagnostic) -> bool:
+        tree = trees.get(diagnostic.span.source)
+        return tree is not None and not lints.is_allowed(diagnostic, tree)
+
+    return [found for found in diagnostics if found.severity == "error" or shown(found)]
+
+
+def _probe(context: Context, probe: dict[str, Any]) -> dict[str, Any]:
+    program = context.program()
+    members: dict[str, Any] = program.resolve({k: v for k, v in probe.items() if k != "step"})
+    if "step" in probe:
+        program.end_with(probe["step"])
+    return members | {"steps": program.steps}
+
+
+def _bundle(context: Context, packs: list[Pack], result: Compilation) -> Bundle:
+    target = context.target
+    if target.os not in context.hooks.locators:
+        raise RimmError(f"no recipe finds {target.name} in memory", "Compile for Linux.")
+    recipe = context.hooks.locators[target.os](context)
+    locate = recipe | {
+        "anchors": [_probe(context, anchor) for anchor in recipe["anchors"]],
+        "root": _probe(context, recipe["root"]),
+        "identity": [_probe(context, identity) for identity in recipe["identity"]],
+    }
+    plan = {
+        "target": {key: getattr(target, key) for key in ("id", "name", "link_base", "size")},
+        "packs": [{"name": pack.name, "version": pack.version} for pack in packs],
+        "primitives": [plugin.manifest.bundle_entry() for plugin in context.primitives.values()],
+        "locate": locate,
+        "checks": result.checks,
+        "triggers": result.triggers,
+        "tests": result.tests,
+    }
+    return Bundle(plan, {"symbols": Section(symbol_section(target)), **context.sections})

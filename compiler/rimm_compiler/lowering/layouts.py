@@ -1,0 +1,107 @@
+"""Types and fields of the kernel, as values."""
+
+from dataclasses import dataclass, replace
+
+from rimm_compiler.target import Field, Type
+from rimm_dsl.codes import Code
+from rimm_dsl.diagnostics import Missing, SourceError, did_you_mean
+from rimm_dsl.source import Span
+from rimm_dsl.values import Numeric, String, Value
+
+
+@dataclass(frozen=True)
+class TypeValue(Value):
+    type_name = "type"
+    name: str
+    type: Type
+
+    def member(self, name: str, span: Span) -> Value:
+        return FieldValue(self, self.name, 0, self.type, self.type.size).member(name, span)
+
+    def text(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class FieldValue(Value):
+    """A part of `owner`, such as `module.mem[0].base`.
+
+    A path may lead through pointers. `hops` are then the offsets of those pointers, each in the
+    object before it, and `offset` is in the last object. `mask` is set for a bitfield, whose value
+    is `(unit & mask) >> shift`, and by `field & mask`.
+    """
+
+    type_name = "field"
+    owner: TypeValue
+    path: str
+    offset: int
+    type: Type
+    size: int
+    hops: tuple[int, ...] = ()
+    mask: int | None = None
+    shift: int = 0
+
+    def member(self, name: str, span: Span) -> Value:
+        holder, offset, hops = self.type, self.offset, self.hops
+        if holder.kind == "pointer" and holder.target is not None:
+            holder, offset, hops = holder.target, 0, (*hops, offset)
+        found: Field | None = holder.member(name) if holder.kind in ("struct", "union") else None
+        if found is None:
+            names = [member.name for member in holder.members]
+            help = did_you_mean(name, names, f"`rimm target` shows the layout of `{holder}`")
+            message = f"`{self.path}` has no field `{name}` in this kernel"
+            raise Missing(Code.MISSING_TYPE, message, span, help=help)
+        mask = ((1 << found.bit_size) - 1) << found.bit_offset if found.bit_size else None
+        path, offset = f"{self.path}.{name}", offset + found.offset
+        return FieldValue(
+            self.owner, path, offset, found.type, found.size, hops, mask, found.bit_offset
+        )
+
+    def index(self, position: int, span: Span) -> Value:
+        element = self.type.target
+        if self.type.kind != "array" or element is None:
+            raise Missing(Code.MISSING_TYPE, f"`{self.path}` is not an array in this kernel", span)
+        if position < 0 or 0 < self.type.count <= position:
+            message = f"`{self.path}` has {self.type.count} elements, and so no index {position}"
+            raise Missing(Code.MISSING_TYPE, message, span)
+        path, offset = f"{self.path}[{position}]", self.offset + position * element.size
+        return FieldValue(self.owner, path, offset, element, element.size, self.hops)
+
+    def operate(self, operator: str, other: Value, span: Span) -> Value | None:
+        if operator == "&" and isinstance(other, Numeric):
+            mask = other.constant(span) << self.shift
+            return replace(self, mask=mask if self.mask is None else mask & self.mask)
+        compares = operator in ("==", "!=", "<", "<=", ">", ">=", "in")
+        if compares and (isinstance(other, Numeric | String) or operator == "in"):
+            return Condition((FieldTest(self, operator, other),))
+        return None
+
+    def text(self) -> str:
+        return self.path
+
+    def direct(self, span: Span) -> int:
+        """The offset in `owner`, for a path that follows no pointer."""
+        if self.hops:
+            message = f"`{self.path}` leads through a pointer, so it has no offset"
+            raise SourceError(Code.BAD_VALUE, message, span, help="follow it with `deref`")
+        return self.offset
+
+
+@dataclass(frozen=True)
+class FieldTest:
+    field: FieldValue
+    operator: str
+    value: Value
+
+
+@dataclass(frozen=True)
+class Condition(Value):
+    """Comparisons of an element's fields, all of which must hold: `module.name == "dummy"`."""
+
+    type_name = "condition"
+    tests: tuple[FieldTest, ...]
+
+    def operate(self, operator: str, other: Value, span: Span) -> Value | None:
+        if operator == "and" and isinstance(other, Condition):
+            return Condition(self.tests + other.tests)
+        return None

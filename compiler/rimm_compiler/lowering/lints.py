@@ -1,0 +1,135 @@
+"""Warnings about what compiles, and is probably not what was meant."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from rimm_compiler.bundle.cost import estimate
+from rimm_compiler.lowering.checks import LoweredCheck
+from rimm_compiler.lowering.context import Context
+from rimm_compiler.lowering.index import Index
+from rimm_compiler.lowering.units import Unit
+from rimm_dsl import syntax
+from rimm_dsl.codes import Code
+from rimm_dsl.diagnostics import Diagnostic, Label, SourceError
+
+# How many times dearer a Check must be than a later one before their order matters.
+_DEARER = 8
+# These lie among writable data, and the kernel write-protects them once it has booted.
+_PROTECTED_AFTER_BOOT = ("idt_table",)
+_ALLOW = re.compile(r"#\s*lint:\s*allow\s+(.*)")
+
+
+def lint_check(context: Context, check: LoweredCheck) -> None:
+    call, measured = check.call, check.measurement
+    if call is None or measured is None or measured.step is None:
+        return
+    plugin = measured.step.plugin
+    if plugin.identity == "rimm/register" and call.string("name") == "cr4" and "mask" not in call:
+        message = "CR4 has bits that change with the running task and differ between CPUs"
+        help = "keep the bits that matter: `mask: bit(20) | bit(21)` is SMEP and SMAP"
+        context.report(call.error("", message, help, Code.UNMASKED_CR4))
+
+    target, span = context.maybe_target, measured.step.members.get("span")
+    if not (target and span and measured.judge["kind"] == "baseline") or "ignore" in call:
+        return
+    match span:
+        case {"start": ["add", ["base"], int(offset)], "length": int(length)}:
+            start = target.link_base + offset
+            symbol = target.symbols.at(start)
+            if symbol and symbol.name in _PROTECTED_AFTER_BOOT and length <= symbol.size:
+                return
+            if "virtual" in plugin.manifest.plugin.reads and target.is_writable(
+                start, start + length
+            ):
+                message = "this baseline covers data that the kernel may write"
+                help = (
+                    "measure only what stays fixed, or compare a `value` with `expect`\n"
+                    "if it never changes, say so with `# lint: allow writable-baseline`"
+                )
+                context.report(call.error("", message, help, Code.WRITABLE_BASELINE))
+
+
+def checks_in(detect: dict[str, Any]) -> Iterator[int]:
+    for key, value in detect.items():
+        if key == "check":
+            yield value
+        else:
+            for part in value:
+                yield from checks_in(part)
+
+
+def dear_check_first(index: Index, chain: syntax.Chain, parts: list[dict[str, Any]]) -> None:
+    primitives = [x.manifest.bundle_entry() for x in index.context.primitives.values()]
+    dearest: tuple[float, syntax.Expression] | None = None
+    for node, part in zip(chain.operands, parts, strict=True):
+        costs = [estimate(index.checks[n].entry, primitives) for n in checks_in(part)]
+        if not costs or not all(cost.tasks and cost.exact for cost in costs):
+            continue
+        ns = sum(cost.ns for cost in costs)
+        if dearest and dearest[0] > _DEARER * ns:
+            message = (
+                f"this runs first, and costs {dearest[0] / ns:.0f} times as much as what follows"
+            )
+            help = "put the cheap Check first, so that it can spare the dear one"
+            also = [Label(node.span, "cheap")]
+            index.context.report(
+                SourceError(
+                    Code.DEAR_CHECK_FIRST, message, dearest[1].span, "dear", help=help, also=also
+                )
+            )
+            return
+        if dearest is None or ns > dearest[0]:
+            dearest = ns, node
+
+
+def unused_lets(unit: Unit, units: Iterable[Unit]) -> Iterator[Diagnostic]:
+    """By what is written, so that a use in a branch that this kernel does not take still counts."""
+    used: set[str] = set()
+    lets: list[syntax.Let] = []
+    for other in units:
+        for tree in other.pack.trees.values():
+            for node in tree.walk():
+                if type(node) is syntax.Name:
+                    used.add(node.text)
+                elif type(node) is syntax.Member:
+                    used.add(node.name.text)
+                elif type(node) is syntax.Let and other is unit:
+                    lets.append(node)
+    for let in lets:
+        if not (let.name.text in used or let.exported or let.name.text.startswith("_")):
+            message = f"`{let.name.text}` is never used"
+            help = "remove it, or write `export let` if it is for other packs"
+            yield Diagnostic(Code.UNUSED_LET, message, (Label(let.name.span),), help)
+
+
+def never_run(checks: list[LoweredCheck], triggers: list[dict[str, Any]]) -> Iterator[Diagnostic]:
+    used = {n for trigger in triggers for n in checks_in(trigger.get("detect", {}))}
+    used |= {escalation["check"] for trigger in triggers for escalation in trigger["escalate"]}
+    for number, check in enumerate(checks):
+        if check.block.runs and check.entry["every_ms"] is None and number not in used:
+            message = f"`{check.block.name}` runs on demand, and no trigger demands it"
+            help = "name it in a trigger, or give it a schedule with `every`"
+            yield Diagnostic(Code.NEVER_RUNS, message, (Label(check.block.node.name.span),), help)
+
+
+def is_allowed(diagnostic: Diagnostic, tree: syntax.File) -> bool:
+    """Whether `# lint: allow NAME` stands in the definition at fault, or in the lines above it."""
+    source, place = tree.span.source, diagnostic.span.start
+    items, after = tree.items, 0
+    while item := next((x for x in items if x.span.start <= place < x.span.end), None):
+        before = [x.span.end for x in items if x.span.end <= item.span.start]
+        after = source.offset(source.position(before[-1])[0] + 1, 1) if before else after
+        end = item.span.end
+        if isinstance(item, syntax.Loop):
+            end = item.items[0].span.start if item.items else end
+        end = source.offset(source.position(end)[0], len(source.text))
+        for comment in tree.comments:
+            allowed = after <= comment.span.start <= end and _ALLOW.match(comment.text)
+            names = re.split(r"[\s,]+", allowed[1]) if allowed else []
+            if diagnostic.code.slug in names or diagnostic.code.number in names:
+                return True
+        if not isinstance(item, syntax.Loop):
+            break
+        items, after = item.items, item.span.start
+    return False

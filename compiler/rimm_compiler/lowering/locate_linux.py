@@ -1,0 +1,98 @@
+"""How a scan finds a Linux kernel, its page tables and its identity, with no help from it."""
+
+import hashlib
+import struct
+from typing import Any
+
+from rimm_compiler.lowering.context import Context
+from rimm_compiler.lowering.hooks import locator
+from rimm_compiler.target import Target
+from rimm_dsl.errors import RimmError
+from rimm_dsl.words import BASE, Word, apply
+
+_PAGE = 4096
+_ENTRY = "entry_SYSCALL_64"
+# Intel processors ignore CSTAR, and a kernel may run without 32-bit entry points. An anchor that
+# is not set simply agrees with no other.
+_MSRS = (
+    ("LSTAR", 0xC000_0082, _ENTRY),
+    ("CSTAR", 0xC000_0083, "entry_SYSCALL_compat"),
+    ("SYSENTER_EIP", 0x176, "entry_SYSENTER_compat"),
+)
+_GATES = ((0, "divide_error"), (6, "invalid_op"), (13, "general_protection"))
+_BUILD_ID_NOTE = (b"GNU\0", 3)
+
+
+def gate_handler(context: Context, vector: int) -> Word:
+    """Where a gate of the CPU's IDT leads. Under PTI, user page tables map the IDT too."""
+    gate = context.step("register", name="idtr").word() + 16 * vector
+    low, high = (context.step("value", at=gate + n).having(root="cpu").word() for n in (0, 8))
+    middle = apply("shl", apply("shr", low, 48), 16)
+    return (low & 0xFFFF) | middle | apply("shl", high, 32)
+
+
+def identity(context: Context, name: str, address: int, length: int) -> dict[str, Any]:
+    """A probe that the image's bytes at the link-time `address` are in memory."""
+    target, end = context.target, address + length
+    cuts = [address, *range((address // _PAGE + 1) * _PAGE, end, _PAGE), end]
+    pieces = (target.read(a, b - a) for a, b in zip(cuts, cuts[1:], strict=False))
+    return {
+        "name": name,
+        "step": context.step("memory", at=BASE + (address - target.link_base), length=length),
+        "digests": [hashlib.sha256(piece).hexdigest() for piece in pieces],
+    }
+
+
+def _build_id(target: Target) -> tuple[int, int] | None:
+    """The place and length of the build-id note. Other notes hold addresses, which move."""
+    start, stop = (target.symbols.get(name) for name in ("__start_notes", "__stop_notes"))
+    at, end = (start.address, stop.address) if start and stop else (0, 0)
+    while at + 16 <= end:
+        name_size, size, kind, name = struct.unpack("<III4s", target.read(at, 16))
+        length = 12 + (name_size + 3) // 4 * 4 + (size + 3) // 4 * 4
+        if (name, kind) == _BUILD_ID_NOTE and at + length <= end:
+            return at, length
+        at += length
+    return None
+
+
+@locator("linux")
+def _locate(context: Context) -> dict[str, Any]:
+    target = context.target
+    symbols = target.symbols
+    for name in (_ENTRY, "init_top_pgt", "linux_banner"):
+        if name not in symbols:
+            raise RimmError(
+                f"{target.name} has no symbol `{name}`, which a scan needs to find the kernel",
+                target.missing_symbol_hint() or "Give its System.map with --symbols.",
+            )
+
+    def base_from(live: Word, symbol: str) -> Word:
+        return live - (symbols.address(symbol) - target.link_base)
+
+    anchors = [
+        {"name": name, "value": base_from(context.step("msr", index=index).word(), symbol)}
+        for name, index, symbol in _MSRS
+        if symbol in symbols
+    ]
+    for vector, exception in _GATES:
+        # Handlers gained their prefix when the entry code was rewritten in C.
+        for symbol in [x for x in (f"asm_exc_{exception}", exception) if x in symbols][:1]:
+            value = base_from(gate_handler(context, vector), symbol)
+            anchors.append({"name": f"IDT gate {vector}", "value": value})
+
+    # The image is contiguous in physical memory, and every page table maps its entry code.
+    entry = context.step("translate", at=context.address(_ENTRY)).having(root="cpu").word()
+    root = entry + (symbols.address("init_top_pgt") - symbols.address(_ENTRY))
+
+    banner = symbols.address("linux_banner")
+    length = len(target.read(banner, 512).partition(b"\0")[0]) + 1
+    identities = [identity(context, "linux_banner", banner, length)]
+    if note := _build_id(target):
+        identities.append(identity(context, "build id", *note))
+    return {
+        "anchors": anchors,
+        "align": target.align,
+        "root": {"name": "init_top_pgt", "value": root},
+        "identity": identities,
+    }

@@ -1,0 +1,47 @@
+"""The clauses that each kind of block may hold, with the text that editors and the docs show."""
+
+SEVERITIES = ("info", "low", "medium", "high", "critical")
+BASELINE_SCOPES = ("auto", "boot", "node", "kernel")
+CHECK_STATUSES = ("changed", "unchanged", "error", "skipped")
+TRIGGER_STATUSES = ("detected", "clear", "error")
+
+_CONDITIONAL = {
+    "when": "A condition. Where it is false, the block is skipped.",
+    "otherwise": "The reason to report when `when` is false.",
+}
+_DESCRIBED = {
+    "title": "One line that says what holds on a healthy machine.",
+    "description": "What is measured, and why it matters.",
+    "severity": "`info`, `low`, `medium` (the default), `high` or `critical`.",
+    "tags": "A list of strings, such as ATT&CK techniques.",
+    "references": "A list of strings that say where to read more.",
+    "false_positives": "A list of the known harmless causes of a finding.",
+    "every": "How often it runs. The default is `60s`.",
+    "on": "`on demand`: it has no schedule.",
+    **_CONDITIONAL,
+}
+
+CLAUSES = {
+    "check": {
+        "measure": "The call of a primitive. The one required clause.",
+        "expect": "The allowed value, range or string, or a list of them, in place of a baseline.",
+        "baseline": "How long a baseline lasts: `boot`, `node`, `kernel` or `auto`.",
+        "sample": "The share of granules to measure each time, from `1%` to `100%`.",
+        "granule": "The bytes under one digest: a power of two from 16 to `1MiB`.",
+        "priority": "From 0 (the default) to 1000. Higher runs first.",
+        **_DESCRIBED,
+    },
+    "trigger": {
+        "detect": "Checks joined by `or`, `and` and parentheses. The one required clause.",
+        "escalate": "`escalate CHECK on fleet for 10m`: run it sooner and more often for a time.",
+        **_DESCRIBED,
+    },
+    "test": {
+        "given": '`given module "NAME"`: load a module first.',
+        "tamper": "A change to make, and to undo afterwards.",
+        "expect": "`expect CHECK changed` or `expect TRIGGER detected`, and the other statuses.",
+        **_CONDITIONAL,
+    },
+}
+
+REPEATABLE = {"check": (), "trigger": ("escalate",), "test": ("given", "tamper", "expect")}

@@ -1,0 +1,37 @@
+"""Text to tokens. Comments are tokens too, so that the formatter can keep them."""
+
+import re
+
+from rimm_dsl.source import Source, Span, Token
+
+_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_WORD = r"[A-Za-z_][A-Za-z0-9_]*+"
+_TOKEN = re.compile(
+    rf"""\s*+(?:
+      (?P<NAME>{_WORD})
+    | (?P<COMMENT>\#[^\n]*+)
+    | (?P<NUMBER>[0-9]\w*+(?:\.[0-9]\w*+)?%?)
+    | (?P<STRING>"{{3}}(?s:(?!"{{3}})[^\\]|\\.)*+"{{3}}|(?!"{{3}}){_STRING})
+    | (?P<SYMBOL>@(?:{_WORD}|{_STRING})(?:::(?:{_WORD}|{_STRING}))?)
+    | (?P<MARK>\.\.|[=!<>]=|<<|>>|[-+*/%&|^~<>=.,:(){{}}\[\]])
+    | (?P<OPEN_STRING>@?"[^\n]*+)
+    | (?P<INVALID>&&|\S)
+    )""",
+    re.VERBOSE,
+)
+_PACK_NAME = re.compile(r"\s*+(?P<PACK_NAME>[A-Za-z0-9_][A-Za-z0-9_/-]*+)")
+
+
+def tokenize(source: Source) -> list[Token]:
+    """Never fails: what is no token becomes `INVALID` or `OPEN_STRING`."""
+    tokens: list[Token] = []
+    text, position, depth = source.text, 0, 0
+    importing = False
+    while match := (importing and _PACK_NAME.match(text, position)) or _TOKEN.match(text, position):
+        kind = match.lastgroup or ""
+        word, position = match[kind], match.end()
+        depth += (word in ("(", "[")) - (word in (")", "]"))
+        importing = word == "import" and depth <= 0 and not (tokens and tokens[-1].text == ".")
+        span = Span(source, match.start(kind), position)
+        tokens.append(Token(word if kind == "MARK" else kind, word, span))
+    return tokens
