@@ -90,7 +90,7 @@ def _refuse_namesakes(packs: Sequence[Pack]) -> None:
 
 
 def _evaluate_definitions(context: Context, units: list[Unit]) -> None:
-    """Find faults in every `let`, used or not. What a kernel lacks matters only where it is used."""
+    """Find faults in every `let`, used or not. What a kernel lacks matters only in a use."""
     for unit in units:
         for binding in unit.bindings.values():
             with context.attempt(binding.definition.span):

@@ -140,7 +140,7 @@ def parameter_type(name: str) -> Callable[[F], F]:
 
 
 def locator(os: str) -> Callable[[F], F]:
-    """`(context) -> the Bundle's locate`, whose probes have a `value` or a `step` and no `steps`."""
+    """`(context) -> the Bundle's locate`, with a `value` or a `step` in place of `steps`."""
     return _keeping(_registry.locators, os)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import struct
+from itertools import pairwise
 from typing import Any
 
 from rimm_compiler.lowering.context import Context
@@ -35,7 +36,7 @@ def identity(context: Context, name: str, address: int, length: int) -> dict[str
     """A probe that the image's bytes at the link-time `address` are in memory."""
     target, end = context.target, address + length
     cuts = [address, *range((address // _PAGE + 1) * _PAGE, end, _PAGE), end]
-    pieces = (target.read(a, b - a) for a, b in zip(cuts, cuts[1:], strict=False))
+    pieces = (target.read(a, b - a) for a, b in pairwise(cuts))
     return {
         "name": name,
         "step": context.step("memory", at=BASE + (address - target.link_base), length=length),

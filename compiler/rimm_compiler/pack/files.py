@@ -21,7 +21,7 @@ INSTALLED = "rimm_packs"
 
 @dataclass
 class Pack:
-    """`path` is the folder, or the lone file. With `only`, the other files just lend their names."""
+    """`path` is the folder, or the lone file. With `only`, the other files just lend names."""
 
     name: str
     version: str
@@ -87,14 +87,15 @@ def is_source(path: str) -> bool:
     return path.endswith(SUFFIX) and not hidden
 
 
-def source_paths(folder: Path) -> list[Path]:
-    """The `.rimm` files of the pack in `folder`. A folder with its own `pack.toml` is another's."""
+def source_paths(folder: Path, nested: bool = False) -> list[Path]:
+    """The `.rimm` files of the pack in `folder`, and with `nested` those of packs inside it."""
     found = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [
             name
             for name in folders
-            if is_source(f"{name}/x{SUFFIX}") and not Path(parent, name, MANIFEST).exists()
+            if is_source(f"{name}/x{SUFFIX}")
+            and (nested or not Path(parent, name, MANIFEST).exists())
         ]
         found += [Path(parent, name) for name in names if is_source(name)]
     return sorted(path for path in found if path.is_file())

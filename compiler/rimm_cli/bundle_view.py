@@ -1,0 +1,73 @@
+"""Shows the summary of a Bundle."""
+
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from rimm_cli.matrix_view import counted
+from rimm_cli.output import out, plain
+
+_BYTES = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B"))
+_MICROSECONDS = ((3.6e9, "h"), (6e7, "min"), (1e6, "s"), (1e3, "ms"), (1, "µs"))
+
+
+def _scaled(amount: float, units: tuple[tuple[float, str], ...]) -> str:
+    scale, unit = next((unit for unit in units if amount >= unit[0]), units[-1])
+    return f"{amount / scale:.1f}".removesuffix(".0") + f" {unit}"
+
+
+def _schedule(entry: dict[str, Any]) -> str:
+    every_ms = entry.get("every_ms")
+    return _scaled(every_ms * 1000, _MICROSECONDS) if every_ms else "on demand"
+
+
+def _row(check: dict[str, Any], name: str) -> list[str]:
+    if check.get("skipped"):
+        return [name, "skipped"]
+    more = "" if check["exact"] else "+"
+    return [
+        name,
+        check["primitive"],
+        check.get("judge", {}).get("kind", ""),
+        "imported" if check.get("imported") else _schedule(check),
+        f"{check['tasks']:,}{more}",
+        _scaled(check["bytes"], _BYTES) + more if check["bytes"] else "",
+        _scaled(check["smm_us"], _MICROSECONDS) + more,
+    ]
+
+
+def print_summary(summary: dict[str, Any]) -> None:
+    def say(text: str = "") -> None:
+        out.print(plain(text), soft_wrap=True)
+
+    packs, sweep = summary["packs"], summary["sweep"]
+    say(f"{', '.join(' '.join(pack.values()) for pack in packs)} for {summary['target']['name']}\n")
+    table = Table(box=None, pad_edge=False)
+    for heading in ("Check", "Primitive", "Judge", "Every"):
+        table.add_column(heading, overflow="fold")
+    for heading in ("Tasks", "Bytes", "SMM time"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    notes = []
+    for check in summary["checks"]:
+        name = check["label" if len(packs) > 1 else "name"]
+        table.add_row(*(Text(plain(str(cell))) for cell in _row(check, name)))
+        notes += [f"{name} is skipped: {check['skipped']}"] if check.get("skipped") else []
+        notes += [f"{name}: {line}" for line in (check.get("judge") or {}).get("summary", [])]
+    notes += [f"trigger {x['name']} ({_schedule(x)}): {x['text']}" for x in summary["triggers"]]
+    out.print(table, width=None if out.is_terminal else 200, crop=False)
+    say("".join(f"\n{note}" for note in notes) + "\n" * bool(notes))
+    say(
+        f"One sweep on {counted(sweep['cpus'], 'CPU')}: {counted(sweep['tasks'], 'Task')}, "
+        f"{_scaled(sweep['bytes'], _BYTES)}, {_scaled(sweep['smm_us'], _MICROSECONDS)} in SMM."
+    )
+    say(
+        f"That is {counted(sweep['bins'], 'Bin')} of {sweep['budget_us']:g} µs, which take "
+        f"{_scaled(sweep['seconds'] * 1e6, _MICROSECONDS)} at {sweep['bins_per_second']:g} a second."
+    )
+    say(
+        f"On their schedules, the Checks keep the machine in SMM {sweep['smm_share']:.4%} of the time."
+    )
+    say("Times are estimates from the primitives' cost models, without SMI entry and exit.")
+    if not sweep["exact"]:
+        say("+ marks a lower bound: the rest depends on what the scan finds.")

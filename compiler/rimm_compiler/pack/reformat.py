@@ -1,0 +1,51 @@
+"""Formats the files of a pack, each in the encoding and line endings that it was saved with."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rimm_compiler.pack.files import source_paths
+from rimm_compiler.paths import write_atomically
+from rimm_dsl.diagnostics import CompileError, SourceError
+from rimm_dsl.formatter import format_source
+from rimm_dsl.reading import decode, encoding_of, read_limited
+
+
+@dataclass(frozen=True)
+class Reformatted:
+    path: Path
+    before: str
+    after: str
+    content: bytes
+
+    @property
+    def changed(self) -> bool:
+        return self.before != self.after
+
+    def diff(self) -> Iterator[str]:
+        before, after = self.before.split("\n"), self.after.split("\n")
+        return difflib.unified_diff(before, after, str(self.path), str(self.path), lineterm="")
+
+    def save(self) -> None:
+        real = self.path.resolve()
+        write_atomically(real, self.content, real.stat().st_mode & 0o7777)
+
+
+def files_to_format(path: Path) -> list[Path]:
+    return source_paths(path, nested=True) if path.is_dir() else [path]
+
+
+def reformat(path: Path) -> Reformatted:
+    """Raises `CompileError` if the file does not parse."""
+    content = read_limited(path)
+    try:
+        source = decode(content, str(path))
+    except SourceError as error:
+        raise CompileError([error.diagnostic]) from None
+    after, encoding = format_source(source), encoding_of(content)
+    raw = content.decode(encoding)
+    saved = "\ufeff" * raw.startswith("\ufeff") + after.replace(
+        "\n", "\r\n" if "\r\n" in raw else "\n"
+    )
+    return Reformatted(path, source.text, after, saved.encode(encoding))
