@@ -61,13 +61,10 @@ def print_summary(summary: dict[str, Any]) -> None:
         f"One sweep on {counted(sweep['cpus'], 'CPU')}: {counted(sweep['tasks'], 'Task')}, "
         f"{_scaled(sweep['bytes'], _BYTES)}, {_scaled(sweep['smm_us'], _MICROSECONDS)} in SMM."
     )
-    say(
-        f"That is {counted(sweep['bins'], 'Bin')} of {sweep['budget_us']:g} µs, which take "
-        f"{_scaled(sweep['seconds'] * 1e6, _MICROSECONDS)} at {sweep['bins_per_second']:g} a second."
-    )
-    say(
-        f"On their schedules, the Checks keep the machine in SMM {sweep['smm_share']:.4%} of the time."
-    )
+    wall = _scaled(sweep["seconds"] * 1e6, _MICROSECONDS)
+    bins = f"{counted(sweep['bins'], 'Bin')} of {sweep['budget_us']:g} µs"
+    say(f"That is {bins}, which take {wall} at {sweep['bins_per_second']:g} a second.")
+    say(f"On their schedules, the Checks take {sweep['smm_share']:.4%} of the machine's time.")
     say("Times are estimates from the primitives' cost models, without SMI entry and exit.")
     if not sweep["exact"]:
         say("+ marks a lower bound: the rest depends on what the scan finds.")

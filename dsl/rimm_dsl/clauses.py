@@ -28,6 +28,7 @@ CLAUSES = {
         "baseline": "How long a baseline lasts: `boot`, `node`, `kernel` or `auto`.",
         "sample": "The share of granules to measure each time, from `1%` to `100%`.",
         "granule": "The bytes under one digest: a power of two from 16 to `1MiB`.",
+        "settle": "How long a mismatch in live state must last before it counts, up to `1m`.",
         "priority": "From 0 (the default) to 1000. Higher runs first.",
         **_DESCRIBED,
     },

@@ -37,6 +37,8 @@ class Operand:
 
 def unary(operator: str, operand: Operand) -> Value:
     value = operand.value
+    if own := value.unary(operator):
+        return own
     types = ("boolean",) if operator == "not" else ("integer", "size")
     expect_type(value, types, operand.span, f"the operand of `{operator}`")
     assert isinstance(value, Numeric)
@@ -51,7 +53,7 @@ def binary(operator: str, left: Operand, right: Operand, at: Span) -> Value:
     a, b = left.value, right.value
     if isinstance(a, Unknown) or isinstance(b, Unknown):
         raise Undecided
-    result = a.operate(operator, b, right.span)
+    result = a.operate(operator, b, right.span) or b.reflected(operator, a, left.span)
     if result is not None:
         return result
     if operator == "..":

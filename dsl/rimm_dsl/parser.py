@@ -73,8 +73,9 @@ def parse_source(source: Source) -> Parsed:
     everything = tokenize(source)
     tokens = [token for token in everything if token.kind != "COMMENT"]
     comments = [syntax.Word(span=t.span, text=t.text) for t in everything if t.kind == "COMMENT"]
+    diagnostics: list[Diagnostic] = []
     try:
-        items, diagnostics = _parse(tokens), []
+        items = _parse(tokens)
     except SourceError as error:
         items, diagnostics = _recover(tokens, error.diagnostic)
     return Parsed(syntax.File(span=whole, items=items, comments=tuple(comments)), diagnostics)

@@ -35,6 +35,14 @@ class Value:
         """`self operator other`, for a type that has operators of its own."""
         return None
 
+    def reflected(self, operator: str, left: "Value", span: Span) -> "Value | None":
+        """`left operator self`, if `left` has no answer."""
+        return None
+
+    def unary(self, operator: str) -> "Value | None":
+        """`operator self`"""
+        return None
+
     def text(self) -> str | None:
         """What `${name}` puts into a string, if this value has a short spelling."""
         return None

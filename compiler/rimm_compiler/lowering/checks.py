@@ -34,6 +34,8 @@ def lower_check(context: Context, block: Block) -> LoweredCheck:
     clauses = Clauses(context, block.node, block.scope)
     entry = {"pack": block.unit.name, "name": block.name, **clauses.description()}
     entry["priority"] = clauses.number("priority", values.Integer, 0, 1000) or 0
+    if settle_ms := clauses.number("settle", values.Duration, 1, 60_000):
+        entry["settle_ms"] = settle_ms
     if not block.runs:
         entry["imported"] = True
     lowered = LoweredCheck(block, entry)
@@ -55,6 +57,7 @@ def lower_check(context: Context, block: Block) -> LoweredCheck:
             if lowered.measurement:
                 _apply(clauses, lowered.measurement, options, allowed)
                 entry |= _program(context, lowered.measurement, guard)
+                entry |= {"live": True} if settle_ms else {}
                 if options.sample not in (None, 100):
                     entry["sample"] = options.sample
     except Skip as skip:

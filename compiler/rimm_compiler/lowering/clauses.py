@@ -81,7 +81,7 @@ class Clauses:
                 kinds = [kind, values.Integer] if kind is values.Size else [kind]
                 number = self.typed(clause.value, kinds, f"`{word}`").constant(span)
                 if not low <= number <= high:
-                    unit = "%" if kind is values.Percentage else ""
+                    unit = {"percentage": "%", "duration": "ms"}.get(kind.type_name, "")
                     message = f"`{word}` must be from {low}{unit} to {high}{unit}"
                     raise SourceError(Code.BAD_VALUE, message, span)
                 return number

@@ -29,12 +29,15 @@ def lower_test(index: Index, trigger: TriggerNumber, block: Block) -> dict[str, 
         with context.attempt(block.node.span):
             clauses.guard()
         # Expectations come first: the tampers for a skipped Check need not make sense here.
-        passed_over = []
+        passed_over: list[Skip] = []
         for clause in clauses.all("expect"):
             with context.attempt(clause.span):
                 assert isinstance(clause, syntax.Outcome)
                 outcome = _outcome(index, trigger, clause, block.scope)
-                (passed_over if isinstance(outcome, Skip) else parts["expect"]).append(outcome)
+                if isinstance(outcome, Skip):
+                    passed_over.append(outcome)
+                else:
+                    parts["expect"].append(outcome)
         if passed_over and not parts["expect"]:
             raise passed_over[0]
         for clause in clauses.all("given"):

@@ -48,7 +48,8 @@ def _argument(call: Call, name: str) -> object:
 def by_manifest(call: Call, plugin: Plugin) -> Measurement:
     """One step, under the judge that the manifest names."""
     judge = plugin.manifest.judge
-    members = {"scope": judge.scope} if judge.kind == "baseline" else {}
+    members: dict[str, object] = {"scope": judge.scope} if judge.kind == "baseline" else {}
+    members |= {"grows": True} if judge.grows else {}
     may_expect = judge.expect or judge.kind == "expect"
     return Measurement(step_of(call, plugin), {"kind": judge.kind, **members}, [], may_expect)
 
