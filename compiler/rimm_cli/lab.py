@@ -13,9 +13,10 @@ import typer
 
 from rimm_cli.output import progress
 from rimm_cli.runtime import rimmd_path, root_public_key
-from rimm_compiler.lab import Machine, describe_machine, gold_flash
+from rimm_compiler.lab.machine import Machine
 from rimm_dsl.errors import RimmError
 
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The node's folder.")]
 Cpu = Annotated[
     str | None, typer.Option("--cpu", metavar="MODEL", help="QEMU's CPU model.", show_default="max")
 ]
@@ -30,11 +31,13 @@ Firmware = Annotated[
 
 def machine_json(machine: Machine, firmware: Path | None, plugins: Sequence[Path] = ()) -> str:
     """What `rimmd lab` needs to boot `machine`. Without `firmware`, that is built if need be."""
+    # Imported here, so that `rimm lab exec` and `rimm drill` start quickly.
+    from rimm_compiler.firmware import build_firmware
+    from rimm_compiler.lab.build import describe_machine, gold_flash
+
     flash = gold_flash(firmware) if firmware else None
     description = describe_machine(machine, progress)
     if not flash:
-        from rimm_compiler.firmware import build_firmware
-
         built = build_firmware(root_public_key(), plugins=list(plugins), progress=progress)
         flash = gold_flash(built)
     return json.dumps({"firmware": str(flash), **description})

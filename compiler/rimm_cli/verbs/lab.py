@@ -1,20 +1,17 @@
 """`rimm lab`: boot and drive a node in QEMU."""
 
-import os
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
 
-from rimm_cli.lab import Append, Cpu, Cpus, Firmware, machine_json, shell_line
+from rimm_cli.lab import Append, Cpu, Cpus, Firmware, Folder, machine_json, shell_line
+from rimm_cli.options import Json, Modules, Plugins
 from rimm_cli.output import progress
 from rimm_cli.runtime import Argument, become_rimmd
-from rimm_compiler.lab import Machine
+from rimm_compiler.lab.machine import Machine
 
 app = typer.Typer(help="Boot and drive a node in QEMU, with real SMM.")
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The node's folder.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
 def _hand_over(action: str, folder: Path, as_json: bool, *rest: Argument) -> NoReturn:
@@ -25,13 +22,13 @@ def _hand_over(action: str, folder: Path, as_json: bool, *rest: Argument) -> NoR
 def up(
     folder: Folder,
     kernel: Annotated[Path, typer.Option(metavar="IMAGE", help="A vmlinuz or its package.")],
-    modules: Annotated[Path | None, typer.Option(help="The kernel's modules.")] = None,
+    modules: Modules = None,
     cpu: Cpu = None,
     cpus: Cpus = 2,
     memory: Annotated[int, typer.Option(min=192, max=65536, help="RAM in MiB.")] = 512,
     append: Append = "",
     firmware: Firmware = None,
-    plugin: Annotated[list[Path] | None, typer.Option(help="Build this plugin in.")] = None,
+    plugin: Plugins = None,
     copy: Annotated[
         list[str] | None,
         typer.Option(metavar="FILE[:/PATH]", help="Put a file or folder in the guest, in /root."),
@@ -46,7 +43,7 @@ def up(
         kernel, modules, cpu, cpus, memory, append, kvm, copy or (), qemu_arg or (), timeout
     )
     description = machine_json(machine, firmware, plugin or ())
-    progress(f"Booting {os.fspath(kernel)}")
+    progress(f"Booting {kernel}")
     _hand_over("up", folder, as_json, "--machine", description)
 
 

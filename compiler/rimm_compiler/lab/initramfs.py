@@ -77,7 +77,7 @@ def _record(number: int, name: str, entry: Entry) -> bytes:
 
 
 def initramfs(extra: Mapping[str, Entry]) -> bytes:
-    """The archive, uncompressed, which is the quickest to boot. The same input gives the same bytes."""
+    """The archive, uncompressed for a quick boot. The same input gives the same bytes."""
     entries = _base() | dict(extra)
     parents = {str(parent) for name in entries for parent in PurePosixPath(name).parents[:-1]}
     entries = dict.fromkeys(parents, Entry(stat.S_IFDIR | 0o755)) | entries

@@ -1,4 +1,4 @@
-"""A kernel's modules as a read-only disk, so that `modprobe` works and the initramfs stays small."""
+"""A kernel's modules as a read-only disk: `modprobe` works, and the initramfs stays small."""
 
 import hashlib
 import os

@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::config::{self, Config};
 use crate::console::{self, Sign};
+use crate::ledger::Ledger;
 use crate::qemu;
 use crate::qmp::{CURE, Qmp};
 use crate::ram::Ram;
@@ -97,6 +98,7 @@ pub struct Boot {
     pub shell: Shell,
     pub ram: Ram,
     pub facts: watch::Sender<Facts>,
+    pub drills: Mutex<Ledger>,
     mailbox: Mailbox,
     /// The count of our SMIs. Whoever holds it keeps any more from being raised.
     gate: Mutex<u64>,
@@ -125,6 +127,7 @@ impl Boot {
             shell: Shell::new(qemu.shell, move || ready.send_modify(|facts| facts.up = true)),
             ram: qemu.ram,
             facts,
+            drills: Mutex::default(),
             mailbox,
             gate: Mutex::new(0),
         };

@@ -14,7 +14,8 @@ use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::{self, Config, Record};
-use crate::drill::{Applied, Order};
+use crate::drill::Change;
+use crate::ledger::Drill;
 use crate::resident::{already_running, lock, remove_sockets};
 use crate::shell::Output;
 
@@ -154,9 +155,17 @@ impl Lab {
         self.0.call(json!({"op": "snapshot", "path": path.to_string_lossy()}), PATIENCE).await
     }
 
-    pub async fn drill(&mut self, order: &Order) -> Result<Vec<Applied>> {
-        let mut request = json!(order);
-        request["op"] = "drill".into();
-        self.0.call(request, PATIENCE).await
+    /// Makes `changes` at one instant. With `lease`, they last only as long as this connection.
+    pub async fn drill(&mut self, changes: &[Change], lease: bool) -> Result<Drill> {
+        self.0.call(json!({"op": "drill", "changes": changes, "lease": lease}), PATIENCE).await
+    }
+
+    pub async fn drills(&mut self) -> Result<Vec<Drill>> {
+        self.0.call(json!({"op": "drills"}), PATIENCE).await
+    }
+
+    /// Undoes one drill, or else all of them.
+    pub async fn undo(&mut self, drill: Option<u64>) -> Result<Vec<Drill>> {
+        self.0.call(json!({"op": "undo", "drill": drill}), PATIENCE).await
     }
 }

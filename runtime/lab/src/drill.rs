@@ -85,14 +85,6 @@ pub struct Change {
     pub xor: u64,
 }
 
-/// Changes to make at one instant, in order: all of them, or none.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Order {
-    pub changes: Vec<Change>,
-    /// If given, the order holds only for this boot.
-    pub boot_id: Option<String>,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Applied {
     pub place: Place,
@@ -101,6 +93,15 @@ pub struct Applied {
     pub new: u64,
     /// Needs no page walk, so it works whatever the drill did to the page tables.
     pub undo: Vec<Change>,
+}
+
+impl fmt::Display for Applied {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.old == self.new {
+            true => write!(f, "{} is {:#x}", self.place, self.old),
+            false => write!(f, "{}: {:#x} -> {:#x}", self.place, self.old, self.new),
+        }
+    }
 }
 
 /// The changes that undo `applied`.
@@ -191,7 +192,7 @@ async fn apply_one(machine: &mut dyn Machine, change: &Change) -> Result<Applied
     Ok(Applied { place: change.place.clone(), old, new, undo: undo.collect() })
 }
 
-/// Makes every change, or undoes those that it made and fails.
+/// Makes every change in order, or undoes those that it made and fails.
 pub async fn apply(machine: &mut dyn Machine, changes: &[Change]) -> Result<Vec<Applied>> {
     let mut applied = Vec::new();
     for change in changes {

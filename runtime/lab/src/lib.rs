@@ -7,7 +7,9 @@ pub mod control;
 pub mod drill;
 mod gdb;
 mod halted;
+pub mod ledger;
 mod node;
+pub mod operand;
 mod paging;
 mod qemu;
 mod qmp;
@@ -17,6 +19,7 @@ pub mod resident;
 mod service;
 mod shell;
 mod snapshot;
+pub mod suite;
 
 pub use service::DEFAULT_EXEC_S;
 pub use shell::Output;

@@ -80,9 +80,10 @@ async fn serve_locked(dir: &Path, machine: &Config) -> Result<()> {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => {
-                    let connection =
-                        Connection { node: node.clone(), down: down.clone(), turn: None };
-                    tokio::spawn(server::serve(stream, connection));
+                    tokio::spawn(server::serve(
+                        stream,
+                        Connection::new(node.clone(), down.clone()),
+                    ));
                 }
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }

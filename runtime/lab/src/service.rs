@@ -9,19 +9,35 @@ use rimm_hcm::{Hcm, Reply, Status, async_trait};
 use rimm_wire::{Explain, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 
-use crate::drill::{self, Change, Order};
-use crate::halted::Halted;
+use crate::drill::Change;
 use crate::node::Node;
-use crate::snapshot;
+use crate::{ledger, snapshot};
 
 pub const DEFAULT_EXEC_S: u64 = 600;
 
+/// Drills to undo when the connection closes, each with its boot.
+type Leased = Arc<Mutex<Vec<([u8; 16], u64)>>>;
+
 pub struct Connection {
-    pub node: Arc<Node>,
-    pub down: Arc<Notify>,
-    pub turn: Option<Turn>,
+    node: Arc<Node>,
+    down: Arc<Notify>,
+    turn: Option<Turn>,
+    leased: Leased,
+}
+
+impl Connection {
+    pub fn new(node: Arc<Node>, down: Arc<Notify>) -> Self {
+        Self { node, down, turn: None, leased: Leased::default() }
+    }
+}
+
+#[derive(Deserialize)]
+struct Order {
+    changes: Vec<Change>,
+    #[serde(default)]
+    lease: bool,
 }
 
 #[derive(Deserialize)]
@@ -86,8 +102,20 @@ impl Service for Connection {
                 to_the_end(async move { snapshot::save(&node, &path).await }).await
             }
             "drill" => {
-                let order: Order = arguments(request)?;
-                to_the_end(async move { Ok(json!(carry_out(&node, &order).await?)) }).await
+                let Order { changes, lease } = arguments(request)?;
+                let mut leased = self.leased.clone().lock_owned().await;
+                to_the_end(async move {
+                    let boot = node.booted().await?;
+                    let drill = ledger::make(&boot, &changes).await?;
+                    leased.extend(drill.id.filter(|_| lease).map(|id| (boot.id, id)));
+                    Ok(json!(drill))
+                })
+                .await
+            }
+            "drills" => Ok(json!(node.boot().drills.lock().await.open)),
+            "undo" => {
+                let id = arguments(request["drill"].clone())?;
+                to_the_end(async move { Ok(json!(ledger::undo(&node.boot(), id).await?)) }).await
             }
             "down" => {
                 self.down.notify_one();
@@ -98,13 +126,15 @@ impl Service for Connection {
     }
 }
 
-async fn carry_out(node: &Node, order: &Order) -> Result<Vec<drill::Applied>> {
-    let boot = node.booted().await?;
-    if order.boot_id.as_ref().is_some_and(|id| *id != hex::encode(boot.id)) {
-        return Err(rimm_wire::Error::new("the node has rebooted", "Make the drill again."));
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let (node, leased) = (self.node.clone(), self.leased.clone());
+        tokio::spawn(async move {
+            let boot = node.boot();
+            for (_, id) in leased.lock().await.iter().rev().filter(|(made, _)| *made == boot.id) {
+                // Those that the client undid are no longer there.
+                let _ = ledger::undo(&boot, Some(*id)).await;
+            }
+        });
     }
-    let changes: &[Change] = &order.changes;
-    let mut halted = Halted::enter(&boot).await?;
-    let applied = drill::apply(&mut halted, changes).await;
-    halted.leave().await.and(applied)
 }

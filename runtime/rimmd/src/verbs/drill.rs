@@ -1,8 +1,117 @@
-//! Make or undo an inert change in a lab node.
+//! Makes, lists and undoes inert changes in a lab node.
+
+use std::path::PathBuf;
+
+use rimm_lab::control::Lab;
+use rimm_lab::drill::{Change, Place};
+use rimm_lab::ledger::Drill;
+use rimm_lab::operand::resolve;
+use rimm_wire::{Error, Explain, Result};
+use serde_json::json;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
 
-pub async fn run(_: Args, _json: bool) -> rimm_wire::Result<u8> {
-    Err(rimm_wire::Error::new("this verb is not built yet", ""))
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Change something, or with no change given, show it
+    Make(Make),
+    /// Show the drills that stand
+    List { dir: PathBuf },
+    /// Undo one drill, or all of them
+    Undo { dir: PathBuf, id: Option<u64> },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    Memory,
+    Physical,
+    Register,
+    Msr,
+    Page,
+}
+
+#[derive(clap::Args)]
+struct Make {
+    kind: Kind,
+    dir: PathBuf,
+    /// An address, a register's name or an MSR's index
+    what: String,
+    #[arg(long, default_value = "0")]
+    clear: String,
+    #[arg(long, default_value = "0")]
+    set: String,
+    #[arg(long, default_value = "0")]
+    xor: String,
+    /// Replace every bit
+    #[arg(long)]
+    value: Option<String>,
+    /// Bytes of memory. The default is what the masks need, or else 8
+    #[arg(long)]
+    width: Option<usize>,
+    #[arg(long, default_value_t = 0)]
+    cpu: u32,
+}
+
+async fn change(lab: &mut Lab, make: &Make) -> Result<Change> {
+    let mut clear = resolve(lab, &make.clear).await?;
+    let mut set = resolve(lab, &make.set).await?;
+    let xor = resolve(lab, &make.xor).await?;
+    if let Some(value) = &make.value {
+        if clear | set | xor != 0 {
+            let cause = "--value replaces every bit";
+            return Err(Error::new(cause, "Leave out --clear, --set and --xor."));
+        }
+        (clear, set) = (u64::MAX, resolve(lab, value).await?);
+    }
+    let needed = (clear | set | xor).checked_ilog2().map_or(8, |bit| bit as usize / 8 + 1);
+    let (width, cpu, root) = (make.width.unwrap_or(needed), make.cpu, None);
+    let place = match make.kind {
+        Kind::Memory => Place::Memory { address: resolve(lab, &make.what).await?, width, root },
+        Kind::Physical => Place::Physical { address: resolve(lab, &make.what).await?, width },
+        Kind::Page => Place::Page { address: resolve(lab, &make.what).await?, root },
+        Kind::Register => Place::Register { name: make.what.to_ascii_lowercase(), cpu },
+        Kind::Msr => {
+            let index = u32::try_from(resolve(lab, &make.what).await?);
+            Place::Msr { index: index.explain("that is no MSR", "An index has 32 bits.")?, cpu }
+        }
+    };
+    Ok(Change { place, clear, set, xor })
+}
+
+fn show(drills: &[Drill], verb: &str, none: &str) {
+    for drill in drills {
+        let label = drill.id.map(|id| format!("{verb} {id}: ")).unwrap_or_default();
+        drill.changes.iter().for_each(|change| println!("{label}{change}"));
+    }
+    if drills.is_empty() {
+        println!("{none}");
+    }
+}
+
+pub async fn run(args: Args, json: bool) -> Result<u8> {
+    let (drills, verb) = match args.action {
+        Action::Make(make) => {
+            let mut lab = Lab::open(&make.dir).await?;
+            let change = change(&mut lab, &make).await?;
+            let asked = change.clear | change.set | change.xor != 0;
+            let drill = lab.drill(&[change], false).await?;
+            if asked && drill.id.is_none() {
+                let cause = format!("the drill changed nothing: {}", drill.changes[0]);
+                return Err(Error::new(cause, "Choose bits that differ, and that the CPU has."));
+            }
+            (vec![drill], "drill")
+        }
+        Action::List { dir } => (Lab::open(&dir).await?.drills().await?, "drill"),
+        Action::Undo { dir, id } => (Lab::open(&dir).await?.undo(id).await?, "undid drill"),
+    };
+    if json {
+        println!("{}", json!({ "drills": drills }));
+    } else {
+        show(&drills, verb, "No drill stands.");
+    }
+    Ok(0)
 }

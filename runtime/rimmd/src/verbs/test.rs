@@ -1,8 +1,55 @@
-//! Run a Bundle's tests.
+//! Runs a Bundle's tests, on a snapshot or a lab node.
+
+use std::path::PathBuf;
+
+use rimm_bem::Keys;
+use rimm_bundle::Bundle;
+use rimm_lab::suite::{self, Outcome, Rig, TestReport};
+use rimm_wire::{Error, Result};
+use serde_json::json;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    bundle: PathBuf,
+    /// A lab node's folder.
+    #[arg(long, required_unless_present = "snapshot", conflicts_with = "snapshot")]
+    node: Option<PathBuf>,
+    /// Reset the node if a test kills its guest.
+    #[arg(long, requires = "node")]
+    disposable: bool,
+    /// A snapshot to test with the hosted Inspector.
+    #[arg(long, requires = "hosted")]
+    snapshot: Option<PathBuf>,
+    /// The hosted Inspector's program.
+    #[arg(long)]
+    hosted: Option<PathBuf>,
+    /// Run only the tests whose names contain this.
+    #[arg(long, allow_hyphen_values = true)]
+    only: Vec<String>,
+}
 
-pub async fn run(_: Args, _json: bool) -> rimm_wire::Result<u8> {
-    Err(rimm_wire::Error::new("this verb is not built yet", ""))
+/// Always prints JSON: `rimm test` makes the table.
+pub async fn run(args: Args, _json: bool) -> Result<u8> {
+    let bundle = Bundle::load(&args.bundle)?;
+    let keys = Keys::load_or_create(&Keys::default_folder())?;
+    let mut rig = match (&args.node, &args.snapshot, &args.hosted) {
+        (Some(dir), _, _) => Rig::live(dir, args.disposable).await?,
+        (_, Some(snapshot), Some(program)) => Rig::snapshot(program, snapshot, &keys.root).await?,
+        _ => return Err(Error::new("there is nothing to test on", "Give --node or --snapshot.")),
+    };
+    let tell = |test: &TestReport| {
+        if args.node.is_some() {
+            eprintln!("{:?}: {}", test.status, test.name.escape_debug());
+        }
+    };
+    let report = suite::run(bundle, &mut rig, &keys, &args.only, tell).await?;
+    println!("{:#}", json!(report));
+    let any = |status| report.tests.iter().any(|test| test.status == status);
+    Ok(if any(Outcome::Failed) {
+        1
+    } else if any(Outcome::Error) || !any(Outcome::Passed) {
+        2
+    } else {
+        0
+    })
 }

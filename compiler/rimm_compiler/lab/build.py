@@ -1,0 +1,97 @@
+"""Turns a user's choices into the machine that `rimmd lab` boots."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from rimm_compiler.fetch.sources import Progress, fetch_once
+from rimm_compiler.lab.initramfs import Entry, copied, data, initramfs
+from rimm_compiler.lab.machine import Machine
+from rimm_compiler.lab.module_disk import module_disk
+from rimm_compiler.target import kernel_files
+from rimm_compiler.target.files import map_file
+from rimm_compiler.target.image import is_bzimage
+from rimm_dsl.errors import RimmError
+
+QEMU = "qemu-system-x86_64"
+# An emulator on a busy host keeps bad time, which a kernel would take for broken timers.
+_COMMAND_LINE = "console=ttyS0 quiet no_timer_check tsc=reliable cryptomgr.notests"
+_MAX_COMMAND_LINE = 1500
+_FLASH_SIZES = range(1 << 20, (8 << 20) + 1, 4096)
+
+
+def _copies(specifications: Sequence[str]) -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    for specification in specifications:
+        source, colon, place = specification.rpartition(":/")
+        path = Path(source if colon else specification)
+        destination = PurePosixPath("/", place) if colon else PurePosixPath("/root", path.name)
+        entries.update(copied(path, destination))
+    return entries
+
+
+def _cached(files: dict[str, bytes]) -> Path:
+    """A cache folder with these files, named by their content."""
+    digest = hashlib.sha256()
+    for name, content in files.items():
+        digest.update(name.encode() + hashlib.sha256(content).digest())
+
+    def fill(folder: Path) -> None:
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+    return fetch_once("lab", f"boot-{digest.hexdigest()[:24]}", fill)
+
+
+def gold_flash(firmware: Path) -> Path:
+    """A copy in the cache, so that a node resets to this image whatever becomes of the file."""
+    if not firmware.is_file() or firmware.stat().st_size not in _FLASH_SIZES:
+        raise RimmError(
+            f"{firmware} is not a flash image", "Make one with `rimm firmware build -o FILE`."
+        )
+    return _cached({"flash.fd": firmware.read_bytes()}) / "flash.fd"
+
+
+def describe_machine(machine: Machine, progress: Progress) -> dict[str, Any]:
+    """Build what the guest needs. Returns `rimmd lab up --machine`'s JSON, less its firmware."""
+    if not shutil.which(QEMU):
+        raise RimmError(f"{QEMU} is not installed", "Install qemu-system-x86, or run ./dev setup.")
+    if machine.kvm and not os.access("/dev/kvm", os.R_OK | os.W_OK):
+        raise RimmError("KVM is not available to this user", "Leave out --kvm.")
+    if len(machine.append) > _MAX_COMMAND_LINE or not machine.append.isprintable():
+        raise RimmError(
+            f"--append is over the limit of one line of {_MAX_COMMAND_LINE} characters",
+            "Shorten it.",
+        )
+    files = kernel_files(machine.kernel, machine.modules)
+    if not is_bzimage(map_file(files.image)):
+        raise RimmError(
+            f"{machine.kernel} is not a kernel that the firmware can boot",
+            "Give the bzImage (vmlinuz) or its package, not vmlinux.",
+        )
+    entries = _copies(machine.copies)
+    disk = module_disk(files, progress) if files.module_files else None
+    if disk:
+        drivers = {f"lib/boot/{path.name}": data(path.read_bytes()) for path in disk.drivers}
+        listing = "".join(f"/{name}\n" for name in drivers)
+        entries |= {**drivers, "etc/disk-drivers": data(listing.encode())}
+    folder = _cached({"vmlinuz": files.image.read_bytes(), "initramfs": initramfs(entries)})
+    return {
+        "boot": {
+            "kind": "linux",
+            "kernel": str(folder / "vmlinuz"),
+            "initramfs": str(folder / "initramfs"),
+            "append": f"{_COMMAND_LINE} {machine.append}".strip(),
+        },
+        "modules": str(disk.image) if disk else None,
+        "cpu": machine.cpu or ("host" if machine.kvm else "max"),
+        "cpus": machine.cpus,
+        "memory_mib": machine.memory_mib,
+        "kvm": machine.kvm,
+        "boot_timeout_s": machine.boot_timeout_s,
+        "qemu_arguments": list(machine.qemu_arguments),
+    }

@@ -1,0 +1,85 @@
+//! What `rimm test` found, and which Checks no test covers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rimm_bem::{CheckReport, CheckStatus, NodeReport};
+use rimm_bundle::{Expectation, Plan, Test};
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Passed,
+    Failed,
+    Skipped,
+    /// The test could not be carried out.
+    Error,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TestReport {
+    pub pack: String,
+    pub name: String,
+    pub status: Outcome,
+    pub reason: String,
+    pub seconds: f64,
+    /// What the tampers did.
+    pub changes: Vec<String>,
+    /// The Checks under the tampers; for a failure, as they were when it failed.
+    pub checks: Vec<CheckReport>,
+}
+
+impl TestReport {
+    pub(super) fn new(test: &Test, status: Outcome, reason: String) -> Self {
+        let (pack, name) = (test.pack.clone(), test.name.clone());
+        Self { pack, name, status, reason, seconds: 0.0, changes: Vec::new(), checks: Vec::new() }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Named {
+    pub pack: String,
+    pub name: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub kernel: String,
+    pub node: Option<NodeReport>,
+    pub tests: Vec<TestReport>,
+    /// Checks that can run on this kernel, and that no test shows to change.
+    pub uncovered: Vec<Named>,
+}
+
+impl Report {
+    pub(super) fn new(
+        plan: &Plan,
+        node: Option<NodeReport>,
+        reports: BTreeMap<usize, TestReport>,
+    ) -> Self {
+        let mut covered = BTreeSet::new();
+        for (n, test) in plan.tests.iter().enumerate() {
+            let report = reports.get(&n);
+            if report.is_some_and(|report| report.status == Outcome::Skipped) {
+                continue;
+            }
+            covered.extend(test.expect.iter().filter_map(|expected| match expected {
+                Expectation::Check { check, status } if status == "changed" => Some(*check),
+                _ => None,
+            }));
+            // A trigger's test covers those of its Checks that saw the tamper.
+            let passed = report.filter(|report| report.status == Outcome::Passed);
+            let checks = passed.into_iter().flat_map(|report| &report.checks);
+            covered.extend(checks.filter(|c| c.status == CheckStatus::Changed).map(|c| c.index));
+        }
+        let uncovered = (plan.checks.iter().enumerate())
+            .filter(|(n, check)| !covered.contains(n) && !check.imported && check.skipped.is_none())
+            .map(|(_, check)| Named { pack: check.pack.clone(), name: check.name.clone() });
+        Self {
+            kernel: plan.target.name.clone(),
+            node,
+            tests: reports.into_values().collect(),
+            uncovered: uncovered.collect(),
+        }
+    }
+}
