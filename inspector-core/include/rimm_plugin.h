@@ -173,9 +173,9 @@ typedef struct {
 } rimm_mapping;
 
 // Walks the page tables. With RIMM_UNMAPPED, `remaining` spans the absent entry and the absent
-// ones that follow it in the same table, so adding it skips a hole. It is never 0; the sum may wrap.
-// With RIMM_SMRAM or RIMM_NOT_RAM, a table lies there and `remaining` spans what it would map:
-// that is a refusal, as in rimm_try_read(). A CPU that is absent or not paging ends the Task.
+// ones that follow it in the same table, so adding it skips a hole. It is never 0; the sum may
+// wrap. With RIMM_SMRAM or RIMM_NOT_RAM, a table lies there and `remaining` spans what it would
+// map: that is a refusal, as in rimm_try_read(). A CPU that is absent or not paging ends the Task.
 rimm_status rimm_translate(rimm_task *task, rimm_root root, rimm_virtual address,
                            rimm_mapping *mapping);
 
@@ -279,7 +279,7 @@ void rimm_emit_gap(rimm_task *task, rimm_status why, uint64_t address, uint64_t 
 // ---- The dispatch table, which is generated from the manifests ----------------------------------
 
 enum {
-  RIMM_READS_MSRS = 1, // its Tasks run on the CPU that they name
+  RIMM_READS_MSRS = 1, // its Tasks run first, while the other CPUs are free to answer
 };
 
 typedef struct {

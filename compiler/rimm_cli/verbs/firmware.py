@@ -1,0 +1,69 @@
+"""`rimm firmware`: the lab's flash image, and the EDK2 package for another board."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rimm_cli.options import Json, Plugins
+from rimm_cli.output import print_json, progress
+from rimm_cli.runtime import root_public_key
+from rimm_compiler.firmware import build_firmware
+from rimm_compiler.firmware.package import write_package
+from rimm_compiler.paths import write_atomically
+
+app = typer.Typer(help="Build the Inspector into firmware.")
+
+Key = Annotated[
+    Path | None,
+    typer.Option(metavar="PUB", help="The operator's public root key, in PEM. Default: your own."),
+]
+Policy = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="TOML that changes the caps, MSRs or what may be revealed."),
+]
+
+
+@app.command()
+def build(
+    plugins: Plugins = None,
+    edk2: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="An EDK2 source tree. Default: RIMM_EDK2, or the distribution's."
+        ),
+    ] = None,
+    key: Key = None,
+    policy: Policy = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Copy the image here.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Build the lab's OVMF image with the Inspector, and print its path."""
+    image = build_firmware(key or root_public_key(), plugins or (), edk2, progress, policy)
+    if output:
+        write_atomically(output, image.read_bytes())
+    _report("firmware", output or image, as_json)
+
+
+@app.command()
+def package(
+    plugins: Plugins = None,
+    key: Key = None,
+    policy: Policy = None,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="Where to make RimmPkg.")
+    ] = Path(),
+    as_json: Json = False,
+) -> None:
+    """Write RimmPkg, a self-contained EDK2 package for another board, and print its path."""
+    folder = write_package(output, key or root_public_key(), plugins or (), policy)
+    _report("package", folder, as_json)
+
+
+def _report(name: str, path: Path, as_json: bool) -> None:
+    if as_json:
+        print_json({name: str(path)})
+    else:
+        print(path)

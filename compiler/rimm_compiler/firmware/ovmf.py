@@ -1,0 +1,58 @@
+"""Derives the lab's platform files from those of OVMF. An `!include` of its DSC does not work."""
+
+import re
+from pathlib import Path
+
+from rimm_dsl.errors import RimmError
+
+DEFINES = ("SMM_REQUIRE=TRUE", "FD_SIZE_4MB", "BUILD_SHELL=FALSE", "NETWORK_ENABLE=FALSE")
+
+# The lab boots a kernel that QEMU hands over, or an EFI program from a disk, on a serial line.
+_UNNEEDED = re.compile(
+    r"^\s*(INF\s+)?\S*/("
+    r"EbcDxe|VirtioScsi|VirtioRng|VirtioNet|VirtioGpu|VirtioFsDxe|VirtioSerial|VirtioKeyboard"
+    r"|UdfDxe|RamDiskDxe|ScsiBusDxe|ScsiDiskDxe|[UEX]hciDxe|Usb\w+Dxe"
+    r"|QemuVideoDxe|QemuRamfbDxe|GraphicsConsoleDxe|Ps2KeyboardDxe|LogoDxe"
+    r"|BootGraphicsResourceTableDxe|DriverHealthManagerDxe|DisplayEngineDxe|PlatformDxe/Platform"
+    r")\.inf[ \t]*(\{[^}]*\})?[ \t]*$",
+    re.MULTILINE,
+)
+_NETWORK_SETTINGS = re.compile(
+    r"^(!include NetworkPkg/Network\w*Pcds|\s*gEfiNetworkPkgTokenSpaceGuid)\..*$", re.MULTILINE
+)
+
+_INSPECTOR = """
+[LibraryClasses]
+  RimmSmiSourceLib|RimmPkg/Library/RootHandler.inf
+  RimmMailboxLib|RimmPkg/Library/PciMailbox.inf
+
+[PcdsFixedAtBuild]
+  # QEMU locks the default SMBASE away as SMRAM, and the memory map shows it only as reserved.
+  gRimmPkgTokenSpaceGuid.PcdRimmExtraSmramBase|0x30000
+  gRimmPkgTokenSpaceGuid.PcdRimmExtraSmramSize|0x20000
+
+!include RimmPkg/Rimm.dsc.inc
+"""
+
+
+def _replace(text: str, pattern: str, replacement: str, file: Path) -> str:
+    changed, count = re.subn(pattern, replacement, text, count=1, flags=re.MULTILINE)
+    if not count:
+        raise RimmError(
+            f"{file} is not laid out as expected: nothing matches {pattern}",
+            "Use EDK2 2022.11 or 2025.02.",
+        )
+    return changed
+
+
+def platform_files(edk2: Path) -> dict[str, str]:
+    """`Lab.dsc` and `Lab.fdf`: OVMF with SMM and the Inspector, less what the lab never uses."""
+    dsc_file, fdf_file = (edk2 / "OvmfPkg" / f"OvmfPkgX64.{kind}" for kind in ("dsc", "fdf"))
+    dsc, fdf = (_UNNEEDED.sub("", file.read_text()) for file in (dsc_file, fdf_file))
+    dsc = _replace(dsc, r"(FLASH_DEFINITION\s*=).*", r"\1 Lab.fdf", dsc_file)
+    dsc = _NETWORK_SETTINGS.sub("", dsc)
+    fdf = re.sub(r"^!include (?=[^/\s]+$)", "!include OvmfPkg/", fdf, flags=re.MULTILINE)
+    fdf = _replace(
+        fdf, r"^INF\s+\S+/PiSmmCpuDxeSmm.inf$", r"\g<0>\n!include RimmPkg/Rimm.fdf.inc", fdf_file
+    )
+    return {"Lab.dsc": dsc + _INSPECTOR, "Lab.fdf": fdf}

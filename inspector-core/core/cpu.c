@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: BSD-2-Clause-Patent
+//
+// Registers and MSRs.
+
+#include "task.h"
+
+#define MSR_EFER 0xC0000080U
+
+static void require_present(rimm_worker *worker, uint32_t cpu) {
+  if (cpu == RIMM_NO_CPU) {
+    rimm_end_task(worker, RIMM_BAD_PARAMETERS, cpu);
+  }
+  if (cpu >= rimm_host.cpus || worker->shared->presence[cpu] != RIMM_PRESENT) {
+    rimm_end_task(worker, RIMM_CPU_ABSENT, cpu);
+  }
+  rimm_speculation_barrier();
+}
+
+uint64_t rimm_register_of(rimm_worker *worker, uint32_t cpu, rimm_register_id id) {
+  uint64_t value;
+  if ((unsigned)id >= RIMM_REGISTER_COUNT) {
+    rimm_end_task(worker, RIMM_BAD_PARAMETERS, id);
+  }
+  require_present(worker, cpu);
+  if (!rimm_platform_register(cpu, id, &value)) {
+    rimm_end_task(worker, RIMM_WITHHELD, id);
+  }
+  return value;
+}
+
+uint64_t rimm_register(rimm_task *task, rimm_register_id id) {
+  rimm_worker *worker = rimm_worker_of(task);
+  rimm_charge(worker, 0);
+  return rimm_register_of(worker, task->cpu, id);
+}
+
+uint64_t rimm_msr(rimm_task *task, uint32_t index) {
+  rimm_worker *worker = rimm_worker_of(task);
+  const rimm_policy *policy = &rimm_host.policy;
+  size_t rules = worker->primitive->flags & RIMM_READS_MSRS ? policy->msr_count : 0;
+  rimm_status refusal = RIMM_MSR_DENIED;
+  rimm_charge(worker, RIMM_PAGE_SIZE); // asking another CPU takes about as long as a page
+  for (size_t i = 0; i < rules; i++) {
+    uint64_t value;
+    if (policy->msrs[i].index != index) {
+      continue;
+    }
+    if (index == MSR_EFER) { // SMM entry has replaced the live one
+      return rimm_register_of(worker, task->cpu, RIMM_EFER);
+    }
+    require_present(worker, task->cpu);
+    if (rimm_platform_msr(task->cpu, &policy->msrs[i], &value)) {
+      return value;
+    }
+    refusal = RIMM_MSR_MISSING;
+  }
+  rimm_end_task(worker, refusal, index);
+}

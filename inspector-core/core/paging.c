@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: BSD-2-Clause-Patent
+//
+// Four- and five-level page walks. The tables are the OS's, so each entry is read once, through the
+// accessor.
+
+#include "task.h"
+
+#define PRESENT 1ULL
+#define WRITABLE 2ULL
+#define USER 4ULL
+#define LARGE 0x80ULL
+#define NO_EXECUTE (1ULL << 63)
+#define FRAME 0x000FFFFFFFFFF000ULL
+
+#define CR0_PG (1ULL << 31)
+#define CR4_LA57 (1ULL << 12)
+#define EFER_LMA (1ULL << 10)
+#define EFER_NXE (1ULL << 11)
+
+#define PAGE_SHIFT 12U
+#define REGION_SHIFT 21U
+#define LARGEST_PAGE_SHIFT 30U
+#define LEVEL_BITS 9U
+#define ENTRIES 512U
+
+static const rimm_tables *tables_for(rimm_worker *worker, rimm_root root) {
+  rimm_tables *tables = &worker->tables[root];
+  if (tables->levels) {
+    return tables;
+  }
+  uint64_t given = root == RIMM_ROOT_TASK ? worker->slot->wire->root : 0;
+  uint32_t cpu = worker->slot->wire->cpu;
+  if (given && cpu == RIMM_NO_CPU) {
+    cpu = worker->shared->lead_cpu;
+  }
+  uint64_t efer = rimm_register_of(worker, cpu, RIMM_EFER);
+  if (!(efer & EFER_LMA) || !(rimm_register_of(worker, cpu, RIMM_CR0) & CR0_PG)) {
+    rimm_end_task(worker, RIMM_NO_PAGING, cpu);
+  }
+  tables->root = (given ? given : rimm_register_of(worker, cpu, RIMM_CR3)) & FRAME;
+  tables->no_execute = efer & EFER_NXE;
+  tables->levels = rimm_register_of(worker, cpu, RIMM_CR4) & CR4_LA57 ? 5 : 4;
+  return tables;
+}
+
+static bool is_leaf(const rimm_region *at) {
+  return at->shift == PAGE_SHIFT || (at->entry & LARGE);
+}
+
+// Moves one level down, to the entry for `address`.
+static rimm_status descend(rimm_region *at, uint64_t address) {
+  const uint8_t *bytes;
+  at->shift -= LEVEL_BITS;
+  at->entry_address = (at->entry & FRAME) + (address >> at->shift) % ENTRIES * sizeof at->entry;
+  rimm_status status = rimm_access(rimm_pa(at->entry_address), sizeof at->entry, &bytes);
+  if (status != RIMM_OK) {
+    at->entry = 0;
+    at->shift += LEVEL_BITS;
+    return status;
+  }
+  at->entry = *(const volatile uint64_t *)bytes;
+  at->allowed &= at->entry ^ NO_EXECUTE;
+  // There are no pages above 1 GiB: the CPU faults on such an entry.
+  bool reserved = (at->entry & LARGE) && at->shift > LARGEST_PAGE_SHIFT;
+  return (at->entry & PRESENT) && !reserved ? RIMM_OK : RIMM_UNMAPPED;
+}
+
+static rimm_status find_region(rimm_worker *worker, const rimm_tables *tables, uint64_t address,
+                               rimm_region *at) {
+  uint64_t number = address >> REGION_SHIFT;
+  rimm_region *kept = &worker->regions[(number ^ (tables->root >> PAGE_SHIFT)) % RIMM_REGIONS];
+  if (kept->serial == worker->shared->serial && kept->number == number &&
+      kept->root == tables->root && kept->levels == tables->levels) {
+    *at = *kept;
+    return RIMM_OK;
+  }
+  *at = (rimm_region){.serial = worker->shared->serial,
+                      .root = tables->root,
+                      .number = number,
+                      .levels = tables->levels,
+                      .shift = PAGE_SHIFT + LEVEL_BITS * tables->levels,
+                      .entry = tables->root,
+                      .allowed = UINT64_MAX};
+  rimm_status status;
+  do {
+    status = descend(at, address);
+  } while (status == RIMM_OK && at->shift > REGION_SHIFT && !is_leaf(at));
+  if (status == RIMM_OK) {
+    *kept = *at;
+  }
+  return status;
+}
+
+rimm_status rimm_walk(rimm_worker *worker, rimm_root root, uint64_t address,
+                      rimm_mapping *mapping) {
+  const rimm_tables *tables = tables_for(worker, root);
+  uint64_t half = 1ULL << (PAGE_SHIFT + LEVEL_BITS * tables->levels - 1);
+  if (address >= half && address < -half) { // not canonical
+    *mapping = (rimm_mapping){.page_size = -half - half, .remaining = -half - address};
+    return RIMM_UNMAPPED;
+  }
+  rimm_region at;
+  rimm_status status = find_region(worker, tables, address, &at);
+  if (status == RIMM_OK && !is_leaf(&at)) {
+    status = descend(&at, address);
+  }
+  uint64_t size = 1ULL << at.shift;
+  uint64_t offset = address & (size - 1);
+  *mapping = (rimm_mapping){.page_size = size,
+                            .remaining = size - offset,
+                            .entry = at.entry,
+                            .entry_address = rimm_pa(at.entry_address)};
+  if (status == RIMM_OK) {
+    bool executable = (at.allowed & NO_EXECUTE) || !tables->no_execute;
+    mapping->physical = rimm_pa((at.entry & FRAME & ~(size - 1)) + offset);
+    mapping->permissions = (at.allowed & WRITABLE ? RIMM_PAGE_WRITABLE : 0) |
+                           (at.allowed & USER ? RIMM_PAGE_USER : 0) |
+                           (executable ? RIMM_PAGE_EXECUTABLE : 0);
+  }
+  return status;
+}
+
+// Adds the absent entries that follow the hole's own, in the same table.
+static void widen_hole(rimm_worker *worker, rimm_mapping *hole) {
+  uint64_t next = hole->entry_address.value + sizeof hole->entry;
+  uint64_t following = -next % RIMM_PAGE_SIZE / sizeof hole->entry;
+  const uint8_t *bytes;
+  if (!following || rimm_access(rimm_pa(next), following * sizeof hole->entry, &bytes) != RIMM_OK) {
+    return;
+  }
+  uint64_t absent = 0;
+  while (absent < following && !(((const volatile uint64_t *)bytes)[absent] & PRESENT)) {
+    absent++;
+  }
+  hole->remaining += absent * hole->page_size;
+  rimm_charge(worker, absent * sizeof hole->entry);
+}
+
+rimm_status rimm_translate(rimm_task *task, rimm_root root, rimm_virtual address,
+                           rimm_mapping *mapping) {
+  rimm_worker *worker = rimm_worker_of(task);
+  rimm_charge(worker, 0);
+  if (root != RIMM_ROOT_TASK && root != RIMM_ROOT_LIVE) {
+    rimm_end_task(worker, RIMM_BAD_PARAMETERS, root);
+  }
+  uint64_t started = rimm_phase_clock(worker);
+  rimm_status status = rimm_walk(worker, root, address.value, mapping);
+  bool canonical = mapping->page_size <= 1ULL << (PAGE_SHIFT + 4 * LEVEL_BITS);
+  if (status != RIMM_UNMAPPED) {
+    rimm_note_refusal(worker, status, address.value);
+  } else if (canonical) {
+    widen_hole(worker, mapping);
+  }
+  worker->translate_ns += rimm_phase_clock(worker) - started;
+  return status;
+}

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: BSD-2-Clause-Patent
+//
+// Reads for primitives. Every page is translated and checked by itself.
+
+#include "task.h"
+
+rimm_status rimm_locate(rimm_worker *worker, rimm_space space, uint64_t address, uint64_t length,
+                        rimm_bytes *piece) {
+  rimm_mapping mapping = {.physical = rimm_pa(address)};
+  if (length - 1 > UINT64_MAX - address) {
+    return space == RIMM_VIRTUAL ? RIMM_UNMAPPED : RIMM_NOT_RAM;
+  }
+  if (space == RIMM_VIRTUAL) {
+    rimm_status status = rimm_walk(worker, RIMM_ROOT_TASK, address, &mapping);
+    if (status != RIMM_OK) {
+      return status;
+    }
+  }
+  piece->length = rimm_min(length, RIMM_PAGE_SIZE - address % RIMM_PAGE_SIZE);
+  return rimm_access(mapping.physical, piece->length, &piece->bytes);
+}
+
+static rimm_status copy_in(rimm_worker *worker, rimm_space space, uint64_t from, uint8_t *to,
+                           size_t length, uint64_t *refused) {
+  rimm_charge(worker, length);
+  for (size_t done = 0; done < length;) {
+    rimm_bytes piece;
+    rimm_status status = rimm_locate(worker, space, from + done, length - done, &piece);
+    if (status != RIMM_OK) {
+      *refused = from + done;
+      rimm_fill(to, 0, length);
+      return status;
+    }
+    if (piece.length == sizeof(uint64_t)) { // the usual case, and one load
+      rimm_copy(to + done, piece.bytes, sizeof(uint64_t));
+    } else {
+      rimm_copy(to + done, piece.bytes, piece.length);
+    }
+    done += piece.length;
+  }
+  return RIMM_OK;
+}
+
+static void must_read(rimm_task *task, rimm_space space, uint64_t from, void *to, size_t length) {
+  uint64_t refused = 0;
+  rimm_status status = copy_in(rimm_worker_of(task), space, from, to, length, &refused);
+  if (status != RIMM_OK) {
+    rimm_end_task(rimm_worker_of(task), status, refused);
+  }
+}
+
+static rimm_status may_read(rimm_task *task, rimm_space space, uint64_t from, void *to,
+                            size_t length) {
+  uint64_t refused = 0;
+  rimm_status status = copy_in(rimm_worker_of(task), space, from, to, length, &refused);
+  rimm_note_refusal(rimm_worker_of(task), status, refused);
+  return status;
+}
+
+void rimm_read(rimm_task *task, rimm_virtual from, void *to, size_t length) {
+  must_read(task, RIMM_VIRTUAL, from.value, to, length);
+}
+
+uint64_t rimm_read_word(rimm_task *task, rimm_virtual from) {
+  uint64_t word = 0;
+  must_read(task, RIMM_VIRTUAL, from.value, &word, sizeof word);
+  return word;
+}
+
+void rimm_read_physical(rimm_task *task, rimm_physical from, void *to, size_t length) {
+  must_read(task, RIMM_PHYSICAL, from.value, to, length);
+}
+
+rimm_status rimm_try_read(rimm_task *task, rimm_virtual from, void *to, size_t length) {
+  return may_read(task, RIMM_VIRTUAL, from.value, to, length);
+}
+
+rimm_status rimm_try_read_physical(rimm_task *task, rimm_physical from, void *to, size_t length) {
+  return may_read(task, RIMM_PHYSICAL, from.value, to, length);
+}

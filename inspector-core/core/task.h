@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: BSD-2-Clause-Patent
+//
+// The core's side of a running Task.
+
+#ifndef RIMM_TASK_H
+#define RIMM_TASK_H
+
+#include "crypto.h"
+#include "machine.h"
+#include "rimm_port.h"
+
+#define RIMM_REGIONS 16U
+
+// The first Task can count on this much of the Result, whatever the others write.
+#define RIMM_FIRST_TASK_ROOM 12288U
+
+// What the CPUs share while they run one Bin. Only `room` changes once they have started.
+typedef struct {
+  uint64_t serial;
+  uint64_t entered_ns;
+  uint64_t deadline_ns;
+  uint32_t longest_unit_ns; // the most that a guess at one unit of work may hold back
+  uint32_t lead_cpu;
+  bool time_phases;
+  uint8_t presence[RIMM_MAX_CPUS];
+  _Alignas(64) size_t room; // bytes of the Result that no Task has claimed
+} rimm_shared;
+
+enum { RIMM_UNASKED, RIMM_PRESENT, RIMM_ABSENT };
+
+// One Task of the Bin, and how it ended.
+typedef struct {
+  _Alignas(64) const wire_task *wire;
+  wire_entry entry;
+  const uint8_t *output; // its records, then its cursor
+} rimm_slot;
+
+typedef struct {
+  uint64_t root;
+  unsigned levels; // 0 until it is needed
+  bool no_execute;
+} rimm_tables;
+
+// The upper levels of a walk, for 2 MiB of addresses. It is good for one Bin.
+typedef struct {
+  uint64_t serial;
+  uint64_t root;
+  uint64_t number;
+  unsigned levels;
+  unsigned shift;
+  uint64_t entry;
+  uint64_t entry_address;
+  uint64_t allowed;
+} rimm_region;
+
+// One CPU's state. It begins with what the primitive sees, so the two pointers convert.
+typedef struct {
+  rimm_task task;
+
+  // Of the running Task.
+  const rimm_primitive *primitive;
+  rimm_slot *slot;
+  rimm_jump exit;
+  rimm_status status;
+  rimm_tables tables[2]; // by rimm_root
+  bool first_task;
+  bool first_unit;
+  bool told_to_stop;
+  uint64_t unit_started_ns;
+  uint64_t steps;
+  uint64_t bytes;
+  rimm_status refusal; // not yet reported
+  uint64_t refused_address;
+  size_t claimed; // of the Result, cursor excluded
+  size_t written;
+  wire_record *last_record;
+  uint64_t last_record_end;
+  uint8_t cursor[RIMM_MAX_CURSOR];
+
+  // Of the Bin.
+  rimm_shared *shared;
+  uint32_t cpu;
+  uint64_t launched_ns;
+  uint64_t skew_ns;
+  uint64_t translate_ns;
+  uint64_t hash_ns;
+  size_t output_used;
+  rimm_region regions[RIMM_REGIONS];
+
+  uint32_t unit_ns[RIMM_MAX_PRIMITIVES]; // how long each primitive's units of work have taken
+  _Alignas(64) uint8_t scratch[RIMM_SCRATCH_SIZE];
+  uint8_t output[WIRE_MAX_FRAME];
+} rimm_worker;
+
+static inline rimm_worker *rimm_worker_of(rimm_task *task) { return (rimm_worker *)task; }
+
+static inline uint64_t rimm_now(const rimm_worker *worker) {
+  return rimm_platform_now_ns() + worker->skew_ns;
+}
+
+// For timing a phase: 0 unless the Bin asks for that.
+static inline uint64_t rimm_phase_clock(const rimm_worker *worker) {
+  return worker->shared->time_phases ? rimm_platform_now_ns() : 0;
+}
+
+// task.c
+
+void rimm_run_task(rimm_worker *worker, rimm_slot *slot, bool first);
+_Noreturn void rimm_end_task(rimm_worker *worker, rimm_status status, uint64_t detail);
+
+// Charges one call that reads or hashes `bytes`.
+void rimm_charge(rimm_worker *worker, uint64_t bytes);
+
+// Makes sure that the Task can write `bytes` more.
+bool rimm_claim_room(rimm_worker *worker, size_t bytes);
+void rimm_note_refusal(rimm_worker *worker, rimm_status status, uint64_t address);
+
+// cpu.c
+
+uint64_t rimm_register_of(rimm_worker *worker, uint32_t cpu, rimm_register_id id);
+
+// paging.c
+
+rimm_status rimm_walk(rimm_worker *worker, rimm_root root, uint64_t address, rimm_mapping *mapping);
+
+// read.c
+
+// Where the first of `length` bytes can be read, and how many of them follow it in that page.
+rimm_status rimm_locate(rimm_worker *worker, rimm_space space, uint64_t address, uint64_t length,
+                        rimm_bytes *piece);
+
+#endif

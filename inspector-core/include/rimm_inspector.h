@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: BSD-2-Clause-Patent
+//
+// What a platform calls, and what it must provide. Everything here runs on the CPU that leads the
+// SMI, unless its comment says otherwise.
+
+#ifndef RIMM_INSPECTOR_H
+#define RIMM_INSPECTOR_H
+
+#include "rimm_plugin.h"
+#include "rimm_wire.h"
+
+#define RIMM_MAX_CPUS 4096U
+#define RIMM_MAX_WORKERS 16U
+
+// ---- Fixed when the firmware is built -----------------------------------------------------------
+
+typedef enum { RIMM_EAX, RIMM_EBX, RIMM_ECX, RIMM_EDX } rimm_cpuid_register;
+
+// An MSR may be read if a rule names it. It exists if the CPUID bit of one such rule is set.
+typedef struct {
+  uint32_t index;
+  uint32_t leaf;
+  rimm_cpuid_register where;
+  uint8_t bit;
+} rimm_msr_rule;
+
+typedef struct {
+  uint8_t root_key[WIRE_KEY_SIZE];
+  uint64_t min_serial;
+  uint32_t reveals;
+  uint32_t max_task_bytes;
+  uint32_t max_bin_us;
+  uint32_t max_bins_per_minute;
+  uint32_t max_handshakes_per_minute;
+  uint32_t cpu_wait_us;
+  const rimm_msr_rule *msrs;
+  size_t msr_count;
+} rimm_policy;
+
+extern const rimm_policy rimm_built_policy;
+
+// ---- Learnt at boot -----------------------------------------------------------------------------
+
+typedef struct {
+  uint64_t start;
+  uint64_t end;
+  const uint8_t *bytes; // where `start` can be read; unused for SMRAM
+} rimm_range;
+
+// CPU features to do without, so that the fallbacks can be tested.
+enum {
+  RIMM_WITHOUT_SHA_NI = 1,
+  RIMM_WITHOUT_SSSE3 = 2,
+  RIMM_WITHOUT_AES_NI = 4,
+  RIMM_WITHOUT_PCLMUL = 8,
+  RIMM_WITHOUT_RANDOM = 16,
+};
+
+// The core keeps a copy. What it points to must last, and lie in SMRAM, except the mailbox.
+typedef struct {
+  rimm_policy policy;
+  uint8_t platform; // WIRE_PLATFORM_*
+  uint32_t cpus;
+  uint32_t workers; // how many CPUs may share a Bin: 1 to RIMM_MAX_WORKERS
+  uint32_t without;
+  const rimm_range *ram; // ascending and apart
+  size_t ram_count;
+  const rimm_range *smram; // wins where it overlaps RAM
+  size_t smram_count;
+  uint8_t *mailbox;
+  void *memory; // rimm_memory_size(workers) zeroed bytes, aligned to 64
+} rimm_machine;
+
+size_t rimm_memory_size(uint32_t workers);
+
+// Makes this boot's identity key and publishes it. Returns the key, or NULL if the CPU gives no
+// random numbers. Call it once, before any code of the OS has run.
+const uint8_t *rimm_start(const rimm_machine *machine);
+
+// Waits, bounded, for the HCM to pin the key. The Inspector answers only after a true.
+bool rimm_await_pin(void);
+
+// For a platform with no resident HCM, once it has vouched for the key in another way.
+void rimm_assume_pinned(void);
+
+// An SMI with our command byte came; any other SMI came.
+void rimm_serve_smi(void);
+void rimm_count_other_smi(void);
+
+bool rimm_cpuid_bit(uint32_t leaf, rimm_cpuid_register where, unsigned bit);
+
+typedef enum { RIMM_SAVE_STATE_AMD, RIMM_SAVE_STATE_INTEL } rimm_save_state_layout;
+
+// Reads a register from the 1 KiB of save state at SMBASE + 0xFC00. False if it is not saved there.
+bool rimm_saved_register(rimm_save_state_layout layout, const uint8_t *state, rimm_register_id id,
+                         uint64_t *value);
+
+// ---- Provided by the platform -------------------------------------------------------------------
+
+// On any CPU. The OS may be able to move this clock between SMIs, and to set the CPUs' apart.
+uint64_t rimm_platform_now_ns(void);
+
+uint32_t rimm_platform_lead_cpu(void);
+
+// Whether another CPU has entered SMM. It does not wait.
+bool rimm_platform_cpu_present(uint32_t cpu);
+
+// Has another CPU call rimm_help(argument), and does not wait for it. False if it is not in SMM.
+bool rimm_platform_start_helper(uint32_t cpu, void *argument);
+void rimm_help(void *argument);
+
+// On any CPU, about one that is present. False if the processor does not save the register.
+bool rimm_platform_register(uint32_t cpu, rimm_register_id id, uint64_t *value);
+
+// About a CPU that is present and idle. False if it does not have the rule's MSR.
+bool rimm_platform_msr(uint32_t cpu, const rimm_msr_rule *rule, uint64_t *value);
+
+// The platform's `rimm_port.h` also defines a non-local exit: the type `rimm_jump`,
+// `rimm_set_jump(jump)` and `rimm_long_jump(jump)`.
+
+#endif

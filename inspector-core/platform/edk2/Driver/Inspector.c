@@ -1,0 +1,103 @@
+/** @file
+  Starts the Inspector at the end of DXE: the last moment at which only the platform's own code has
+  run. Nothing calls out of SMRAM after that.
+
+  SPDX-License-Identifier: BSD-2-Clause-Patent
+**/
+
+#include "Inspector.h"
+
+#include <Library/DebugLib.h>
+#include <Library/RimmMailboxLib.h>
+#include <Library/RimmSmiSourceLib.h>
+#include <Protocol/SmmEndOfDxe.h>
+
+STATIC_ASSERT(FixedPcdGet32(PcdRimmWorkers) >= 1 &&
+                  FixedPcdGet32(PcdRimmWorkers) <= RIMM_MAX_WORKERS,
+              "PcdRimmWorkers must be from 1 to 16");
+
+STATIC VOID EFIAPI OnOurSmi(VOID) { rimm_serve_smi(); }
+STATIC VOID EFIAPI OnOtherSmi(VOID) { rimm_count_other_smi(); }
+
+STATIC EFI_STATUS OpenMailbox(rimm_machine *Machine) {
+  EFI_PHYSICAL_ADDRESS Start;
+  EFI_STATUS Status = RimmMailboxOpen(WIRE_MAILBOX_SIZE, &Start);
+  if (EFI_ERROR(Status)) {
+    return Status;
+  }
+  for (UINTN Index = 0; Index < Machine->smram_count; Index++) {
+    CONST rimm_range *Smram = &Machine->smram[Index];
+    if (Start < Smram->end && Smram->start < Start + WIRE_MAILBOX_SIZE) {
+      return EFI_SECURITY_VIOLATION;
+    }
+  }
+  Machine->mailbox = (UINT8 *)(UINTN)Start;
+  return EFI_SUCCESS;
+}
+
+STATIC EFI_STATUS Describe(rimm_machine *Machine) {
+  if (gSmst->NumberOfCpus > RIMM_MAX_CPUS) {
+    return EFI_UNSUPPORTED;
+  }
+  Machine->policy = rimm_built_policy;
+  Machine->platform = WIRE_PLATFORM_SMM;
+  Machine->cpus = (UINT32)gSmst->NumberOfCpus;
+  Machine->workers = MIN(Machine->cpus, FixedPcdGet32(PcdRimmWorkers));
+  UINTN Size = rimm_memory_size(Machine->workers);
+  Machine->memory = AllocatePages(EFI_SIZE_TO_PAGES(Size));
+  if (Machine->memory == NULL) {
+    return EFI_OUT_OF_RESOURCES;
+  }
+  ZeroMem(Machine->memory, Size);
+  EFI_STATUS Status = CaptureMemoryMap(Machine);
+  return EFI_ERROR(Status) ? Status : OpenMailbox(Machine);
+}
+
+STATIC EFI_STATUS Start(VOID) {
+  rimm_machine Machine = {0};
+  EFI_STATUS Status = Describe(&Machine);
+  if (EFI_ERROR(Status)) {
+    return Status;
+  }
+  CONST UINT8 *Key = rimm_start(&Machine);
+  Status = Key == NULL ? EFI_UNSUPPORTED : RimmMailboxVouch(Key, WIRE_KEY_SIZE);
+  if (Status == EFI_UNSUPPORTED) {
+    return rimm_await_pin() ? EFI_SUCCESS : EFI_TIMEOUT;
+  }
+  if (!EFI_ERROR(Status)) {
+    rimm_assume_pinned();
+  }
+  return Status;
+}
+
+STATIC EFI_STATUS EFIAPI OnEndOfDxe(CONST EFI_GUID *Protocol, VOID *Interface, EFI_HANDLE Handle) {
+  // The SMM core can be made to announce the end of DXE again, and by then the OS may be running.
+  STATIC BOOLEAN Seen;
+  if (!Seen) {
+    Seen = TRUE;
+    EFI_STATUS Status = Start();
+    DEBUG((EFI_ERROR(Status) ? DEBUG_ERROR : DEBUG_INFO, "RimmInspector: %r\n", Status));
+    (VOID) Status;
+  }
+  return EFI_SUCCESS;
+}
+
+EFI_STATUS EFIAPI InspectorEntry(EFI_HANDLE Image, EFI_SYSTEM_TABLE *System) {
+  VOID *Registration;
+  EFI_STATUS Status = CalibrateClock();
+  if (!EFI_ERROR(Status)) {
+    Status =
+        gSmst->SmmRegisterProtocolNotify(&gEfiSmmEndOfDxeProtocolGuid, OnEndOfDxe, &Registration);
+  }
+  if (EFI_ERROR(Status)) {
+    return Status;
+  }
+  Status = RimmSmiSourceRegister(WIRE_SMI_COMMAND, OnOurSmi, OnOtherSmi);
+  if (EFI_ERROR(Status)) { // the driver is about to be unloaded
+    gSmst->SmmRegisterProtocolNotify(&gEfiSmmEndOfDxeProtocolGuid, NULL, &Registration);
+  }
+  return Status;
+}
+
+// The compiler may call this. IntrinsicLib has the other three.
+void *memmove(void *To, const void *From, size_t Length) { return CopyMem(To, From, Length); }

@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: Apache-2.0
+//
+// The Inspector as an ordinary process, over a snapshot.
+
+#ifndef RIMM_HOSTED_H
+#define RIMM_HOSTED_H
+
+#include "rimm_inspector.h"
+
+// A snapshot's CPU record.
+typedef struct {
+  uint64_t registers[RIMM_REGISTER_COUNT];
+  uint64_t msr_count;
+  struct {
+    uint64_t index, value;
+  } msrs[WIRE_SNAPSHOT_MSRS];
+} hosted_cpu;
+
+// platform.c
+
+extern hosted_cpu *hosted_cpus;
+extern uint32_t hosted_absent_cpu; // one that never enters SMM, or RIMM_NO_CPU
+
+// Tells whoever started the process, and exits.
+_Noreturn void hosted_die(const char *what, const char *why);
+void *hosted_allocate(size_t size);
+
+// Fills in the mailbox and the memory, starts the Inspector and pins its key.
+const uint8_t *hosted_start(rimm_machine *machine);
+
+// Raises an SMI for a request frame. The response stays in the mailbox.
+rimm_bytes hosted_smi(rimm_bytes request);
+
+// The CPU time that the last SMI took on the CPU that led it.
+uint64_t hosted_last_cpu_ns(void);
+
+// snapshot.c
+
+// Sets `hosted_cpus`, and the machine's CPU count and ranges.
+void hosted_load_snapshot(const char *path, rimm_machine *machine);
+
+// serve.c
+
+// Answers requests until standard input ends.
+void hosted_serve(const uint8_t *key);
+
+// comparison.c
+
+void hosted_evict(const uint8_t *const *pages, size_t count);
+
+typedef enum { HOSTED_ONE_STREAM, HOSTED_PROTOTYPE, HOSTED_METHODS } hosted_method;
+
+// Measures the pages as other designs would. Returns the nanoseconds.
+uint64_t hosted_compare(hosted_method method, const uint8_t *const *pages, size_t count);
+
+#endif

@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: Apache-2.0
+//
+// rimm-hosted's command line. The snapshot is the user's own file, so the policy may be changed
+// here.
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "hosted.h"
+
+#define USAGE                                                                                      \
+  "rimm-hosted --snapshot FILE --root-key HEX [--workers N] [--absent-cpu N] "                     \
+  "[--without sha-ni|ssse3|aes-ni|pclmul|random]... [--reveals MASK] [--min-serial N] "            \
+  "[--max-task-bytes N] [--max-bin-us N] [--max-bins-per-minute N] "                               \
+  "[--max-handshakes-per-minute N]"
+
+static uint32_t number(const char *text, uint32_t least, uint32_t most) {
+  char *end;
+  unsigned long long value = strtoull(text, &end, 0);
+  if (end == text || *end || value < least || value > most) {
+    hosted_die(text, "this number is out of range");
+  }
+  return (uint32_t)value;
+}
+
+static void read_key(const char *hex, uint8_t *key) {
+  size_t digits = (size_t)2 * WIRE_KEY_SIZE;
+  if (strlen(hex) != digits || strspn(hex, "0123456789abcdefABCDEF") != digits) {
+    hosted_die("--root-key", "give an uncompressed P-256 point as 130 hex digits");
+  }
+  for (size_t i = 0; i < WIRE_KEY_SIZE; i++) {
+    char pair[] = {hex[2 * i], hex[2 * i + 1], 0};
+    key[i] = (uint8_t)strtoul(pair, NULL, 16);
+  }
+}
+
+static uint32_t feature(const char *name) {
+  static const char *const names[] = {"sha-ni", "ssse3", "aes-ni", "pclmul", "random"};
+  for (unsigned bit = 0; bit < sizeof names / sizeof *names; bit++) {
+    if (strcmp(name, names[bit]) == 0) {
+      return 1U << bit;
+    }
+  }
+  hosted_die("usage", USAGE);
+}
+
+static void apply(const char *option, const char *value, rimm_machine *machine) {
+  rimm_policy *policy = &machine->policy;
+  if (strcmp(option, "--snapshot") == 0 && !machine->cpus) {
+    hosted_load_snapshot(value, machine);
+  } else if (strcmp(option, "--root-key") == 0) {
+    read_key(value, policy->root_key);
+  } else if (strcmp(option, "--workers") == 0) {
+    machine->workers = number(value, 1, RIMM_MAX_WORKERS);
+  } else if (strcmp(option, "--absent-cpu") == 0) {
+    hosted_absent_cpu = number(value, 1, RIMM_MAX_CPUS);
+  } else if (strcmp(option, "--without") == 0) {
+    machine->without |= feature(value);
+  } else if (strcmp(option, "--reveals") == 0) {
+    policy->reveals = number(value, 0, UINT32_MAX);
+  } else if (strcmp(option, "--min-serial") == 0) {
+    policy->min_serial = number(value, 0, UINT32_MAX);
+  } else if (strcmp(option, "--max-task-bytes") == 0) {
+    policy->max_task_bytes = number(value, 1, UINT32_MAX);
+  } else if (strcmp(option, "--max-bin-us") == 0) {
+    policy->max_bin_us = number(value, 1, UINT32_MAX);
+  } else if (strcmp(option, "--max-bins-per-minute") == 0) {
+    policy->max_bins_per_minute = number(value, 1, UINT32_MAX);
+  } else if (strcmp(option, "--max-handshakes-per-minute") == 0) {
+    policy->max_handshakes_per_minute = number(value, 1, UINT32_MAX);
+  } else {
+    hosted_die("usage", USAGE);
+  }
+}
+
+int main(int count, char **arguments) {
+  rimm_machine machine = {.policy = rimm_built_policy, .workers = 1};
+  for (int i = 1; i + 1 < count; i += 2) {
+    apply(arguments[i], arguments[i + 1], &machine);
+  }
+  if (count % 2 == 0 || !machine.cpus || !machine.policy.root_key[0]) {
+    hosted_die("usage", USAGE);
+  }
+  hosted_serve(hosted_start(&machine));
+  return 0;
+}

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: Apache-2.0
+//
+// The platform's hooks. Threads stand in for the other CPUs: they sleep between SMIs, gather before
+// the handler starts, and spin until it ends, as CPUs do in SMM.
+
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#include "hosted.h"
+
+#define SPINS_BEFORE_YIELD 20000U
+
+typedef struct {
+  _Alignas(64) void *work;
+  sem_t wake;
+} helper;
+
+hosted_cpu *hosted_cpus;
+uint32_t hosted_absent_cpu = RIMM_NO_CPU;
+
+static uint8_t *mailbox;
+static helper helpers[RIMM_MAX_WORKERS]; // by CPU; the first leads and has no thread
+static uint32_t workers;
+static uint32_t gathered;
+static bool in_smi;
+static uint64_t last_cpu_ns;
+
+_Noreturn void hosted_die(const char *what, const char *why) {
+  char text[1024];
+  (void)snprintf(text, sizeof text, "%s: %s", what, why);
+  wire_envelope envelope = {(uint32_t)strlen(text), WIRE_OPERATION_ERROR};
+  (void)fwrite(&envelope, sizeof envelope, 1, stdout);
+  (void)fputs(text, stdout);
+  (void)fflush(stdout);
+  _Exit(2);
+}
+
+void *hosted_allocate(size_t size) {
+  void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) {
+    hosted_die("cannot allocate memory", strerror(errno));
+  }
+  return memory;
+}
+
+static uint64_t read_clock(clockid_t clock) {
+  struct timespec now;
+  clock_gettime(clock, &now);
+  return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+uint64_t rimm_platform_now_ns(void) { return read_clock(CLOCK_MONOTONIC); }
+uint32_t rimm_platform_lead_cpu(void) { return 0; }
+bool rimm_platform_cpu_present(uint32_t cpu) { return cpu != hosted_absent_cpu; }
+
+bool rimm_platform_start_helper(uint32_t cpu, void *argument) {
+  if (cpu >= workers || cpu == hosted_absent_cpu) {
+    return false;
+  }
+  __atomic_store_n(&helpers[cpu].work, argument, __ATOMIC_RELEASE);
+  return true;
+}
+
+bool rimm_platform_register(uint32_t cpu, rimm_register_id id, uint64_t *value) {
+  *value = hosted_cpus[cpu].registers[id];
+  return true;
+}
+
+bool rimm_platform_msr(uint32_t cpu, const rimm_msr_rule *rule, uint64_t *value) {
+  const hosted_cpu *state = &hosted_cpus[cpu];
+  for (size_t i = 0; i < state->msr_count && i < WIRE_SNAPSHOT_MSRS; i++) {
+    if (state->msrs[i].index == rule->index) {
+      *value = state->msrs[i].value;
+      return true;
+    }
+  }
+  return false;
+}
+
+// The thread that is waited for may need this core.
+static void spin(unsigned *spins) {
+  if (++*spins > SPINS_BEFORE_YIELD) {
+    sched_yield();
+  }
+  __builtin_ia32_pause();
+}
+
+static void *stand_in_for_cpu(void *argument) {
+  helper *self = argument;
+  for (;;) {
+    if (sem_wait(&self->wake) != 0) {
+      continue;
+    }
+    __atomic_fetch_add(&gathered, 1, __ATOMIC_ACQ_REL);
+    for (unsigned spins = 0; __atomic_load_n(&in_smi, __ATOMIC_ACQUIRE); spin(&spins)) {
+      void *work = __atomic_load_n(&self->work, __ATOMIC_ACQUIRE);
+      if (work) {
+        __atomic_store_n(&self->work, NULL, __ATOMIC_RELAXED);
+        rimm_help(work);
+      }
+    }
+    __atomic_fetch_sub(&gathered, 1, __ATOMIC_ACQ_REL);
+  }
+  return NULL;
+}
+
+static void await_gathered(uint32_t count) {
+  unsigned spins = 0;
+  while (__atomic_load_n(&gathered, __ATOMIC_ACQUIRE) != count) {
+    spin(&spins);
+  }
+}
+
+const uint8_t *hosted_start(rimm_machine *machine) {
+  workers = machine->workers;
+  machine->platform = WIRE_PLATFORM_HOSTED;
+  machine->mailbox = mailbox = hosted_allocate(WIRE_MAILBOX_SIZE);
+  machine->memory = hosted_allocate(rimm_memory_size(workers));
+  const uint8_t *key = rimm_start(machine);
+  if (!key) {
+    hosted_die("the Inspector cannot make its key", "this CPU has no RDSEED or RDRAND");
+  }
+  rimm_copy(mailbox + WIRE_PIN_OFFSET, key, WIRE_KEY_SIZE);
+  rimm_await_pin();
+  for (uint32_t cpu = 1; cpu < workers; cpu++) {
+    pthread_t thread;
+    sem_init(&helpers[cpu].wake, 0, 0);
+    int error = pthread_create(&thread, NULL, stand_in_for_cpu, &helpers[cpu]);
+    if (error) {
+      hosted_die("cannot start a thread", strerror(error));
+    }
+  }
+  return key;
+}
+
+rimm_bytes hosted_smi(rimm_bytes request) {
+  rimm_fill(mailbox + WIRE_REQUEST_OFFSET, 0, sizeof(wire_header));
+  rimm_copy(mailbox + WIRE_REQUEST_OFFSET, request.bytes, request.length);
+  __atomic_store_n(&in_smi, true, __ATOMIC_RELEASE);
+  for (uint32_t cpu = 1; cpu < workers; cpu++) {
+    sem_post(&helpers[cpu].wake);
+  }
+  await_gathered(workers - 1);
+  uint64_t before = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  rimm_serve_smi();
+  last_cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID) - before;
+  __atomic_store_n(&in_smi, false, __ATOMIC_RELEASE);
+  await_gathered(0);
+  const wire_header *response = (const wire_header *)(mailbox + WIRE_RESPONSE_OFFSET);
+  return (rimm_bytes){(const uint8_t *)response, sizeof *response + response->length};
+}
+
+uint64_t hosted_last_cpu_ns(void) { return last_cpu_ns; }
