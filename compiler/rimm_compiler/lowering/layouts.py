@@ -6,7 +6,8 @@ from rimm_compiler.target import Field, Type
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Missing, SourceError, did_you_mean
 from rimm_dsl.source import Span
-from rimm_dsl.values import Numeric, String, Value
+from rimm_dsl.values import Numeric, Value
+from rimm_dsl.words import MAX_DEPTH, MAX_OPERATIONS, TooComplex
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,35 @@ class TypeValue(Value):
         return self.name
 
 
+class PerElement(Value):
+    """What has a value for each element of a walk. An operator on it gives a formula."""
+
+    def operate(self, operator: str, other: Value, span: Span) -> Value | None:
+        return None if operator == ".." else Formula(operator, (self, other))
+
+    def reflected(self, operator: str, left: Value, span: Span) -> Value | None:
+        return None if operator in ("..", "in") else Formula(operator, (left, self))
+
+    def unary(self, operator: str) -> Value | None:
+        return Formula(operator, (self,))
+
+
+class Formula(PerElement):
+    """Fields under an operator, such as `module.name == "dummy"`. A walk gives it its meaning."""
+
+    type_name = "formula"
+
+    def __init__(self, operator: str, operands: tuple[Value, ...]) -> None:
+        self.operator, self.operands = operator, operands
+        inner = [operand for operand in operands if isinstance(operand, Formula)]
+        self.size: int = 1 + sum(part.size for part in inner)
+        self.depth: int = 1 + max((part.depth for part in inner), default=0)
+        if self.size > MAX_OPERATIONS or self.depth > MAX_DEPTH:
+            raise TooComplex
+
+
 @dataclass(frozen=True)
-class FieldValue(Value):
+class FieldValue(PerElement):
     """A part of `owner`, such as `module.mem[0].base`.
 
     A path may lead through pointers. `hops` are then the offsets of those pointers, each in the
@@ -68,13 +96,11 @@ class FieldValue(Value):
         return FieldValue(self.owner, path, offset, element, element.size, self.hops)
 
     def operate(self, operator: str, other: Value, span: Span) -> Value | None:
-        if operator == "&" and isinstance(other, Numeric):
-            mask = other.constant(span) << self.shift
+        constant = other.word if isinstance(other, Numeric) else None
+        if operator == "&" and isinstance(constant, int) and self.type.kind in ("int", "enum"):
+            mask = constant << self.shift
             return replace(self, mask=mask if self.mask is None else mask & self.mask)
-        compares = operator in ("==", "!=", "<", "<=", ">", ">=", "in")
-        if compares and (isinstance(other, Numeric | String) or operator == "in"):
-            return Condition((FieldTest(self, operator, other),))
-        return None
+        return super().operate(operator, other, span)
 
     def text(self) -> str:
         return self.path
@@ -85,23 +111,3 @@ class FieldValue(Value):
             message = f"`{self.path}` leads through a pointer, so it has no offset"
             raise SourceError(Code.BAD_VALUE, message, span, help="follow it with `deref`")
         return self.offset
-
-
-@dataclass(frozen=True)
-class FieldTest:
-    field: FieldValue
-    operator: str
-    value: Value
-
-
-@dataclass(frozen=True)
-class Condition(Value):
-    """Comparisons of an element's fields, all of which must hold: `module.name == "dummy"`."""
-
-    type_name = "condition"
-    tests: tuple[FieldTest, ...]
-
-    def operate(self, operator: str, other: Value, span: Span) -> Value | None:
-        if operator == "and" and isinstance(other, Condition):
-            return Condition(self.tests + other.tests)
-        return None

@@ -1,0 +1,181 @@
+"""Walks and fields as arguments of primitives, and the measurements that are made of walks."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from rimm_compiler.lowering.calls import Call
+from rimm_compiler.lowering.hooks import Measurement, lowering, measurement, parameter_type
+from rimm_compiler.lowering.layouts import FieldValue, TypeValue
+from rimm_compiler.lowering.primitives import by_manifest, step_of
+from rimm_compiler.lowering.steps import Step
+from rimm_compiler.plugins import Plugin
+from rimm_compiler.walks.model import Walk
+from rimm_compiler.walks.steps import records
+from rimm_compiler.walks.terms import Field
+from rimm_compiler.walks.values import OUTSIDE, Binder, WalkValue, fields_of, walk_of
+from rimm_dsl.codes import Code
+from rimm_dsl.source import Span
+from rimm_dsl.values import Boolean, String, Value
+
+_FIELDS = "field | formula | type | list"
+_NAME_BYTES = 32
+_MAX_WORDS = 32
+_MAX_NESTING = 8
+
+
+@parameter_type("walk")
+def _walk_argument(call: Call, name: str) -> Walk:
+    return walk_of(call, name).walk
+
+
+@parameter_type("field")
+def _field_argument(call: Call, name: str) -> list[Field]:
+    """Fields belong to the nearest walk before them in the manifest."""
+    plugin = call.context.primitive_calls[call.node.function.text]
+    within = OUTSIDE
+    for other, parameter in plugin.manifest.parameters.items():
+        if other == name:
+            break
+        if parameter.type == "walk" and other in call:
+            within = walk_of(call, other)
+    return fields_of(call, name, within)
+
+
+@parameter_type("type")
+def _type_argument(call: Call, name: str) -> int:
+    return call.get(name, TypeValue).type.size
+
+
+@lowering("rimm/walk")
+def _walk(call: Call, plugin: Plugin) -> Measurement:
+    for name, most in (("field", _MAX_WORDS), ("key", 1), ("require", 1)):
+        if len(call.each(name, Value)) > most:
+            raise call.error(name, f"`{name}` takes at most {most}", code=Code.LIMIT)
+    measured = by_manifest(call, plugin)
+    if "require" in call:
+        measured.judge = {"kind": "verdict"}
+    return measured
+
+
+def _handlers(value: Value, span: Span, depth: int = 0) -> Iterator[FieldValue]:
+    """Every function pointer in a struct or an array, less those that share a union with data."""
+    assert isinstance(value, TypeValue | FieldValue)
+    held = value.type
+    if isinstance(value, FieldValue) and held.kind == "pointer":
+        if held.target and held.target.kind == "function":
+            yield value
+    elif held.kind == "array" and held.target and held.target.kind != "int":
+        for position in range(held.count):
+            yield from _handlers(value.index(position, span), span, depth)
+    elif depth < _MAX_NESTING:
+        parts = [
+            (x, list(_handlers(value.member(x.name, span), span, depth + 1))) for x in held.members
+        ]
+        data = [range(x.offset, x.offset + x.size) for x, found in parts if not found]
+        taken = set()
+        for member, found in parts:
+            if member.offset not in taken and not any(member.offset in other for other in data):
+                taken |= {member.offset} if found else set()
+                yield from found
+
+
+def _pointer_fields(call: Call, over: WalkValue) -> list[Value]:
+    """What `field` names, with a type, a struct or an array standing for its function pointers."""
+    given, span = call.each("field", Value), call.span("field")
+    if "field" not in call and (held := over.types[-1]):
+        given = [TypeValue(held.name, held)]
+    fields: list[Value] = []
+    for value in given:
+        if isinstance(value, TypeValue | FieldValue) and value.type.kind not in ("int", "pointer"):
+            if not (found := list(_handlers(value, span))):
+                message = f"`{value.type}` holds no function pointer"
+                raise call.error("field", message, "name the pointers with `field:`")
+            fields += found
+        elif isinstance(value, FieldValue) and value.size != 8:
+            raise call.error("field", f"`{value.path}` has {value.size} bytes, so it is no pointer")
+        else:
+            fields.append(value)
+    if "field" in call and not fields:
+        raise call.error("field", "`field` is an empty list, so there is nothing to measure")
+    return fields
+
+
+def _pointers_step(call: Call, plugin: Plugin, over: WalkValue) -> Step:
+    fields = _pointer_fields(call, over)
+    more: dict[str, Any] = {}
+    if fields and "gates" in call and call.get("gates", Boolean).word:
+        raise call.error("gates", "`gates` reads a table, so it goes with no field")
+    if fields and ("count" in call or "stride" in call):
+        owner = next((x.owner.type for x in fields if isinstance(x, FieldValue)), None)
+        if over.types[-1] or not owner:
+            raise call.error("", "`count` and `stride` are for a table", "use `array(...)`")
+        stride = call.constant("stride", owner.size, low=1)
+        walk = over.walk.array(over.walk.element, call.word("count", 1), stride)
+        over, more = WalkValue(walk, (*over.types, owner)), {"count": 1}
+    binder = Binder(over, call.span("field"))
+    names = [x.path.partition(".")[2] if isinstance(x, FieldValue) else "" for x in fields]
+    return step_of(
+        call,
+        plugin,
+        at=over.walk,
+        field=[Field(binder.word(value)) for value in fields],
+        label=fields_of(call, "label", over),
+        names=b"".join(x.encode()[-_NAME_BYTES:].ljust(_NAME_BYTES, b"\0") for x in names),
+        **more,
+    )
+
+
+@lowering("rimm/pointers")
+def _pointers(call: Call, plugin: Plugin) -> Measurement:
+    places = call.each("at", Value)
+    if any(isinstance(place, WalkValue) for place in places):
+        walks = call.each("at", WalkValue)
+    else:
+        walks = [walk_of(call, "at")]
+    *before, last = (_pointers_step(call, plugin, over) for over in walks)
+    return Measurement(last, {"kind": "verdict"}, before)
+
+
+def _members(call: Call, name: str) -> Step:
+    over = call.get(name, WalkValue)
+    keys = fields_of(call, "key", over)
+    return records(
+        call.context, over.walk, (), fields_of(call, "label", over), *(x.word for x in keys)
+    )
+
+
+@measurement(
+    f"same(left: walk, right: walk, label?: {_FIELDS}, key?: field | formula | type, "
+    "subset?: boolean, names?: list)"
+)
+def _same(call: Call) -> Measurement:
+    """Two walks visit the same elements; with `subset`, `right` may have more."""
+    left, right = call.get("left", WalkValue), call.get("right", WalkValue)
+    if left.walk == replace(right.walk, limit=left.walk.limit):
+        raise call.error("right", "this is the same walk as `left`, so they can never differ")
+    a, b = left.types[-1], right.types[-1]
+    if "key" not in call and a and b and a.name != b.name:
+        message = f"one walk ends at `{a}` and the other at `{b}`"
+        raise call.error("right", message, "lead both to one type with `objects`, or add `key:`")
+    names = [name.value for name in call.each("names", String)]
+    if "names" in call and len(names) != 2:
+        raise call.error("names", "`names` takes two strings, one for each walk")
+    names = names or [f"`{call.span(side).one_line}`" for side in ("left", "right")]
+    first, second = _members(call, "left"), _members(call, "right")
+    judge = {"kind": "same", "left": first, "right": second}
+    subset = "subset" in call and bool(call.get("subset", Boolean).constant(call.span("subset")))
+    return Measurement(
+        second, {**judge, "left_name": names[0], "right_name": names[1], "subset": subset}
+    )
+
+
+@measurement(f"allowed(over: walk, label: {_FIELDS}, names: list | string, field?: {_FIELDS})")
+def _allowed(call: Call) -> Measurement:
+    """The label of every element is one of `names`."""
+    over = call.get("over", WalkValue)
+    fields, label = (fields_of(call, name, over) for name in ("field", "label"))
+    names = sorted({name.value for name in call.each("names", String)})
+    return Measurement(
+        records(call.context, over.walk, fields, label), {"kind": "allow", "labels": names}
+    )

@@ -1,0 +1,50 @@
+"""The tamper that takes an element out of its structure."""
+
+from rimm_compiler.lowering.calls import Call
+from rimm_compiler.lowering.hooks import Change, tamper
+from rimm_compiler.walks.functions import CONDITION, filtered
+from rimm_compiler.walks.model import Walk
+from rimm_compiler.walks.steps import records
+from rimm_compiler.walks.terms import load
+from rimm_compiler.walks.values import WalkValue
+from rimm_dsl.words import MASK, Word, apply, choose
+
+
+def _writes(walk: Walk) -> list[tuple[Word, Word]]:
+    """Where to write, and what, for the innermost structure to pass its element by."""
+    level = walk.levels[-1]
+    if level.kind in ("xarray", "maple", "array"):
+        return [(walk.slot, 0)]
+    link, forward = level.layout[:2]
+    after = load(walk.element, link + forward)
+    if level.kind == "chain":
+        return [(walk.slot, after)]
+    back = level.layout[2]
+    before = load(walk.element, link + back)
+    if level.kind == "list":
+        return [(before + forward, after), (after + back, before)]
+    # The last node of an hlist has none after it to mend, so its own link is written as it is.
+    is_node = choose(after, apply("eq", after & level.layout[3], 0), 0)
+    return [(before, after), (choose(is_node, after, walk.element + link) + back, before)]
+
+
+@tamper(f"unlink(over: walk, where?: {CONDITION})")
+def _unlink(call: Call) -> list[Change]:
+    """Takes the first matching element out of the innermost list, chain, tree or pointer array."""
+    walk = filtered(call, call.get("over", WalkValue)).walk
+    depths = [depth for depth, level in enumerate(walk.levels) if level.kind != "objects"]
+    level = walk.levels[depths[-1]] if depths else None
+    if not level or level.kind == "rbtree" or (level.kind == "array" and not level.layout[1]):
+        message = (
+            "only a list, a chain, an xarray, a maple tree or an array of pointers can do this"
+        )
+        raise call.error("over", message, "change a field instead: `tamper memory(find(...))`")
+    writes = _writes(walk.outer(depths[-1]))
+    ending = {"status": "error", "reason": f"`{call.span().one_line}` found no element"}
+    step = records(call.context, walk, [word for write in writes for word in write])
+    step = step.having(if_empty=ending)
+    return [
+        {"kind": "memory", "address": step.word(at), "width": 8, "clear": MASK}
+        | {"set": step.word(at + 1)}
+        for at in range(0, 2 * len(writes), 2)
+    ]

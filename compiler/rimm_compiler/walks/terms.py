@@ -1,0 +1,51 @@
+"""Words that the Inspector works out for each element of a walk.
+
+They are the Bundle's expressions with five more forms, so the two mix freely: whatever does not
+depend on an element is left to the runtime.
+"""
+
+from dataclasses import dataclass
+
+from rimm_dsl.words import Expr, Word, apply, choose
+
+MAX_TEXT = 64
+
+
+@dataclass(frozen=True)
+class Field:
+    """A number; or with `text`, the address of a string of at most so many bytes."""
+
+    word: Word
+    text: int = 0
+
+
+def load(base: Word, at: int = 0, width: int = 8) -> Expr:
+    """The `width` bytes at `base + at`, or 0 if `base` is null."""
+    return Expr("load", base, at, width)
+
+
+def offset(base: Word, by: int) -> Word:
+    """`base + by`, or 0 if `base` is null."""
+    return Expr("offset", base, by) if by else base
+
+
+def text(address: Word, most: int = MAX_TEXT) -> Field:
+    return Field(address, most)
+
+
+def both(first: Word, second: Word) -> Word:
+    """`second` is read only where `first` holds."""
+    return choose(first, second, 0)
+
+
+def text_equals(field: Field, wanted: str) -> Word:
+    content = wanted.encode()
+    if len(content) > field.text:
+        return 0
+    content = (content + b"\0")[: field.text]
+    equal: Word = 1
+    for at in reversed(range(0, len(content), 8)):
+        chunk = content[at : at + 8]
+        same = apply("eq", load(field.word, at, len(chunk)), int.from_bytes(chunk, "little"))
+        equal = same if equal == 1 else both(same, equal)
+    return equal

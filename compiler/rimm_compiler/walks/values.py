@@ -1,0 +1,198 @@
+"""Walks as values of the language, and what a field means within one."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from rimm_compiler.lowering.calls import Call
+from rimm_compiler.lowering.layouts import FieldValue, Formula, TypeValue
+from rimm_compiler.target import Type
+from rimm_compiler.walks import terms
+from rimm_compiler.walks.model import Walk
+from rimm_compiler.walks.terms import Field, load, offset
+from rimm_dsl import values
+from rimm_dsl.codes import Code
+from rimm_dsl.diagnostics import SourceError
+from rimm_dsl.source import Span
+from rimm_dsl.values import Value
+from rimm_dsl.words import Word, apply, choose
+
+_ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "&": "and", "|": "or", "^": "xor"}
+_ARITHMETIC |= {"<<": "shl", ">>": "shr"}
+
+
+def same_type(a: Type, b: Type) -> bool:
+    """BTF may hold one struct more than once."""
+    return a == b or (bool(a.name) and (a.name, a.size) == (b.name, b.size))
+
+
+@dataclass(frozen=True)
+class WalkValue(Value):
+    """`types` has the type of each level's elements, or None where the pack gave none."""
+
+    type_name = "walk"
+    walk: Walk
+    types: tuple[Type | None, ...]
+
+    def where(self, condition: Word) -> "WalkValue":
+        return replace(self, walk=self.walk.where(condition))
+
+
+OUTSIDE = WalkValue(Walk(), ())
+
+
+def walk_of(call: Call, name: str) -> WalkValue:
+    """An argument that is a walk; or an address or a list of them, as a walk of those objects."""
+    value = call[name]
+    if isinstance(value, WalkValue):
+        return value
+    places = call.each(name, values.Numeric)
+    if not places:
+        raise call.error(name, f"`{name}` is an empty list, so there is nothing to measure")
+    span = call.span(name)
+    words = [x.placed(span) if isinstance(x, values.Address) else x.word for x in places]
+    if 0 in words:
+        raise call.error(name, f"`{name}` is a null address")
+    return WalkValue(Walk().objects(*words), (None,))
+
+
+@dataclass(frozen=True)
+class Binder:
+    """Translates fields and formulas for one walk. Errors point at `span`."""
+
+    within: WalkValue
+    span: Span
+
+    def error(self, message: str, help: str = "") -> SourceError:
+        return SourceError(Code.TYPE_MISMATCH, message, self.span, help=help)
+
+    def level(self, owner: TypeValue) -> Walk:
+        """The innermost level whose elements are of this type."""
+        types = self.within.types
+        for depth, held in reversed(list(enumerate(types))):
+            if held is not None and same_type(held, owner.type):
+                return self.within.walk.outer(depth)
+        if types and types[-1] is None:
+            return self.within.walk
+        visited = ", ".join(f"`{held}`" for held in types if held)
+        if not visited:
+            message = f"there is no `{owner.name}` here to read"
+            raise self.error(message, f"add `each:` with a walk over `{owner.name}`")
+        raise self.error(f"this walk visits no `{owner.name}`", f"it visits {visited}")
+
+    def holder(self, field: FieldValue) -> Word:
+        """The object that the last part of the path lies in."""
+        start: Word = self.level(field.owner).element
+        return reduce(load, field.hops, start)
+
+    def place(self, value: Value) -> Word:
+        """Where a field is. Anything else is taken for an address already."""
+        if isinstance(value, FieldValue):
+            return offset(self.holder(value), value.offset)
+        return self.word(value)
+
+    def field(self, value: Value) -> Field:
+        return Field(self.word(value), _text_length(value))
+
+    def word(self, value: Value) -> Word:
+        """An element, an array and a struct stand for their addresses."""
+        match value:
+            case values.Address():
+                return value.placed(self.span)
+            case values.Numeric():
+                return value.word
+            case TypeValue():
+                return self.level(value).element
+            case FieldValue() if _is_number(value):
+                word: Word = load(self.holder(value), value.offset, value.size)
+                return word if value.mask is None else _bits(word, value.mask, value.shift)
+            case FieldValue():
+                return self.place(value)
+            case Formula():
+                return self._formula(value.operator, *value.operands)
+        raise self.error(f"{value.described} cannot be worked out for each element")
+
+    def _formula(self, operator: str, *operands: Value) -> Word:
+        match operator, operands:
+            case "position", (TypeValue() as owner,):
+                return self.level(owner).index
+            case "place", (field,):
+                return self.place(field)
+            case "not", (only,):
+                return apply("eq", self.word(only), 0)
+            case "-", (only,):
+                return apply("sub", 0, self.word(only))
+            case "~", (only,):
+                return apply("xor", self.word(only), -1)
+            case "and", (a, b):
+                return terms.both(self.word(a), self.word(b))
+            case "or", (a, b):
+                return choose(self.word(a), 1, self.word(b))
+            case "==", (a, b):
+                return self._equal(a, b)
+            case "!=", (a, b):
+                return apply("eq", self._equal(a, b), 0)
+            case "in", (a, b):
+                return self._among(a, values.flatten(b))
+            case (("<" | ">=" | ">" | "<="), (a, b)):
+                a, b = (a, b) if operator in ("<", ">=") else (b, a)
+                less = apply("lt", self.word(a), self.word(b))
+                return less if operator in ("<", ">") else apply("eq", less, 0)
+            case "%", (a, b):
+                x, y = self.word(a), self.word(b)
+                return x - apply("div", x, y) * y
+            case _, (a, b) if operator in _ARITHMETIC:
+                return apply(_ARITHMETIC[operator], self.word(a), self.word(b))
+        raise self.error(f"`{operator}` does not apply to a field")
+
+    def _equal(self, a: Value, b: Value) -> Word:
+        if isinstance(a, values.String | values.Numeric):
+            a, b = b, a
+        if isinstance(b, values.String):
+            if not _text_length(a):
+                raise self.error("only a `char` array or pointer can be compared with a string")
+            length = _text_length(a) if _is_array(a) else len(b.value.encode()) + 1
+            return terms.text_equals(Field(self.word(a), length), b.value)
+        other = self.word(b)
+        if isinstance(a, FieldValue) and _is_number(a) and isinstance(other, int) and other < 0:
+            other &= (1 << 8 * a.size) - 1 if a.mask is None else a.mask >> a.shift
+        return apply("eq", self.word(a), other)
+
+    def _among(self, item: Value, members: list[Value]) -> Word:
+        """By halves, which keeps a long list shallow."""
+        if len(members) > 1:
+            half = len(members) // 2
+            return choose(self._among(item, members[:half]), 1, self._among(item, members[half:]))
+        if not members:
+            return 0
+        if not isinstance(only := members[0], values.Range):
+            return self._equal(item, only)
+        if only.each is not None:
+            raise self.error("`in` cannot use the ranges of a walk", "use `pointers(within: ...)`")
+        return apply("lt", self.word(item) - only.start, only.length)
+
+
+def _bits(word: Word, mask: int, shift: int) -> Word:
+    return apply("shr", word & mask, shift) if shift else word & mask
+
+
+def _is_array(value: Value) -> bool:
+    return isinstance(value, FieldValue) and value.type.kind == "array"
+
+
+def _is_number(field: FieldValue) -> bool:
+    return field.type.kind in ("int", "enum", "pointer") and field.size <= 8
+
+
+def _text_length(value: Value) -> int:
+    """The most bytes of a `char` array or pointer, and 0 for anything else."""
+    if not isinstance(value, FieldValue) or not value.type.target:
+        return 0
+    if not value.type.target.name.endswith("char"):
+        return 0
+    return value.type.count or terms.MAX_TEXT
+
+
+def fields_of(call: Call, name: str, within: WalkValue) -> list[Field]:
+    """An argument that is one field or a list of them. Empty if it was not given."""
+    binder = Binder(within, call.span(name))
+    return [binder.field(value) for value in call.each(name, Value)]
