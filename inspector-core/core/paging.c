@@ -91,9 +91,8 @@ static rimm_status find_region(rimm_worker *worker, const rimm_tables *tables, u
   return status;
 }
 
-rimm_status rimm_walk(rimm_worker *worker, rimm_root root, uint64_t address,
-                      rimm_mapping *mapping) {
-  const rimm_tables *tables = tables_for(worker, root);
+static rimm_status walk(rimm_worker *worker, const rimm_tables *tables, uint64_t address,
+                        rimm_mapping *mapping) {
   uint64_t half = 1ULL << (PAGE_SHIFT + LEVEL_BITS * tables->levels - 1);
   if (address >= half && address < -half) { // not canonical
     *mapping = (rimm_mapping){.page_size = -half - half, .remaining = -half - address};
@@ -136,21 +135,38 @@ static void widen_hole(rimm_worker *worker, rimm_mapping *hole) {
   rimm_charge(worker, absent * sizeof hole->entry);
 }
 
-rimm_status rimm_translate(rimm_task *task, rimm_root root, rimm_virtual address,
-                           rimm_mapping *mapping) {
-  rimm_worker *worker = rimm_worker_of(task);
+static rimm_status translate(rimm_worker *worker, const rimm_tables *tables, uint64_t address,
+                             rimm_mapping *mapping) {
   rimm_charge(worker, 0);
-  if (root != RIMM_ROOT_TASK && root != RIMM_ROOT_LIVE) {
-    rimm_end_task(worker, RIMM_BAD_PARAMETERS, root);
-  }
   uint64_t started = rimm_phase_clock(worker);
-  rimm_status status = rimm_walk(worker, root, address.value, mapping);
+  rimm_status status = walk(worker, tables, address, mapping);
   bool canonical = mapping->page_size <= 1ULL << (PAGE_SHIFT + 4 * LEVEL_BITS);
   if (status != RIMM_UNMAPPED) {
-    rimm_note_refusal(worker, status, address.value);
+    rimm_note_refusal(worker, status, address);
   } else if (canonical) {
     widen_hole(worker, mapping);
   }
   worker->translate_ns += rimm_phase_clock(worker) - started;
   return status;
+}
+
+rimm_status rimm_walk(rimm_worker *worker, uint64_t address, rimm_mapping *mapping) {
+  return walk(worker, tables_for(worker, RIMM_ROOT_TASK), address, mapping);
+}
+
+rimm_status rimm_translate(rimm_task *task, rimm_root root, rimm_virtual address,
+                           rimm_mapping *mapping) {
+  rimm_worker *worker = rimm_worker_of(task);
+  if (root != RIMM_ROOT_TASK && root != RIMM_ROOT_LIVE) {
+    rimm_end_task(worker, RIMM_BAD_PARAMETERS, root);
+  }
+  return translate(worker, tables_for(worker, root), address.value, mapping);
+}
+
+rimm_status rimm_translate_under(rimm_task *task, rimm_physical root, rimm_virtual address,
+                                 rimm_mapping *mapping) {
+  rimm_worker *worker = rimm_worker_of(task);
+  rimm_tables tables = *tables_for(worker, RIMM_ROOT_TASK);
+  tables.root = root.value & FRAME;
+  return translate(worker, &tables, address.value, mapping);
 }

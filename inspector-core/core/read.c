@@ -11,7 +11,7 @@ rimm_status rimm_locate(rimm_worker *worker, rimm_space space, uint64_t address,
     return space == RIMM_VIRTUAL ? RIMM_UNMAPPED : RIMM_NOT_RAM;
   }
   if (space == RIMM_VIRTUAL) {
-    rimm_status status = rimm_walk(worker, RIMM_ROOT_TASK, address, &mapping);
+    rimm_status status = rimm_walk(worker, address, &mapping);
     if (status != RIMM_OK) {
       return status;
     }

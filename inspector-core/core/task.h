@@ -121,7 +121,7 @@ uint64_t rimm_register_of(rimm_worker *worker, uint32_t cpu, rimm_register_id id
 
 // paging.c
 
-rimm_status rimm_walk(rimm_worker *worker, rimm_root root, uint64_t address, rimm_mapping *mapping);
+rimm_status rimm_walk(rimm_worker *worker, uint64_t address, rimm_mapping *mapping);
 
 // read.c
 

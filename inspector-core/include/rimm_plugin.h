@@ -179,6 +179,10 @@ typedef struct {
 rimm_status rimm_translate(rimm_task *task, rimm_root root, rimm_virtual address,
                            rimm_mapping *mapping);
 
+// The same from a top table that the primitive found, with as many levels as the Task's root.
+rimm_status rimm_translate_under(rimm_task *task, rimm_physical root, rimm_virtual address,
+                                 rimm_mapping *mapping);
+
 // ---- Digests ------------------------------------------------------------------------------------
 //
 // SHA-256. Granules of equal length in one call are hashed several at a time, which is nearly
