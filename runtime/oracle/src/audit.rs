@@ -28,6 +28,15 @@ impl Oracle {
         self.audit_in(&mut connection, [actor, action, subject, detail]).await
     }
 
+    /// Logs several actions, each with its subject and detail, all or none.
+    pub async fn audit_all(&self, actor: &str, entries: &[[String; 3]]) -> Result<()> {
+        let mut tx = self.begin().await?;
+        for [action, subject, detail] in entries {
+            self.audit_in(&mut tx, [actor, action, subject, detail]).await?;
+        }
+        tx.commit().await.map_err(self.failed())
+    }
+
     /// Logs actor, action, subject and detail in the transaction that makes the change.
     pub(crate) async fn audit_in(&self, tx: &mut AnyConnection, entry: [&str; 4]) -> Result<()> {
         let insert =

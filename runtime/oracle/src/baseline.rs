@@ -94,6 +94,22 @@ impl Oracle {
         query.execute(&self.pool).await.map(drop).map_err(self.failed())
     }
 
+    /// Adds entries to a baseline that may grow. It does nothing unless the baseline is still
+    /// `old` and `grown` holds all of that, so it cannot alter a value. It is not logged.
+    pub async fn extend_baseline(
+        &self,
+        key: &BaselineKey,
+        old: &Values,
+        grown: &Values,
+    ) -> Result<()> {
+        if old.iter().any(|(name, value)| grown.get(name) != Some(value)) {
+            return Ok(());
+        }
+        let sql = format!("UPDATE baselines SET entries = $8 WHERE {KEY} AND entries = $7");
+        let query = key.query(&sql).bind(encode(old)).bind(encode(grown));
+        query.execute(&self.pool).await.map(drop).map_err(self.failed())
+    }
+
     /// Forgets a difference that has gone, so that nobody can accept it later.
     pub async fn clear_observed(&self, key: &BaselineKey) -> Result<()> {
         let sql = format!(

@@ -72,6 +72,11 @@ async fn only_an_operator_replaces_a_baseline(oracle: &Oracle) {
     assert_eq!(oracle.import_baselines(&import, "op").await.unwrap(), 1);
     assert_eq!(oracle.import_baselines(&import, "op").await.unwrap(), 0);
     assert_eq!(oracle.baseline(&key).await.unwrap(), Some(Values::new()));
+    let (none, one) = (Values::new(), Values::from([("k".into(), vec![1])]));
+    for (old, grown) in [(&none, &one), (&one, &values(4)), (&none, &values(4))] {
+        oracle.extend_baseline(&key, old, grown).await.unwrap();
+        assert_eq!(oracle.baseline(&key).await.unwrap().as_ref(), Some(&one));
+    }
     let log = oracle.audit_log(9).await.unwrap();
     let actions: Vec<_> = log.iter().map(|entry| entry.action.as_str()).collect();
     assert_eq!(actions, ["baseline first seen", "baseline accepted", "baseline imported"]);
