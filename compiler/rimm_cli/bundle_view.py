@@ -5,7 +5,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from rimm_cli.matrix_view import counted
+from rimm_cli.matrix_view import counted, print_table
 from rimm_cli.output import out, plain
 
 _BYTES = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B"))
@@ -55,7 +55,7 @@ def print_summary(summary: dict[str, Any]) -> None:
         notes += [f"{name} is skipped: {check['skipped']}"] if check.get("skipped") else []
         notes += [f"{name}: {line}" for line in (check.get("judge") or {}).get("summary", [])]
     notes += [f"trigger {x['name']} ({_schedule(x)}): {x['text']}" for x in summary["triggers"]]
-    out.print(table, width=None if out.is_terminal else 200, crop=False)
+    print_table(table)
     say("".join(f"\n{note}" for note in notes) + "\n" * bool(notes))
     say(
         f"One sweep on {counted(sweep['cpus'], 'CPU')}: {counted(sweep['tasks'], 'Task')}, "

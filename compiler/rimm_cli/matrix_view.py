@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -14,6 +15,12 @@ _STYLES = {"ok": "green", "skipped": "yellow", "error": "bold red", "absent": "d
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def print_table(table: Table) -> None:
+    """A pipe has no width to fold names to."""
+    console = out if out.is_terminal else Console(width=10_000, color_system=None)
+    console.print(table)
 
 
 def matrix_json(matrix: Matrix) -> dict[str, Any]:
@@ -34,11 +41,12 @@ def print_matrix(matrix: Matrix) -> None:
     rows = {f"{p}.{name}" if several_packs else name: row for (p, name), row in matrix.rows.items()}
     if len(matrix.kernels) > 1:
         table = Table(box=None, pad_edge=False)
-        for heading in ("Check", *matrix.kernels):
+        table.add_column("Check", no_wrap=True)
+        for heading in matrix.kernels:
             table.add_column(Text(plain(heading)), overflow="fold")
         for name, row in rows.items():
             table.add_row(Text(plain(name)), *(Text(x.status, _STYLES[x.status]) for x in row))
-        out.print(table)
+        print_table(table)
     for name, row in rows.items():
         for kernel, cell in zip(matrix.kernels, row, strict=True):
             if cell.status == "skipped":

@@ -41,6 +41,7 @@ CLAUSES = {
         "given": '`given module "NAME"`: load a module first.',
         "tamper": "A change to make, and to undo afterwards.",
         "expect": "`expect CHECK changed` or `expect TRIGGER detected`, and the other statuses.",
+        "on": "`on snapshot`: a running kernel would not survive the tamper, so `--live` skips it.",
         **_CONDITIONAL,
     },
 }

@@ -24,6 +24,8 @@ def lower_test(index: Index, trigger: TriggerNumber, block: Block) -> dict[str, 
     clauses = Clauses(context, block.node, block.scope)
     entry: dict[str, Any] = {"pack": block.unit.name, "name": block.name, "skipped": None}
     parts: dict[str, list[Any]] = {"given": [], "tampers": [], "expect": []}
+    if clauses.choice("on", ("snapshot",)):
+        entry["snapshot_only"] = True
     clauses.require("expect", "expect idt changed")
     try:
         with context.attempt(block.node.span):

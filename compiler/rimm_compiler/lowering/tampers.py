@@ -8,7 +8,7 @@ from rimm_dsl.words import MASK, Word
 
 _EDITS = "clear?: number, set?: number, xor?: number, value?: number | address"
 _MEMORY = f"at: place, {_EDITS}, text?: string, width?: number, cpu?: integer"
-_REGISTER_NAMES = " | ".join(f"'{name}'" for name in REGISTERS)
+_REGISTER_NAMES = " | ".join(f"'{name}'" for name in (*REGISTERS, "idtr_limit", "gdtr_limit"))
 _PAGE_BITS = {"writable": (1 << 1, True), "user": (1 << 2, True), "executable": (1 << 63, False)}
 
 
@@ -75,7 +75,7 @@ def _pointer(call: Call) -> list[Change]:
 
 @tamper(f"register(name: {_REGISTER_NAMES}, {_EDITS}, cpu?: integer)")
 def _register(call: Call) -> list[Change]:
-    """Changes a register of one CPU. For `idtr` and `gdtr`, it changes the base."""
+    """Changes a register of one CPU. `idtr` and `gdtr` are the tables' bases."""
     return [{"kind": "register", "name": call.string("name"), **_edits(call)}]
 
 
