@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from rimm_compiler.paths import write_atomically
 from rimm_dsl.errors import RimmError
@@ -46,9 +46,9 @@ class Locked(Record):
 
 class Lock(Record):
     format: Literal[1] = 1
-    wanted: dict[Name, Want] = {}
-    packs: dict[Name, Locked] = {}
-    registries: dict[str, Source] = {}
+    wanted: dict[Name, Want] = Field(default_factory=dict)
+    packs: dict[Name, Locked] = Field(default_factory=dict)
+    registries: dict[str, Source] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _registries_are_known(self) -> Self:

@@ -6,18 +6,19 @@ from contextlib import contextmanager
 from typing import Annotated, Literal, Self
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_version
 from packaging.version import Version
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from rimm_compiler.pack.manifest import NAME_PATTERN, PackName, specifiers
 from rimm_dsl.errors import RimmError
 from rimm_registry.archive import MAX_ARCHIVE_BYTES, SUFFIX
 
-NAME = r"[a-z][a-z0-9]*(-[a-z0-9]+)*"
 INDEX_PATH = "index/search.json"
 
 
 def check_name(name: str, what: str = "pack") -> str:
-    if len(name) > 64 or not re.fullmatch(NAME, name):
+    if len(name) > 64 or not re.fullmatch(NAME_PATTERN, name):
         raise RimmError(
             f"{name!r} is not a valid {what} name",
             "Use up to 64 lower-case letters, digits and single hyphens, starting with a letter.",
@@ -26,10 +27,8 @@ def check_name(name: str, what: str = "pack") -> str:
 
 
 def parse_range(text: str) -> SpecifierSet:
-    """`>=1,<2` and the like. A bare version means exactly that one, and `*` means any."""
-    text = text.strip()
     try:
-        return SpecifierSet("" if text == "*" else f"=={text}" if text[:1].isdigit() else text)
+        return specifiers(text)
     except InvalidSpecifier:
         raise RimmError(
             f"{text!r} is not a version range", "Write it as 1.2.0, '>=1,<2' or '~=1.2'."
@@ -37,9 +36,11 @@ def parse_range(text: str) -> SpecifierSet:
 
 
 def split_request(text: str) -> tuple[str, str]:
-    """`name`, `name@1.2.0` or `name>=1,<2`, as a name and a range."""
+    """`name`, `name@1.2`, `name@1.2.0` or `name>=1,<2`, as a name and a range."""
     name = re.split(r"[@<>=!~\s]", text, maxsplit=1)[0]
-    return check_name(name), str(parse_range(text[len(name) :].strip().removeprefix("@")))
+    versions = text[len(name) :].strip().removeprefix("@")
+    exact = re.fullmatch(r"\d+\.\d+\.\d[\w.+]*", versions)
+    return check_name(name), str(parse_range(f"=={versions}" if exact else versions))
 
 
 def _version(text: str) -> str:
@@ -47,7 +48,7 @@ def _version(text: str) -> str:
     return text
 
 
-Name = Annotated[str, Field(pattern=f"^{NAME}$", max_length=64)]
+Name = PackName
 Digest = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
 VersionText = Annotated[str, Field(pattern=r"^[0-9][\w.+-]{0,63}$"), AfterValidator(_version)]
 Kind = Literal["pack", "plugin"]
@@ -134,7 +135,8 @@ class History(Document):
         )
 
     def find(self, version: str) -> Release | None:
-        return next((r for r in self.releases if Version(r.version) == Version(version)), None)
+        wanted = canonicalize_version(version)
+        return next((r for r in self.releases if canonicalize_version(r.version) == wanted), None)
 
 
 class Entry(Record):

@@ -1,0 +1,28 @@
+"""`rimm update`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rimm_cli.options import Json, Plugins
+from rimm_cli.sharing import AllowPlugins, Kernels, Offline, notify, show_outcome
+from rimm_cli.workbench import workbench
+from rimm_registry.project import Policy, open_project
+
+app = typer.Typer()
+
+
+@app.command()
+def update(
+    names: Annotated[list[str] | None, typer.Argument(help="Default: every pack.")] = None,
+    kernels: Kernels = None,
+    plugins: Plugins = None,
+    allow_plugins: AllowPlugins = False,
+    offline: Offline = False,
+    as_json: Json = False,
+) -> None:
+    """Move to the newest versions that fit. If any fails to verify or compile, none moves."""
+    policy = Policy(workbench(kernels, plugins), notify, allow_plugins, offline)
+    with open_project(Path.cwd(), policy) as project:
+        show_outcome(project.update(names or []), as_json)

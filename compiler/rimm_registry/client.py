@@ -1,0 +1,187 @@
+"""A registry as a consumer sees it. python-tuf decides what to trust; this says why it refused.
+
+The cache keeps the newest metadata that verified, which is what exposes a rollback, and the
+files that were downloaded, each named by its digest.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tuf.api import exceptions as tuf
+from tuf.api.metadata import Metadata, Snapshot, TargetFile
+from tuf.ngclient import Updater
+
+from rimm_compiler.paths import cache_dir, locked, write_atomically
+from rimm_dsl.errors import RimmError
+from rimm_registry.models import (
+    INDEX_PATH,
+    History,
+    Index,
+    Release,
+    archive_path,
+    history_path,
+)
+from rimm_registry.repository import stored_path
+from rimm_registry.roots import Anchor
+from rimm_registry.transport import Transport, UnreachableError, base_url
+
+_TELL = "Nothing was changed. Tell the registry's operator, or try another mirror."
+_ONLINE = "Run the command once without --offline."
+
+
+class Unreachable(RimmError):
+    """The registry gave no answer at all, as opposed to a bad one."""
+
+
+def cached(sha256: str) -> bytes | None:
+    """A downloaded file, if the cache has it intact."""
+    path = cache_dir("registry", "files") / sha256
+    content = path.read_bytes() if path.is_file() else None
+    return content if content and hashlib.sha256(content).hexdigest() == sha256 else None
+
+
+class _CachedMetadata(Transport):
+    """Answers as a registry that has not changed since it was last seen."""
+
+    def __init__(self, state: Path) -> None:
+        super().__init__()
+        self._timestamp = state / "timestamp.json"
+
+    def _fetch(self, url: str) -> Iterator[bytes]:
+        if url.endswith(".root.json"):
+            raise tuf.DownloadHTTPError("no newer root", 404)
+        if url.endswith("/timestamp.json") and self._timestamp.exists():
+            return iter([self._timestamp.read_bytes()])
+        raise UnreachableError("the cache does not hold what is needed")
+
+
+class Client:
+    def __init__(
+        self, location: str, anchor: Anchor, project: Path, seen: int = 0, offline: bool = False
+    ) -> None:
+        self.location = location
+        self.anchor = anchor
+        self.seen = seen
+        """The newest snapshot version known. It rises once the registry has been read."""
+        self._url = base_url(location, project)
+        self._offline = offline
+        self._state = cache_dir("registry", anchor.id)
+        self._transport = _CachedMetadata(self._state) if offline else Transport()
+        self._updater: Updater | None = None
+        self._histories: dict[str, History | None] = {}
+
+    def _refusal(self, error: Exception, what: str) -> RimmError:
+        here = f"the registry at {self.location}"
+        file = self._transport.last_url.rpartition("/")[2]
+        match error:
+            case UnreachableError():
+                cure = _ONLINE if self._offline else "Check the address, or try --offline."
+                return Unreachable(f"cannot read {here}: {error}", cure)
+            case tuf.DownloadHTTPError() if file == "timestamp.json":
+                return Unreachable(
+                    f"there is no registry at {self.location}: {error}",
+                    "Give the folder or URL that holds root.json and metadata/.",
+                )
+            case tuf.DownloadLengthMismatchError():
+                return RimmError(
+                    f"{here} sent more bytes for {what} than allowed: "
+                    "the response is endless, or the file has been altered",
+                    _TELL,
+                )
+            case tuf.SlowRetrievalError():
+                return RimmError(f"{here} is too slow in sending {what}", _TELL)
+            case tuf.DownloadError():
+                return RimmError(f"cannot get {what} from {here}: {error}", _TELL)
+            case tuf.ExpiredMetadataError():
+                renew = "Check this machine's clock. The operator runs `rimm registry refresh`."
+                return RimmError(
+                    f"the index of {here} has expired: {error}", _ONLINE if self._offline else renew
+                )
+            case tuf.BadVersionNumberError():
+                return RimmError(f"{here} has been rolled back to an older index: {error}", _TELL)
+            case tuf.UnsignedMetadataError() if str(error).startswith("publisher-"):
+                publisher = str(error).split()[0].removeprefix("publisher-")
+                return RimmError(
+                    f"{what} is signed by a key of {publisher} that has been revoked, "
+                    "or by too few of their keys",
+                    f"Do not use it until {publisher} has signed it again with a new key.",
+                )
+            case tuf.UnsignedMetadataError():
+                return RimmError(
+                    f"{here} is not signed by the keys of the root that you trust: {error}",
+                    "This is the wrong root, or an impostor. Get root.json from the operator.",
+                )
+            case tuf.LengthOrHashMismatchError():
+                return RimmError(
+                    f"{what} from {here} has been altered: it does not match its signed digest",
+                    _TELL,
+                )
+        return RimmError(f"{here} has invalid metadata: {error}", _TELL)
+
+    @contextmanager
+    def _explained(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (tuf.RepositoryError, tuf.DownloadError) as error:
+            raise self._refusal(error, what) from None
+
+    def _refresh(self) -> Updater:
+        updater = Updater(
+            str(self._state),
+            f"{self._url}/metadata",
+            fetcher=self._transport,
+            bootstrap=self.anchor.metadata.to_bytes(),
+        )
+        updater.refresh()
+        version = Metadata[Snapshot].from_file(str(self._state / "snapshot.json")).signed.version
+        if version < self.seen:
+            raise tuf.BadVersionNumberError(f"it is at {version}; rimm.lock has seen {self.seen}")
+        self.seen = version
+        return updater
+
+    def _download(self, path: str, sha256: str, length: int) -> bytes:
+        if not (len(sha256) == 64 and sha256.isalnum()):
+            raise tuf.RepositoryError(f"{path} has no SHA-256 digest")
+        content = cached(sha256)
+        if content is None:
+            url = f"{self._url}/targets/{stored_path(path, sha256)}"
+            content = self._transport.download_bytes(url, length)
+            TargetFile(length, {"sha256": sha256}, path).verify_length_and_hashes(content)
+            write_atomically(cache_dir("registry", "files") / sha256, content)
+        return content
+
+    def _target(self, path: str, what: str) -> bytes | None:
+        with locked(self._state / "lock"):
+            with self._explained("its index"):
+                self._updater = self._updater or self._refresh()
+            with self._explained(what):
+                try:
+                    info = self._updater.get_targetinfo(path)
+                except tuf.RepositoryError as error:
+                    if "is not part of snapshot" not in str(error):
+                        raise
+                    return None  # The name's owner has not published anything yet.
+                if info is None:
+                    return None
+                return self._download(path, info.hashes.get("sha256", ""), info.length)
+
+    def history(self, name: str) -> History | None:
+        if name not in self._histories:
+            what = f"the list of releases of {name}"
+            data = self._target(history_path(name), what)
+            history = None if data is None else History.parse(data, what)
+            if history and history.name != name:
+                raise RimmError(f"{what} is that of {history.name}", _TELL)
+            self._histories[name] = history
+        return self._histories[name]
+
+    def archive(self, name: str, release: Release) -> bytes:
+        with self._explained(f"the archive of {name} {release.version}"):
+            path = archive_path(name, release.version)
+            return self._download(path, release.sha256, release.length)
+
+    def index(self) -> Index:
+        data = self._target(INDEX_PATH, "the search index")
+        return Index() if data is None else Index.parse(data, "the search index")

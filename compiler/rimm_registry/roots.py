@@ -1,0 +1,83 @@
+"""A registry's root metadata, and the names of its roles."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+from tuf.api.exceptions import RepositoryError
+from tuf.api.metadata import Metadata, Root, Targets
+
+from rimm_dsl.errors import RimmError
+from rimm_registry.models import Name, Record, history_path, reading
+
+INDEX_ROLE = "index"
+SETTINGS = "x-rimm"
+REVOKED_KEYS = "x-rimm-revoked-keys"
+_PUBLISHER = "publisher-"
+
+
+class Settings(Record):
+    """What the root says about the registry besides its keys."""
+
+    format: Literal[1] = 1
+    name: Name
+    timestamp_days: int = Field(ge=1, le=365)
+
+
+def settings_of(root: Root) -> Settings:
+    with reading("the registry's root", "Use the root.json that `rimm registry init` wrote."):
+        return Settings.model_validate(root.unrecognized_fields.get(SETTINGS, {}))
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """The root from which trust in a registry starts."""
+
+    metadata: Metadata[Root]
+
+    @classmethod
+    def parse(cls, data: bytes, what: str) -> "Anchor":
+        try:
+            metadata = Metadata[Root].from_bytes(data.removeprefix(b"\xef\xbb\xbf"))
+            if not isinstance(metadata.signed, Root):
+                raise RepositoryError(f"it is {metadata.signed.type} metadata")
+            metadata.signed.verify_delegate("root", metadata.signed_bytes, metadata.signatures)
+        except RepositoryError as error:
+            raise RimmError(
+                f"{what} is not a valid registry root: {error}",
+                "Ask the registry's operator for its root.json.",
+            ) from None
+        settings_of(metadata.signed)
+        return cls(metadata)
+
+    @property
+    def id(self) -> str:
+        """A fingerprint that does not depend on how the file was saved."""
+        return hashlib.sha256(self.metadata.signed_bytes).hexdigest()[:32]
+
+    @property
+    def name(self) -> str:
+        return settings_of(self.metadata.signed).name
+
+
+def role_of(publisher: str) -> str:
+    return _PUBLISHER + publisher
+
+
+def publishers_of(targets: Targets) -> dict[str, list[str]]:
+    """Each publisher's name patterns, in the order in which they are tried."""
+    roles = (targets.delegations.roles or {}) if targets.delegations else {}
+    return {
+        name.removeprefix(_PUBLISHER): [path.split("/")[1] for path in role.paths or []]
+        for name, role in roles.items()
+        if name.startswith(_PUBLISHER)
+    }
+
+
+def owner_of(targets: Targets, name: str) -> str | None:
+    """The one publisher whose signature counts for `name`: every delegation is terminating."""
+    roles = (
+        targets.delegations.get_roles_for_target(history_path(name)) if targets.delegations else ()
+    )
+    return next((role.removeprefix(_PUBLISHER) for role, _ in roles), None)

@@ -1,0 +1,183 @@
+"""The registry's own keys over time: replacing them, and renewing what is about to expire."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from tuf.api.exceptions import RepositoryError
+from tuf.api.metadata import Metadata, Root, Targets
+
+from rimm_compiler.folders import put
+from rimm_dsl.errors import RimmError
+from rimm_registry.change import Change, add_signatures, editing, now, successor
+from rimm_registry.delegation import pick_keys
+from rimm_registry.keyring import Keyring, public_key
+from rimm_registry.repository import Repository, is_signed
+from rimm_registry.roots import INDEX_ROLE, role_of
+
+STAGED_ROOT = "staged-root.json"
+OWN_ROLES = ("root", "targets", "snapshot", "timestamp", INDEX_ROLE)
+_RENEW_WITHIN = timedelta(days=180)
+
+
+@dataclass(frozen=True)
+class RoleState:
+    role: str
+    keyids: list[str]
+    threshold: int
+    expires: datetime | None
+    signed: bool
+
+    @property
+    def due(self) -> bool:
+        return self.expires is not None and self.expires - now() < _RENEW_WITHIN
+
+
+def _metadata(repository: Repository, role: str) -> tuple[Root | Targets, Metadata[Any] | None]:
+    if role in repository.root.signed.roles:
+        return repository.root.signed, getattr(repository, role)
+    return repository.targets.signed, repository.role(role)
+
+
+def role_states(repository: Repository) -> list[RoleState]:
+    states = []
+    for role in [*OWN_ROLES, *map(role_of, repository.publishers())]:
+        delegator, metadata = _metadata(repository, role)
+        terms = delegator.get_delegated_role(role)
+        expires = metadata.signed.expires if metadata else None
+        signed = metadata is None or is_signed(delegator, role, metadata)
+        states.append(RoleState(role, terms.keyids, terms.threshold, expires, signed))
+    return states
+
+
+def refresh(folder: Path, keys: Sequence[Path] = ()) -> list[RoleState]:
+    """Sign a new timestamp, and renew what is due and has its keys at hand. Returns the rest."""
+    with editing(folder) as repository:
+        keyring = repository.keyring(keys)
+        change, waiting = Change(repository, keyring), []
+        for state in role_states(repository):
+            if not state.due or not state.signed or state.role in ("snapshot", "timestamp"):
+                continue
+            delegator, metadata = _metadata(repository, state.role)
+            assert metadata is not None
+            if len(keyring.signers(state.keyids)) < state.threshold:
+                waiting.append(state)
+            elif state.role in ("targets", INDEX_ROLE):
+                change.renew.add(state.role)
+            else:
+                renewed = successor(metadata.signed, state.role)
+                add_signatures(renewed, state.role, keyring, delegator)
+                if state.role == "root":
+                    change.root = renewed
+                else:
+                    change.publishers[state.role] = renewed
+        change.commit()
+        return waiting
+
+
+def rotate(
+    folder: Path,
+    role: str,
+    remove: Sequence[str] = (),
+    add: Sequence[Path] = (),
+    threshold: int | None = None,
+    keys: Sequence[Path] = (),
+    stage: bool = False,
+) -> None:
+    """Replace a role's keys by new ones, or make just the edits that are named.
+
+    With `stage`, the new root waits in the folder until `cosign_root` has enough signatures.
+    """
+    if role not in OWN_ROLES or (stage and role == INDEX_ROLE):
+        raise RimmError(
+            f"{role} is not a role that can be {'staged' if stage else 'rotated'}",
+            f"The roles are {', '.join(OWN_ROLES)}; the root lists all but the last. "
+            "For a publisher, use `delegate` and `revoke`.",
+        )
+    with editing(folder) as repository:
+        keyring = repository.keyring(keys)
+        change = Change(repository, keyring)
+        root = copy.deepcopy(repository.root.signed)
+        delegator = change.targets if role == INDEX_ROLE else root
+        terms = delegator.get_delegated_role(role)
+        replace_all = not (remove or add or threshold)
+        outgoing = pick_keys(terms.keyids, remove, role) if remove or replace_all else []
+        incoming = [public_key(path) for path in add]
+        terms.threshold = threshold or terms.threshold
+        count = len({*terms.keyids, *(key.keyid for key in incoming)} - set(outgoing))
+        if not replace_all and terms.threshold > count:
+            raise RimmError(
+                f"{role} would need {terms.threshold} signatures from {count} keys",
+                "Add a key with --add, or lower --threshold.",
+            )
+        before = set(keyring.folder.rglob("*.*"))
+        for key in [keyring.generate(role) for _ in outgoing] if replace_all else incoming:
+            delegator.add_key(key, role)
+        for keyid in outgoing:
+            delegator.revoke_key(keyid, role)
+        if delegator is root:
+            change.root = successor(root, "root")
+            add_signatures(change.root, "root", keyring, repository.root.signed, root)
+        try:
+            if stage and change.root:
+                put(folder / STAGED_ROOT, change.root.to_bytes())
+            else:
+                change.commit()
+        except RimmError:  # Refused before anything was written, so the new keys are of no use.
+            for unused in set(keyring.folder.rglob("*.*")) - before:
+                unused.unlink()
+            raise
+
+
+def staged_root(repository: Repository) -> Metadata[Root]:
+    path, cure = repository.folder / STAGED_ROOT, "Stage one with `rimm registry rotate --stage`."
+    try:
+        staged = Metadata[Root].from_bytes(path.read_bytes())
+    except (RepositoryError, FileNotFoundError):
+        raise RimmError(f"{path} is missing or damaged", cure) from None
+    expected = repository.root.signed.version + 1
+    if not isinstance(staged.signed, Root) or staged.signed.version != expected:
+        raise RimmError(f"{path} does not follow the current root", cure)
+    return staged
+
+
+def describe_root_change(old: Root, new: Root) -> list[str]:
+    lines = [f"expires {new.expires:%Y-%m-%d}"]
+    for role, terms in new.roles.items():
+        before = old.roles[role]
+        lines += [f"{role}: adds key {k}" for k in terms.keyids if k not in before.keyids]
+        lines += [f"{role}: removes key {k}" for k in before.keyids if k not in terms.keyids]
+        if terms.threshold != before.threshold:
+            lines.append(f"{role}: threshold {before.threshold} becomes {terms.threshold}")
+    lines += [f"ALTERS key {k}" for k, key in new.keys.items() if old.keys.get(k, key) != key]
+    if new.unrecognized_fields != old.unrecognized_fields:
+        lines.append(f"settings become {new.unrecognized_fields}")
+    return lines
+
+
+def cosign_root(folder: Path, agreed: Root, keys: Sequence[Path] = ()) -> bool:
+    """Sign the staged root, if it is still `agreed`, and publish it once that is possible."""
+    with editing(folder) as repository:
+        staged, keyring = staged_root(repository), repository.keyring(keys)
+        if staged.signed != agreed:
+            raise RimmError("the staged root changed while you were reading it", "Look again.")
+        roots = (repository.root.signed, staged.signed)
+        add_signatures(staged, "root", keyring, *roots)
+        put(folder / STAGED_ROOT, staged.to_bytes())
+        if not all(is_signed(root, "root", staged) for root in roots):
+            return False
+        if not _holds_online_keys(keyring, staged.signed):
+            return False
+        change = Change(repository, keyring)
+        change.root = staged
+        change.commit()
+        (folder / STAGED_ROOT).unlink()
+        return True
+
+
+def _holds_online_keys(keyring: Keyring, root: Root) -> bool:
+    online = (root.roles["snapshot"], root.roles["timestamp"])
+    return all(len(keyring.signers(role.keyids)) >= role.threshold for role in online)
