@@ -39,6 +39,7 @@ class Code(Enum):
     DEAR_CHECK_FIRST = "W603", "A trigger runs its dear Check before a cheap one."
     UNUSED_LET = "W604", "A `let` is never used."
     NEVER_RUNS = "W605", "An `on demand` Check is in no trigger."
+    UNKNOWN_PATCH_SITES = "W606", "The kernel patches its code in a way that is not known."
 
     def __init__(self, number: str, summary: str) -> None:
         self.number = number

@@ -56,7 +56,7 @@ class Diagnostic:
         width = max(len(str(x.span.source.position(x.span.start)[0])) for x in self.labels)
         pad = " " * width
         yield f"{self.severity}[{self.code.number}]", self.severity
-        yield f": {_visible(self.message)}\n", "strong"
+        yield ": " + "\n  ".join(map(_visible, self.message.split("\n"))) + "\n", "strong"
         previous = None
         for index, label in enumerate(self.labels):
             source = label.span.source
@@ -128,6 +128,7 @@ class SourceError(Exception):
         super().__init__(message)
         self.code = code
         self.message = message
+        self.span = span
         self._labels = (Label(span, label), *also)
         self._help = help
 

@@ -4,6 +4,7 @@ With no kernel, all that a kernel would decide is `Unknown`, and both branches o
 checked. With one, the branch that is not taken is never looked at.
 """
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from rimm_dsl import operators, syntax, values, words
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Missing, SourceError, Undecided, choose_from, did_you_mean
 from rimm_dsl.operators import Operand
+from rimm_dsl.parser import MAX_NESTING
 from rimm_dsl.scope import Binding, Namespace, Scope
 from rimm_dsl.source import Span
 from rimm_dsl.values import Absent, Boolean, List, Unknown, Value, expect_type
@@ -48,6 +50,8 @@ PLAIN, TYPES = Hint(), Hint(types=True)
 
 class Evaluator(ABC):
     def __init__(self) -> None:
+        # The deepest expression that the parser allows has ten operators in each of its levels.
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 50 * MAX_NESTING + 1000))
         self._work = 0
         self._suggestions = 0
 
@@ -153,6 +157,9 @@ class Evaluator(ABC):
             self.spend(value.weight // 16, span)
             if value.weight > MAX_LIST_ITEMS:
                 message = f"this list has more than the limit of {MAX_LIST_ITEMS:,} items"
+                raise SourceError(Code.LIMIT, message, span)
+            if value.depth > MAX_NESTING:
+                message = f"this list is nested deeper than the limit of {MAX_NESTING}"
                 raise SourceError(Code.LIMIT, message, span)
         if isinstance(value, values.String) and len(value.value) > MAX_STRING_LENGTH:
             message = f"this string has more than the limit of {MAX_STRING_LENGTH:,} characters"

@@ -196,6 +196,7 @@ class List(Value):
         self.items = items
         inner = [item for item in items if isinstance(item, List)]
         self.weight: int = len(items) + sum(part.weight for part in inner)
+        self.depth: int = 1 + max((part.depth for part in inner), default=0)
         holes = (item.hole if isinstance(item, List) else item for item in items)
         # The first item, at any depth, that is not a proper value. Absent ones come first.
         self.hole: Absent | Unknown | None = min(

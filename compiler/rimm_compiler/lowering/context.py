@@ -33,6 +33,7 @@ class Context(Evaluator):
         self.primitive_calls = catalog.calls()
         self.hooks = registry()
         self.diagnostics: list[Diagnostic] = []
+        self._reported: set[tuple[Source, int, str]] = set()
         self.primitives: dict[str, Plugin] = {}
         self.sections: dict[str, Section] = {}
         # For extensions, to keep what is dear to work out, under keys of their own.
@@ -45,10 +46,14 @@ class Context(Evaluator):
         return self.maybe_target
 
     def report(self, error: SourceError) -> None:
+        key = (error.span.source, error.span.start, error.message)
+        if key in self._reported:
+            return
+        self._reported.add(key)
         self.diagnostics.append(error.diagnostic)
-        if len(self.diagnostics) == MAX_ERRORS:
+        if len(self._reported) == MAX_ERRORS:
             message = f"stopping at the limit of {MAX_ERRORS:,} diagnostics"
-            raise Exhausted(message, error.diagnostic.span, "mend the first ones")
+            raise Exhausted(message, error.span, "mend the first ones")
 
     @contextmanager
     def attempt(self, span: Span) -> Iterator[None]:

@@ -14,7 +14,7 @@ from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Diagnostic, Label, SourceError
 
 # How many times dearer a Check must be than a later one before their order matters.
-_DEARER = 8
+_DEARER = 20
 # These lie among writable data, and the kernel write-protects them once it has booted.
 _PROTECTED_AFTER_BOOT = ("idt_table",)
 _ALLOW = re.compile(r"#\s*lint:\s*allow\s+(.*)")

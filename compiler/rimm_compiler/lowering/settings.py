@@ -44,18 +44,17 @@ def _value(context: Context, binding: Binding, key: str, given: object) -> Value
         default = context.force(binding, binding.definition.span)
     except SourceError:
         default = Unknown()
-    text = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+    text = (
+        given
+        if isinstance(given, str)
+        else json.dumps(given, ensure_ascii=False).replace("$", r"\$")
+    )
     if isinstance(default, String) and isinstance(given, str) and not text.startswith('"'):
         return String(text)
     if isinstance(default, List) and not text.lstrip().startswith("["):
         items = filter(None, map(str.strip, text.split(",")))
-        textual = any(isinstance(item, String) for item in default.items)
-        return List(
-            tuple(
-                _parse(context, key, x) if x[0] in '@"0123456789' and not textual else String(x)
-                for x in items
-            )
-        )
+        textual = all(isinstance(item, String) for item in default.items)
+        return List(tuple(String(x) if textual else _parse(context, key, x) for x in items))
     value = _parse(context, key, text)
     if isinstance(default, Size) and isinstance(value, Integer):
         return Size(value.word)

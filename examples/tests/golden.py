@@ -1,0 +1,29 @@
+"""Files that are made from the code and kept in the repository. `RIMM_UPDATE=1` rewrites them."""
+
+import os
+import re
+from pathlib import Path
+
+
+def assert_current(path: Path, wanted: str):
+    if os.environ.get("RIMM_UPDATE"):
+        path.write_text(wanted, encoding="utf-8")
+    found = path.read_text(encoding="utf-8")
+    assert found == wanted, f"{path} is out of date: run this test with RIMM_UPDATE=1"
+
+
+def assert_parts_current(path: Path, parts: dict[str, str]):
+    """The same for what stands between `<!-- generated: NAME -->` and `<!-- end -->`."""
+    text = path.read_text(encoding="utf-8")
+    for name, part in parts.items():
+        between = re.compile(rf"(?<=<!-- generated: {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+        before, after = between.split(text)
+        text = f"{before}\n{part}\n\n{after}"
+    assert_current(path, text)
+
+
+def markdown_table(headings, rows):
+    def line(cells):
+        return "| " + " | ".join(" ".join(cell.split()) for cell in cells) + " |"
+
+    return "\n".join([line(headings), "|" + "---|" * len(headings), *map(line, rows)])
