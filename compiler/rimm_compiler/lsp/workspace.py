@@ -1,0 +1,93 @@
+"""The packs being edited, as they are in the editor's buffers, and what they are compiled for."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rimm_compiler.lowering.driver import build
+from rimm_compiler.lowering.hooks import registry
+from rimm_compiler.lowering.primitives import signature_of
+from rimm_compiler.pack import MANIFEST, Pack, Resolver
+from rimm_compiler.pack.files import source_paths
+from rimm_compiler.plugins import Catalog
+from rimm_compiler.target import Target
+from rimm_dsl import syntax
+from rimm_dsl.diagnostics import Diagnostic
+from rimm_dsl.errors import RimmError
+from rimm_dsl.reading import read_limited
+from rimm_dsl.signatures import Signature
+
+
+@dataclass(frozen=True)
+class View:
+    """One file, in its pack."""
+
+    path: Path
+    pack: Pack
+    resolve: Resolver
+    catalog: Catalog
+    target: Target | None
+
+    @property
+    def tree(self) -> syntax.File | None:
+        trees = self.pack.trees.values()
+        return next((t for t in trees if t.span.source.name == str(self.path)), None)
+
+    def diagnostics(self) -> list[Diagnostic]:
+        return build(
+            [self.pack], self.target, catalog=self.catalog, resolve=self.resolve
+        ).diagnostics
+
+    def calls(self, keyword: str) -> dict[str, Signature]:
+        """What can be called right after `keyword`."""
+        hooks = registry()
+        if keyword == "measure":
+            primitives = {name: signature_of(x) for name, x in self.catalog.calls().items()}
+            return primitives | {name: x.signature for name, x in hooks.measurements.items()}
+        if keyword == "tamper":
+            return {name: x.signature for name, x in hooks.tampers.items()}
+        functions = {name: x.signature for name, x in hooks.functions.items()}
+        return functions | {name: x.signature for name, x in hooks.forms.items()}
+
+    def imports(self) -> Iterator[tuple[syntax.Import, Pack]]:
+        """Those that can be loaded. The others have their diagnostics."""
+        for path, tree in self.pack.trees.items():
+            for item in (x for x in tree.items if isinstance(x, syntax.Import)):
+                with suppress(RimmError):
+                    name = item.target.text
+                    pack = self.pack.neighbour(path, name) if item.is_file else self.resolve(name)
+                    if pack:
+                        yield item, pack
+
+
+@dataclass
+class Workspace:
+    resolver_near: Callable[[Path], Resolver]
+    catalog: Catalog
+    target: Target | None = None
+    buffers: dict[Path, str] = field(default_factory=dict)
+
+    def home(self, path: Path) -> Path:
+        """The folder of the pack that `path` belongs to, or `path` itself if it stands alone."""
+        for folder in path.parents:
+            if (folder / MANIFEST).is_file():
+                return folder
+            if folder.name.startswith("."):
+                break
+        return path
+
+    def view(self, path: Path) -> View:
+        home = self.home(path)
+        if home == path:
+            pack = Pack.from_text(self.buffers[path], path)
+        else:
+            unsaved = (open_ for open_ in self.buffers if self.home(open_) == home)
+            files: dict[str, bytes | str] = {
+                file.relative_to(home).as_posix(): (
+                    self.buffers[file] if file in self.buffers else read_limited(file)
+                )
+                for file in {home / MANIFEST, *source_paths(home), *unsaved}
+            }
+            pack = Pack.from_files(home, files)
+        return View(path, pack, self.resolver_near(path), self.catalog, self.target)
