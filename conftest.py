@@ -44,7 +44,9 @@ def node_612(_node_612):
 
 def _snapshot_of(running, tmp_path_factory):
     path = tmp_path_factory.mktemp("snapshot") / "node.snapshot"
+    running.exec("modprobe dummy")
     rimm("lab", "snapshot", running.folder, "-o", path)
+    running.exec("rmmod dummy")
     yield path
     path.unlink()
 

@@ -1,6 +1,7 @@
 """Finds the verb, runs it, and turns failures into a message and exit status 2."""
 
 import importlib
+import os
 import pkgutil
 import signal
 import sys
@@ -43,11 +44,20 @@ def build_app(only: str = "") -> typer.Typer:
     return app
 
 
+def _verb() -> str:
+    """The first argument: of this command, or of the one that a shell wants completed."""
+    words = sys.argv
+    if "_RIMM_COMPLETE" in os.environ:
+        words = (os.environ.get("COMP_WORDS") or os.environ.get("_TYPER_COMPLETE_ARGS", "")).split()
+        words = words if len(words) > 2 else []  # the verb itself may be half typed
+    return words[1] if len(words) > 1 else ""
+
+
 def main() -> None:
     # A termination unwinds like Ctrl-C, so that every `finally` stops what it started.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        build_app(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="rimm")
+        build_app(_verb())(prog_name="rimm")
     except RimmError as error:
         fail(error.cause, error.cure)
     except OSError as error:

@@ -51,7 +51,9 @@ def rimm(*arguments, status=0, cwd=None, env=None, timeout=800):
     )
     done = Done(process.returncode, process.stdout, process.stderr)
     assert "Traceback" not in done.stderr, done.stderr
-    assert status in (None, done.status), f"rimm {arguments} exited {done.status}\n{done.output[-6000:]}"
+    assert status in (None, done.status), (
+        f"rimm {arguments} exited {done.status}\n{done.output[-6000:]}"
+    )
     return done
 
 
