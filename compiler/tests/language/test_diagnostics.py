@@ -1,5 +1,6 @@
-"""Each diagnostic has an input in `diagnostics/`, its output beside it, and an entry in the docs."""
+"""Each diagnostic has an input in `diagnostics/`, its output beside it, and a docs entry."""
 
+import copy
 import re
 from pathlib import Path
 
@@ -14,11 +15,23 @@ from rimm_dsl.codes import Code
 CASES = Path(__file__).parent / "diagnostics"
 
 
+def lacking(target, **facts):
+    """The Target as if it had been built with other options."""
+    other = copy.copy(target)
+    vars(other).pop("types", None)
+    vars(other).update(facts, key=f"{target.key}-{'-'.join(facts)}")
+    return other
+
+
 @pytest.mark.parametrize("code", Code, ids=lambda code: code.slug)
 def test_output(code, target, target_612, catalog, monkeypatch):
     monkeypatch.chdir(CASES)
     pack = api.find_pack(Path(code.slug if Path(code.slug).is_dir() else f"{code.slug}.rimm"))
-    targets = [target, target_612] if code is Code.SKIPPED_EVERYWHERE else [target]
+    targets = {
+        Code.SKIPPED_EVERYWHERE: [target, target_612],
+        Code.TARGET: [lacking(target, has_types=False)],
+        Code.UNKNOWN_PATCH_SITES: [lacking(target, missing_symbol_hint=lambda: "No data symbols.")],
+    }.get(code, [target])
     found = build_matrix([pack], targets, catalog=catalog).diagnostics
     assert {diagnostic.code for diagnostic in found} == {code}
     # What differs between the builds of one kernel series is left out.
@@ -28,10 +41,8 @@ def test_output(code, target, target_612, catalog, monkeypatch):
 
 def test_the_docs_have_each_one():
     rows = [(f"[{x.number}](#{x.number.lower()}-{x.slug})", f"`{x.slug}`", x.summary) for x in Code]
-    entries = [
-        f"## {x.number} {x.slug}\n\n{x.summary}\n\n```text\n{(CASES / f'{x.slug}.txt').read_text()}```"
-        for x in Code
-    ]
+    shown = {x: (CASES / f"{x.slug}.txt").read_text() for x in Code}
+    entries = [f"## {x.number} {x.slug}\n\n{x.summary}\n\n```text\n{shown[x]}```" for x in Code]
     parts = {"codes": "\n\n".join([markdown_table(["Code", "Name", "Meaning"], rows), *entries])}
     assert_parts_current(ROOT / "docs/reference/diagnostics.md", parts)
 
@@ -60,10 +71,10 @@ def test_no_comment_silences_an_error(faults):
 
 
 def test_what_is_sound_gets_no_lint(faults):
-    text = """let other_kernels = @absent
+    text = """let other = @absent
         check idtr { measure register(idtr) on demand }
         check idt { measure memory(@idt_table, length: 4KiB) }
-        check rodata { measure memory(if true then @__start_rodata .. @__end_rodata else other_kernels) }
+        check rodata { measure memory(if true then @__start_rodata .. @__end_rodata else other) }
         trigger t { detect idtr or idt or rodata }"""
     assert faults(text) == []
 
