@@ -100,4 +100,6 @@ EFI_STATUS EFIAPI InspectorEntry(EFI_HANDLE Image, EFI_SYSTEM_TABLE *System) {
 }
 
 // The compiler may call this. IntrinsicLib has the other three.
-void *memmove(void *To, const void *From, size_t Length) { return CopyMem(To, From, Length); }
+__attribute__((used)) void *memmove(void *To, const void *From, size_t Length) {
+  return CopyMem(To, From, Length);
+}
