@@ -35,7 +35,8 @@ impl Plan {
         judged && sampled && self.steps_hold(&check.steps)
     }
 
-    fn steps_hold(&self, steps: &[Step]) -> bool {
+    /// Whether every index in `steps` points at something.
+    pub fn steps_hold(&self, steps: &[Step]) -> bool {
         steps.iter().enumerate().all(|(index, step)| {
             let earlier = |each: &Option<usize>| each.is_none_or(|each| each < index);
             step.primitive < self.primitives.len()

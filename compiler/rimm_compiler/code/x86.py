@@ -1,0 +1,85 @@
+"""The little that the compiler needs to know of instructions."""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
+
+from iced_x86 import Decoder, Mnemonic, OpKind
+
+CALL, JUMP, SHORT_JUMP, RETURN, INT3 = b"\xe8", b"\xe9", b"\xeb", b"\xc3", b"\xcc"
+CS, LFENCE, ENDBR = b"\x2e", b"\x0f\xae\xe8", b"\xf3\x0f\x1e\xfa"
+REGISTERS = (
+    "rax",
+    "rcx",
+    "rdx",
+    "rbx",
+    "rsp",
+    "rbp",
+    "rsi",
+    "rdi",
+    *(f"r{n}" for n in range(8, 16)),
+)
+_NOP8 = "0f1f840000000000"
+NOPS = [
+    bytes.fromhex(nop)
+    for nop in (
+        *("", "90", "6690", "0f1f00", "0f1f4000", "0f1f440000", "660f1f440000", "0f1f8000000000"),
+        *(_NOP8, f"2e{_NOP8}", f"662e{_NOP8}", f"66662e{_NOP8}"),
+    )
+]
+
+
+class Instruction(NamedTuple):
+    """`relative` is where a 32-bit displacement from the next instruction lies, or 0."""
+
+    start: int
+    end: int
+    is_nop: bool
+    relative: int
+
+
+def decode(code: bytes) -> Iterator[Instruction]:
+    decoder = Decoder(64, code)
+    for found in decoder:
+        if found.is_invalid:
+            return
+        relative = 0
+        if found.is_ip_rel_memory_operand:
+            relative = found.ip + decoder.get_constant_offsets(found).displacement_offset
+        elif found.op0_kind == OpKind.NEAR_BRANCH64 and found.len >= 5:
+            relative = found.next_ip - 4
+        yield Instruction(found.ip, found.next_ip, found.mnemonic == Mnemonic.NOP, relative)
+
+
+def indirect(register: int, is_call: bool) -> bytes:
+    prefix = b"\x41" if register >= 8 else b""
+    return prefix + bytes([0xFF, (0xD0 if is_call else 0xE0) + register % 8])
+
+
+def long_nops(length: int) -> bytes:
+    return NOPS[8] * (length // 8) + NOPS[length % 8]
+
+
+def _one_instruction(length: int, longest: int) -> bytes:
+    if length <= longest:
+        return NOPS[length]
+    if length < 128:
+        return (SHORT_JUMP + bytes([length - 2])).ljust(length, INT3)
+    return (JUMP + (length - 5).to_bytes(4, "little")).ljust(length, INT3)
+
+
+@cache
+def nop_styles(code: bytes) -> tuple[bytes, ...]:
+    """`code` as it is, and with its runs of NOPs merged in each way that kernels have had."""
+    instructions = list(decode(code))
+    styles = [bytearray(code) for _ in range(3)]
+    for is_single, group in groupby(instructions, lambda i: code[i.start : i.end] == NOPS[1]):
+        if is_single and (run := list(group)):
+            styles[0][run[0].start : run[-1].end] = long_nops(len(run))
+    for is_nop, group in groupby(instructions, lambda i: i.is_nop):
+        if is_nop and (run := list(group)):
+            start, end = run[0].start, run[-1].end
+            for style, longest in zip(styles[1:], (8, 11), strict=True):
+                style[start:end] = _one_instruction(end - start, longest)
+    return tuple(dict.fromkeys([code, *map(bytes, styles)]))

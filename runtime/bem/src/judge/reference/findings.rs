@@ -1,0 +1,142 @@
+//! Puts faults into words.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use openssl::sha::sha256;
+
+use super::node::{Module, Node, PAGE};
+use super::page::{Doubt, INT3, Page};
+use super::sweep::Swept;
+use crate::judge::Outcome;
+use crate::{Finding, Request};
+
+/// More faulty pages than this have one cause, and get one finding and a few examples.
+const FLOOD: usize = 256;
+const EXAMPLES: usize = 8;
+/// A page that differs is measured again in blocks of this size, to say where.
+const BLOCK: u64 = 64;
+
+/// Names for addresses in the kernel and in its modules.
+pub struct Names<'a> {
+    pub node: &'a Node<'a>,
+    pub modules: &'a [Module],
+}
+
+impl Names<'_> {
+    pub fn module(&self, address: u64) -> Option<&Module> {
+        self.modules.iter().find(|module| module.code.contains(&address))
+    }
+
+    /// The function that holds `address`, and how far into it that is.
+    pub fn function(&self, address: u64) -> Option<(String, u64)> {
+        if let Some(offset) = self.node.job.offset_of(address) {
+            let (start, name) = self.node.job.context.bundle.symbols.holding(offset)?;
+            return Some((name, offset - start));
+        }
+        let module = self.module(address)?;
+        let offset = address - module.code.start;
+        let named = module.placed.as_ref().and_then(|placed| {
+            let (start, name) = placed.object.functions_in(&(offset..offset + 1)).next()?;
+            Some((format!("{}::{name}", module.name), offset - start))
+        });
+        named.or_else(|| Some((module.name.clone(), offset)))
+    }
+
+    pub fn describe(&self, address: u64) -> String {
+        match self.function(address) {
+            Some((name, 0)) => name,
+            Some((name, offset)) => format!("{name}+{offset:#x}"),
+            None => format!("{address:#x}"),
+        }
+    }
+
+    fn functions(&self, page: &Page, addresses: &Range<u64>) -> Vec<String> {
+        let offsets = page.placed.offsets(addresses);
+        let Some(module) = &page.placed.module else {
+            let symbols = &self.node.job.context.bundle.symbols;
+            return symbols.overlapping(offsets.start, offsets.end - offsets.start);
+        };
+        let functions = page.placed.object.functions_in(&offsets);
+        functions.map(|(_, name)| format!("{module}::{name}")).collect()
+    }
+
+    /// A finding with the functions of the page, those at `changed` first.
+    fn finding(&self, page: &Page, address: u64, changed: &Range<u64>, message: String) -> Finding {
+        let mut symbols = [changed, &page.span].map(|at| self.functions(page, at)).concat();
+        let mut seen = HashSet::new();
+        symbols.retain(|name| seen.insert(name.clone()));
+        let label = page.placed.module.clone();
+        Finding { symbols, label, ..self.node.job.finding_at(address, 1, message) }
+    }
+
+    fn at_site(&self, page: &Page, doubt: &Doubt) -> Finding {
+        let (kind, place) = (&doubt.kind, self.describe(doubt.address));
+        let fault = match doubt.operand {
+            _ if doubt.bytes.first() == Some(&INT3) => "stays half patched".into(),
+            Some(operand) => format!("leads to {}, which nothing allows", self.describe(operand)),
+            None => "holds none of its legal forms".into(),
+        };
+        let message =
+            format!("the {kind} at {place}, in page {:#x}, {fault}", doubt.address & !(PAGE - 1));
+        let bytes = doubt.address..doubt.address.saturating_add(doubt.bytes.len() as u64);
+        Finding {
+            site: Some(kind.clone()),
+            found: Some(hex::encode(&doubt.bytes)),
+            ..self.finding(page, doubt.address, &bytes, message)
+        }
+    }
+
+    async fn in_page(&self, page: &Page, expected: &[u8]) -> Finding {
+        let request =
+            Request { granule: BLOCK, split: true, ..self.node.request(page.span.clone()) };
+        let blocks = self.node.job.context.measure(request).await.items;
+        let differing = blocks.iter().filter(|block| {
+            let start = block.key.wrapping_sub(page.span.start) as usize;
+            let bytes = expected.get(start..).and_then(|rest| rest.get(..block.length as usize));
+            bytes.is_some_and(|bytes| sha256(bytes)[..] != block.value)
+        });
+        let changed = (differing.map(|block| block.key..block.key + block.length))
+            .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+            .unwrap_or(page.span.clone());
+        let message = format!(
+            "page {:#x} differs from the {}, within {} bytes from {}",
+            page.span.start & !(PAGE - 1),
+            if page.placed.module.is_some() { "module's file" } else { "image" },
+            changed.end - changed.start,
+            self.describe(changed.start),
+        );
+        self.finding(page, page.span.start, &changed, message)
+    }
+
+    pub async fn report(&self, swept: &Swept, outcome: &mut Outcome) {
+        (outcome.records, outcome.bytes) = (swept.pages, swept.bytes);
+        let mut faults = Vec::new();
+        for fault in &swept.faults {
+            match &fault.found {
+                Ok(found) => faults.push((&fault.page, found)),
+                Err(reason) => outcome.errors.push(reason.clone()),
+            }
+        }
+        if faults.len() > FLOOD {
+            let message = format!(
+                "{} of {} pages differ, of which the first follow: either this is another build, \
+                 or it patches itself in a way that the compiler does not know, or it was rewritten",
+                faults.len(),
+                swept.pages
+            );
+            let severity = self.node.job.check().severity;
+            outcome.findings.push(Finding { message, severity, ..Finding::default() });
+            faults.truncate(EXAMPLES);
+        }
+        // A site that crosses the edge of a page is a fault of both.
+        let mut reported = HashSet::new();
+        let mut in_pages = Vec::new();
+        for (page, found) in faults {
+            let fresh = found.doubts.iter().filter(|doubt| reported.insert(doubt.address));
+            outcome.findings.extend(fresh.take(EXAMPLES).map(|doubt| self.at_site(page, doubt)));
+            in_pages.extend(found.differs_from.iter().map(|bytes| self.in_page(page, bytes)));
+        }
+        outcome.findings.extend(futures_util::future::join_all(in_pages).await);
+    }
+}

@@ -1,0 +1,83 @@
+//! The members of a `reference` judge in the Bundle's plan.
+
+use std::collections::HashMap;
+
+use rimm_bundle::Step;
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+pub struct Members {
+    pub subject: Subject,
+    /// The primitive that returns digests and site bytes.
+    pub primitive: usize,
+    /// The section with the kernel's Reference.
+    pub kernel: String,
+    /// Whether the Reference can be moved from the link address.
+    pub relocatable: bool,
+    /// Names that are no finding. A final `*` stands for any ending.
+    #[serde(default)]
+    pub allow: Vec<String>,
+    /// None if the kernel's lists cannot be read.
+    pub lists: Option<Lists>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Subject {
+    Image,
+    Modules,
+    Registrations,
+}
+
+#[derive(Deserialize)]
+pub struct Lists {
+    pub modules: Option<ModuleList>,
+    pub registries: Vec<Registry>,
+}
+
+/// The last step gives a record for each module, labelled with its name. Its words are 0 while
+/// it is being linked or freed, the size of its code, and the bases of its five spaces.
+#[derive(Deserialize)]
+pub struct ModuleList {
+    pub steps: Vec<Step>,
+    /// With a module's name, the name of its section.
+    pub sections: String,
+    /// Why a module that has a file has no section.
+    #[serde(default)]
+    pub problems: HashMap<String, String>,
+}
+
+/// The last step gives a record for each entry: its site (0 for any), destination and owner.
+#[derive(Deserialize)]
+pub struct Registry {
+    /// Forms refer to a registry by this. Several may share one.
+    pub number: u8,
+    /// What to call its entries, if they are to be reported.
+    pub kind: Option<String>,
+    pub steps: Vec<Step>,
+}
+
+impl Registry {
+    /// A breakpoint, or a jump to the destination, may lie at the site, wherever that is.
+    pub const PROBES: u8 = 3;
+    /// The owners of entries that name none.
+    pub const OWNERS: u8 = 4;
+    /// The record's label names the code at its destination.
+    pub const NAMES: u8 = 5;
+}
+
+impl Members {
+    pub fn allows(&self, name: &str) -> bool {
+        self.allow.iter().any(|allowed| match allowed.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix),
+            None => name == allowed,
+        })
+    }
+
+    pub fn step_lists(&self) -> impl Iterator<Item = &[Step]> {
+        self.lists.iter().flat_map(|lists| {
+            let modules = lists.modules.iter().map(|list| &list.steps[..]);
+            modules.chain(lists.registries.iter().map(|registry| &registry.steps[..]))
+        })
+    }
+}
