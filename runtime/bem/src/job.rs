@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use rimm_bundle::Check;
@@ -14,7 +15,8 @@ use crate::{CheckReport, Finding};
 
 /// A mismatch in live state counts once this many measurements in a row have shown it.
 const CONFIRMATIONS: u32 = 3;
-/// A structure in mid-update spoils a measurement, so there may be this many in all.
+/// A structure in mid-update spoils a measurement, so there may be this many in all; more for
+/// a Check that is given time to settle.
 const MAX_MEASUREMENTS: u32 = 8;
 const MAX_FINDINGS: usize = 1000;
 /// Added to a Check's priority when it is measured again.
@@ -33,6 +35,11 @@ pub struct Job {
     pub memory: Memory,
 }
 
+/// What makes a finding the same one when it is measured again.
+fn subject(f: &Finding) -> (Option<u16>, Option<String>, Option<String>, String) {
+    (f.cpu, f.address.clone(), f.label.clone(), f.message.clone())
+}
+
 impl Job {
     pub fn check(&self) -> &Check {
         &self.context.bundle.plan.checks[self.index]
@@ -49,8 +56,10 @@ impl Job {
     pub async fn run(mut self) -> (CheckReport, Outcome) {
         let mut outcome = self.measure().await;
         if self.check().live {
-            self.context.priority = self.context.priority.saturating_add(AT_ONCE);
             outcome = self.confirm(outcome).await;
+            // A walk may come to one element twice.
+            let mut seen = HashSet::new();
+            outcome.findings.retain(|f| seen.insert((subject(f), f.found.clone())));
         }
         let (status, reason) = outcome.status();
         let kept = |findings: &mut Vec<Finding>| findings.drain(..).take(MAX_FINDINGS).collect();
@@ -74,12 +83,15 @@ impl Job {
     }
 
     /// Measures again until each mismatch has either lasted or gone.
-    async fn confirm(&self, mut latest: Outcome) -> Outcome {
-        let subject = |f: &Finding| (f.cpu, f.address.clone(), f.label.clone(), f.message.clone());
+    async fn confirm(&mut self, mut latest: Outcome) -> Outcome {
+        let settle = Duration::from_millis(self.check().settle_ms);
+        let priority = self.context.priority;
         let (mut suspects, mut transient) = (Vec::<Finding>::new(), Vec::new());
-        let mut sightings = 0;
-        for measurement in 1..=MAX_MEASUREMENTS {
+        let (mut first_sighted, mut measured_from) = (Instant::now(), Instant::now());
+        let (mut sightings, mut last_sighting, mut lasted) = (0, 0, false);
+        for measurement in 1.. {
             if sightings == 0 {
+                first_sighted = Instant::now();
                 suspects = latest.findings.clone();
                 sightings = u32::from(!suspects.is_empty());
             } else {
@@ -88,23 +100,28 @@ impl Job {
                 // A spoilt measurement can confirm a suspect, but it cannot clear one.
                 if latest.errors.is_empty() || suspects.iter().any(lasts) {
                     transient.extend(suspects.extract_if(.., |finding| !lasts(finding)));
-                    sightings += 1;
+                    (sightings, last_sighting) = (sightings + 1, measurement);
+                    let waited = measured_from.saturating_duration_since(first_sighted);
+                    lasted = sightings >= CONFIRMATIONS && waited >= settle;
                 }
             }
-            let settled = if suspects.is_empty() {
-                latest.errors.is_empty()
-            } else {
-                sightings == CONFIRMATIONS
-            };
-            if settled || measurement == MAX_MEASUREMENTS {
+            let settled = if suspects.is_empty() { latest.errors.is_empty() } else { lasted };
+            let waiting = !settle.is_zero()
+                && !suspects.is_empty()
+                && measurement - last_sighting < MAX_MEASUREMENTS;
+            if settled || (measurement >= MAX_MEASUREMENTS && !waiting) {
                 break;
             }
             if suspects.is_empty() {
-                sightings = 0;
+                (sightings, lasted) = (0, false);
             }
+            // Waiting for a mismatch to settle must not hold up the other Checks.
+            let boost = if measurement < MAX_MEASUREMENTS { AT_ONCE } else { 0 };
+            self.context.priority = priority.saturating_add(boost);
+            measured_from = Instant::now();
             latest = self.measure().await;
         }
-        if sightings < CONFIRMATIONS && !suspects.is_empty() {
+        if !lasted && !suspects.is_empty() {
             latest.errors.push("a mismatch could not be confirmed or cleared".into());
             transient.append(&mut suspects);
         }

@@ -98,6 +98,8 @@ pub struct Check {
     pub imported: bool,
     pub per_cpu: bool,
     pub live: bool,
+    /// How long a mismatch in live state must last before it counts.
+    pub settle_ms: u64,
     /// Percent of the last step's granules. None means all.
     pub sample: Option<f64>,
     pub fingerprint: String,
@@ -111,6 +113,9 @@ pub enum Judge {
     Baseline {
         #[serde(default)]
         scope: BaselineScope,
+        /// New records join the baseline. Only a change to an old one, or its loss, is a finding.
+        #[serde(default)]
+        grows: bool,
     },
     Expect {
         any_of: Vec<Allowed>,
@@ -131,6 +136,8 @@ pub enum Judge {
         labels: Vec<String>,
         #[serde(default)]
         values: Vec<String>,
+        /// A section of further values: digests of 32 bytes, in ascending order.
+        section: Option<String>,
         #[serde(default)]
         message: String,
     },
