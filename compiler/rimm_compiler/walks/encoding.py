@@ -66,6 +66,8 @@ def walk_words(walk: Walk) -> list[Word]:
         raise ValueError(f"must have from 1 to {MAX_LEVELS} levels")
     words: list[Word] = [FORMAT, walk.limit]
     for level in walk.levels:
+        if len(level.layout) > LAYOUT_WORDS:
+            raise ValueError(f"has a layout of more than {LAYOUT_WORDS} words")
         words += [KINDS.index(level.kind), *level.layout]
         words += [0] * (LAYOUT_WORDS - len(level.layout))
         optional = ([] if x is None else [x] for x in (level.count, level.until, level.where))

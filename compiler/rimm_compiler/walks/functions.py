@@ -10,9 +10,9 @@ from rimm_compiler.walks import trees
 from rimm_compiler.walks.model import MAX_LEVELS, Walk
 from rimm_compiler.walks.steps import records
 from rimm_compiler.walks.terms import offset
-from rimm_compiler.walks.values import OUTSIDE, Binder, WalkValue, same_type
+from rimm_compiler.walks.values import OUTSIDE, Binder, WalkValue, flag, same_type
 from rimm_dsl.codes import Code
-from rimm_dsl.values import Address, Boolean, Range, Value
+from rimm_dsl.values import Address, Integer, Range, Value
 from rimm_dsl.words import MASK, Word
 
 PLACE = "place | field | formula | type"
@@ -144,8 +144,7 @@ def _array(call: Call) -> Value:
     item = _pointee(at)
     indirect = item is not None and item.kind == "pointer"
     held = _of(call, item.target if item and indirect else item)
-    if "indirect" in call:
-        indirect = bool(call.get("indirect", Boolean).constant(call.span("indirect")))
+    indirect = flag(call, "indirect", indirect)
     stride = call.constant("stride", 8 if indirect else held.size if held else 0, low=1)
     if not stride:
         raise call.error("", "the size of an element is not known", "add `of:` or `stride:`")
@@ -194,6 +193,17 @@ def _position(call: Call) -> Value:
 def _place(call: Call) -> Value:
     """As a field: where a field is, in place of what it holds."""
     return Formula("place", (call["of"],))
+
+
+@function(f"peek(at: {PLACE}, width?: number, signed?: boolean)")
+def _peek(call: Call) -> Value:
+    """As a field: the number at an address that a field gives, 8 bytes wide unless told."""
+    width = call.constant("width", 8, low=1, high=8)
+    word = Formula("peek", (call["at"], Integer(width)))
+    if not flag(call, "signed"):
+        return word
+    sign = Integer(1 << 8 * width - 1)
+    return Formula("-", (Formula("^", (word, sign)), sign))
 
 
 @function(f"ranges(over: walk, start: {PLACE}, length?: {NUMBER}, end?: {PLACE})")

@@ -13,10 +13,10 @@ from rimm_compiler.plugins import Plugin
 from rimm_compiler.walks.model import Walk
 from rimm_compiler.walks.steps import records
 from rimm_compiler.walks.terms import Field
-from rimm_compiler.walks.values import OUTSIDE, Binder, WalkValue, fields_of, walk_of
+from rimm_compiler.walks.values import OUTSIDE, Binder, WalkValue, fields_of, flag, walk_of
 from rimm_dsl.codes import Code
 from rimm_dsl.source import Span
-from rimm_dsl.values import Boolean, String, Value
+from rimm_dsl.values import String, Value
 
 _FIELDS = "field | formula | type | list"
 _NAME_BYTES = 32
@@ -77,7 +77,9 @@ def _handlers(value: Value, span: Span, depth: int = 0) -> Iterator[FieldValue]:
         for member, found in parts:
             if member.offset not in taken and not any(member.offset in other for other in data):
                 taken |= {member.offset} if found else set()
-                yield from found
+                # Which member of a union is in use is not known, so the union lends its name.
+                name = value.text() if held.kind == "union" else None
+                yield from (replace(field, path=name or field.path) for field in found)
 
 
 def _pointer_fields(call: Call, over: WalkValue) -> list[Value]:
@@ -104,7 +106,7 @@ def _pointer_fields(call: Call, over: WalkValue) -> list[Value]:
 def _pointers_step(call: Call, plugin: Plugin, over: WalkValue) -> Step:
     fields = _pointer_fields(call, over)
     more: dict[str, Any] = {}
-    if fields and "gates" in call and call.get("gates", Boolean).word:
+    if fields and flag(call, "gates"):
         raise call.error("gates", "`gates` reads a table, so it goes with no field")
     if fields and ("count" in call or "stride" in call):
         owner = next((x.owner.type for x in fields if isinstance(x, FieldValue)), None)
@@ -164,7 +166,7 @@ def _same(call: Call) -> Measurement:
     names = names or [f"`{call.span(side).one_line}`" for side in ("left", "right")]
     first, second = _members(call, "left"), _members(call, "right")
     judge = {"kind": "same", "left": first, "right": second}
-    subset = "subset" in call and bool(call.get("subset", Boolean).constant(call.span("subset")))
+    subset = flag(call, "subset")
     return Measurement(
         second, {**judge, "left_name": names[0], "right_name": names[1], "subset": subset}
     )

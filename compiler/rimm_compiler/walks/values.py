@@ -117,6 +117,8 @@ class Binder:
                 return self.level(owner).index
             case "place", (field,):
                 return self.place(field)
+            case "peek", (at, values.Integer(word=int(width))):
+                return load(self.word(at), 0, width)
             case "not", (only,):
                 return apply("eq", self.word(only), 0)
             case "-", (only,):
@@ -190,6 +192,12 @@ def _text_length(value: Value) -> int:
     if not value.type.target.name.endswith("char"):
         return 0
     return value.type.count or terms.MAX_TEXT
+
+
+def flag(call: Call, name: str, default: bool = False) -> bool:
+    if name not in call:
+        return default
+    return bool(call.get(name, values.Boolean).constant(call.span(name)))
 
 
 def fields_of(call: Call, name: str, within: WalkValue) -> list[Field]:

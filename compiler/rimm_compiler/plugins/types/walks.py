@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 from rimm_compiler.plugins.types.base import ParameterType, Slot, table_slot
 from rimm_compiler.plugins.values import Encoder
-from rimm_compiler.walks import Field, Walk
+from rimm_compiler.walks import Walk
 from rimm_compiler.walks.encoding import data_parts, field_words, walk_words
+from rimm_compiler.walks.tables import field_from, walk_from
 
 if TYPE_CHECKING:
     from rimm_compiler.plugins.manifest import Parameter
@@ -24,9 +25,7 @@ class WalkType(ParameterType):
         return (table_slot(8),)
 
     def encode(self, parameter: "Parameter", value: Any, out: Encoder) -> None:
-        walk = Walk().objects(value) if isinstance(value, int) else value
-        if not isinstance(walk, Walk):
-            raise ValueError("must be a walk")
+        walk = out.notes["walk"] = value if isinstance(value, Walk) else walk_from(value)
         out.table(data_parts(walk_words(walk)))
 
 
@@ -43,9 +42,8 @@ class FieldType(ParameterType):
         return (table_slot(16),)
 
     def encode(self, parameter: "Parameter", value: Any, out: Encoder) -> None:
-        fields = value if isinstance(value, list) else [value]
-        if not all(isinstance(field, Field) for field in fields):
-            raise ValueError("must be a field")
+        walk = out.notes.get("walk", Walk())
+        fields = [field_from(x, walk) for x in (value if isinstance(value, list) else [value])]
         if parameter.required and not fields:
             raise ValueError("must not be an empty list")
         out.table(data_parts(field_words(fields)))
