@@ -1,7 +1,6 @@
 """Files that are made from the code and kept in the repository. `RIMM_UPDATE=1` rewrites them."""
 
 import os
-import re
 from pathlib import Path
 
 
@@ -16,9 +15,9 @@ def assert_parts_current(path: Path, parts: dict[str, str]):
     """The same for what stands between `<!-- generated: NAME -->` and `<!-- end -->`."""
     text = path.read_text(encoding="utf-8")
     for name, part in parts.items():
-        between = re.compile(rf"(?<=<!-- generated: {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        before, after = between.split(text)
-        text = f"{before}\n{part}\n\n{after}"
+        start, end = f"<!-- generated: {name} -->\n", "<!-- end -->"
+        before, rest = text.split(start)
+        text = f"{before}{start}\n{part}\n\n{rest[rest.index(end) :]}"
     assert_current(path, text)
 
 

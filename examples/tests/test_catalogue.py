@@ -77,7 +77,9 @@ def schedule(entry):
 
 def entry(check, results):
     techniques = [tag[7:].upper() for tag in check["tags"] if tag.startswith("attack.")]
-    facts = [f"Severity {check['severity']}; runs {'every ' * bool(check['every_ms'])}{schedule(check)}"]
+    facts = [
+        f"Severity {check['severity']}; runs {'every ' * bool(check['every_ms'])}{schedule(check)}"
+    ]
     facts += [f"ATT&CK: {', '.join(techniques)}"]
     facts += [f"False positives: {prose(' '.join(check['false_positives']))}"]
     for kernel, result in results.items():

@@ -1,20 +1,21 @@
 """The `symbols` section, from which the runtime names the places of its findings."""
 
 import struct
-from itertools import accumulate, chain
+from itertools import compress
+
+import numpy as np
 
 from rimm_compiler.target import Target
 
 
 def symbol_section(target: Target) -> bytes:
-    base, end = target.link_base, target.link_base + target.size
+    symbols = target.symbols
+    offsets = symbols.rows["address"] - np.uint64(target.link_base)
     # `__pfx_` names only the padding before each function, and would double the table.
-    kept = [
-        (symbol.address - base, symbol.name.encode() + b"\0")
-        for symbol in target.symbols
-        if base <= symbol.address <= end and not symbol.name.startswith("__pfx_")
-    ]
-    starts = accumulate((len(name) for _, name in kept), initial=0)
-    pairs = chain.from_iterable(zip((offset for offset, _ in kept), starts, strict=False))
-    table = struct.pack(f"<I{2 * len(kept)}I", len(kept), *pairs)
-    return table + b"".join(name for _, name in kept)
+    padding = np.array([name.startswith("__pfx_") for name in symbols.row_names], dtype=bool)
+    kept = (offsets <= target.size) & ~padding
+    names = "\0".join([*compress(symbols.row_names, kept.tolist()), ""]).encode()
+    ends = np.flatnonzero(np.frombuffer(names, np.uint8) == 0) + 1
+    pairs = np.empty((len(ends), 2), "<u4")
+    pairs[:, 0], pairs[:, 1] = offsets[kept], np.append(0, ends)[:-1]
+    return struct.pack("<I", len(pairs)) + pairs.tobytes() + names

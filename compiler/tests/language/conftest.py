@@ -25,7 +25,7 @@ def compiled(target, catalog):
     """Compiles text for Linux 6.1, or for the Target given, which may be None."""
 
     def run(text, on=target, **options):
-        return build([api.Pack.from_text(text)], on, catalog=catalog, **options)
+        return build([api.Pack.from_text(text)], on, **{"catalog": catalog} | options)
 
     return run
 
