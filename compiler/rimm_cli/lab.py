@@ -24,6 +24,15 @@ Cpus = Annotated[int, typer.Option("--cpus", min=1, max=64, help="How many CPUs.
 Append = Annotated[
     str, typer.Option("--append", metavar="ARGS", help="More for the kernel's command line.")
 ]
+Dom0 = Annotated[
+    Path | None,
+    typer.Option(
+        "--dom0",
+        metavar="IMAGE",
+        help="The Linux kernel to run under xen.efi.",
+        show_default="Debian's",
+    ),
+]
 Firmware = Annotated[
     Path | None, typer.Option("--firmware", help="A flash image from `rimm firmware build`.")
 ]

@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rimm_cli.lab import Append, Cpu, Cpus, Firmware, Folder, machine_json, shell_line
+from rimm_cli.lab import Append, Cpu, Cpus, Dom0, Firmware, Folder, machine_json, shell_line
 from rimm_cli.options import Json, Modules, Plugins
 from rimm_cli.output import progress
 from rimm_cli.runtime import Argument, become_rimmd
@@ -21,8 +21,11 @@ def _hand_over(action: str, folder: Path, as_json: bool, *rest: Argument) -> NoR
 @app.command()
 def up(
     folder: Folder,
-    kernel: Annotated[Path, typer.Option(metavar="IMAGE", help="A vmlinuz or its package.")],
+    kernel: Annotated[
+        Path, typer.Option(metavar="IMAGE", help="A vmlinuz, its package, or xen.efi.")
+    ],
     modules: Modules = None,
+    dom0: Dom0 = None,
     cpu: Cpu = None,
     cpus: Cpus = 2,
     memory: Annotated[int, typer.Option(min=192, max=65536, help="RAM in MiB.")] = 512,
@@ -35,12 +38,12 @@ def up(
     ] = None,
     kvm: Annotated[bool, typer.Option("--kvm", help="Use KVM, not emulation.")] = False,
     qemu_arg: Annotated[list[str] | None, typer.Option(help="One more argument of QEMU's.")] = None,
-    timeout: Annotated[int, typer.Option(min=1, max=900, help="Seconds allowed for a boot.")] = 600,
+    timeout: Annotated[int, typer.Option(min=1, max=900, help="Seconds allowed for a boot.")] = 300,
     as_json: Json = False,
 ) -> None:
     """Boot a node and its HCM in the background, and return when its shell is up."""
     machine = Machine(
-        kernel, modules, cpu, cpus, memory, append, kvm, copy or (), qemu_arg or (), timeout
+        kernel, modules, cpu, cpus, memory, append, kvm, copy or (), qemu_arg or (), timeout, dom0
     )
     description = machine_json(machine, firmware, plugin or ())
     progress(f"Booting {kernel}")

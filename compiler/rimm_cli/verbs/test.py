@@ -44,6 +44,7 @@ def test(
     modules: options.ModulesEach = None,
     plugins: options.Plugins = None,
     settings: options.Settings = None,
+    dom0: lab.Dom0 = None,
     cpu: lab.Cpu = None,
     cpus: lab.Cpus = 2,
     append: lab.Append = "",
@@ -65,7 +66,9 @@ def test(
     for n, bundle in enumerate(bundles):
         machine = None
         if choices:
-            machine = Machine(choices[n].image, choices[n].modules, cpu, cpus, append=append)
+            machine = Machine(
+                choices[n].image, choices[n].modules, cpu, cpus, append=append, dom0=dom0
+            )
         snapshot, node = (given[n] if given else None for given in (snapshots, nodes))
         venue = Venue(machine, snapshot, node, live, firmware, plugins or ())
         reports.append(run_tests(bundle, venue, only or ()))

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from rimm_compiler.fetch.sources import Progress, fetch_once
+from rimm_compiler.fetch.sources import Progress, fetch_kernel, fetch_once
+from rimm_compiler.lab import xen
 from rimm_compiler.lab.initramfs import Entry, copied, data, initramfs
 from rimm_compiler.lab.machine import Machine
-from rimm_compiler.lab.module_disk import module_disk
+from rimm_compiler.lab.module_disk import ModuleDisk, module_disk
 from rimm_compiler.target import kernel_files
 from rimm_compiler.target.files import map_file
 from rimm_compiler.target.image import is_bzimage
@@ -19,6 +20,7 @@ from rimm_dsl.errors import RimmError
 QEMU = "qemu-system-x86_64"
 # An emulator on a busy host keeps bad time, which a kernel would take for broken timers.
 _COMMAND_LINE = "console=ttyS0 quiet no_timer_check tsc=reliable cryptomgr.notests"
+_DOM0 = "6.1-generic"
 _MAX_COMMAND_LINE = 1500
 _FLASH_SIZES = range(1 << 20, (8 << 20) + 1, 4096)
 
@@ -31,6 +33,11 @@ def _copies(specifications: Sequence[str]) -> dict[str, Entry]:
         destination = PurePosixPath("/", place) if colon else PurePosixPath("/root", path.name)
         entries.update(copied(path, destination))
     return entries
+
+
+def _drivers(disk: ModuleDisk) -> dict[str, Entry]:
+    drivers = {f"lib/boot/{path.name}": data(path.read_bytes()) for path in disk.drivers}
+    return {**drivers, "etc/disk-drivers": data("".join(f"/{name}\n" for name in drivers).encode())}
 
 
 def _cached(files: dict[str, bytes]) -> Path:
@@ -67,28 +74,31 @@ def describe_machine(machine: Machine, progress: Progress) -> dict[str, Any]:
             f"--append is over the limit of one line of {_MAX_COMMAND_LINE} characters",
             "Shorten it.",
         )
-    files = kernel_files(machine.kernel, machine.modules)
+    on_xen = xen.is_xen(machine.kernel)
+    if machine.dom0 and not on_xen:
+        raise RimmError(f"{machine.kernel} is not xen.efi, so it has no dom0", "Leave out --dom0.")
+    linux = (machine.dom0 or fetch_kernel(_DOM0, progress)) if on_xen else machine.kernel
+    files = kernel_files(linux, machine.modules)
     if not is_bzimage(map_file(files.image)):
         raise RimmError(
-            f"{machine.kernel} is not a kernel that the firmware can boot",
-            "Give the bzImage (vmlinuz) or its package, not vmlinux.",
+            f"{linux} is not a kernel that the firmware can boot",
+            "Give a bzImage (vmlinuz), its package, or xen.efi.",
         )
-    entries = _copies(machine.copies)
     disk = module_disk(files, progress) if files.module_files else None
-    if disk:
-        drivers = {f"lib/boot/{path.name}": data(path.read_bytes()) for path in disk.drivers}
-        listing = "".join(f"/{name}\n" for name in drivers)
-        entries |= {**drivers, "etc/disk-drivers": data(listing.encode())}
-    folder = _cached({"vmlinuz": files.image.read_bytes(), "initramfs": initramfs(entries)})
+    root = initramfs(_copies(machine.copies) | (_drivers(disk) if disk else {}))
+    line = f"{_COMMAND_LINE} {machine.append}".strip()
+    if on_xen:
+        folder = _cached(xen.partition(machine.kernel, files.image, root, line))
+        boot = {"kind": "partition", "folder": str(folder)}
+    else:
+        parts = {"kernel": files.image.read_bytes(), "initramfs": root}
+        folder = _cached(parts)
+        boot = {"kind": "linux", "append": line, **{name: str(folder / name) for name in parts}}
+    emulated = xen.EMULATED_CPU if on_xen else "max"
     return {
-        "boot": {
-            "kind": "linux",
-            "kernel": str(folder / "vmlinuz"),
-            "initramfs": str(folder / "initramfs"),
-            "append": f"{_COMMAND_LINE} {machine.append}".strip(),
-        },
+        "boot": boot,
         "modules": str(disk.image) if disk else None,
-        "cpu": machine.cpu or ("host" if machine.kvm else "max"),
+        "cpu": machine.cpu or ("host" if machine.kvm else emulated),
         "cpus": machine.cpus,
         "memory_mib": machine.memory_mib,
         "kvm": machine.kvm,

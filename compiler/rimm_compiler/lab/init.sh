@@ -1,6 +1,7 @@
-#!/bin/sh
+#!/bin/ash
 # The lab guest's first process: it mounts the usual file systems, and serves `rimm lab exec` on
 # the second serial port. It takes no part in any measurement.
+# It runs as "ash" so that a user's `killall sh` spares it.
 # shellcheck shell=dash
 
 export PATH=/usr/local/bin:/sbin:/bin HOME=/root

@@ -17,4 +17,6 @@ class Machine:
     copies: Sequence[str] = ()
     """Host files for the guest, each `FILE` or `FILE:/PATH`."""
     qemu_arguments: Sequence[str] = ()
-    boot_timeout_s: int = 600
+    boot_timeout_s: int = 300
+    dom0: Path | None = None
+    """The Linux kernel under Xen. `modules` and `append` are then this kernel's."""

@@ -9,6 +9,9 @@ pub struct Test {
     pub pack: String,
     pub name: String,
     pub skipped: Option<String>,
+    /// Its tampers would crash a running kernel.
+    #[serde(default)]
+    pub snapshot_only: bool,
     #[serde(default)]
     pub given: Vec<Given>,
     #[serde(default)]

@@ -48,6 +48,9 @@ impl Client {
             .await
             .explain("the HCM sent no greeting", CURE)?
             .explain("the HCM sent no greeting", CURE)?;
+        if let Ok(Answer { error: Some(error), .. }) = serde_json::from_slice(&line) {
+            return Err(error);
+        }
         let greeting: Greeting =
             serde_json::from_slice(&line).explain("the other end is not an HCM", CURE)?;
         if greeting.rimm_hcm != VERSION {

@@ -3,6 +3,7 @@
 //! An HCM holds no channel key. It is trusted for two facts only: which Inspector key belongs to
 //! this boot, and how many SMIs it raised.
 
+pub mod certificates;
 mod client;
 mod hosted;
 pub mod mailbox;
@@ -10,6 +11,7 @@ pub mod protocol;
 pub mod server;
 pub mod snapshot;
 pub mod socket;
+pub mod tls;
 
 pub use async_trait::async_trait;
 pub use client::{Client, connect};

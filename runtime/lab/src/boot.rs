@@ -23,6 +23,8 @@ use crate::ram::Ram;
 use crate::shell::Shell;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+/// Time for the rest of a crash report to reach the console.
+pub const LAST_WORDS: Duration = Duration::from_millis(300);
 const GATE_WITHIN: Duration = Duration::from_secs(45);
 const PAUSE_GRACE: Duration = Duration::from_secs(5);
 
@@ -81,9 +83,8 @@ impl Facts {
                 self.alert(&format!("the guest panicked: {reason}"));
                 self.panic = Some(reason);
             }
-            Sign::NothingToBoot if !self.up => {
-                self.finish(End::Off("the firmware could not start the kernel".into()));
-            }
+            Sign::DeadEnd(reason) if !self.up => self.finish(End::Off(reason.into())),
+            Sign::DeadEnd(reason) => self.alert(reason),
             _ => {}
         }
     }
@@ -137,7 +138,12 @@ impl Boot {
     /// Lets the node run, and returns when this boot has ended.
     pub async fn run(&self, qemu: &mut Child) -> End {
         let off = tokio::select! {
-            facts = self.until(|facts| facts.end.is_some()) => return facts.end.expect("waited for"),
+            facts = self.until(|facts| facts.end.is_some()) => {
+                if facts.end != Some(End::Reset) {
+                    sleep(LAST_WORDS).await;
+                }
+                return facts.end.expect("waited for");
+            }
             reason = self.guard() => reason,
             status = qemu.wait() => {
                 let log = std::fs::read_to_string(self.dir.join(config::QEMU_LOG)).unwrap_or_default();
@@ -243,39 +249,13 @@ impl Boot {
         }
     }
 
-    /// The RAM that the Inspector may read. For firmware that did not say, the guest's word.
-    pub async fn memory_map(&self) -> Result<Vec<Range>> {
-        if let Some(Ok(Pinned { memory_map, .. })) = &self.facts.borrow().pinned
-            && !memory_map.is_empty()
-        {
-            return Ok(memory_map.clone());
+    /// The RAM that the Inspector may read, and its SMRAM.
+    pub fn memory_map(&self) -> Result<Vec<Range>> {
+        match &self.facts.borrow().pinned {
+            Some(Ok(pinned)) => Ok(pinned.memory_map.clone()),
+            Some(Err(reason)) => Err(Error::new(reason, CURE)),
+            None => Err(Error::new("the node is booting", "Try again shortly.")),
         }
-        let command =
-            "cd /sys/firmware/memmap; for n in *; do echo $(cat $n/start $n/end $n/type); done";
-        let listing = timeout(GATE_WITHIN, self.shell.run(command)).await;
-        let listing = listing.explain("the guest did not give its memory map", CURE)??.stdout;
-        let ram = |line: &str| {
-            let (first, last) = line.strip_suffix(" System RAM")?.split_once(' ')?;
-            let number = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
-            let (physical, last) = (number(first)?, number(last)?);
-            Some(Range {
-                physical,
-                length: last.checked_sub(physical)? + 1,
-                file_offset: 0,
-                kind: Range::RAM,
-            })
-        };
-        let mut ranges: Vec<_> =
-            String::from_utf8_lossy(&listing).lines().filter_map(ram).collect();
-        let tseg = ((self.machine.memory_mib - 16) << 20, 16 << 20);
-        ranges.extend([(0x30000, 0x20000), tseg].map(|(physical, length)| Range {
-            physical,
-            length,
-            file_offset: 0,
-            kind: Range::SMRAM,
-        }));
-        ranges.sort_by_key(|range| range.physical);
-        Ok(ranges)
     }
 
     /// Keeps SMIs from being raised until the guard is dropped.

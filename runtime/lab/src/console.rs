@@ -12,7 +12,8 @@ const MAX_LINE: u64 = 4096;
 #[derive(Debug, PartialEq, Eq)]
 pub enum Sign {
     Panic(String),
-    NothingToBoot,
+    /// The firmware will get no further, for this reason.
+    DeadEnd(&'static str),
 }
 
 fn sign(line: &str) -> Option<Sign> {
@@ -23,8 +24,13 @@ fn sign(line: &str) -> Option<Sign> {
     if line.starts_with("(XEN) Panic on CPU") {
         return Some(Sign::Panic("Xen stopped".into()));
     }
-    let dead_ends = ["UEFI Interactive Shell", "No bootable option or device"];
-    dead_ends.iter().any(|text| line.contains(text)).then_some(Sign::NothingToBoot)
+    let dead_ends = [
+        ("UEFI Interactive Shell", "the firmware could not start the kernel"),
+        ("No bootable option or device", "the firmware could not start the kernel"),
+        ("!!!! X64 Exception", "the firmware crashed"),
+        ("!!!! IA32 Exception", "the firmware crashed"),
+    ];
+    dead_ends.iter().find(|(text, _)| line.contains(text)).map(|(_, reason)| Sign::DeadEnd(reason))
 }
 
 pub async fn watch(stream: UnixStream, mut log: File, on_sign: impl Fn(Sign)) {

@@ -69,7 +69,7 @@ fn stuck() -> Error {
 
 impl<'a> Halted<'a> {
     pub async fn enter(boot: &'a Boot) -> Result<Self> {
-        let memory_map = boot.memory_map().await?;
+        let memory_map = boot.memory_map()?;
         let gate = boot.hold_smis().await?;
         wait_for_the_stub(boot).await?;
         boot.running().await?;

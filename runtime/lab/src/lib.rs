@@ -2,6 +2,7 @@
 
 mod boot;
 pub mod config;
+pub mod conformance;
 mod console;
 pub mod control;
 pub mod drill;

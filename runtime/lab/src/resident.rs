@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
+use crate::boot::LAST_WORDS;
 use crate::config::{self, Config, Record};
 use crate::node::Node;
 use crate::service::Connection;
@@ -90,7 +91,13 @@ async fn serve_locked(dir: &Path, machine: &Config) -> Result<()> {
         }
     };
     let housekeeping = async {
-        report(&Ok(json!(node.booted().await?.status())));
+        match node.booted().await {
+            Ok(boot) => report(&Ok(json!(boot.status()))),
+            Err(error) => {
+                tokio::time::sleep(LAST_WORDS).await;
+                return Err(error);
+            }
+        }
         // Nobody could stop a node whose folder has been deleted.
         while lock.metadata().is_ok_and(|file| file.nlink() > 0) {
             tokio::time::sleep(Duration::from_secs(1)).await;

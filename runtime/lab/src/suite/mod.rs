@@ -39,7 +39,9 @@ pub async fn run(
         }
         let unknown = test.given.iter().find_map(|given| given.other.keys().next());
         let unknown = unknown.map(|kind| format!("this runtime cannot give a test a `{kind}`"));
-        match test.skipped.clone().or(unknown) {
+        let fatal = test.snapshot_only && rig.is_live();
+        let fatal = fatal.then(|| "its tamper would crash a running kernel".to_owned());
+        match test.skipped.clone().or(unknown).or(fatal) {
             Some(reason) => {
                 drop(reports.insert(n, TestReport::new(test, Outcome::Skipped, reason)))
             }

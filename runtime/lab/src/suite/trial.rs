@@ -69,19 +69,23 @@ fn unmet(plan: &Plan, test: &Test, reports: &Reports) -> Vec<String> {
     complaints.collect()
 }
 
-/// The Checks that are not clean. One that cannot run counts only if the test needs it to.
-fn unclean(test: &Test, reports: &Reports) -> Vec<String> {
+/// The first Check that cannot run on this machine, though the test needs it to.
+fn cannot_run<'a>(test: &Test, reports: &'a Reports) -> Option<&'a CheckReport> {
     let needed = |index| {
-        test.expect.iter().any(|expected| {
-            matches!(expected, Expectation::Check { check, status } if *check == index && status != "skipped")
+        test.expect.iter().any(|expected| match expected {
+            Expectation::Check { check, status } => *check == index && status != "skipped",
+            Expectation::Trigger { .. } => false,
         })
     };
-    let dirty = reports.values().filter(|report| match report.status {
-        CheckStatus::Unchanged => false,
-        CheckStatus::Skipped => needed(report.index),
-        _ => true,
-    });
-    dirty.map(described).collect()
+    reports.values().find(|report| report.status == CheckStatus::Skipped && needed(report.index))
+}
+
+/// The Checks that are not clean. One that cannot run counts only if the test needs it to.
+fn unclean(test: &Test, reports: &Reports) -> Vec<String> {
+    let dirty = reports
+        .values()
+        .filter(|report| !matches!(report.status, CheckStatus::Unchanged | CheckStatus::Skipped));
+    dirty.chain(cannot_run(test, reports)).map(described).collect()
 }
 
 /// Fails the test if there are complaints, and says whether it did.
@@ -136,6 +140,10 @@ impl Trial {
             return Ok(());
         }
         let before = self.settled(&checks - &self.clean).await?;
+        if let Some(skipped) = cannot_run(test, &before) {
+            (report.status, report.reason) = (Outcome::Skipped, described(skipped));
+            return Ok(());
+        }
         if fails(report, "before the tamper, ", &unclean(test, &before), before) {
             return Ok(());
         }

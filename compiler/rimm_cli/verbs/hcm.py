@@ -1,0 +1,66 @@
+"""`rimm hcm`: an HCM as its own process, reached over mutual TLS."""
+
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from rimm_cli.options import Json, Plugins
+from rimm_cli.runtime import Argument, become_rimmd, root_public_key
+from rimm_dsl.errors import RimmError
+
+app = typer.Typer(help="Serve a node to daemons over mutual TLS, and test a transport.")
+
+Operator = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The operator's certificates.", show_default="KEYS/tls"),
+]
+
+
+def _hand_over(action: str, as_json: bool, *rest: Argument, **values: Argument | None) -> NoReturn:
+    flags = [f"--{name}={value}" for name, value in values.items() if value is not None]
+    become_rimmd(*["--json"] * as_json, "hcm", action, *flags, *rest)
+
+
+@app.command()
+def certify(
+    output: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to write for the HCM.")],
+    host: Annotated[list[str], typer.Option(help="A name or IP address of the HCM.")],
+    days: Annotated[int, typer.Option(min=1, max=3650, help="How long it is valid.")] = 825,
+    credentials: Operator = None,
+    as_json: Json = False,
+) -> None:
+    """Make an HCM's certificate; on first use, the authority and the daemons' too."""
+    hosts = [f"--host={name}" for name in host]
+    _hand_over("certify", as_json, *hosts, "--", output, days=days, credentials=credentials)
+
+
+@app.command()
+def serve(
+    credentials: Annotated[Path, typer.Option(metavar="DIR", help="What `certify` wrote.")],
+    node: Annotated[Path | None, typer.Option(metavar="DIR", help="A node's folder.")] = None,
+    snapshot: Annotated[Path | None, typer.Option(metavar="FILE", help="Or a snapshot.")] = None,
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:7466",
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Serve one node until stopped."""
+    if (node is None) == (snapshot is None):
+        raise RimmError("an HCM serves one node", "Give --node DIR or --snapshot FILE.")
+    values: dict[str, Argument | None] = {"node": node, "snapshot": snapshot}
+    if snapshot:
+        from rimm_compiler.firmware import build_hosted
+
+        values |= {"hosted": build_hosted(plugins=plugins or []), "key": root_public_key()}
+    _hand_over("serve", as_json, listen=listen, credentials=credentials, **values)
+
+
+@app.command()
+def conform(
+    node: Annotated[str, typer.Argument(help="A node's folder, or HOST:PORT.")],
+    reset: Annotated[bool, typer.Option("--reset", help="Test resetting the node too.")] = False,
+    credentials: Operator = None,
+    as_json: Json = False,
+) -> None:
+    """Test a transport against the rules that every HCM must keep."""
+    _hand_over("conform", as_json, *["--reset"] * reset, "--", node, credentials=credentials)

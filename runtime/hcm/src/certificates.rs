@@ -1,0 +1,204 @@
+//! A private certificate authority for the mutual TLS between daemons and HCMs.
+//!
+//! The operator's folder holds `ca.pem`, `ca.key`, `client.pem` and `client.key`. An HCM's holds
+//! `ca.pem`, `server.pem` and `server.key`. Each certificate is good for one side only, so a
+//! stolen HCM key gives no way into another HCM.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::Write;
+use std::net::IpAddr;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use openssl::asn1::Asn1Time;
+use openssl::bn::{BigNum, MsbOption};
+use openssl::ec::{EcGroup, EcKey};
+use openssl::error::ErrorStack;
+use openssl::hash::MessageDigest;
+use openssl::nid::Nid;
+use openssl::pkey::{PKey, Private};
+use openssl::x509::extension::{
+    AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage, KeyUsage, SubjectAlternativeName,
+    SubjectKeyIdentifier,
+};
+use openssl::x509::{X509, X509Name};
+use rimm_wire::{Error, Explain, Result};
+
+const CURE: &str = "Make the certificates with `rimm hcm certify`.";
+const WRITABLE: &str = "Check the folder's permissions and free space.";
+const AUTHORITY_DAYS: u32 = 20 * 365;
+
+pub(crate) struct Credential {
+    pub certificate: X509,
+    pub key: PKey<Private>,
+}
+
+enum Role<'a> {
+    Authority,
+    Client,
+    Server(&'a [String]),
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let bytes = fs::read(path).explain(format!("cannot read {}", path.display()), CURE)?;
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+}
+
+pub(crate) fn read_certificate(folder: &Path, name: &str) -> Result<X509> {
+    let path = folder.join(format!("{name}.pem"));
+    let certificate = X509::from_pem(&read(&path)?)
+        .map_err(|_| Error::new(format!("{} is not a PEM certificate", path.display()), CURE))?;
+    if Asn1Time::days_from_now(0).is_ok_and(|now| certificate.not_after() < now) {
+        let cause = format!("{} expired on {}", path.display(), certificate.not_after());
+        return Err(Error::new(cause, CURE));
+    }
+    Ok(certificate)
+}
+
+fn write(path: &Path, content: &[u8], mode: u32) -> std::io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    draft.write_all(content)?;
+    draft.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+    draft.as_file().sync_all()?;
+    draft.persist(path).map(drop).map_err(|error| error.error)
+}
+
+impl Credential {
+    pub fn load(folder: &Path, name: &str) -> Result<Self> {
+        let certificate = read_certificate(folder, name)?;
+        let path = folder.join(format!("{name}.key"));
+        let pem = read(&path)?;
+        if fs::metadata(&path).is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
+            let cause = format!("other users can read the private key {}", path.display());
+            return Err(Error::new(cause, format!("Run: chmod 600 {}", path.display())));
+        }
+        let key = PKey::private_key_from_pem_passphrase(&pem, b"").ok();
+        match key.filter(|key| certificate.public_key().is_ok_and(|own| own.public_eq(key))) {
+            Some(key) => Ok(Self { certificate, key }),
+            None => {
+                Err(Error::new(format!("{} is not the key of {name}.pem", path.display()), CURE))
+            }
+        }
+    }
+
+    fn save(&self, folder: &Path, name: &str) -> Result<()> {
+        let attempt = || {
+            write(
+                &folder.join(format!("{name}.key")),
+                &self.key.private_key_to_pem_pkcs8()?,
+                0o600,
+            )?;
+            write(&folder.join(format!("{name}.pem")), &self.certificate.to_pem()?, 0o644)
+        };
+        attempt().explain(format!("cannot write in {}", folder.display()), WRITABLE)
+    }
+
+    fn issue(role: &Role, issuer: Option<&Self>, days: u32) -> Result<Self> {
+        Self::build(role, issuer, days).explain("cannot make a certificate", "Check the names.")
+    }
+
+    fn build(role: &Role, issuer: Option<&Self>, days: u32) -> Result<Self, ErrorStack> {
+        let curve = EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?;
+        let key = PKey::from_ec_key(EcKey::generate(&curve)?)?;
+        let mut serial = BigNum::new()?;
+        serial.rand(127, MsbOption::ONE, false)?;
+        let title = match role {
+            Role::Authority => "rimmkit HCM authority",
+            Role::Client => "rimmkit daemon",
+            Role::Server(_) => "rimmkit HCM",
+        };
+        let mut name = X509Name::builder()?;
+        name.append_entry_by_nid(Nid::COMMONNAME, title)?;
+        let name = name.build();
+        // A BMC's clock may be behind.
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        let yesterday = Asn1Time::from_unix(now as i64 - 86_400)?;
+
+        let mut draft = X509::builder()?;
+        draft.set_version(2)?;
+        draft.set_serial_number(&*serial.to_asn1_integer()?)?;
+        draft.set_subject_name(&name)?;
+        draft.set_issuer_name(issuer.map_or(&name, |issuer| issuer.certificate.subject_name()))?;
+        draft.set_not_before(&yesterday)?;
+        draft.set_not_after(&*Asn1Time::days_from_now(days)?)?;
+        draft.set_pubkey(&key)?;
+        let context = draft.x509v3_context(issuer.map(|issuer| &*issuer.certificate), None);
+        let mut extensions = vec![SubjectKeyIdentifier::new().build(&context)?];
+        if let Role::Authority = role {
+            extensions.push(BasicConstraints::new().critical().ca().pathlen(0).build()?);
+            extensions.push(KeyUsage::new().critical().key_cert_sign().build()?);
+        } else {
+            extensions.push(AuthorityKeyIdentifier::new().keyid(true).build(&context)?);
+            extensions.push(BasicConstraints::new().critical().build()?);
+            extensions.push(KeyUsage::new().critical().digital_signature().build()?);
+        }
+        if let Role::Client = role {
+            extensions.push(ExtendedKeyUsage::new().client_auth().build()?);
+        }
+        if let Role::Server(hosts) = role {
+            let mut names = SubjectAlternativeName::new();
+            for host in *hosts {
+                if host.parse::<IpAddr>().is_ok() {
+                    names.ip(host)
+                } else {
+                    names.dns(host)
+                };
+            }
+            extensions.push(names.build(&context)?);
+            extensions.push(ExtendedKeyUsage::new().server_auth().build()?);
+        }
+        extensions.into_iter().try_for_each(|extension| draft.append_extension(extension))?;
+        draft.sign(issuer.map_or(&key, |issuer| &issuer.key), MessageDigest::sha256())?;
+        Ok(Self { certificate: draft.build(), key })
+    }
+}
+
+fn private_folder(folder: &Path) -> Result<File> {
+    (DirBuilder::new().recursive(true).mode(0o700).create(folder))
+        .and_then(|()| File::open(folder))
+        .explain(format!("cannot use the folder {}", folder.display()), WRITABLE)
+}
+
+fn is_host(name: &str) -> bool {
+    let label = |part: &str| {
+        (1..64).contains(&part.len()) && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    };
+    name.parse::<IpAddr>().is_ok() || name.split('.').all(label)
+}
+
+/// Writes into `output` the credentials of an HCM that is reached by any of `hosts`.
+///
+/// The authority and the client's credentials in `operator` are made on first use. The client's
+/// certificate is renewed whenever it would expire before the new one; the authority never is.
+pub fn certify(operator: &Path, output: &Path, hosts: &[String], days: u32) -> Result<()> {
+    if hosts.is_empty() || !hosts.iter().all(|host| is_host(host)) {
+        let cause = format!("{hosts:?} are not host names or IP addresses");
+        return Err(Error::new(cause, "Give --host as daemons will reach the HCM, with no port."));
+    }
+    let lock = private_folder(operator)?;
+    lock.lock().explain(format!("cannot lock {}", operator.display()), WRITABLE)?;
+    private_folder(output)?;
+    if !operator.join("ca.pem").exists() {
+        if operator.join("ca.key").exists() && operator.join("client.pem").exists() {
+            let cause = format!("{} has an authority's key, and no ca.pem", operator.display());
+            return Err(Error::new(cause, "Copy ca.pem back from any HCM's folder."));
+        }
+        Credential::issue(&Role::Authority, None, AUTHORITY_DAYS)?.save(operator, "ca")?;
+    }
+    let authority = Credential::load(operator, "ca")?;
+    let other = read_certificate(output, "ca").is_ok_and(|old| old != authority.certificate);
+    if other && output.join("ca.key").exists() {
+        let cause = format!("{} holds another authority", output.display());
+        return Err(Error::new(cause, "Choose another folder for the HCM."));
+    }
+    let server = Credential::issue(&Role::Server(hosts), Some(&authority), days)?;
+    let lasts =
+        |client: Credential| client.certificate.not_after() >= server.certificate.not_after();
+    if !Credential::load(operator, "client").is_ok_and(lasts) {
+        Credential::issue(&Role::Client, Some(&authority), days + 30)?.save(operator, "client")?;
+    }
+    server.save(output, "server")?;
+    write(&output.join("ca.pem"), &read(&operator.join("ca.pem"))?, 0o644)
+        .explain(format!("cannot write in {}", output.display()), WRITABLE)
+}

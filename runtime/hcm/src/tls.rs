@@ -1,0 +1,160 @@
+//! The socket protocol over mutual TLS 1.3, for an HCM on another machine.
+
+use std::path::Path;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use openssl::ssl::{Ssl, SslContext, SslMethod, SslMode, SslVerifyMode, SslVersion};
+use openssl::x509::X509VerifyResult;
+use openssl::x509::verify::X509CheckFlags;
+use rimm_wire::{Error, Explain, Result};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_openssl::SslStream;
+
+use crate::certificates::{Credential, read_certificate};
+use crate::protocol::Link;
+use crate::server::{self, Service};
+use crate::{Client, Hcm};
+
+const HANDSHAKE_WITHIN: Duration = Duration::from_secs(15);
+const MAX_HANDSHAKES: usize = 128;
+const CURE: &str =
+    "Check that `rimmd hcm serve` runs there, with certificates from this authority.";
+
+/// Trusts the folder's authority, and no other.
+fn context(folder: &Path, side: &str) -> Result<SslContext> {
+    let authority = read_certificate(folder, "ca")?;
+    let own = Credential::load(folder, side)?;
+    let build = || {
+        let mut context = SslContext::builder(SslMethod::tls())?;
+        context.set_min_proto_version(Some(SslVersion::TLS1_3))?;
+        context.set_num_tickets(0)?;
+        // A cancelled write is taken up again from a buffer that may have moved.
+        context.set_mode(
+            SslMode::ACCEPT_MOVING_WRITE_BUFFER
+                | SslMode::ENABLE_PARTIAL_WRITE
+                | SslMode::RELEASE_BUFFERS,
+        );
+        context.cert_store_mut().add_cert(authority)?;
+        context.set_certificate(&own.certificate)?;
+        context.set_private_key(&own.key)?;
+        context.set_verify(SslVerifyMode::PEER | SslVerifyMode::FAIL_IF_NO_PEER_CERT);
+        Ok::<_, openssl::error::ErrorStack>(context.build())
+    };
+    build().explain(format!("cannot use the certificates in {}", folder.display()), CURE)
+}
+
+/// A peer that vanishes must not own the node for ever: it is dropped after about a minute.
+fn tune(stream: &TcpStream) -> std::io::Result<()> {
+    let (socket, probe) = (SockRef::from(stream), Duration::from_secs(15));
+    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(probe).with_interval(probe))?;
+    socket.set_tcp_user_timeout(Some(4 * probe))?;
+    stream.set_nodelay(true)
+}
+
+/// Fails unless `credentials` is a folder that [`connect`] can use.
+pub fn check_credentials(credentials: &Path) -> Result<()> {
+    context(credentials, "client").map(drop)
+}
+
+/// Takes ownership of the node behind the HCM at `address`, which is `HOST:PORT`.
+pub async fn connect(address: &str, credentials: &Path) -> Result<Box<dyn Hcm>> {
+    let mut client = open(address, credentials).await?;
+    client.claim(Client::patience()).await?;
+    Ok(Box::new(client))
+}
+
+/// Connects without claiming the node.
+pub async fn open(address: &str, credentials: &Path) -> Result<Client> {
+    let Some((host, _)) = address.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok())
+    else {
+        return Err(Error::new(format!("{address:?} is not an address"), "Write it as HOST:PORT."));
+    };
+    let host = host.trim_matches(['[', ']']);
+    let doing = format!("cannot reach the HCM at {address}");
+    let mut ssl = Ssl::new(&*context(credentials, "client")?).explain(&doing, CURE)?;
+    ssl.param_mut()
+        .set_hostflags(X509CheckFlags::NO_WILDCARDS | X509CheckFlags::NEVER_CHECK_SUBJECT);
+    match host.parse() {
+        Ok(ip) => ssl.param_mut().set_ip(ip),
+        Err(_) if host.is_empty() => {
+            return Err(Error::new(format!("{address:?} has no host"), "Write it as HOST:PORT."));
+        }
+        Err(_) => ssl.param_mut().set_host(host),
+    }
+    .explain(&doing, CURE)?;
+    let handshake = async {
+        let tcp = TcpStream::connect(address).await.explain(&doing, CURE)?;
+        tune(&tcp).explain(&doing, CURE)?;
+        let mut stream = SslStream::new(ssl, tcp).explain(&doing, CURE)?;
+        let outcome = Pin::new(&mut stream).connect().await;
+        match stream.ssl().verify_result() {
+            X509VerifyResult::OK => outcome.explain(&doing, CURE).map(|()| stream),
+            verdict => Err(verdict).explain(format!("the HCM at {address} is not trusted"), CURE),
+        }
+    };
+    let stream = timeout(HANDSHAKE_WITHIN, handshake).await.explain(&doing, CURE)??;
+    // In TLS 1.3, a refusal of our own certificate arrives only now.
+    Client::over(stream).await.map_err(|error| Error::new(format!("{doing}: {error}"), CURE))
+}
+
+pub struct Server {
+    listener: TcpListener,
+    context: SslContext,
+}
+
+impl Server {
+    pub async fn bind(address: &str, credentials: &Path) -> Result<Self> {
+        let context = context(credentials, "server")?;
+        let listener = TcpListener::bind(address).await.explain(
+            format!("cannot listen on {address}"),
+            "Give a free HOST:PORT of this machine.",
+        )?;
+        Ok(Self { listener, context })
+    }
+
+    pub fn address(&self) -> String {
+        self.listener.local_addr().map(|address| address.to_string()).unwrap_or_default()
+    }
+
+    /// Serves for ever. `service` is asked for each client, and only once that has proved itself.
+    pub async fn run<S, F>(self, service: impl Fn() -> F)
+    where
+        S: Service + 'static,
+        F: Future<Output = Result<S>> + Send + 'static,
+    {
+        let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+        loop {
+            let place = handshakes.clone().acquire_owned().await;
+            let Ok((tcp, peer)) = self.listener.accept().await else {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let (context, service) = (self.context.clone(), service());
+            tokio::spawn(async move {
+                let accepted = timeout(HANDSHAKE_WITHIN, accept(&context, tcp)).await;
+                drop(place);
+                match accepted.unwrap_or_else(|late| Err(late.into())) {
+                    Ok(stream) => match service.await {
+                        Ok(service) => server::serve(stream, service).await,
+                        Err(error) => drop(
+                            Link::new(stream).send_json(&serde_json::json!({"error": error})).await,
+                        ),
+                    },
+                    Err(error) => tracing::warn!("refused {peer}: {error}"),
+                }
+            });
+        }
+    }
+}
+
+async fn accept(context: &SslContext, tcp: TcpStream) -> std::io::Result<SslStream<TcpStream>> {
+    tune(&tcp)?;
+    let mut stream = SslStream::new(Ssl::new(context)?, tcp)?;
+    Pin::new(&mut stream).accept().await.map_err(std::io::Error::other)?;
+    Ok(stream)
+}
