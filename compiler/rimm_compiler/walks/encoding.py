@@ -70,7 +70,8 @@ def walk_words(walk: Walk) -> list[Word]:
             raise ValueError(f"has a layout of more than {LAYOUT_WORDS} words")
         words += [KINDS.index(level.kind), *level.layout]
         words += [0] * (LAYOUT_WORDS - len(level.layout))
-        optional = ([] if x is None else [x] for x in (level.count, level.until, level.where))
+        parts = (level.count, level.until, level.where, level.stamp)
+        optional = ([] if x is None else [x] for x in parts)
         for code in map(field_words, (level.starts, *optional)):
             words += [8 * len(code), *code]
     return words

@@ -19,7 +19,7 @@ PLACE = "place | field | formula | type"
 NUMBER = "number | field | formula"
 CONDITION = "formula | field | boolean"
 _COMMON = f"each?: walk, where?: {CONDITION}, until?: {CONDITION}, limit?: integer"
-_LINKED = f"head: {PLACE}, of?: type, link: field, {_COMMON}"
+_LINKED = f"head: {PLACE}, of?: type, link: field, {_COMMON}, stamp?: field | formula"
 
 
 def _outer(call: Call) -> WalkValue:
@@ -64,10 +64,10 @@ def _finished(call: Call, walk: Walk, held: Type | None) -> WalkValue:
         raise call.error("each", message, code=Code.LIMIT)
     walk = replace(walk, limit=call.constant("limit", walk.limit, low=1, high=1 << 32))
     value = WalkValue(walk, (*_outer(call).types, held))
-    if "until" in call:
-        value = replace(
-            value, walk=walk.until(Binder(value, call.span("until")).word(call["until"]))
-        )
+    for name, refine in (("until", Walk.until), ("stamp", Walk.stamped)):
+        if name in call:
+            word = Binder(value, call.span(name)).word(call[name])
+            value = replace(value, walk=refine(value.walk, word))
     return filtered(call, value)
 
 

@@ -7,7 +7,7 @@ from rimm_dsl.words import MASK, Expr, Word
 
 # In the order of the enumeration in rimm_walk_parts.h.
 KINDS = ("objects", "array", "xarray", "maple", "list", "hlist", "chain", "rbtree")
-MAX_LEVELS = 8
+MAX_LEVELS = 7
 DEFAULT_LIMIT = 1 << 20
 
 
@@ -21,6 +21,7 @@ class Level:
     count: Word | None = None
     until: Word | None = None
     where: Word | None = None
+    stamp: Word | None = None
 
 
 @dataclass(frozen=True)
@@ -83,3 +84,7 @@ class Walk:
     def until(self, condition: Word) -> "Walk":
         """The innermost level ends before the first element for which `condition` is not 0."""
         return replace(self, levels=(*self.levels[:-1], replace(self.levels[-1], until=condition)))
+
+    def stamped(self, stamp: Word) -> "Walk":
+        """`stamp` tells an element of a linked structure from an earlier one at its address."""
+        return replace(self, levels=(*self.levels[:-1], replace(self.levels[-1], stamp=stamp)))

@@ -45,7 +45,7 @@ static bool parse(rimm_walk *walk, rimm_bytes rest) {
     if (!cut_word(&rest, &level->kind) || level->kind >= RIMM_WALK_KINDS ||
         !cut(&rest, RIMM_WALK_LAYOUT_WORDS * WORD, &layout) || !cut_code(&rest, &level->start) ||
         !cut_code(&rest, &level->count) || !cut_code(&rest, &level->until) ||
-        !cut_code(&rest, &level->where)) {
+        !cut_code(&rest, &level->where) || !cut_code(&rest, &level->stamp)) {
       return false;
     }
     level->layout = layout.bytes;

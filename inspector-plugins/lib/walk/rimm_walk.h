@@ -12,8 +12,10 @@
 //   return rimm_walk_close(&walk);
 //
 // The system runs between Bins. An element that stays in its structure for the whole walk is
-// visited at least once; one that comes or goes may be missed. What cannot be read, a cycle and a
-// walk past its limit each give a gap record, so the Check cannot be clean.
+// visited at least once; one that comes or goes may be missed. (In a linked structure with no
+// `stamp`, this fails if two neighbours at the cursor are freed, and linked in again side by side
+// further on.) What cannot be read, a cycle and a walk past its limit each give a gap record, so
+// the Check cannot be clean.
 
 #ifndef RIMM_WALK_H
 #define RIMM_WALK_H
@@ -21,7 +23,7 @@
 #include "rimm_sdk.h"
 
 #define RIMM_WALK_FORMAT 1U
-#define RIMM_WALK_MAX_LEVELS 8U
+#define RIMM_WALK_MAX_LEVELS 7U
 #define RIMM_WALK_LAYOUT_WORDS 14U
 #define RIMM_WALK_ROW 16U // one instruction of a field
 
@@ -29,7 +31,7 @@
 typedef struct {
   uint64_t kind;
   const uint8_t *layout; // RIMM_WALK_LAYOUT_WORDS words, whose meaning is the kind's
-  rimm_bytes start, count, until, where;
+  rimm_bytes start, count, until, where, stamp;
 } rimm_walk_level;
 
 // Two nodes, of which the second followed the first. 0 stands for either end.
@@ -48,6 +50,9 @@ typedef struct {
   rimm_walk_pair ahead;    // the next two nodes, when the walk was suspended
   rimm_walk_pair anchor;   // a pair that outlived an earlier suspension
   rimm_walk_pair tortoise; // of Brent's cycle detection
+  struct {
+    uint32_t before, node, ahead, anchor;
+  } stamps; // of the pairs' nodes, when the walk was suspended
   uint64_t ended;
 } rimm_walk_frame;
 

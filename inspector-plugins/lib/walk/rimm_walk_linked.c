@@ -18,11 +18,13 @@ enum { LEFT = NEXT, RIGHT = BACK, PARENT, PARENT_MASK };
 typedef struct {
   rimm_walk *walk;
   const rimm_walk_level *level;
+  rimm_walk_frame *frame;
   uint64_t head;
 } structure;
 
 static structure structure_at(rimm_walk *walk, size_t depth) {
-  return (structure){walk, &walk->levels[depth], walk->state.frames[depth].head};
+  rimm_walk_frame *frame = &walk->state.frames[depth];
+  return (structure){walk, &walk->levels[depth], frame, frame->head};
 }
 
 static bool follow(structure in, uint64_t node, size_t link, uint64_t *to) {
@@ -125,16 +127,33 @@ static bool is_member(structure in, uint64_t node) {
   }
 }
 
-// One node proves little, as its memory may have been freed and linked in again elsewhere.
-static bool is_intact(structure in, rimm_walk_pair pair) {
+// What tells a node from the one that had its memory before. 0 if the walk has nothing that does.
+static uint32_t stamp_of(structure in, uint64_t node) {
+  rimm_bytes code = in.level->stamp;
+  if (code.length == 0 || node <= UNKNOWN) {
+    return 0;
+  }
+  rimm_walk_value value;
+  uint64_t element = in.frame->element;
+  in.frame->element = node - rimm_walk_layout(in.level, LINK);
+  if (!rimm_walk_evaluate(in.walk, &code, &value)) {
+    rimm_excuse(in.walk->task);
+  }
+  in.frame->element = element;
+  return (uint32_t)(value.word ^ value.word >> 32);
+}
+
+// Being linked proves little, as a node may have been freed and linked in again elsewhere.
+static bool is_intact(structure in, rimm_walk_pair pair, uint32_t stamp) {
   uint64_t next;
   return pair.first != UNKNOWN && (pair.first == 0 || is_member(in, pair.first)) &&
-         successor(in, pair.first, &next) && next == pair.second;
+         successor(in, pair.first, &next) && next == pair.second &&
+         stamp_of(in, pair.first) == stamp;
 }
 
 bool rimm_walk_move_linked(rimm_walk *walk, size_t depth) {
   structure in = structure_at(walk, depth);
-  rimm_walk_frame *frame = &walk->state.frames[depth];
+  rimm_walk_frame *frame = in.frame;
   rimm_walk_pair to = {frame->at.second, frame->resume};
   if (frame->resume != 0) {
     to.first = UNKNOWN;
@@ -161,7 +180,7 @@ bool rimm_walk_move_linked(rimm_walk *walk, size_t depth) {
 
 void rimm_walk_look_ahead(rimm_walk *walk, size_t depth) {
   structure in = structure_at(walk, depth);
-  rimm_walk_frame *frame = &walk->state.frames[depth];
+  rimm_walk_frame *frame = in.frame;
   rimm_walk_pair *ahead = &frame->ahead;
   if (frame->resume != 0) {
     return;
@@ -173,29 +192,43 @@ void rimm_walk_look_ahead(rimm_walk *walk, size_t depth) {
     ahead->second = UNKNOWN;
     rimm_excuse(walk->task);
   }
+  frame->stamps.before = stamp_of(in, frame->at.first);
+  frame->stamps.node = stamp_of(in, frame->at.second);
+  frame->stamps.ahead = stamp_of(in, ahead->first);
+}
+
+static bool stays(structure in) {
+  rimm_walk_frame *frame = in.frame;
+  rimm_walk_pair onward = {frame->at.second, frame->ahead.first};
+  if (is_intact(in, frame->at, frame->stamps.before)) {
+    frame->anchor = frame->at;
+    frame->stamps.anchor = frame->stamps.before;
+    return stamp_of(in, frame->at.second) == frame->stamps.node;
+  }
+  frame->at.first = UNKNOWN;
+  if (!is_intact(in, onward, frame->stamps.node)) {
+    return false;
+  }
+  frame->anchor = onward;
+  frame->stamps.anchor = frame->stamps.node;
+  return true;
 }
 
 bool rimm_walk_recover_linked(rimm_walk *walk, size_t depth) {
   structure in = structure_at(walk, depth);
-  rimm_walk_frame *frame = &walk->state.frames[depth];
-  const rimm_walk_pair pairs[] = {frame->at, {frame->at.second, frame->ahead.first}};
-  if (frame->at.second == 0) {
+  rimm_walk_frame *frame = in.frame;
+  if (frame->resume == 0 && (frame->at.second == 0 || stays(in))) {
     return true;
-  }
-  for (size_t i = 0; i < 2 && frame->resume == 0; i++) {
-    if (is_intact(in, pairs[i])) {
-      frame->anchor = pairs[i];
-      return true;
-    }
   }
   frame->resume = 0;
   if (frame->ahead.first == 0) {
     frame->ended = true;
-  } else if (is_intact(in, frame->ahead)) {
+  } else if (is_intact(in, frame->ahead, frame->stamps.ahead)) {
     frame->resume = frame->ahead.first;
   } else {
     walk->state.setbacks++;
-    frame->at = (rimm_walk_pair){UNKNOWN, is_intact(in, frame->anchor) ? frame->anchor.first : 0};
+    bool anchored = is_intact(in, frame->anchor, frame->stamps.anchor);
+    frame->at = (rimm_walk_pair){UNKNOWN, anchored ? frame->anchor.first : 0};
     frame->tortoise = (rimm_walk_pair){0, 0};
   }
   return false;

@@ -1,0 +1,394 @@
+"""The engine in the hosted Inspector, over made-up structures that change between its Bins."""
+
+import random
+from dataclasses import replace
+from itertools import count, pairwise
+
+import pytest
+
+from rimm_compiler.firmware import build_hosted
+from rimm_compiler.plugins import encode, load_catalog
+from rimm_compiler.walks import Field, Walk, load, text, text_equals
+from rimm_compiler.walks.model import Level
+from rimm_compiler.wire import name_of
+from rimm_compiler.wire.machine import Machine
+from rimm_compiler.wire.messages import Task
+from rimm_compiler.wire.process import Hosted
+from rimm_dsl.words import MASK, apply, choose
+
+HEAP, HEAP_SIZE = 0xFFFF_8880_0000_0000, 1 << 20
+HEAD = HEAP
+POISON = 0xDEAD_0000_0000_0100
+# Every element keeps its number here, after its links.
+NUMBER = 32
+LINKED = ("list", "hlist", "chain", "rbtree")
+KINDS = (*LINKED, "xarray", "maple")
+
+
+class Heap:
+    """Guest memory with an allocator that, like a slab, hands out what was freed last."""
+
+    def __init__(self, hosted, physical):
+        self.hosted, self.physical, self.channel = hosted, physical, hosted.connect()
+        self.manifest = load_catalog([]).find("walk").manifest
+        self.clear()
+
+    def clear(self):
+        self.words, self.top, self.freed = {}, HEAP + 4096, []
+        self.hosted.write(self.physical, bytes(4096))
+
+    def put(self, address, *words):
+        content = b"".join((word & MASK).to_bytes(8, "little") for word in words)
+        if self.words.get(address) != content:
+            self.hosted.write(self.physical + address - HEAP, content)
+        self.words[address] = content
+
+    def new(self, size=64):
+        if size == 64 and self.freed:
+            return self.freed.pop()
+        start = self.top + -self.top % min(size, 256)
+        self.top = start + size
+        return start
+
+    def element(self, number):
+        address = self.new()
+        self.put(address + NUMBER, number)
+        return address
+
+    def free(self, address):
+        self.put(address, POISON, POISON, POISON)
+        self.freed.append(address)
+
+    def task(self, walk, **fields):
+        fields = {"field": [load(walk.element, NUMBER)], **fields}
+        arguments = {
+            name: [x if isinstance(x, Field) else Field(x) for x in items]
+            for name, items in fields.items()
+        }
+        step = encode(self.manifest, {"over": walk, "closing": False, **arguments})
+        data = b"".join(bytes.fromhex(part["bytes"]) for part in step["data"])
+        primitive = self.channel.primitives["rimm/walk"]
+        return Task(primitive, parameters=bytes.fromhex(step["parameters"]), data=data)
+
+    def run(self, walk, between=None, **fields):
+        """The records. With `between`, each Bin makes one move, and then it is called."""
+        task, records = self.task(walk, **fields), []
+        for _ in range(20_000):
+            (entry,) = self.channel.run([task], budget_us=0 if between else 250_000).entries
+            records += entry.records
+            if entry.status != "partial":
+                assert entry.status == "ok"
+                return records
+            task = replace(task, cursor=entry.cursor)
+            if between:
+                between()
+        pytest.fail("the walk does not end")
+
+
+@pytest.fixture(scope="module")
+def _heap(tmp_path_factory):
+    machine = Machine()
+    physical = machine.place(HEAP, bytes(HEAP_SIZE))
+    snapshot = machine.save(tmp_path_factory.mktemp("walks") / "heap.snapshot")
+    with Hosted(
+        build_hosted(sanitize=True), snapshot, "--max-bins-per-minute", "9999999"
+    ) as hosted:
+        yield Heap(hosted, physical)
+
+
+@pytest.fixture
+def heap(_heap):
+    _heap.clear()
+    return _heap
+
+
+def numbers(records):
+    return [record.words[0] for record in records if record.kind == "value"]
+
+
+def gaps(records):
+    return [name_of("status", record.code) for record in records if record.kind == "gap"]
+
+
+def walk_over(kind, head=HEAD, outer=None):
+    outer = outer or Walk()
+    layouts = {
+        "rbtree": (0, 16, 8, 0, ~3),
+        "xarray": (3, 2, 4096, 0, 40, 6),
+        "maple": (3, 2, 4096, 255, 3, 15, 1, 2, 3, 8, 128, 16, 80, 10),
+    }
+    if kind in layouts:
+        return outer.nest(Level(kind, (head,), layouts[kind]))
+    return getattr(outer, kind)(head)
+
+
+def build_rbtree(heap, nodes, parent=0):
+    if not nodes:
+        return 0
+    middle = len(nodes) // 2
+    left, right = (
+        build_rbtree(heap, x, nodes[middle]) for x in (nodes[:middle], nodes[middle + 1 :])
+    )
+    heap.put(nodes[middle], parent | len(nodes) & 1, right, left)
+    return nodes[middle]
+
+
+def build_xarray(heap, items, shift):
+    children = {}
+    for index, element in items.items():
+        children.setdefault(index >> shift & 63, {})[index] = element
+    slots = [0] * 64
+    for at, below in children.items():
+        slots[at] = build_xarray(heap, below, shift - 6) if shift else next(iter(below.values()))
+    node = heap.new(576)
+    heap.put(node, shift, 0, 0, 0, 0, *slots)
+    return node | 2
+
+
+def build_maple(heap, items):
+    """Each element covers its own index alone. Levels above the leaves use both kinds of node."""
+    spans, at = [], 0
+    for index, element in sorted(items.items()):
+        spans += [(index - 1, 0)] * (index > at) + [(index, element)]
+        at = index + 1
+    spans += [(MASK, 0)] * (at <= MASK)
+    for node_type, width in ((1, 16), (3, 10), (2, 16)):
+        parents = []
+        for start in range(0, len(spans), width):
+            pivots, slots = map(list, zip(*spans[start : start + width], strict=True))
+            node = heap.new(256)
+            words = [0, *(pivots + [0] * width)[: width - 1], *slots]
+            heap.put(node, *words, *[0] * (32 - len(words)))
+            parents.append((pivots[-1], node | node_type << 3 | 4))
+        spans = parents
+    return spans[0][1] | 2
+
+
+def build(heap, kind, items, head=HEAD):
+    """Writes the structure that holds `items`, which maps an index to an element."""
+    nodes = [items[index] for index in sorted(items)]
+    if kind == "list":
+        ring = [head, *nodes]
+        for at, node in enumerate(ring):
+            heap.put(node, ring[(at + 1) % len(ring)], ring[at - 1])
+    elif kind in ("hlist", "chain"):
+        for before, node, after in zip(
+            [0, head, *nodes], [head, *nodes], [*nodes, 0], strict=False
+        ):
+            heap.put(node, after, before)
+    elif kind == "rbtree":
+        heap.put(head, build_rbtree(heap, nodes))
+    elif kind == "xarray":
+        shift = max(0, max(items, default=0).bit_length() - 1) // 6 * 6
+        heap.put(head, build_xarray(heap, items, shift) if items else 0)
+    else:
+        heap.put(head, build_maple(heap, items) if items else 0)
+
+
+def filled(heap, kind, indexes, head=HEAD):
+    items = {index: heap.element(index) for index in indexes}
+    build(heap, kind, items, head)
+    return items
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("size", [0, 1, 2, 150])
+def test_every_element_comes_once_and_in_order_however_the_walk_is_cut(heap, kind, size):
+    indexes = sorted(random.Random(size).sample(range(9000), size))
+    filled(heap, kind, indexes)
+    for between in (None, lambda: None):
+        records = heap.run(walk_over(kind), between)
+        assert (numbers(records), gaps(records)) == (indexes, [])
+
+
+@pytest.mark.parametrize("kind", ["xarray", "maple"])
+def test_the_first_and_the_last_index_are_reached(heap, kind):
+    indexes = [0, 63, 64, 1 << 40, MASK]
+    filled(heap, kind, indexes)
+    walk = walk_over(kind)
+    assert numbers(heap.run(walk, field=[walk.index])) == indexes
+
+
+@pytest.mark.parametrize("kind", ["xarray", "maple"])
+def test_a_tree_of_one_has_no_node(heap, kind):
+    heap.put(HEAD, heap.element(7))
+    assert numbers(heap.run(walk_over(kind))) == [7]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(4))
+def test_an_element_that_stays_is_visited_while_others_come_and_go(heap, kind, seed):
+    rng = random.Random(seed)
+    items = filled(heap, kind, range(0, 400, 10))
+    staying = {index for index in items if rng.random() < 0.5}
+    fresh = (index for index in count(1) if index % 10)
+    changes = iter(range(60))
+
+    def churn():
+        passing = sorted(set(items) - staying)
+        if next(changes, None) is None:
+            return
+        at = rng.randrange(len(passing))
+        for index in passing[at : at + rng.randint(1, 3)]:
+            heap.free(items.pop(index))
+            new = next(fresh) + rng.choice([0, 1000])
+            items[new] = heap.element(new)
+        build(heap, kind, items)
+
+    walk = walk_over(kind)
+    records = heap.run(walk.stamped(load(walk.element, NUMBER)), churn)
+    assert not gaps(records)
+    assert staying <= set(numbers(records))
+
+
+@pytest.mark.parametrize("kind", LINKED)
+def test_the_walk_goes_on_when_the_element_under_its_cursor_is_freed(heap, kind):
+    for moves in range(2, 8):
+        heap.clear()
+        items, bins = filled(heap, kind, range(8)), count(1)
+
+        def free_the_last_visited(items=items, bins=bins, moves=moves):
+            if next(bins) == moves:
+                heap.free(items.pop(moves - 2))
+                items[99] = heap.element(99)
+                build(heap, kind, items)
+
+        records = heap.run(walk_over(kind), free_the_last_visited)
+        assert (numbers(records), gaps(records)) == ([*range(8), 99], [])
+
+
+def test_an_inner_walk_is_dropped_with_its_outer_element(heap):
+    outer = filled(heap, "list", [1, 2])
+    inner = {n: filled(heap, "hlist", range(10 * n, 10 * n + 3), outer[n] + 48) for n in outer}
+    walk = walk_over("list")
+    bins = count(1)
+
+    def free_the_first():
+        if next(bins) == 3:
+            for address in (*inner[1].values(), outer.pop(1)):
+                heap.free(address)
+            build(heap, "list", outer)
+
+    records = heap.run(walk.hlist(walk.element + 48), free_the_first)
+    assert (numbers(records), gaps(records)) == ([10, 20, 21, 22], [])
+
+
+def test_a_list_in_mid_insertion_reads_as_it_was(heap):
+    items = filled(heap, "list", [1, 2, 3])
+    new = heap.element(9)
+    heap.put(new, items[2], items[1])
+    heap.put(items[2], items[3], new)
+    for between in (None, lambda: None):
+        records = heap.run(walk_over("list"), between)
+        assert (numbers(records), gaps(records)) == ([1, 2, 3], [])
+
+
+@pytest.mark.parametrize("kind", ["list", "hlist", "chain"])
+@pytest.mark.parametrize("back_to", [0, 17, 39])
+def test_a_cycle_is_found_within_a_few_rounds(heap, kind, back_to):
+    items = filled(heap, kind, range(40))
+    heap.put(items[39], items[back_to], items[38])
+    for between in (None, lambda: None):
+        records = heap.run(walk_over(kind), between)
+        assert gaps(records) == ["inconsistent"]
+        assert set(numbers(records)) == set(range(40))
+
+
+def test_a_tree_that_holds_itself_is_inconsistent(heap):
+    node = heap.new(576)
+    heap.put(node, 6, 0, 0, 0, 0, node | 2, *[0] * 63)
+    heap.put(HEAD, node | 2)
+    assert gaps(heap.run(walk_over("xarray"))) == ["inconsistent"]
+
+    node = heap.new(256)
+    heap.put(node, 0, MASK, *[0] * 14, node | 2 << 3 | 4)
+    heap.put(HEAD, node | 2 << 3 | 6)
+    assert gaps(heap.run(walk_over("maple"))) == ["inconsistent"]
+
+    for right, left in ((0, 1), (1, 0)):
+        node = heap.element(1)
+        heap.put(node, 0, right * node, left * node)
+        heap.put(HEAD, node)
+        assert gaps(heap.run(walk_over("rbtree"))) == ["inconsistent"]
+
+
+def test_a_wild_pointer_spoils_its_own_list_and_no_other(heap):
+    lists = [filled(heap, "hlist", [10 * n, 10 * n + 1], HEAD + 16 * n) for n in range(3)]
+    heap.put(lists[1][10], POISON, HEAD + 16)
+    buckets = Walk().array(HEAD, 3, stride=16)
+    records = heap.run(buckets.hlist(buckets.element))
+    assert numbers(records) == [0, 1, 10, 20, 21]
+    assert set(gaps(records)) == {"unmapped"}
+
+
+def test_a_walk_from_null_is_no_empty_walk(heap):
+    assert gaps(heap.run(Walk().list(load(HEAD)))) == ["unmapped"]
+
+
+def test_a_count_from_the_guest_is_bounded_by_the_limit(heap):
+    heap.put(HEAD, MASK)
+    records = heap.run(Walk(limit=50).array(HEAP + 4096, load(HEAD), stride=0))
+    assert gaps(records) == ["step_limit"]
+    # Entering the array is the first move.
+    assert len(numbers(records)) == 49
+
+
+def test_filters_and_ends(heap):
+    filled(heap, "chain", range(10))
+    walk = walk_over("chain")
+    number = load(walk.element, NUMBER)
+    assert numbers(heap.run(walk.where(number & 1).until(apply("eq", number, 7)))) == [1, 3, 5]
+
+
+@pytest.mark.parametrize(
+    "name", ["add", "sub", "mul", "div", "and", "or", "xor", "shl", "shr", "eq", "lt"]
+)
+def test_arithmetic_agrees_with_the_compiler(heap, name):
+    values = [1, 3, 63, 63, 1 << 63, 5, MASK, 7]
+    heap.put(HEAD, *values)
+    pairs = [(at, a, b) for at, (a, b) in enumerate(pairwise(values)) if b < 64 or "sh" not in name]
+    walk = Walk().objects(HEAD)
+    words = [
+        apply(name, load(walk.element, 8 * at), load(walk.element, 8 * at + 8)) for at, *_ in pairs
+    ]
+    (record,) = heap.run(walk, field=words)
+    assert record.words == [apply(name, a, b) & MASK for _, a, b in pairs]
+
+
+def test_a_branch_that_is_not_taken_reads_nothing_and_null_leads_to_zero(heap):
+    heap.put(HEAD, 0, POISON)
+    walk = Walk().objects(HEAD)
+    null, wild = load(walk.element), load(walk.element, 8)
+    (record,) = heap.run(walk, field=[choose(null, load(wild), 5), load(load(null, 8), 16)])
+    assert record.words == [5, 0]
+    assert gaps(heap.run(walk, field=[load(wild)])) == ["unmapped"]
+
+
+def test_labels_join_text_and_numbers_and_outlive_a_wild_name(heap):
+    end = HEAP + HEAP_SIZE - 8
+    heap.put(end, int.from_bytes(b"nameabc\0", "little"))
+    heap.put(HEAD, end, POISON, 0)
+    walk = Walk().objects(HEAD)
+    name, wild, null = (text(load(walk.element, at)) for at in (0, 8, 16))
+    (record,) = heap.run(walk, label=[name, null, MASK, wild, text(end, 4)])
+    assert record.label == b"nameabc 18446744073709551615 ? name"
+    (record,) = heap.run(walk, label=[name] * 12)
+    assert record.label == (b"nameabc " * 8)[:63]
+
+
+@pytest.mark.parametrize("wanted", ["", "nine", "nine_byte", "nine_bytes", "nine_bytf"])
+def test_text_is_compared_whole(heap, wanted):
+    heap.put(HEAD, int.from_bytes(b"nine_byt", "little"), ord("e"))
+    walk = Walk().objects(HEAD)
+    equal = text_equals(text(walk.element, 16), wanted)
+    assert numbers(heap.run(walk, field=[equal])) == [wanted == "nine_byte"]
+
+
+def test_a_task_that_is_cut_short_or_has_a_foreign_cursor_is_refused(heap):
+    task = heap.task(walk_over("list"))
+    size = int.from_bytes(task.parameters[:4], "little")
+    spoilt = [replace(task, cursor=b"\xff" * length) for length in (1, 72, 1024)]
+    for cut in range(0, size, 8):
+        parameters = cut.to_bytes(4, "little") + task.parameters[4:]
+        spoilt.append(replace(task, parameters=parameters, data=task.data[:cut] + task.data[size:]))
+    assert {entry.status for entry in heap.channel.run(spoilt).entries} == {"bad_parameters"}
