@@ -1,8 +1,28 @@
-//! The Diagnosis Manager.
+//! The Diagnosis Manager: one [`scan`] of a node, or a [`daemon`] that watches a fleet.
+//!
+//! The decisions are made without I/O, in `trigger`, `agenda`, `desk` and `balance`. A `node`
+//! task carries them out for one node, and the `daemon` holds those tasks together.
 
+mod agenda;
+mod alert;
+mod api;
+mod balance;
+pub mod baselines;
+pub mod client;
+pub mod config;
+pub mod daemon;
+mod desk;
+mod node;
+mod outputs;
 mod scan;
+mod state;
+pub mod status;
+mod system;
+pub mod text;
 mod trigger;
 pub mod workload;
 
+pub use node::{Enrolment, enrol};
 pub use scan::{ScanReport, TriggerReport, scan};
+pub use system::operator;
 pub use trigger::{Evaluation, TriggerStatus, evaluate};

@@ -3,6 +3,8 @@
 use rimm_bundle::{Check, Plan, Scope};
 use rimm_scheduler::sim::Load;
 
+use crate::config::Programme;
+
 /// Knows what is known without a node. What depends on a Result has no value here.
 struct Unmeasured;
 
@@ -26,7 +28,7 @@ impl Scope for Unmeasured {
 
 /// The microseconds of each step on one CPU. A lower bound: a step that repeats for each record
 /// of another counts once, and a span of unknown length as one granule.
-pub fn step_costs_us(plan: &Plan, check: &Check) -> Vec<f64> {
+fn step_costs_us(plan: &Plan, check: &Check) -> Vec<f64> {
     let steps = check.steps.iter().enumerate().map(|(n, step)| {
         let length = step.span.as_ref().map(|span| span.length.evaluate(&Unmeasured));
         let kib = length.map_or(0, |length| length.unwrap_or(step.granule)) as f64 / 1024.0;
@@ -37,19 +39,14 @@ pub fn step_costs_us(plan: &Plan, check: &Check) -> Vec<f64> {
     steps.collect()
 }
 
-/// The scheduled Checks, as the simulator's workload for a node with `cpus` CPUs. A Check that a
-/// scheduled trigger names counts at that trigger's rate, if that is the faster.
-pub fn loads(plan: &Plan, cpus: usize) -> Vec<Load> {
-    let loads = plan.checks.iter().enumerate().filter_map(|(index, check)| {
-        let triggers =
-            plan.triggers.iter().filter(|t| crate::trigger::checks(&t.detect).contains(&index));
-        let own = check.every_ms.filter(|_| !check.imported);
-        let every_ms = triggers.filter_map(|trigger| trigger.every_ms).chain(own).min()?;
-        check.skipped.is_none().then(|| Load {
-            costs_us: step_costs_us(plan, check).repeat(if check.per_cpu { cpus } else { 1 }),
-            priority: Some(check.priority),
-            every_s: Some(every_ms as f64 / 1e3),
-        })
+/// The scheduled Checks, as the simulator's workload for a node with `cpus` CPUs.
+pub fn loads(programme: &Programme, cpus: usize) -> Vec<Load> {
+    let plan = &programme.bundle.plan;
+    let all = plan.checks.iter().zip(&programme.checks).zip(programme.periods());
+    let loads = all.filter(|(_, period)| period.is_some()).map(|((check, rule), period)| Load {
+        costs_us: step_costs_us(plan, check).repeat(if check.per_cpu { cpus } else { 1 }),
+        priority: Some(rule.priority),
+        every_s: period.map(|period| period.as_secs_f64()),
     });
     loads.collect()
 }

@@ -1,8 +1,178 @@
-//! List and acknowledge a daemon's alerts.
+//! List and acknowledge a daemon's alerts, and read its audit log. With no daemon running, these
+//! work on its Oracle.
+
+use rimm_dm::client::{Client, no_alert};
+use rimm_dm::config::Config;
+use rimm_dm::text::{plain, table, time};
+use rimm_oracle::{Alert, AuditEntry};
+use rimm_wire::Result;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::status::Daemon;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
 
-pub async fn run(_: Args, _json: bool) -> rimm_wire::Result<u8> {
-    Err(rimm_wire::Error::new("this verb is not built yet", ""))
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the open alerts, newest first
+    List {
+        #[command(flatten)]
+        listing: Listing,
+        /// Resolved ones too.
+        #[arg(long)]
+        all: bool,
+    },
+    /// Stop alerts from repeating
+    Ack(Choice),
+    /// Close alerts. One that is seen again opens anew
+    Resolve(Choice),
+    /// Show the audit log, oldest first
+    Audit(Listing),
+}
+
+#[derive(clap::Args)]
+struct Listing {
+    #[command(flatten)]
+    daemon: Daemon,
+    #[arg(long, default_value_t = 1000)]
+    limit: u32,
+}
+
+#[derive(clap::Args)]
+struct Choice {
+    #[arg(required = true)]
+    ids: Vec<i64>,
+    /// Why, for the audit log.
+    #[arg(long, default_value = "")]
+    note: String,
+    #[command(flatten)]
+    daemon: Daemon,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Lists {
+    alerts: Vec<Alert>,
+    audit: Vec<AuditEntry>,
+}
+
+pub async fn run(args: Args, json: bool) -> Result<u8> {
+    match args.action {
+        Action::List { listing: Listing { daemon, limit }, all } => {
+            let query = [("all", &*all.to_string()), ("limit", &limit.to_string())];
+            let alerts = match daemon.find()? {
+                Ok(client) => client.get::<Lists>("/api/alerts", &query)?.alerts,
+                Err(config) => {
+                    eprintln!(
+                        "warning: no daemon is running on this config, so it raises no new alerts"
+                    );
+                    config.open_oracle().await?.alerts(all, limit).await?
+                }
+            };
+            show(&alerts, json);
+            Ok(alerts.iter().any(|alert| alert.resolved_at_ms.is_none()).into())
+        }
+        Action::Ack(choice) => change(choice, false, json).await,
+        Action::Resolve(choice) => change(choice, true, json).await,
+        Action::Audit(Listing { daemon, limit }) => {
+            let audit = match daemon.find()? {
+                Ok(client) => {
+                    client.get::<Lists>("/api/audit", &[("limit", &limit.to_string())])?.audit
+                }
+                Err(config) => config.open_oracle().await?.audit_log(limit).await?,
+            };
+            if json {
+                println!("{:#}", json!({ "audit": audit }));
+            } else {
+                let rows = audit
+                    .into_iter()
+                    .map(|e| [time(e.at_ms), e.actor, e.action, e.subject, e.detail]);
+                println!("{}", table(["when", "who", "action", "subject", ""], rows));
+            }
+            Ok(0)
+        }
+    }
+}
+
+async fn change(choice: Choice, resolve: bool, json: bool) -> Result<u8> {
+    let (daemon, mut alerts) = (choice.daemon.find()?, Vec::new());
+    for &id in &choice.ids {
+        let changed = change_one(&daemon, id, &choice.note, resolve).await;
+        alerts.push(changed.map_err(|mut error| {
+            if !alerts.is_empty() {
+                error.cause += "; those before it were changed";
+            }
+            error
+        })?);
+    }
+    show(&alerts, json);
+    Ok(0)
+}
+
+async fn change_one(
+    daemon: &Result<Client, Config>,
+    id: i64,
+    note: &str,
+    resolve: bool,
+) -> Result<Alert> {
+    let actor = rimm_dm::operator();
+    match daemon {
+        Ok(client) => {
+            let change = json!({"actor": actor, "note": note, "resolve": resolve});
+            client.post(&format!("/api/alerts/{id}/acknowledge"), &change)
+        }
+        Err(config) => {
+            let (oracle, sinks) = (config.open_oracle().await?, config.outputs.names());
+            oracle.acknowledge(id, &actor, note, resolve, &sinks).await?.ok_or_else(|| no_alert(id))
+        }
+    }
+}
+
+fn show(alerts: &[Alert], json: bool) {
+    if json {
+        return println!("{:#}", json!({ "alerts": alerts }));
+    }
+    if alerts.is_empty() {
+        return println!("No alerts.");
+    }
+    let rows = alerts.iter().map(|alert| {
+        let state = match (alert.resolved_at_ms, alert.acknowledged_at_ms) {
+            (Some(_), _) => "resolved",
+            (_, Some(_)) => "acknowledged",
+            _ => "open",
+        };
+        let seen = alert.sighting.clone();
+        let (id, opened) = (alert.id.to_string(), time(seen.opened_at_ms));
+        [
+            id,
+            state.into(),
+            seen.severity,
+            seen.key.node,
+            seen.key.kind,
+            seen.key.subject,
+            opened,
+            seen.title,
+        ]
+    });
+    let text = table(["id", "state", "severity", "node", "kind", "subject", "opened", ""], rows);
+    let mut lines = text.lines();
+    println!("{}", lines.next().unwrap_or_default());
+    for (line, alert) in lines.zip(alerts) {
+        println!("{line}");
+        let findings = alert.sighting.detail["findings"].clone();
+        for found in
+            serde_json::from_value::<Vec<rimm_bem::Finding>>(findings).iter().flatten().take(3)
+        {
+            let place =
+                found.address.iter().chain(found.symbols.iter().take(3)).chain(&found.label);
+            let place: Vec<_> =
+                place.cloned().chain(found.cpu.map(|cpu| format!("CPU {cpu}"))).collect();
+            println!("    {}", plain(&format!("{}: {}", place.join(" "), found.message)));
+        }
+    }
 }

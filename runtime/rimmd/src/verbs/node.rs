@@ -1,8 +1,156 @@
-//! Manage the nodes of a fleet.
+//! Manage the nodes of a fleet. They are listed in its config, and a running daemon is told of
+//! each change.
+
+use std::path::{Path, PathBuf};
+
+use rimm_bem::CheckStatus;
+use rimm_dm::client::Client;
+use rimm_dm::config::{Config, Site, edit};
+use rimm_dm::text::{plain, table, word};
+use rimm_wire::{Error, Explain, Result};
+use serde_json::{Value, json};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
 
-pub async fn run(_: Args, _json: bool) -> rimm_wire::Result<u8> {
-    Err(rimm_wire::Error::new("this verb is not built yet", ""))
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Add a node to the config
+    Add {
+        #[command(flatten)]
+        node: Named,
+        /// Its group, if the config has more than one.
+        #[arg(long)]
+        group: Option<String>,
+        #[command(flatten)]
+        way: Way,
+    },
+    /// Show the config's nodes
+    List {
+        #[arg(long, short, env = "RIMM_CONFIG")]
+        config: PathBuf,
+    },
+    /// Take a node out of the config. Its baselines and alerts are kept
+    Remove(Named),
+    /// Find a node's Bundle, learn its costs, and measure every Check
+    Enrol(Named),
+}
+
+#[derive(clap::Args)]
+struct Named {
+    name: String,
+    #[arg(long, short, env = "RIMM_CONFIG")]
+    config: PathBuf,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Way {
+    /// HOST:PORT of its HCM.
+    #[arg(long)]
+    hcm: Option<String>,
+    /// A lab node's folder.
+    #[arg(long)]
+    lab: Option<PathBuf>,
+    /// A snapshot, for the hosted Inspector.
+    #[arg(long)]
+    snapshot: Option<PathBuf>,
+}
+
+pub async fn run(args: Args, json: bool) -> Result<u8> {
+    match args.action {
+        Action::Add { node, group, way } => {
+            let absolute = |path: PathBuf| {
+                let path = std::path::absolute(path).explain("the node's path", "Give a path.")?;
+                Ok::<_, Error>(path.to_string_lossy().into_owned())
+            };
+            let (way, address) = match way {
+                Way { hcm: Some(address), .. } => ("hcm", address),
+                Way { lab: Some(folder), .. } => ("lab", absolute(folder)?),
+                Way { snapshot, .. } => ("snapshot", absolute(snapshot.unwrap_or_default())?),
+            };
+            edit::add_node(&node.config, &node.name, group.as_deref(), way, &address)?;
+            announce(&node, "added", json)
+        }
+        Action::Remove(node) => {
+            edit::remove_node(&node.config, &node.name)?;
+            announce(&node, "removed", json)
+        }
+        Action::List { config } => list(&config, json),
+        Action::Enrol(node) => enrol(&node, json).await,
+    }
+}
+
+fn announce(node: &Named, done: &str, json: bool) -> Result<u8> {
+    let tell = || {
+        let client = Client::of(&Config::load(&node.config)?)?;
+        let actor = json!({"actor": rimm_dm::operator()});
+        client.map(|client| client.post::<Value>("/api/reload", &actor)).transpose()
+    };
+    let reloaded = tell().map_err(|Error { cause, cure }| {
+        Error::new(
+            format!("{} is {done} in the file, but the daemon did not reload: {cause}", node.name),
+            cure,
+        )
+    })?;
+    match (json, reloaded.is_some()) {
+        (true, reloaded) => println!("{:#}", json!({done: node.name, "reloaded": reloaded})),
+        (false, true) => println!("{} is {done}, and the daemon has reloaded.", node.name),
+        (false, false) => println!("{} is {done}. No daemon is running on this config.", node.name),
+    }
+    Ok(0)
+}
+
+fn list(path: &Path, json: bool) -> Result<u8> {
+    let config = Config::load(path)?;
+    let rows = config.nodes.iter();
+    let rows = rows
+        .map(|(name, node)| [name.clone(), node.group.clone(), config.address(node).to_string()]);
+    if json {
+        let nodes = rows.map(
+            |[name, group, address]| json!({"name": name, "group": group, "address": address}),
+        );
+        println!("{:#}", json!({ "nodes": nodes.collect::<Vec<_>>() }));
+    } else {
+        println!("{}", table(["node", "group", "address"], rows));
+    }
+    Ok(0)
+}
+
+async fn enrol(Named { name, config }: &Named, json: bool) -> Result<u8> {
+    let (path, config, actor) = (config, Config::load(config)?, rimm_dm::operator());
+    config.node(name)?;
+    if let Some(client) = Client::of(&config)? {
+        let answer: Value =
+            client.post(&format!("/api/nodes/{name}/enrol"), &json!({"actor": actor}))?;
+        match json {
+            true => println!("{answer:#}"),
+            false => {
+                println!("The daemon is enrolling {name}. `rimm status {name}` shows its Checks.")
+            }
+        }
+        return Ok(0);
+    }
+    let site = Site::load(path).await?;
+    let done = rimm_dm::enrol(&site, &config.open_oracle().await?, name, &actor).await?;
+    if json {
+        println!("{:#}", json!(done));
+    } else {
+        let rows = done
+            .checks
+            .iter()
+            .map(|c| [format!("{}.{}", c.pack, c.name), word(c.status), c.reason.clone()]);
+        println!("{}", table(["check", "status", ""], rows));
+        done.alerts.iter().for_each(|alert| println!("alert: {}", plain(&alert.message)));
+        println!("{name} is enrolled: {}, key {}", plain(&done.node.kernel), done.node.identity);
+    }
+    let any = |status| done.checks.iter().any(|check| check.status == status);
+    Ok(if any(CheckStatus::Changed) || !done.alerts.is_empty() {
+        1
+    } else {
+        2 * u8::from(any(CheckStatus::Error))
+    })
 }

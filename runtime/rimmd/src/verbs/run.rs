@@ -1,8 +1,13 @@
 //! Monitor nodes continuously.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::path::PathBuf;
 
-pub async fn run(_: Args, _json: bool) -> rimm_wire::Result<u8> {
-    Err(rimm_wire::Error::new("this verb is not built yet", ""))
+#[derive(clap::Args)]
+pub struct Args {
+    /// The daemon's config. SIGHUP reloads it.
+    config: PathBuf,
+}
+
+pub async fn run(args: Args, _json: bool) -> rimm_wire::Result<u8> {
+    rimm_dm::daemon::run(&args.config).await.map(|()| 0)
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use rimm_bundle::Bundle;
+use rimm_dm::config::Programme;
 use rimm_scheduler::sim::{Discipline, Load, Outcome, Settings, Sizes, simulate};
 use rimm_wire::{Error, Result};
 use serde_json::{Value, json};
@@ -111,7 +112,8 @@ fn loads(args: &Args) -> Result<Vec<Load>> {
         let load = |&us| Load { costs_us: vec![us], priority: None, every_s: None };
         return Ok(args.check_us.iter().map(load).collect());
     };
-    let loads = rimm_dm::workload::loads(&Bundle::load(path)?.plan, args.cpus.into());
+    let programme = Programme::new(Bundle::load(path)?.into(), &[]);
+    let loads = rimm_dm::workload::loads(&programme, args.cpus.into());
     if loads.is_empty() {
         let cause = format!("{} has no scheduled Check", path.display());
         return Err(Error::new(cause, "Give a Check or a trigger a schedule."));

@@ -1,0 +1,83 @@
+"""`rimm baseline`: the values that only an earlier measurement vouches for."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rimm_cli.daemon import pass_on
+from rimm_cli.options import Json
+
+app = typer.Typer(help="Show, accept, export and import baselines.")
+
+Checks = Annotated[
+    list[str] | None, typer.Argument(metavar="[CHECK]...", help="Each as NAME or PACK.NAME.")
+]
+Node = Annotated[
+    str | None,
+    typer.Option(help="A lab node's folder; or, with --config or --oracle, a node's name."),
+]
+Config = Annotated[
+    Path | None, typer.Option("--config", "-c", metavar="FILE", help="Use this daemon's Oracle.")
+]
+Oracle = Annotated[str | None, typer.Option(help="Use this Oracle: a file or a PostgreSQL URL.")]
+
+
+@app.command()
+def show(
+    checks: Checks = None,
+    node: Node = None,
+    config: Config = None,
+    oracle: Oracle = None,
+    as_json: Json = False,
+) -> None:
+    """List baselines, who vouched for each, and how the last measurement differs."""
+    pass_on("baseline show", *checks or [], node=node, config=config, oracle=oracle, json=as_json)
+
+
+@app.command()
+def accept(
+    checks: Checks = None,
+    every: Annotated[bool, typer.Option("--all", help="Every baseline that differs.")] = False,
+    seen: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only this observation, from `show`.")
+    ] = None,
+    reason: Annotated[str | None, typer.Option(help="Why, for the audit log.")] = None,
+    node: Node = None,
+    config: Config = None,
+    oracle: Oracle = None,
+    as_json: Json = False,
+) -> None:
+    """Make what was last measured the baseline, and record who did so."""
+    place = {"node": node, "config": config, "oracle": oracle, "json": as_json}
+    pass_on("baseline accept", *checks or [], all=every, seen=seen, reason=reason, **place)
+
+
+@app.command()
+def export(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
+    checks: Checks = None,
+    node: Node = None,
+    config: Config = None,
+    oracle: Oracle = None,
+    as_json: Json = False,
+) -> None:
+    """Write baselines to a file, as a backup or to provision other nodes."""
+    place = {"node": node, "config": config, "oracle": oracle, "json": as_json}
+    pass_on("baseline export", *checks or [], output=output, **place)
+
+
+@app.command("import")
+def import_file(
+    file: Annotated[Path, typer.Argument(help="A file from `rimm baseline export`.")],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace baselines that differ from the file's.")
+    ] = False,
+    node: Node = None,
+    config: Config = None,
+    oracle: Oracle = None,
+    as_json: Json = False,
+) -> None:
+    """Read baselines from a file, all or none. With --node they become that node's."""
+    place = {"node": node, "config": config, "oracle": oracle, "json": as_json}
+    pass_on("baseline import", file, replace=replace, **place)

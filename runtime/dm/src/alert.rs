@@ -1,0 +1,74 @@
+//! The kinds of alert.
+
+use rimm_bem::EventKind;
+use rimm_bundle::Severity;
+use rimm_oracle::{AlertKey, Sighting, now_ms};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::text::word;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Changed,
+    Detected,
+    Error,
+    Overdue,
+    Silence,
+    NoBundle,
+    Reboot,
+    Rejects,
+    SurplusSmis,
+    BadResult,
+    Late,
+    Hcm,
+    RefreshFailed,
+    Config,
+}
+
+impl Kind {
+    /// None for silence, which is an alert only once it has lasted.
+    pub(crate) fn of_event(kind: EventKind) -> Option<Self> {
+        Some(match kind {
+            EventKind::Rebooted => Self::Reboot,
+            EventKind::SurplusSmis => Self::SurplusSmis,
+            EventKind::Rejects => Self::Rejects,
+            EventKind::BadResult => Self::BadResult,
+            EventKind::LateResult => Self::Late,
+            EventKind::Hcm => Self::Hcm,
+            EventKind::Silence => return None,
+        })
+    }
+
+    pub(crate) fn key(self, node: &str, subject: &str) -> AlertKey {
+        AlertKey { node: node.into(), kind: word(self), subject: subject.into() }
+    }
+
+    /// One sighting, now, at this kind's usual severity.
+    pub(crate) fn seen(self, node: &str, subject: &str, title: impl Into<String>) -> Sighting {
+        use Kind::*;
+        let severity = match self {
+            Overdue | Late => Severity::Low,
+            Error | Reboot | Config => Severity::Medium,
+            _ => Severity::High,
+        };
+        let now = now_ms();
+        Sighting {
+            key: self.key(node, subject),
+            severity: word(severity),
+            title: title.into(),
+            detail: Value::Null,
+            lasting: !matches!(self, Reboot | Rejects | SurplusSmis | BadResult | Late | Hcm),
+            count: 1,
+            opened_at_ms: now,
+            seen_at_ms: now,
+        }
+    }
+}
+
+/// Whether a response that names `kinds` and a least severity applies.
+pub(crate) fn concerns(seen: &Sighting, kinds: &[Kind], least: Option<Severity>) -> bool {
+    let severity = serde_json::from_value::<Severity>(seen.severity.as_str().into()).ok();
+    kinds.iter().any(|kind| word(kind) == seen.key.kind) && severity >= least
+}

@@ -1,0 +1,99 @@
+//! Who may ask what. Only a read, on a loopback address, by a loopback name, needs no token.
+
+use std::net::IpAddr;
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
+use openssl::sha::sha256;
+use rimm_wire::Error;
+
+use super::Refusal;
+use crate::config::Api;
+
+#[derive(Clone)]
+pub struct Guard {
+    token_digest: [u8; 32],
+    open_reads: bool,
+}
+
+impl Guard {
+    pub fn new(api: &Api, token: &str) -> Self {
+        let open_reads = api.listen.ip().is_loopback() && !api.token_for_reads;
+        Self { token_digest: sha256(token.as_bytes()), open_reads }
+    }
+
+    fn allows(&self, method: &Method, headers: &HeaderMap) -> bool {
+        let text = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
+        // A web page that points its own name at 127.0.0.1 still sends that name.
+        let local = text(header::HOST).parse::<Authority>().is_ok_and(|authority| {
+            let host = authority.host().trim_matches(['[', ']']);
+            host.eq_ignore_ascii_case("localhost")
+                || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        });
+        let bearer = text(header::AUTHORIZATION).split_once(' ').is_some_and(|(scheme, token)| {
+            scheme.eq_ignore_ascii_case("bearer")
+                && openssl::memcmp::eq(&sha256(token.trim().as_bytes()), &self.token_digest)
+        });
+        bearer || self.open_reads && local && matches!(*method, Method::GET | Method::HEAD)
+    }
+}
+
+pub(super) async fn admit(
+    State(guard): State<Guard>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
+    if guard.allows(request.method(), request.headers()) {
+        return Ok(next.run(request).await);
+    }
+    let cure =
+        "Send `Authorization: Bearer TOKEN`, from `token_file` or the state folder's `token`.";
+    Err(Refusal(StatusCode::UNAUTHORIZED, Error::new("this needs the daemon's token", cure)))
+}
+
+/// Even if a title did become markup, it could run nothing and load nothing.
+pub async fn confine(mut response: Response) -> Response {
+    let policy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
+                  base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, policy),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allows(listen: &str, method: Method, host: &str, authorization: &str) -> bool {
+        let guard =
+            Guard::new(&Api { listen: listen.parse().unwrap(), ..Api::default() }, "secret");
+        let headers = [(header::HOST, host), (header::AUTHORIZATION, authorization)];
+        guard.allows(&method, &headers.into_iter().map(|(k, v)| (k, v.parse().unwrap())).collect())
+    }
+
+    #[test]
+    fn only_a_local_read_needs_no_token() {
+        for host in ["localhost:9470", "127.0.0.1", "[::1]:9470"] {
+            assert!(allows("127.0.0.1:1", Method::GET, host, ""));
+            assert!(!allows("127.0.0.1:1", Method::POST, host, ""));
+            assert!(!allows("0.0.0.0:1", Method::GET, host, ""));
+        }
+        assert!(!allows("127.0.0.1:1", Method::GET, "localhost.example", ""));
+    }
+
+    #[test]
+    fn only_the_whole_token_is_taken() {
+        assert!(allows("0.0.0.0:1", Method::POST, "any.example", "bearer secret"));
+        for wrong in ["Bearer ", "Bearer secre", "Bearer secret1", "Basic secret", "secret"] {
+            assert!(!allows("0.0.0.0:1", Method::POST, "any.example", wrong));
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The HTTP API, the metrics and the status page.
+
+mod guard;
+mod metrics;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::{Path, Query, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
+use guard::Guard;
+use rimm_wire::{Error, Explain, Result};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use crate::config::Config;
+use crate::daemon::{Shared, View, reload};
+use crate::state;
+
+type Daemon = State<Arc<Shared>>;
+type Answer = Result<Json<Value>, Refusal>;
+
+struct Refusal(StatusCode, Error);
+
+/// What fails with no status of its own is the Oracle.
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}
+
+pub struct Server {
+    /// How a client on this host reaches it.
+    pub url: String,
+    listener: TcpListener,
+    guard: Guard,
+}
+
+impl Server {
+    pub async fn bind(config: &Config) -> Result<Self> {
+        let (doing, cure) =
+            (format!("cannot listen on {}", config.api.listen), "Change `listen` under [api].");
+        let listener = TcpListener::bind(config.api.listen).await.explain(&doing, cure)?;
+        let mut address = listener.local_addr().explain(&doing, cure)?;
+        match address {
+            _ if !address.ip().is_unspecified() => {}
+            SocketAddr::V4(_) => address.set_ip(std::net::Ipv4Addr::LOCALHOST.into()),
+            SocketAddr::V6(_) => address.set_ip(std::net::Ipv6Addr::LOCALHOST.into()),
+        }
+        let guard = Guard::new(&config.api, &state::ensure_token(config)?);
+        Ok(Self { url: format!("http://{address}"), listener, guard })
+    }
+
+    pub async fn serve(self, shared: Arc<Shared>) {
+        let file = |kind: &'static str, text: &'static str| {
+            get(move || async move {
+                ([(header::CONTENT_TYPE, format!("text/{kind}; charset=utf-8"))], text)
+            })
+        };
+        let router = Router::new()
+            .route("/api/status", get(status))
+            .route("/api/alerts", get(alerts))
+            .route("/api/alerts/{id}/acknowledge", post(acknowledge))
+            .route("/api/audit", get(audit))
+            .route("/api/nodes/{name}/history", get(history))
+            .route("/api/nodes/{name}/enrol", post(enrol))
+            .route("/api/reload", post(reload_now))
+            .route("/metrics", get(metrics::serve))
+            .route_layer(middleware::from_fn_with_state(self.guard, guard::admit))
+            // The page holds no data, and is where a token is typed in.
+            .route("/", file("html", include_str!("page/index.html")))
+            .route("/page.css", file("css", include_str!("page/page.css")))
+            .route("/page.js", file("javascript", include_str!("page/page.js")))
+            .layer(middleware::map_response(guard::confine))
+            .with_state(shared);
+        if let Err(error) = axum::serve(self.listener, router).await {
+            tracing::error!("the API has stopped: {error}");
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Listing {
+    all: bool,
+    limit: Option<u32>,
+}
+
+impl Listing {
+    fn limit(&self) -> u32 {
+        self.limit.unwrap_or(1000).min(100_000)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Change {
+    actor: String,
+    note: String,
+    resolve: bool,
+}
+
+impl Change {
+    fn actor(given: &Option<Json<Self>>) -> String {
+        let actor = given.as_ref().map(|change| change.actor.trim()).filter(|a| !a.is_empty());
+        crate::text::plain(actor.unwrap_or("API"))
+    }
+}
+
+async fn status(State(shared): Daemon, Query(view): Query<View>) -> impl IntoResponse {
+    Json(shared.status(&view))
+}
+
+async fn alerts(State(shared): Daemon, Query(listing): Query<Listing>) -> Answer {
+    Ok(Json(json!({ "alerts": shared.oracle.alerts(listing.all, listing.limit()).await? })))
+}
+
+async fn audit(State(shared): Daemon, Query(listing): Query<Listing>) -> Answer {
+    Ok(Json(json!({ "audit": shared.oracle.audit_log(listing.limit()).await? })))
+}
+
+async fn history(
+    State(shared): Daemon,
+    Path(name): Path<String>,
+    Query(listing): Query<Listing>,
+) -> Answer {
+    shared.site().config.node(&name).map_err(|error| Refusal(StatusCode::NOT_FOUND, error))?;
+    Ok(Json(json!({ "history": shared.oracle.history(&name, listing.limit()).await? })))
+}
+
+async fn acknowledge(
+    State(shared): Daemon,
+    Path(id): Path<i64>,
+    change: Option<Json<Change>>,
+) -> Answer {
+    let (actor, sinks) = (Change::actor(&change), shared.site().config.outputs.names());
+    let Json(change) = change.unwrap_or_default();
+    let alert = shared.oracle.acknowledge(id, &actor, &change.note, change.resolve, &sinks).await?;
+    shared.new_message.send_replace(());
+    let alert = alert.ok_or_else(|| Refusal(StatusCode::NOT_FOUND, crate::client::no_alert(id)))?;
+    Ok(Json(json!(alert)))
+}
+
+async fn enrol(
+    State(shared): Daemon,
+    Path(name): Path<String>,
+    change: Option<Json<Change>>,
+) -> Answer {
+    let node = shared.node(&name).ok_or_else(|| {
+        let error = Error::new(
+            format!("this daemon does not own {name:?}"),
+            "`rimm status` shows which does.",
+        );
+        Refusal(StatusCode::NOT_FOUND, error)
+    })?;
+    shared.oracle.audit(&Change::actor(&change), "enrolment requested", &name, "").await?;
+    node.requests.enrol();
+    Ok(Json(json!({ "requested": name })))
+}
+
+async fn reload_now(State(shared): Daemon, change: Option<Json<Change>>) -> Answer {
+    // In a task of its own, so that a client that hangs up cannot stop it between audit and effect.
+    let task = tokio::spawn(async move { reload(&shared, &Change::actor(&change)).await });
+    let reloaded = task.await.explain("the reload failed", "")?;
+    let warnings = reloaded.map_err(|error| Refusal(StatusCode::UNPROCESSABLE_ENTITY, error))?;
+    Ok(Json(json!({ "warnings": warnings })))
+}

@@ -1,0 +1,76 @@
+//! Adds and removes nodes in a config file, and leaves the rest as its author wrote it.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use rimm_wire::{Error, Explain, Result};
+use toml_edit::{DocumentMut, InlineTable, Item, TableLike};
+
+use super::{Config, SEE};
+
+/// `way` is `hcm`, `lab` or `snapshot`. With one group in the file, `group` may be left out.
+pub fn add_node(
+    path: &Path,
+    name: &str,
+    group: Option<&str>,
+    way: &str,
+    address: &str,
+) -> Result<()> {
+    edit(path, |config, nodes| {
+        if nodes.contains_key(name) {
+            let cure = "Choose another name, or `rimm node remove` it first.";
+            return Err(Error::new(format!("there is already a node {name}"), cure));
+        }
+        let only = config.groups.keys().next().filter(|_| config.groups.len() == 1);
+        let group = group.or(only.map(String::as_str)).ok_or_else(|| {
+            let groups: Vec<_> = config.groups.keys().collect();
+            Error::new(format!("the config has the groups {groups:?}"), "Name one with --group.")
+        })?;
+        let node = InlineTable::from_iter([("group", group), (way, address)]);
+        nodes.insert(name, toml_edit::value(node));
+        Ok(())
+    })
+}
+
+pub fn remove_node(path: &Path, name: &str) -> Result<()> {
+    edit(path, |config, nodes| {
+        config.node(name)?;
+        nodes.remove(name);
+        Ok(())
+    })
+}
+
+/// Writes the file only if it is still valid, and then all at once.
+fn edit(path: &Path, change: impl FnOnce(&Config, &mut dyn TableLike) -> Result<()>) -> Result<()> {
+    let (doing, cure) =
+        (format!("cannot change {}", path.display()), "Check the path and its permissions.");
+    let real = path.canonicalize().explain(&doing, cure)?;
+    let folder = real.parent().unwrap_or(Path::new("/"));
+    // The folder is locked because the file itself is replaced.
+    let lock = File::open(folder).explain(&doing, cure)?;
+    lock.lock().explain(&doing, cure)?;
+
+    let text = super::read(path)?;
+    let config = Config::parse(path, &text)?;
+    let body = text.trim_start_matches('\u{feff}');
+    let mut document: DocumentMut = body.parse().explain(&doing, SEE)?;
+    let nodes = document.entry("nodes").or_insert_with(toml_edit::table);
+    change(&config, Item::as_table_like_mut(nodes).ok_or_else(|| Error::new(&doing, SEE))?)?;
+    let mut changed = format!("{}{document}", &text[..text.len() - body.len()]);
+    if text.contains("\r\n") {
+        changed = changed.replace("\r\n", "\n").replace('\n', "\r\n");
+    }
+    Config::parse(path, &changed)?;
+
+    let replace = || {
+        let (old, mut new) = (real.metadata()?, tempfile::NamedTempFile::new_in(folder)?);
+        new.write_all(changed.as_bytes())?;
+        new.as_file().set_permissions(old.permissions())?;
+        std::os::unix::fs::fchown(new.as_file(), Some(old.uid()), Some(old.gid()))?;
+        new.as_file().sync_all()?;
+        new.persist(&real).map(drop).map_err(std::io::Error::from)
+    };
+    replace().explain(&doing, cure)
+}

@@ -1,0 +1,91 @@
+//! What the audit log says of a config: how it differs from the last one that this daemon ran.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rimm_oracle::Oracle;
+use rimm_wire::Result;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Site;
+
+/// From `"kind subject"` to what is in force.
+type Facts = BTreeMap<String, String>;
+
+/// JSON without the members that are not set.
+fn brief(value: impl Serialize) -> String {
+    let mut value = json!(value);
+    if let Value::Object(members) = &mut value {
+        members.retain(|_, member| !member.is_null());
+    }
+    value.to_string()
+}
+
+impl Site {
+    fn facts(&self) -> Facts {
+        let config = &self.config;
+        let mut facts = Facts::from([
+            ("setting alerts".into(), brief(config.alerts)),
+            ("setting commands".into(), brief(&config.commands)),
+            ("setting outputs".into(), brief(self.config.outputs.names())),
+            ("setting bundle_keys".into(), brief(&config.bundle_keys)),
+            ("setting key serial".into(), self.keys.serial().to_string()),
+        ]);
+        for (pattern, change) in &config.overrides {
+            facts.insert(format!("override {pattern}"), brief(change));
+        }
+        for (name, profile) in &self.groups {
+            let group = &config.groups[name];
+            facts.insert(format!("budget {name}"), brief(profile.budget));
+            facts.insert(format!("setting refresh of {name}"), brief(&profile.refresh));
+            facts.insert(format!("setting parameters of {name}"), brief(&group.parameters));
+            for (pattern, change) in &group.overrides {
+                facts.insert(format!("override {pattern} in {name}"), brief(change));
+            }
+            for programme in &profile.programmes {
+                let plan = &programme.bundle.plan;
+                let place = format!("{name}, {} ({:.8})", plan.target.name, plan.target.id);
+                let bundle =
+                    json!({"packs": plan.packs, "digest": hex::encode(programme.bundle.digest)});
+                facts.insert(format!("bundle {place}"), bundle.to_string());
+                for (check, rule) in plan.checks.iter().zip(&programme.checks) {
+                    let fact = format!("{} {:.16}", brief(rule), check.fingerprint);
+                    facts.insert(format!("check {} in {place}", rule.subject), fact);
+                }
+                for rule in &programme.triggers {
+                    facts.insert(format!("trigger {} in {place}", rule.subject), brief(rule));
+                }
+            }
+        }
+        for (name, node) in &self.nodes {
+            facts.insert(
+                format!("node {name}"),
+                format!("{} in {}", node.address, node.profile.name),
+            );
+        }
+        facts
+    }
+
+    /// Logs each difference, and returns how many there are.
+    pub(crate) async fn audit_changes(&self, oracle: &Oracle, actor: &str) -> Result<usize> {
+        let name = format!("config of {}", self.config.daemon_name());
+        let before = oracle.node_state("", &name).await?;
+        let before: Facts =
+            before.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        let now = self.facts();
+        let mut entries = Vec::new();
+        for key in before.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
+            let (verb, detail) = match (before.get(key), now.get(key)) {
+                (None, Some(new)) => ("added", new.clone()),
+                (Some(old), None) => ("removed", old.clone()),
+                (Some(old), Some(new)) if old != new => ("changed", format!("{old} -> {new}")),
+                _ => continue,
+            };
+            let (kind, subject) = key.split_once(' ').unwrap_or((key, ""));
+            entries.push([format!("{kind} {verb}"), subject.into(), detail]);
+        }
+        oracle.audit_all(actor, &entries).await?;
+        oracle.set_node_state("", &name, &json!(now).to_string()).await?;
+        Ok(entries.len())
+    }
+}

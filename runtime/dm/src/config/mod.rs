@@ -1,0 +1,236 @@
+//! The daemon's config file, as written. [`Site`] is the same after its Bundles are loaded.
+
+mod budget;
+mod bundles;
+pub mod edit;
+mod facts;
+mod programme;
+mod site;
+mod span;
+mod validate;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+pub use budget::Budget;
+pub use programme::{Override, Programme, Rule};
+use rimm_bundle::Severity;
+use rimm_oracle::Oracle;
+use rimm_wire::{Error, Explain, Result};
+use serde::{Deserialize, Serialize};
+pub use site::{Address, NodeSpec, Profile, Site};
+pub use span::Span;
+pub(crate) use validate::is_host_and_port;
+
+use crate::alert::Kind;
+
+pub(crate) const SEE: &str = "See the reference page on the daemon's config.";
+
+/// Relative paths start from the file's own folder: see [`Config::at`].
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(skip)]
+    pub path: PathBuf,
+    pub format: Option<u32>,
+    pub name: Option<String>,
+    pub state: Option<PathBuf>,
+    pub oracle: Option<String>,
+    pub retention: Option<Span>,
+    pub keys: Option<PathBuf>,
+    pub bundle_keys: Vec<PathBuf>,
+    pub compiler: Option<PathBuf>,
+    pub hosted_inspector: Option<PathBuf>,
+    pub credentials: Option<PathBuf>,
+    pub api: Api,
+    pub alerts: Alerts,
+    pub outputs: Outputs,
+    pub fleet: Fleet,
+    pub budget: Budget,
+    pub overrides: BTreeMap<String, Override>,
+    pub commands: Vec<Command>,
+    pub groups: BTreeMap<String, Group>,
+    pub nodes: BTreeMap<String, Node>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Api {
+    pub listen: SocketAddr,
+    pub token_file: Option<PathBuf>,
+    pub token_for_reads: bool,
+}
+
+impl Default for Api {
+    fn default() -> Self {
+        Self { listen: ([127, 0, 0, 1], 9470).into(), token_file: None, token_for_reads: false }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Alerts {
+    pub repeat: Span,
+    pub resolve_after: Span,
+    pub silence_after: Span,
+    pub error_after: Span,
+    /// How often a Check that is changed, failing or escalated is measured.
+    pub recheck: Span,
+    pub heartbeat: Span,
+}
+
+impl Default for Alerts {
+    fn default() -> Self {
+        Self {
+            repeat: Span::seconds(3600),
+            resolve_after: Span::seconds(60),
+            silence_after: Span::seconds(30),
+            error_after: Span::seconds(300),
+            recheck: Span::seconds(10),
+            heartbeat: Span::seconds(60),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Outputs {
+    pub jsonl: Option<PathBuf>,
+    pub syslog: Option<String>,
+    pub webhook: Option<String>,
+    pub webhook_token_file: Option<PathBuf>,
+    pub webhook_ca: Option<PathBuf>,
+}
+
+impl Outputs {
+    /// Those in use, as the outbox names them.
+    pub fn names(&self) -> Vec<&'static str> {
+        let given = [self.jsonl.is_some(), self.syslog.is_some(), self.webhook.is_some()];
+        let all = crate::outputs::NAMES.into_iter().zip(given);
+        all.filter_map(|(name, given)| given.then_some(name)).collect()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Fleet {
+    pub lease: Span,
+    pub hysteresis: f64,
+}
+
+impl Default for Fleet {
+    fn default() -> Self {
+        Self { lease: Span::seconds(15), hysteresis: 0.25 }
+    }
+}
+
+/// A program that is run when an alert opens.
+#[derive(Debug, Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Command {
+    pub run: Vec<String>,
+    pub on: Vec<Kind>,
+    pub severity: Option<Severity>,
+    pub timeout: Option<Span>,
+}
+
+/// When a node is reset to its gold image.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Refresh {
+    pub on: Vec<Kind>,
+    pub severity: Option<Severity>,
+    pub every: Option<Span>,
+    pub cooldown: Option<Span>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Group {
+    pub bundles: Vec<PathBuf>,
+    pub packs: Vec<String>,
+    pub kernels: Vec<Kernel>,
+    pub plugins: Vec<String>,
+    pub parameters: toml::Table,
+    pub budget: Budget,
+    pub overrides: BTreeMap<String, Override>,
+    pub refresh: Refresh,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Kernel {
+    pub image: PathBuf,
+    pub symbols: Option<PathBuf>,
+    pub modules: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Node {
+    pub group: String,
+    pub hcm: Option<String>,
+    pub lab: Option<PathBuf>,
+    pub snapshot: Option<PathBuf>,
+}
+
+impl Config {
+    /// Reads and validates the file, and opens nothing that it names.
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(path, &read(path)?)
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        let mut config: Self = toml::from_str(text).map_err(|error| {
+            // Not the library's own rendering, which quotes the line and so may show a password.
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
+            let line = before.matches('\n').count() + 1;
+            let column = before.rsplit('\n').next().unwrap_or("").chars().count() + 1;
+            Error::new(format!("{}:{line}:{column}: {}", path.display(), error.message()), SEE)
+        })?;
+        config.path = std::path::absolute(path).explain("the config's path", SEE)?;
+        config.validate().map_err(|why| Error::new(format!("{}: {why}", path.display()), SEE))?;
+        Ok(config)
+    }
+
+    /// A path as the file means it.
+    pub fn at(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.path.parent().unwrap_or(Path::new("/")).join(path)
+    }
+
+    pub fn state_folder(&self) -> PathBuf {
+        self.state.as_ref().map_or_else(|| self.path.with_extension("state"), |path| self.at(path))
+    }
+
+    pub fn oracle_location(&self) -> String {
+        match &self.oracle {
+            Some(url) if url.contains("://") => url.clone(),
+            Some(path) => self.at(path).to_string_lossy().into(),
+            None => self.state_folder().join("oracle.sqlite").to_string_lossy().into(),
+        }
+    }
+
+    pub async fn open_oracle(&self) -> Result<Oracle> {
+        crate::state::create(&self.state_folder())?;
+        Oracle::open(&self.oracle_location()).await
+    }
+
+    /// The daemon's name in heartbeats, leases and the audit log.
+    pub fn daemon_name(&self) -> String {
+        self.name.clone().unwrap_or_else(crate::system::host_name)
+    }
+
+    pub fn node(&self, name: &str) -> Result<&Node> {
+        self.nodes.get(name).ok_or_else(|| {
+            let cause = format!("{} has no node {name:?}", self.path.display());
+            Error::new(cause, "`rimm node list` shows its nodes.")
+        })
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path)
+        .explain(format!("cannot read {}", path.display()), "Give the daemon's config, in UTF-8.")
+}

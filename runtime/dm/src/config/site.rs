@@ -1,0 +1,192 @@
+//! A config with everything that it names loaded and checked. The daemon runs only on one of these.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rimm_bem::Keys;
+use rimm_wire::{Error, Explain, Result};
+
+use super::bundles::Shelf;
+use super::{Budget, Config, Group, Node, Override, Programme, Refresh, Rule, SEE};
+use crate::outputs::Sink;
+use crate::workload;
+
+pub struct Site {
+    pub config: Config,
+    pub keys: Keys,
+    pub sinks: Vec<Arc<Sink>>,
+    pub groups: BTreeMap<String, Arc<Profile>>,
+    pub nodes: BTreeMap<String, NodeSpec>,
+    /// What is allowed, and probably not meant.
+    pub warnings: Vec<String>,
+}
+
+/// What the nodes of a group have in common.
+pub struct Profile {
+    pub name: String,
+    /// One for each kernel that the group may run.
+    pub programmes: Vec<Arc<Programme>>,
+    pub budget: Budget,
+    pub refresh: Refresh,
+}
+
+#[derive(Clone)]
+pub struct NodeSpec {
+    pub address: Address,
+    pub profile: Arc<Profile>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Address {
+    Remote { address: String, credentials: PathBuf },
+    Lab(PathBuf),
+    Hosted { program: PathBuf, snapshot: PathBuf },
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Remote { address, .. } => write!(f, "hcm {address}"),
+            Self::Lab(folder) => write!(f, "lab {}", folder.display()),
+            Self::Hosted { snapshot, .. } => write!(f, "snapshot {}", snapshot.display()),
+        }
+    }
+}
+
+impl Config {
+    fn keys_folder(&self) -> PathBuf {
+        self.keys.as_ref().map_or_else(Keys::default_folder, |path| self.at(path))
+    }
+
+    fn credentials_folder(&self) -> PathBuf {
+        self.credentials
+            .as_ref()
+            .map_or_else(|| self.keys_folder().join("tls"), |path| self.at(path))
+    }
+
+    pub fn address(&self, node: &Node) -> Address {
+        let at = |path: &Option<PathBuf>| self.at(path.as_deref().unwrap_or(Path::new("")));
+        match (&node.hcm, &node.lab) {
+            (Some(address), _) => {
+                Address::Remote { address: address.clone(), credentials: self.credentials_folder() }
+            }
+            (None, Some(_)) => Address::Lab(at(&node.lab)),
+            (None, None) => Address::Hosted {
+                program: at(&self.hosted_inspector),
+                snapshot: at(&node.snapshot),
+            },
+        }
+    }
+}
+
+impl Site {
+    /// May run the compiler, and so take a while.
+    pub async fn load(path: &Path) -> Result<Self> {
+        let config = Config::load(path)?;
+        tokio::task::spawn_blocking(|| Self::of(config)).await.explain("loading the config", "")?
+    }
+
+    pub fn of(config: Config) -> Result<Self> {
+        let keys = Keys::load(&config.keys_folder())?;
+        let sinks = Sink::all(&config)?.into_iter().map(Arc::new).collect();
+        if config.api.token_file.is_some() {
+            crate::state::token(&config)?;
+        }
+        let (mut shelf, mut groups, mut warnings) =
+            (Shelf::new(&config)?, BTreeMap::new(), Vec::new());
+        for (name, group) in &config.groups {
+            let profile = profile(&config, name, group, &mut shelf).map_err(|error| {
+                Error::new(format!("group {name}: {}", error.cause), error.cure)
+            })?;
+            let doubts = profile.programmes.iter().flat_map(|one| doubts(one, &profile.budget));
+            warnings.extend(doubts.map(|doubt| format!("group {name}: {doubt}")));
+            groups.insert(name.clone(), Arc::new(profile));
+        }
+        all_name_something(&config.overrides, groups.values().flat_map(|one| &one.programmes))?;
+
+        if config.nodes.values().any(|node| node.hcm.is_some()) {
+            rimm_hcm::tls::check_credentials(&config.credentials_folder())?;
+        }
+        let snapshots = config.nodes.values().filter_map(|node| node.snapshot.as_ref());
+        let mut files = snapshots.chain(&config.hosted_inspector).map(|path| config.at(path));
+        if let Some(missing) = files.find(|path| !path.is_file()) {
+            return Err(Error::new(format!("there is no file {}", missing.display()), SEE));
+        }
+        let mut nodes = BTreeMap::new();
+        for (name, node) in &config.nodes {
+            let address = config.address(node);
+            nodes.insert(name.clone(), NodeSpec { address, profile: groups[&node.group].clone() });
+        }
+        if nodes.is_empty() {
+            warnings.push("there are no nodes, so nothing is measured".into());
+        }
+        Ok(Self { config, keys, sinks, groups, nodes, warnings })
+    }
+}
+
+fn profile(config: &Config, name: &str, group: &Group, shelf: &mut Shelf) -> Result<Profile> {
+    let (mut programmes, mut kernels) = (Vec::new(), HashSet::new());
+    for bundle in shelf.of(group)? {
+        let kernel = bundle.plan.target.name.clone();
+        if !kernels.insert(bundle.plan.target.id.clone()) {
+            let cause = format!("two Bundles are for {kernel}, and a node runs only one");
+            return Err(Error::new(cause, "Give all the packs to one `rimm compile`."));
+        }
+        let programme = Programme::new(bundle, &[&config.overrides, &group.overrides]);
+        if programme.periods().iter().all(Option::is_none) {
+            return Err(Error::new(
+                format!("nothing is scheduled in the Bundle for {kernel}"),
+                "Enable a Check that has a schedule, or give one `every` under [overrides].",
+            ));
+        }
+        programmes.push(Arc::new(programme));
+    }
+    all_name_something(&group.overrides, programmes.iter())?;
+    let (budget, refresh) = (group.budget.or(config.budget), group.refresh.clone());
+    Ok(Profile { name: name.into(), programmes, budget, refresh })
+}
+
+/// A misspelt override would otherwise do nothing, and say nothing.
+fn all_name_something<'a>(
+    overrides: &BTreeMap<String, Override>,
+    programmes: impl Iterator<Item = &'a Arc<Programme>>,
+) -> Result<()> {
+    let rules = programmes.flat_map(|one| one.checks.iter().chain(&one.triggers));
+    let known: HashSet<String> = rules.flat_map(Rule::patterns).collect();
+    match overrides.keys().find(|pattern| !known.contains(*pattern)) {
+        Some(pattern) => Err(Error::new(
+            format!("the override {pattern:?} names no Check or trigger"),
+            "Write \"pack.name\", \"pack.*\" or \"*\". `rimm inspect BUNDLE` lists the names.",
+        )),
+        None => Ok(()),
+    }
+}
+
+fn doubts(programme: &Programme, budget: &Budget) -> Vec<String> {
+    let plan = &programme.bundle.plan;
+    let mut doubts = Vec::new();
+    for (trigger, rule) in plan.triggers.iter().zip(&programme.triggers) {
+        let needed = crate::trigger::checks(&trigger.detect);
+        if let Some(&check) = needed.iter().find(|&&check| rule.enabled && !programme.runs(check)) {
+            doubts.push(format!(
+                "the trigger {} needs {}, which does not run on {}",
+                rule.subject, programme.checks[check].subject, plan.target.name
+            ));
+        }
+    }
+    let loads = workload::loads(programme, 1);
+    let each =
+        loads.iter().filter_map(|load| Some(load.costs_us.iter().sum::<f64>() / load.every_s?));
+    let (needed, allowed) =
+        (each.sum::<f64>(), budget.bin_us(false) * budget.bins_per_second(false));
+    if needed > allowed {
+        doubts.push(format!(
+            "the schedules for {} need about {needed:.0} µs of one CPU a second, and the budget \
+             gives {allowed:.0}",
+            plan.target.name
+        ));
+    }
+    doubts
+}

@@ -1,0 +1,103 @@
+//! What can be found wrong in a config without opening anything that it names.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::{Config, Group, Node};
+
+/// Names go into URLs, metrics and syslog as they are.
+fn check_name(what: &str, name: &str) -> Result<(), String> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    if starts_well && name.len() <= 253 && name.chars().all(plain) {
+        return Ok(());
+    }
+    Err(format!(
+        "{what} {name:?} must start with a letter or digit, and have only those, '.', '_' and '-'"
+    ))
+}
+
+pub(crate) fn is_host_and_port(address: &str) -> bool {
+    address.rsplit_once(':').is_some_and(|(host, port)| {
+        !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok_and(|port| port != 0)
+    })
+}
+
+fn require(fine: bool, otherwise: &str) -> Result<(), String> {
+    if fine { Ok(()) } else { Err(otherwise.into()) }
+}
+
+impl Config {
+    pub(super) fn validate(&self) -> Result<(), String> {
+        require(self.format.unwrap_or(1) == 1, "this rimmd reads only format 1")?;
+        self.name.iter().try_for_each(|name| check_name("the name", name))?;
+        let url = self.oracle.as_deref().filter(|location| location.contains("://"));
+        require(
+            url.is_none_or(rimm_oracle::Oracle::is_postgres),
+            "oracle must be the path of a SQLite file, or a postgres:// URL",
+        )?;
+        require((0.0..=10.0).contains(&self.fleet.hysteresis), "hysteresis must be from 0 to 10")?;
+        require(self.fleet.lease.0 >= Duration::from_secs(1), "lease must be at least 1s")?;
+        for command in &self.commands {
+            require(!command.run.is_empty(), "a command has nothing in `run`")?;
+            require(!command.on.is_empty(), "a command has no kind of alert in `on`")?;
+        }
+        self.budget.validate().map_err(|why| format!("budget: {why}"))?;
+        for (name, group) in &self.groups {
+            check_name("the group", name)?;
+            self.validate_group(group).map_err(|why| format!("group {name}: {why}"))?;
+        }
+        let mut addresses = HashMap::new();
+        for (name, node) in &self.nodes {
+            check_name("the node", name)?;
+            self.validate_node(node).map_err(|why| format!("node {name}: {why}"))?;
+            // Each hosted node is a process of its own, so those may share a snapshot.
+            let host = node.hcm.as_deref().map(str::to_lowercase);
+            let address = (host, node.lab.as_ref().map(|folder| self.at(folder)));
+            if let Some(other) = addresses.insert(address, name).filter(|_| node.snapshot.is_none())
+            {
+                return Err(format!("the nodes {other} and {name} have the same address"));
+            }
+        }
+        Ok(())
+    }
+
+    fn validate_group(&self, group: &Group) -> Result<(), String> {
+        let compiles = !group.packs.is_empty();
+        require(compiles == group.bundles.is_empty(), "give either `bundles` or `packs`")?;
+        require(compiles != group.kernels.is_empty(), "`packs` and `kernels` go together")?;
+        require(
+            compiles || group.parameters.is_empty() && group.plugins.is_empty(),
+            "parameters and plugins are compiled into a Bundle: give `packs` and `kernels`, or \
+             pass them to `rimm compile`",
+        )?;
+        require(
+            !compiles || self.bundle_keys.is_empty(),
+            "`bundle_keys` admits only signed Bundles: use `rimm compile` and `rimm sign`, and \
+             list the result in `bundles`",
+        )?;
+        let budget = group.budget.or(self.budget);
+        budget.validate()?;
+        require(
+            budget.bin_gap(false) * 4 <= self.alerts.silence_after.0,
+            "a healthy node would seem silent: silence_after must span four Bins or more",
+        )
+    }
+
+    fn validate_node(&self, node: &Node) -> Result<(), String> {
+        if !self.groups.contains_key(&node.group) {
+            let known: Vec<_> = self.groups.keys().collect();
+            return Err(format!("there is no group {:?}, only {known:?}", node.group));
+        }
+        let ways = [node.hcm.is_some(), node.lab.is_some(), node.snapshot.is_some()];
+        require(
+            ways.iter().filter(|given| **given).count() == 1,
+            "give exactly one of `hcm`, `lab` and `snapshot`",
+        )?;
+        require(node.hcm.as_deref().is_none_or(is_host_and_port), "`hcm` must be HOST:PORT")?;
+        require(
+            node.snapshot.is_none() || self.hosted_inspector.is_some(),
+            "`snapshot` needs `hosted_inspector`, the program that measures it",
+        )
+    }
+}

@@ -1,0 +1,65 @@
+//! Gathers the daemon's [`Status`] from memory.
+
+use rimm_oracle::now_ms;
+use serde::Deserialize;
+
+use super::Shared;
+use crate::status::{NodeState, NodeStatus, Status};
+use crate::system::lock;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct View {
+    /// Only this node.
+    pub node: Option<String>,
+    /// Only the nodes whose name or group has this in it.
+    pub filter: String,
+    pub limit: Option<usize>,
+    /// List each node's Checks and triggers.
+    pub checks: bool,
+}
+
+impl Shared {
+    pub fn status(&self, view: &View) -> Status {
+        let site = self.site();
+        let mut status = Status { daemon: self.id.clone(), now_ms: now_ms(), ..Status::default() };
+        status.problems = lock(&self.problems).clone();
+        status.unrecorded_alerts = lock(&self.desk).unrecorded().count();
+        status.escalations = self.escalations.borrow().list();
+        let own = lock(&self.nodes).clone();
+        let fleet = lock(&self.fleet);
+        (status.open_alerts, status.outbox) =
+            (fleet.open_alerts.values().sum(), fleet.outbox.clone());
+
+        let mut shown = Vec::new();
+        for (name, spec) in &site.nodes {
+            let (state, owner) = match (own.get(name), fleet.owners.get(name)) {
+                (Some(node), _) => (lock(&node.status).state, self.id.as_str()),
+                (None, Some(owner)) if *owner != self.id => (NodeState::Elsewhere, owner.as_str()),
+                (None, _) => (NodeState::Unowned, ""),
+            };
+            *status.states.entry(state).or_default() += 1;
+            let open = fleet.open_alerts.get(name).copied().unwrap_or(0);
+            if view.node.as_ref().is_none_or(|node| node == name)
+                && (name.contains(&view.filter) || spec.profile.name.contains(&view.filter))
+            {
+                shown.push((open == 0, state, name, &spec.profile.name, owner, open));
+            }
+        }
+        shown.sort();
+        for (_, state, name, group, owner, open_alerts) in
+            shown.into_iter().take(view.limit.unwrap_or(usize::MAX))
+        {
+            let mut node = own.get(name).map(|node| lock(&node.status).clone()).unwrap_or_default();
+            for check in &node.checks {
+                *node.tally.entry(check.status.clone()).or_default() += 1;
+            }
+            if !view.checks {
+                (node.checks, node.triggers) = (Vec::new(), Vec::new());
+            }
+            let (name, group, owner) = (name.clone(), group.clone(), owner.into());
+            status.nodes.push(NodeStatus { name, group, owner, state, open_alerts, ..node });
+        }
+        status
+    }
+}

@@ -1,0 +1,96 @@
+//! What interrupts the watch on a node: a refresh, or a request to enrol it again.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rimm_oracle::now_ms;
+use rimm_scheduler::random_gap;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep_until};
+
+use super::Node;
+use crate::config::{Refresh, Site, Span};
+use crate::daemon::Shared;
+use crate::system::lock;
+
+const COOLDOWN: Span = Span::seconds(600);
+
+pub enum Order {
+    Enrol,
+    Refresh { why: String },
+}
+
+/// Requests from the rest of the daemon. Repeats merge.
+#[derive(Default)]
+pub struct Requests {
+    enrol: Notify,
+    refresh: Notify,
+    /// Why, and when the cause was seen.
+    cause: Mutex<(String, i64)>,
+}
+
+impl Requests {
+    pub fn enrol(&self) {
+        self.enrol.notify_one();
+    }
+
+    pub fn refresh(&self, why: String, seen_at_ms: i64) {
+        *lock(&self.cause) = (why, seen_at_ms);
+        self.refresh.notify_one();
+    }
+}
+
+pub struct Orders {
+    node: Arc<Node>,
+    sites: watch::Receiver<Arc<Site>>,
+    policy: Refresh,
+    random_at: Option<Instant>,
+    refreshed_at_ms: Option<i64>,
+}
+
+impl Orders {
+    pub fn new(shared: &Shared, node: &Arc<Node>) -> Self {
+        let (node, sites) = (node.clone(), shared.site.subscribe());
+        Self { node, sites, policy: Refresh::default(), random_at: None, refreshed_at_ms: None }
+    }
+
+    /// It may be cancelled and called again.
+    pub async fn next(&mut self) -> Order {
+        loop {
+            let site = self.sites.borrow_and_update().clone();
+            let policy = site.nodes.get(&self.node.name).map(|spec| spec.profile.refresh.clone());
+            drop(site);
+            let old = std::mem::replace(&mut self.policy, policy.unwrap_or_default());
+            if old.every != self.policy.every {
+                self.draw();
+            }
+            let random_at = self.random_at.unwrap_or(Instant::now() + Duration::from_secs(86_400));
+            tokio::select! {
+                () = self.node.requests.enrol.notified() => return Order::Enrol,
+                () = self.node.requests.refresh.notified() => {
+                    // What was seen before the last refresh has been dealt with, and what comes
+                    // back at once must not put the node in a loop of resets.
+                    let (why, seen_at_ms) = lock(&self.node.requests.cause).clone();
+                    let cooldown = self.policy.cooldown.unwrap_or(COOLDOWN).ms();
+                    if self.refreshed_at_ms.is_none_or(|at| seen_at_ms >= at + cooldown) {
+                        return Order::Refresh { why };
+                    }
+                }
+                () = sleep_until(random_at), if self.random_at.is_some() => {
+                    return Order::Refresh { why: "its random interval is over".into() };
+                }
+                _ = self.sites.changed() => {}
+            }
+        }
+    }
+
+    pub fn refreshed(&mut self) {
+        self.refreshed_at_ms = Some(now_ms());
+        self.draw();
+    }
+
+    fn draw(&mut self) {
+        let gap = self.policy.every.map(|every| random_gap(every.0, &mut rand::rng()));
+        self.random_at = gap.map(|gap| Instant::now() + gap);
+    }
+}

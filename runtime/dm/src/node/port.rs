@@ -1,0 +1,107 @@
+//! The way to a node, and the choice of its Bundle.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rimm_bem::{Options, Session, Tuning, is_other_kernel};
+use rimm_hcm::{Client, Hcm, Hosted, Reply, Status, async_trait};
+use rimm_oracle::Oracle;
+use rimm_wire::{Error, Result};
+
+use crate::config::{Address, Programme, Site};
+use crate::system::lock;
+
+/// Until when this daemon may touch its nodes. With no lease it has no end.
+#[derive(Clone, Default)]
+pub struct Tenure(Arc<Mutex<Option<Instant>>>);
+
+impl Tenure {
+    pub fn extend(&self, until: Instant) {
+        *lock(&self.0) = Some(until);
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if lock(&self.0).is_some_and(|until| Instant::now() >= until) {
+            return Err(Error::new("the daemon's leases have run out", "Check the Oracle."));
+        }
+        Ok(())
+    }
+}
+
+/// One connection that owns a node. It outlives a session, and acts only within the tenure.
+#[derive(Clone)]
+pub struct Port {
+    hcm: Arc<tokio::sync::Mutex<Box<dyn Hcm>>>,
+    tenure: Tenure,
+}
+
+impl Port {
+    pub async fn connect(address: &Address, root_key: &[u8], tenure: Tenure) -> Result<Self> {
+        tenure.check()?;
+        let hcm: Box<dyn Hcm> = match address {
+            Address::Remote { address, credentials } => {
+                rimm_hcm::tls::connect(address, credentials).await?
+            }
+            Address::Lab(folder) => {
+                let mut client = Client::open(folder).await?;
+                client.claim(Duration::from_secs(2)).await?;
+                Box::new(client)
+            }
+            Address::Hosted { program, snapshot } => {
+                Box::new(Hosted::start(program, snapshot, root_key).await?)
+            }
+        };
+        Ok(Self { hcm: Arc::new(hcm.into()), tenure })
+    }
+
+    /// Opens a session with whichever of its group's Bundles is for the node's kernel, trying
+    /// the one for the kernel `likely` first.
+    pub async fn identify(
+        &self,
+        site: &Site,
+        oracle: &Oracle,
+        node: &str,
+        likely: &str,
+    ) -> Result<(Session, Arc<Programme>)> {
+        let gone = || Error::new(format!("the config has no node {node}"), "");
+        let mut programmes = site.nodes.get(node).ok_or_else(gone)?.profile.programmes.clone();
+        programmes.sort_by_key(|programme| programme.bundle.plan.target.name != likely);
+        let mut failure: Option<Error> = None;
+        for programme in programmes {
+            let options = Options { node: node.into(), ..Options::default() };
+            let (hcm, bundle) = (Box::new(self.clone()), programme.bundle.clone());
+            match Session::open(hcm, &site.keys, bundle, oracle.clone(), options).await {
+                Ok(session) => return Ok((session, programme)),
+                // Another Bundle may need fewer primitives, so each is tried; but "not this
+                // kernel" is the answer only if every one of them says so.
+                Err(error) => failure = failure.filter(|f| !is_other_kernel(f)).or(Some(error)),
+            }
+        }
+        Err(failure.unwrap_or_else(gone))
+    }
+}
+
+/// How many of a new session's microseconds stand for one of hardware's.
+pub fn time_scale(session: &Session) -> f64 {
+    match session.node().emulated {
+        true => session.tuning().max_bin_ns as f64 / Tuning::DEFAULT_BUDGET_NS as f64,
+        false => 1.0,
+    }
+}
+
+#[async_trait]
+impl Hcm for Port {
+    async fn status(&mut self) -> Result<Status> {
+        self.hcm.lock().await.status().await
+    }
+
+    async fn exchange(&mut self, frame: &[u8]) -> Result<Reply> {
+        self.tenure.check()?;
+        self.hcm.lock().await.exchange(frame).await
+    }
+
+    async fn reset(&mut self) -> Result<()> {
+        self.tenure.check()?;
+        self.hcm.lock().await.reset().await
+    }
+}

@@ -1,0 +1,222 @@
+//! One session: Checks go from the agenda to the BEM, and Bins go out at random times.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rimm_bem::{CheckReport, CheckStatus, EventKind, Session};
+use rimm_scheduler::random_gap;
+use rimm_wire::{Platform, Result};
+use tokio::time::sleep_until;
+
+use super::port::time_scale;
+use super::results::Results;
+use super::{EXPECTED_BOOT, Node};
+use crate::agenda::Agenda;
+use crate::alert::Kind;
+use crate::config::{Alerts, Budget, Programme};
+use crate::daemon::Shared;
+use crate::status::NodeState;
+use crate::system::lock;
+
+/// A Check's Tasks are counted only once it has started, so only so many start for each Bin.
+const ADMITTED_AT_ONCE: usize = 64;
+
+struct Watch<'a> {
+    shared: &'a Shared,
+    node: &'a Node,
+    session: Session,
+    agenda: Agenda,
+    results: Results<'a>,
+    budget: Budget,
+    timing: Alerts,
+    key_serial: u64,
+    scale: f64,
+    threat: bool,
+}
+
+/// Ends with `Ok` when a reload calls for a new session.
+pub async fn watch(
+    shared: &Shared,
+    node: &Node,
+    session: Session,
+    programme: Arc<Programme>,
+) -> Result<()> {
+    let (mut sites, mut escalations) = (shared.site.subscribe(), shared.escalations.subscribe());
+    let (timing, key_serial) = (shared.site().config.alerts, shared.site().keys.serial());
+    let mut watch = Watch {
+        agenda: Agenda::new(programme.clone(), timing.recheck.0, Instant::now()),
+        results: Results::begin(shared, node, programme, timing),
+        scale: time_scale(&session),
+        budget: Budget::default(),
+        threat: false,
+        shared,
+        node,
+        session,
+        timing,
+        key_serial,
+    };
+    if !watch.follow_site() {
+        return Ok(());
+    }
+    watch.introduce().await?;
+    let (mut bin_at, mut probe_at, mut review_at) =
+        (Instant::now(), Instant::now(), Instant::now());
+    loop {
+        let now = Instant::now();
+        watch.agenda.advance(now);
+        if now >= review_at {
+            watch.review(now).await;
+            review_at = now + watch.pulse();
+        }
+        let busy = |watch: &Watch| watch.session.has_work() || watch.agenda.held() > 0;
+        if now >= bin_at && (busy(&watch) || now >= probe_at) {
+            watch.bin().await?;
+            bin_at = now + random_gap(watch.budget.bin_gap(watch.threat), &mut rand::rng());
+            // An idle node gets an empty Bin in time to show that it is not silent.
+            probe_at = now + random_gap(watch.pulse(), &mut rand::rng());
+        }
+        watch.results.triggers(watch.agenda.take_conclusions());
+        if let Some(error) = watch.session.broken() {
+            return Err(error.clone());
+        }
+        let idle_until = watch.agenda.next_due().map_or(probe_at, |due| due.min(probe_at));
+        let wake = if busy(&watch) { bin_at } else { idle_until.max(bin_at) };
+        tokio::select! {
+            () = sleep_until(wake.into()) => {}
+            _ = escalations.changed() => watch.follow_escalations(),
+            _ = sites.changed() => if !watch.follow_site() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Watch<'_> {
+    fn pulse(&self) -> Duration {
+        self.timing.silence_after.0 / 4
+    }
+
+    /// Takes on the current config. False if that needs a new session.
+    fn follow_site(&mut self) -> bool {
+        let site = self.shared.site();
+        let Some(spec) = site.nodes.get(&self.node.name) else { return false };
+        let digest = self.session.bundle().digest;
+        let same = spec.profile.programmes.iter().find(|one| one.bundle.digest == digest);
+        let Some(programme) = same.filter(|_| site.keys.serial() == self.key_serial) else {
+            return false;
+        };
+        (self.budget, self.timing) = (spec.profile.budget, site.config.alerts);
+        self.agenda.revise(programme.clone(), self.timing.recheck.0, Instant::now());
+        self.results.revise(programme.clone(), self.timing);
+        self.follow_escalations();
+        true
+    }
+
+    fn follow_escalations(&mut self) {
+        let escalations = self.shared.escalations.borrow();
+        let covered = |subject: &str| escalations.covers(&self.node.name, subject);
+        self.threat = self.agenda.escalate(covered, Instant::now());
+        drop(escalations);
+        self.session.set_tuning(self.budget.tuning(self.threat, self.scale));
+        let mut status = lock(&self.node.status);
+        (status.escalated, status.smis.budget_ns) = (self.threat, self.session.tuning().max_bin_ns);
+    }
+
+    /// Shows who answered, and logs each new boot and kernel.
+    async fn introduce(&mut self) -> Result<()> {
+        let report = self.session.node();
+        let measured_by = match (report.platform, report.emulated) {
+            (Platform::Hosted, _) => "hosted",
+            (_, true) => "emulated",
+            _ => "smm",
+        };
+        let (oracle, name) = (&self.shared.oracle, &self.node.name);
+        let detail = format!("{}, boot {}", report.kernel, report.boot_id);
+        if oracle.node_state(name, "enrolled").await?.as_ref() != Some(&detail) {
+            self.shared
+                .audit("node enrolled", name, &format!("{detail}, key {}", report.identity))
+                .await;
+            // On a full disk the node is still watched, and the entry is made another time.
+            let _ = oracle.set_node_state(name, "enrolled", &detail).await;
+        }
+        self.node.set_state(NodeState::Watching, "");
+        let mut status = lock(&self.node.status);
+        (status.kernel, status.boot_id) = (report.kernel, report.boot_id);
+        status.measured_by = measured_by.into();
+        Ok(())
+    }
+
+    async fn bin(&mut self) -> Result<()> {
+        let room = self.budget.max_queue().saturating_sub(self.session.waiting_tasks());
+        let mut reports = Vec::new();
+        for (index, priority) in self.agenda.admit(room.min(ADMITTED_AT_ONCE)) {
+            if let Err(error) = self.session.submit(index, priority).await {
+                let check = &self.session.bundle().plan.checks[index];
+                reports.push(CheckReport::bare(index, check, CheckStatus::Error, error.cause));
+            }
+        }
+        let bins = self.session.totals().bins;
+        reports.extend(self.session.run_bin().await?);
+        if self.session.broken().is_some() {
+            // The failure is the link's, and not each Check's.
+            reports.retain(|report| report.status != CheckStatus::Error);
+        }
+        let now = Instant::now();
+        for report in reports {
+            self.agenda.finished(&report, now);
+            self.results.check(report);
+        }
+        let answered = self.session.totals().bins > bins;
+        if answered {
+            self.node.heard();
+        }
+        {
+            let mut status = lock(&self.node.status);
+            if answered {
+                status.smis.add(self.session.last_bin());
+            }
+            status.waiting_tasks = self.session.waiting_tasks();
+            status.held_checks = self.agenda.held();
+            status.missed_schedules += std::mem::take(&mut self.agenda.misses);
+        }
+        self.events().await;
+        Ok(())
+    }
+
+    async fn events(&mut self) {
+        let name = &self.node.name;
+        for event in self.session.take_events() {
+            if event.kind == EventKind::Rebooted {
+                let expected = self.shared.oracle.node_state(name, EXPECTED_BOOT).await;
+                if expected.ok().flatten() == Some(self.session.node().boot_id) {
+                    self.shared.remember(name, "", "refreshed", "");
+                    continue;
+                }
+            }
+            if let Some(kind) = Kind::of_event(event.kind) {
+                self.shared.raise(kind.seen(name, "", event.message));
+            }
+        }
+    }
+
+    /// What needs looking at only now and then.
+    async fn review(&mut self, now: Instant) {
+        let name = &self.node.name;
+        // Until this, a session after a crash reports the same events again.
+        if lock(&self.shared.desk).has_written(name) {
+            let _ = self.session.acknowledge_events().await;
+        }
+        self.session.refresh_status().await;
+        self.events().await;
+        match self.agenda.overdue(self.timing.error_after.0, now).as_slice() {
+            [] => self.shared.clear(Kind::Overdue, name, ""),
+            late @ [first, ..] => {
+                let title =
+                    format!("schedules are being missed: {} in all, such as {first}'s", late.len());
+                let mut seen = Kind::Overdue.seen(name, "", title);
+                seen.detail = serde_json::json!({ "subjects": late[..late.len().min(100)] });
+                self.shared.raise(seen);
+            }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! What a daemon says of itself and its nodes: the JSON of `/api/status`.
+
+use std::collections::BTreeMap;
+
+use rimm_bem::BinStats;
+use rimm_oracle::Escalation;
+use serde::{Deserialize, Serialize};
+
+/// The upper ends of the histogram of SMI times, as shares of the budget. One more holds the rest.
+pub const SMI_BUCKETS: [f64; 7] = [0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0];
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Status {
+    pub daemon: String,
+    pub now_ms: i64,
+    /// What is failing in the daemon itself, by part.
+    pub problems: BTreeMap<String, String>,
+    pub open_alerts: i64,
+    /// Alerts that the Oracle has not taken yet.
+    pub unrecorded_alerts: usize,
+    /// Messages that wait, by output.
+    pub outbox: BTreeMap<String, i64>,
+    pub escalations: Vec<Escalation>,
+    /// How many nodes are in each state.
+    pub states: BTreeMap<NodeState, usize>,
+    /// Those in trouble first.
+    pub nodes: Vec<NodeStatus>,
+}
+
+/// The worst first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeState {
+    Silent,
+    NoBundle,
+    Unowned,
+    #[default]
+    Connecting,
+    Refreshing,
+    Watching,
+    /// Another daemon owns it.
+    Elsewhere,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct NodeStatus {
+    pub name: String,
+    pub group: String,
+    pub owner: String,
+    pub state: NodeState,
+    pub reason: String,
+    pub kernel: String,
+    /// `smm`, `emulated` or `hosted`. Only the first has hardware's times.
+    pub measured_by: String,
+    pub boot_id: String,
+    pub heard_at_ms: Option<i64>,
+    pub open_alerts: i64,
+    pub escalated: bool,
+    pub waiting_tasks: usize,
+    pub held_checks: usize,
+    pub missed_schedules: u64,
+    /// What the node costs the daemon, in microseconds of CPU a second.
+    pub cost: i64,
+    pub smis: Smis,
+    /// How many Checks have each status.
+    pub tally: BTreeMap<String, usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Item>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub triggers: Vec<Item>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Smis {
+    pub count: u64,
+    pub bytes: u64,
+    pub total_ns: u64,
+    pub longest_ns: u64,
+    pub budget_ns: u64,
+    pub over_budget: u64,
+    /// Counts for [`SMI_BUCKETS`], and the sum of the shares.
+    pub buckets: [u64; SMI_BUCKETS.len() + 1],
+    pub share_sum: f64,
+    /// The firmware's own SMIs in this boot.
+    pub others: u64,
+}
+
+impl Smis {
+    pub(crate) fn add(&mut self, bin: BinStats) {
+        let share = bin.total_ns as f64 / bin.budget_ns.max(1) as f64;
+        self.buckets[SMI_BUCKETS.partition_point(|&end| end < share)] += 1;
+        self.share_sum += share;
+        self.count += 1;
+        self.bytes = self.bytes.saturating_add(bin.bytes);
+        self.total_ns += bin.total_ns;
+        self.longest_ns = self.longest_ns.max(bin.total_ns);
+        self.over_budget += u64::from(share > 1.0);
+        self.others = bin.other_smis;
+    }
+}
+
+/// A Check or a trigger on one node.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Item {
+    pub subject: String,
+    pub title: String,
+    /// As in a scan, or `pending` before the first result.
+    pub status: String,
+    pub reason: String,
+    pub every_ms: Option<i64>,
+    /// Since when it has had this status.
+    pub since_ms: i64,
+    /// When it was last found unchanged.
+    pub verified_at_ms: Option<i64>,
+    pub bytes: u64,
+    /// How many times it has run, and how many of those saw a mismatch that did not last.
+    pub runs: u64,
+    pub transients: u64,
+}
