@@ -8,8 +8,7 @@ from typing import get_args
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rimm_compiler.paths import shipped, write_atomically
-from rimm_compiler.plugins.loader import MANIFEST, Catalog, Plugin, read_source
-from rimm_compiler.plugins.locate import line_of
+from rimm_compiler.plugins.loader import MANIFEST, Catalog, Plugin, place_of, read_source
 from rimm_compiler.plugins.manifest import Manifest, Reveal
 from rimm_compiler.plugins.render import line_directive, render
 from rimm_compiler.plugins.types.base import Slot
@@ -44,10 +43,9 @@ def library_files(plugin: Plugin) -> list[Path]:
     files = []
     for name in dict.fromkeys(["sdk", *implied, *manifest.plugin.libraries]):
         if not (root / name).is_dir():
-            path = plugin.folder / MANIFEST
-            line = line_of(read_source(path), ["plugin", "libraries"])
+            place = place_of(plugin.folder / MANIFEST, "plugin", "libraries")
             known = ", ".join(sorted(folder.name for folder in root.iterdir()))
-            raise RimmError(f"{path}:{line}: no library is called `{name}`", f"There are: {known}.")
+            raise RimmError(f"{place}: no library is called `{name}`", f"There are: {known}.")
         files += sorted((root / name).glob("*.[ch]"))
     return files
 
@@ -65,7 +63,7 @@ def _refusals(path: str, slot: Slot, optional: bool) -> Iterator[str]:
     member = f"args->{path}"
     if slot.text:
         yield f"{member}[{slot.width - 1}] != 0"
-    if slot.low:
+    if slot.low and not (optional and slot.low == 1):
         yield f"{member} < {slot.low}U" + (f" && {member} != 0" if optional else "")
     if slot.high is not None and slot.high < (1 << 8 * slot.width) - 1:
         yield f"{member} > {slot.high}U"
@@ -141,11 +139,17 @@ def _dispatch(catalog: Catalog) -> str:
     return own_templates().get_template("dispatch.c.j2").render(primitives=primitives)
 
 
-def generate(catalog: Catalog, folder: Path) -> list[Path]:
-    """Make `folder` hold the catalog's C and no other. Unchanged files keep their times."""
+def catalog_files(catalog: Catalog) -> dict[str, str]:
+    """The C of all the catalog's primitives, and their dispatch table, by file name."""
     files = {"rimm_primitives.c": _dispatch(catalog)}
     for plugin in catalog:
         files |= plugin_files(plugin)
+    return files
+
+
+def generate(catalog: Catalog, folder: Path) -> list[Path]:
+    """Make `folder` hold the catalog's C and no other. Unchanged files keep their times."""
+    files = catalog_files(catalog)
     folder.mkdir(parents=True, exist_ok=True)
     for path in folder.glob("*.[ch]"):
         if path.name not in files:

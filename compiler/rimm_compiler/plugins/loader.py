@@ -5,9 +5,9 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from rimm_compiler.paths import shipped
 from rimm_compiler.plugins.locate import line_of
@@ -16,8 +16,10 @@ from rimm_dsl.errors import RimmError
 
 MANIFEST = "plugin.toml"
 MAX_FILE_BYTES = 1 << 20
-_CURE = "The keys of a manifest are listed in the docs, under Plugin SDK."
+_CURE = "The docs list the keys, under Plugin SDK."
 _PATTERNS = {"version": "must be major.minor.patch, such as 1.0.0"}
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,12 @@ def read_source(path: Path) -> str:
         raise RimmError(f"{path}:{line}: not UTF-8 text", "Save it as UTF-8.") from None
 
 
-def read_toml(path: Path) -> tuple[str, dict[str, Any]]:
+def place_of(path: Path, *keys: str | int) -> str:
+    """`file:line` of a key in a TOML file."""
+    return f"{path}:{line_of(read_source(path), keys)}"
+
+
+def _read_toml(path: Path) -> tuple[str, dict[str, Any]]:
     """The text of a TOML file, and what it holds."""
     text = read_source(path)
     try:
@@ -105,10 +112,11 @@ def read_toml(path: Path) -> tuple[str, dict[str, Any]]:
 
 
 def _problem(path: Path, text: str, error: Mapping[str, Any]) -> str:
-    keys = [key for key in error["loc"] if isinstance(key, str) and key != "[key]"]
+    place = [key for key in error["loc"] if key != "[key]"]
     cause = error.get("ctx", {}).get("error")
     if isinstance(cause, ManifestError):
-        keys += cause.keys
+        place += cause.keys
+    keys = [key for key in place if isinstance(key, str)]
     message = {
         "missing": "is missing",
         "extra_forbidden": "is not a known key",
@@ -116,26 +124,29 @@ def _problem(path: Path, text: str, error: Mapping[str, Any]) -> str:
             keys[-1] if keys else "", "must be lower-case letters, digits and single underscores"
         ),
     }.get(error["type"], str(cause or error["msg"]).replace("Input should", "must"))
-    return f"{path}:{line_of(text, keys)}: {'.'.join(keys)}: {message}"
+    return f"{path}:{line_of(text, place)}: {'.'.join(keys)}: {message}"
+
+
+def read_model(path: Path, model: type[Model]) -> Model:
+    """A TOML file as a `model`. Every fault is reported, with its line."""
+    text, document = _read_toml(path)
+    try:
+        return model.model_validate(document)
+    except ValidationError as errors:
+        problems = [_problem(path, text, error) for error in errors.errors()]
+        raise RimmError("\n".join(problems), _CURE) from None
 
 
 def load_plugin(folder: Path) -> Plugin:
-    """The plugin in `folder`. Every fault of its manifest is reported, with its line."""
     folder = folder.parent if folder.name == MANIFEST else folder
     path = folder / MANIFEST
     if not path.is_file():
         raise RimmError(f"{folder} holds no {MANIFEST}", "`rimm plugin new DIR` makes a plugin.")
-    text, document = read_toml(path)
-    try:
-        manifest = Manifest.model_validate(document)
-    except ValidationError as errors:
-        problems = [_problem(path, text, error) for error in errors.errors()]
-        raise RimmError("\n".join(problems), _CURE) from None
-    plugin = Plugin(folder.resolve(), manifest)
+    plugin = Plugin(folder.resolve(), read_model(path, Manifest))
     if plugin.built_in and not plugin.folder.is_relative_to(shipped("inspector-plugins").resolve()):
         raise RimmError(
-            f"{path}:{line_of(text, ['plugin', 'namespace'])}: the namespace `{BUILT_IN}` is kept "
-            "for the built-in primitives",
+            f"{place_of(path, 'plugin', 'namespace')}: the namespace `{BUILT_IN}` is kept for the "
+            "built-in primitives",
             "Use your own name or your organisation's.",
         )
     return plugin

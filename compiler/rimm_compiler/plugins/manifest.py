@@ -43,13 +43,13 @@ Text = Annotated[str, Field(min_length=1, max_length=4000)]
 Word = Annotated[int, Field(ge=0, lt=1 << 64)]
 
 
-class _Table(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, strict=True, use_attribute_docstrings=True
     )
 
 
-class Identity(_Table):
+class Identity(StrictModel):
     namespace: Name
     """The author or organisation. `rimm` is kept for the built-in primitives."""
     name: Name
@@ -67,7 +67,7 @@ class Identity(_Table):
     """Shared C helpers to link, from inspector-plugins/lib."""
 
 
-class Parameter(_Table):
+class Parameter(StrictModel):
     type: str
     doc: Text
     default: bool | int | str | None = None
@@ -121,7 +121,7 @@ class Parameter(_Table):
         return self
 
 
-class Span(_Table):
+class Span(StrictModel):
     """The range that a Check covers. It travels in the Task's header, not in its parameters."""
 
     range: Name
@@ -140,7 +140,7 @@ class Span(_Table):
         return granule
 
 
-class Task(_Table):
+class Task(StrictModel):
     per_cpu: bool = False
     """Run once for each CPU."""
     live: bool = False
@@ -151,28 +151,30 @@ class Task(_Table):
     """It can stop at the deadline and go on in a later Bin."""
 
 
-class Cost(_Table):
+class Cost(StrictModel):
     """The first estimate of a Task's time, which the runtime then corrects by measurement."""
 
     fixed_ns: Annotated[int, Field(ge=1, le=10**9)]
     per_kib_ns: Annotated[int, Field(ge=0, le=10**9)] = 0
 
 
-class Judge(_Table):
+class Judge(StrictModel):
     kind: Literal["baseline", "expect", "verdict", "same", "allow", "reference"]
     """How a Check without `expect` is judged."""
     scope: Literal["auto", "boot", "node", "kernel"] = "auto"
     """How long a baseline lasts."""
+    grows: bool = False
+    """Whether new records join the baseline, as in a log."""
     expect: bool = False
     """Whether a Check may give `expect` instead."""
 
 
-class Result(_Table):
+class Result(StrictModel):
     kind: Literal["digests", "value"]
     doc: Text
 
 
-class Manifest(_Table):
+class Manifest(StrictModel):
     format: Literal[1]
     plugin: Identity
     parameters: dict[Annotated[Name, AfterValidator(_not_c)], Parameter] = {}
@@ -209,9 +211,10 @@ class Manifest(_Table):
 
     @property
     def wire_parameters(self) -> dict[str, Parameter]:
-        """The parameters that are encoded: all but those of the span."""
+        """The parameters that are encoded: all but the span's and the compiler's own."""
         in_span = (self.span.range, self.span.length) if self.span else ()
-        return {name: value for name, value in self.parameters.items() if name not in in_span}
+        parameters = self.parameters.items()
+        return {name: value for name, value in parameters if name not in in_span and value.slots}
 
     @property
     def parameter_bytes(self) -> int:

@@ -44,6 +44,7 @@ class Encoder:
     parameters: bytearray = field(default_factory=bytearray)
     relocations: list[dict[str, Any]] = field(default_factory=list)
     data: list[dict[str, Any]] = field(default_factory=list)
+    notes: dict[str, Any] = field(default_factory=dict)  # left by one parameter for a later one
 
     def number(self, value: Expression, width: int) -> None:
         """Append an integer, or room for one that is only known at scan time."""

@@ -1,0 +1,202 @@
+"""Builds `driver.c` around one plugin, and runs Tasks on it."""
+
+import os
+import re
+import select
+import struct
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any, Self
+
+from rimm_compiler.firmware.hosted import SANITIZERS, build_program, hosted_sources
+from rimm_compiler.plugins.loader import Catalog, Plugin
+from rimm_compiler.plugins.testing.machine import KERNEL_ROOT
+from rimm_compiler.wire import LAYOUTS, name_of
+
+HANG_SECONDS = 10
+_MAX_BINS = 100_000
+_NO_CPU = 0xFFFF
+_FUZZER = (
+    *SANITIZERS,
+    "-fsanitize=fuzzer",
+    "-fno-omit-frame-pointer",
+    "-gdwarf-4",
+    "-Qunused-arguments",
+    "-Wl,--wrap=rimm_access,--wrap=rimm_scratch",
+)
+SANITIZER_OPTIONS = {
+    "ASAN_OPTIONS": "detect_leaks=0:allow_addr2line=1",
+    "UBSAN_OPTIONS": "print_stacktrace=1:allow_addr2line=1",
+}
+
+
+class Failure(Exception):
+    """The plugin failed a test."""
+
+
+def build_driver(plugin: Plugin, sanitize: bool) -> Path:
+    catalog = Catalog((plugin,))
+    files = hosted_sources(catalog)
+    for name in ("main", "serve", "comparison"):
+        del files[f"Hosted/{name}.c"]
+    # In the source, not the flags, so that all plugins share the core's objects.
+    manifest = plugin.manifest
+    defines = (
+        f"#define RIMM_FUZZ\n#define RIMM_FUZZ_RESUMES {int(manifest.task.resume)}\n"
+        f"#define RIMM_FUZZ_FINDINGS {len(manifest.findings)}\n"
+        f"#define RIMM_FUZZ_TABLES {KERNEL_ROOT}\n"
+    )
+    source = Path(__file__).with_name("driver.c").read_bytes()
+    files["Hosted/driver.c"] = defines.encode() * sanitize + source
+    compiler, flags = ("clang", _FUZZER) if sanitize else ("gcc", ("-O2",))
+    return build_program("plugin-driver", catalog, files, compiler, flags)
+
+
+def crash_summary(log: str) -> str:
+    """What a sanitizer or libFuzzer said, and the frames that lie in templates."""
+    lines = [line.strip() for line in log.splitlines()]
+    causes = [line for line in lines if "ERROR:" in line or "runtime error:" in line]
+    frames = [found[1] for line in lines if (found := re.match(r"#\d+ \S+ (.*\.j2:\d+)", line))]
+    cause = re.sub(r"^==\d+== ?| on (unknown )?address .*", "", causes[0]) if causes else ""
+    return "\n".join([cause, *dict.fromkeys(frames)] if cause else lines[-8:])
+
+
+@dataclass(frozen=True)
+class Task:
+    parameters: bytes
+    data: bytes = b""
+    cursor: bytes = b""
+    start: int = 0
+    length: int = 0
+    granule: int = 4096
+    cpu: int = 0
+    root: int = KERNEL_ROOT
+
+    @classmethod
+    def of(cls, plugin: Plugin, step: dict[str, Any]) -> Self:
+        """The Task that the runtime makes of a step that holds only constants."""
+        task = plugin.manifest.task
+        data = b"".join(
+            bytes.fromhex(part["bytes"])
+            if "bytes" in part
+            else struct.pack(f"<{len(part['words'])}Q", *part["words"])
+            for part in step.get("data", [])
+        )
+        return cls(
+            bytes.fromhex(step.get("parameters", "")),
+            data,
+            granule=step.get("granule", 4096),
+            cpu=0 if task.per_cpu or task.root == "cpu" else _NO_CPU,
+            root=0 if task.root == "cpu" else KERNEL_ROOT,
+            **step.get("span", {}),
+        )
+
+    def __bytes__(self) -> bytes:
+        head = LAYOUTS["task"].pack(
+            cpu=self.cpu,
+            granule_shift=self.granule.bit_length() - 1,
+            parameters_length=len(self.parameters),
+            data_length=len(self.data),
+            cursor_length=len(self.cursor),
+            root=self.root,
+            start=self.start,
+            length=self.length,
+        )
+        return head + self.parameters + self.data + self.cursor
+
+
+@dataclass(frozen=True)
+class Record:
+    kind: str
+    code: int
+    key: int
+    value: bytes
+    label: str
+
+
+@dataclass
+class Answer:
+    status: str = "ok"
+    records: list[Record] = field(default_factory=list)
+    elapsed_ns: int = 0
+    suspended: bool = False
+
+    def of_kind(self, kind: str) -> list[Record]:
+        return [record for record in self.records if record.kind == kind]
+
+
+def _records(content: bytes) -> Iterator[Record]:
+    layout, at = LAYOUTS["record"], 0
+    while at < len(content):
+        head = layout.unpack(content, at)
+        label = at + layout.size + head["value_length"]
+        value = content[at + layout.size : label]
+        at = label + head["label_length"]
+        text = content[label:at].decode(errors="replace")
+        yield Record(name_of("record", head["kind"]), head["code"], head["key"], value, text)
+
+
+class Driver:
+    def __init__(self, process: subprocess.Popen[bytes], log: IO[bytes]) -> None:
+        self._process, self._log = process, log
+
+    def run(self, machine: int, tasks: Sequence[Task], budget_us: int) -> Answer:
+        """Run the Tasks one after another, each to its end or until one fails."""
+        answer = Answer()
+        for task in tasks:
+            if answer.status == "ok":
+                self._finish(machine, task, budget_us, answer)
+        return answer
+
+    def _finish(self, machine: int, task: Task, budget_us: int, answer: Answer) -> None:
+        head = LAYOUTS["bin"].pack(budget_us=budget_us, task_count=1)
+        for _ in range(_MAX_BINS):
+            result = self._exchange(machine, head + bytes(task))[LAYOUTS["result"].size :]
+            entry, rest = LAYOUTS["entry"].unpack(result), result[LAYOUTS["entry"].size :]
+            cursor, done = rest[: entry["cursor_length"]], entry["done"]
+            answer.records += _records(rest[len(cursor) :])
+            answer.elapsed_ns += entry["elapsed_ns"]
+            answer.status = name_of("status", entry["status"])
+            if answer.status != "partial":
+                return
+            if not done and cursor == task.cursor:
+                raise Failure("it suspends without progress, and so would never finish")
+            answer.suspended = True
+            task = replace(task, cursor=cursor, start=task.start + done, length=task.length - done)
+        raise Failure(f"it has not finished after {_MAX_BINS} Bins")
+
+    def _exchange(self, machine: int, text: bytes) -> bytes:
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests and replies
+        os.write(requests.fileno(), struct.pack("<II", machine, len(text)) + text)
+        if not select.select([replies], [], [], HANG_SECONDS)[0]:
+            raise Failure("it hangs in a loop that never calls the core, and would hang a machine")
+        length = replies.read(4)
+        if len(length) < 4:
+            self._process.wait()
+            self._log.seek(0)
+            summary = crash_summary(self._log.read().decode(errors="replace"))
+            raise Failure(summary or f"it crashed with status {self._process.returncode}")
+        return replies.read(int.from_bytes(length, "little"))
+
+
+@contextmanager
+def running(program: Path, snapshots: Sequence[Path]) -> Iterator[Driver]:
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(
+            [program, "serve", *snapshots],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            env=os.environ | SANITIZER_OPTIONS,
+        ) as process,
+    ):
+        try:
+            yield Driver(process, log)
+        finally:
+            process.kill()
