@@ -18,6 +18,15 @@ pub fn outlives_reboot(values: &Values) -> bool {
 
 /// Compares `items` with the job's baseline, or offers them as the first one.
 pub fn compare(job: &Job, items: &[&Item], outcome: &mut Outcome) {
+    compare_with(job, items, false, outcome);
+}
+
+/// The same for a log, to which records may be added.
+pub fn compare_growing(job: &Job, items: &[&Item], outcome: &mut Outcome) {
+    compare_with(job, items, true, outcome);
+}
+
+fn compare_with(job: &Job, items: &[&Item], grows: bool, outcome: &mut Outcome) {
     let mut values = Values::new();
     let mut differing = Vec::new();
     for item in items {
@@ -26,7 +35,7 @@ pub fn compare(job: &Job, items: &[&Item], outcome: &mut Outcome) {
         let name = names.find(|name| !values.contains_key(name)).unwrap_or(stem);
         let value = normalised(job, item);
         if let Some(stored) = job.stored.as_ref().map(|stored| stored.get(&name))
-            && stored != Some(&value)
+            && stored.map_or(!grows, |stored| *stored != value)
         {
             differing.push(mismatch(job, item, stored));
         }
@@ -50,7 +59,12 @@ pub fn compare(job: &Job, items: &[&Item], outcome: &mut Outcome) {
             values.entry(name.clone()).or_insert_with(|| value.clone());
         }
     }
-    outcome.observed = (!differing.is_empty()).then_some(values);
+    if !differing.is_empty() {
+        outcome.observed = Some(values);
+    } else if saw_all && values.len() > stored.len() {
+        outcome.note = Some(format!("{} added since the last scan", values.len() - stored.len()));
+        outcome.grown = Some((stored.clone(), values));
+    }
     outcome.findings.extend(differing);
 }
 

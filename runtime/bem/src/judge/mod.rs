@@ -38,6 +38,8 @@ pub struct Outcome {
     pub first_seen: Option<Values>,
     /// The baseline as it would be if the changes were accepted.
     pub observed: Option<Values>,
+    /// A baseline that may grow, as it was and with the records that have been added since.
+    pub grown: Option<(Values, Values)>,
 }
 
 impl Outcome {
@@ -114,9 +116,10 @@ pub async fn judge(job: &Job, judge: &Judge) -> Outcome {
     let runs = job.run_steps().await;
     let mut outcome = Outcome::of(job, &runs);
     outcome.voucher = Some(match judge {
-        Judge::Baseline { .. } => {
+        Judge::Baseline { grows, .. } => {
             let items: Vec<_> = runs.iter().flat_map(|run| outcome.comparable(run)).collect();
-            baseline::compare(job, &items, &mut outcome);
+            let compare = if *grows { baseline::compare_growing } else { baseline::compare };
+            compare(job, &items, &mut outcome);
             Voucher::Baseline
         }
         Judge::Expect { any_of } => {
@@ -128,9 +131,13 @@ pub async fn judge(job: &Job, judge: &Judge) -> Outcome {
             runs.iter().for_each(|run| sets::same(job, run, views, *subset, &mut outcome));
             Voucher::Rule
         }
-        Judge::Allow { labels, values, message } => {
-            runs.iter()
-                .for_each(|run| sets::allow(job, run, labels, values, message, &mut outcome));
+        Judge::Allow { labels, values, section, message } => {
+            match sets::AllowList::new(&job.context.bundle, labels, values, section.as_deref()) {
+                Ok(list) => {
+                    runs.iter().for_each(|run| sets::allow(job, run, &list, message, &mut outcome));
+                }
+                Err(reason) => outcome.errors.push(reason),
+            }
             Voucher::AllowList
         }
         Judge::Verdict | Judge::Reference(_) => Voucher::Rule,

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use rimm_bundle::Bundle;
 use rimm_wire::RecordKind;
 
 use super::Outcome;
@@ -27,28 +28,51 @@ pub fn same(job: &Job, run: &Run, views: [(usize, &str); 2], subset: bool, outco
     }
 }
 
-pub fn allow(
-    job: &Job,
-    run: &Run,
-    labels: &[String],
-    values: &[String],
-    message: &str,
-    outcome: &mut Outcome,
-) {
-    let labels: HashSet<&str> = labels.iter().map(String::as_str).collect();
-    let values: HashSet<Vec<u8>> =
-        values.iter().filter_map(|value| hex::decode(value).ok()).collect();
+pub struct AllowList<'a> {
+    labels: HashSet<&'a str>,
+    values: HashSet<Vec<u8>>,
+    digests: &'a [[u8; 32]],
+}
+
+impl<'a> AllowList<'a> {
+    pub fn new(
+        bundle: &'a Bundle,
+        labels: &'a [String],
+        values: &[String],
+        section: Option<&str>,
+    ) -> Result<Self, String> {
+        let content = section.map_or(Ok(&[][..]), |name| {
+            bundle.section(name).ok_or(format!("the Bundle lacks its allow-list {name:?}"))
+        })?;
+        Ok(Self {
+            labels: labels.iter().map(String::as_str).collect(),
+            values: values.iter().filter_map(|value| hex::decode(value).ok()).collect(),
+            digests: content.as_chunks().0,
+        })
+    }
+
+    fn has_value(&self, value: &[u8]) -> bool {
+        self.values.contains(value)
+            || self.digests.binary_search_by(|digest| digest[..].cmp(value)).is_ok()
+    }
+}
+
+pub fn allow(job: &Job, run: &Run, list: &AllowList, message: &str, outcome: &mut Outcome) {
     let message = if message.is_empty() { "not on the allow-list" } else { message };
     for item in outcome.comparable(run) {
-        if values.contains(&item.value)
-            || (!item.label_withheld && labels.contains(item.label.as_str()))
+        if list.has_value(&item.value)
+            || (!item.label_withheld && list.labels.contains(item.label.as_str()))
         {
             continue;
         }
-        if item.label_withheld && !labels.is_empty() {
+        if item.label_withheld && !list.labels.is_empty() {
             outcome.errors.push("the firmware withheld the labels that this Check judges".into());
         } else {
-            outcome.findings.push(job.finding(item, message));
+            let mut finding = job.finding(item, message);
+            if !list.digests.is_empty() {
+                finding.found = Some(hex::encode(&item.value));
+            }
+            outcome.findings.push(finding);
         }
     }
 }

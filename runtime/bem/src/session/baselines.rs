@@ -23,10 +23,10 @@ pub struct Baselines {
 /// The scopes in which a Check's baseline may lie, the longest-lived first.
 fn scopes(check: &Check) -> Vec<BaselineScope> {
     match check.judge {
-        Some(Judge::Baseline { scope: BaselineScope::Auto }) => {
+        Some(Judge::Baseline { scope: BaselineScope::Auto, .. }) => {
             vec![BaselineScope::Node, BaselineScope::Boot]
         }
-        Some(Judge::Baseline { scope }) => vec![scope],
+        Some(Judge::Baseline { scope, .. }) => vec![scope],
         Some(Judge::Reference(_)) => vec![BaselineScope::Boot],
         _ => Vec::new(),
     }
@@ -53,6 +53,9 @@ impl Baselines {
         if let (Some(scope), Some(values)) = (stored, &outcome.observed) {
             self.settled.remove(&name);
             return self.oracle.record_observed(&self.key(check, scope), values).await;
+        }
+        if let (Some(scope), Some((old, grown))) = (stored, &outcome.grown) {
+            self.oracle.extend_baseline(&self.key(check, scope), old, grown).await?;
         }
         // A change that has been undone must not be there to accept.
         if let Some(scope) = stored

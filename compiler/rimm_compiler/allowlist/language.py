@@ -1,0 +1,52 @@
+"""Gives the judges of `ima` and `file_pages` their values, from a verified allow-list."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+from rimm_compiler.allowlist.model import Entry, file_values, page_values
+from rimm_compiler.lowering.calls import Call
+from rimm_compiler.lowering.hooks import Measurement, Skip, lowering
+from rimm_compiler.lowering.primitives import step_of
+from rimm_compiler.plugins import Plugin
+
+
+def _entries(call: Call) -> list[Entry]:
+    from rimm_compiler.allowlist.signed import read_allowlist  # cryptography is slow to import
+
+    path, key = call.string("allowlist"), call.string("key")
+    if "\0" in path + key:
+        raise call.error("allowlist", "a path cannot hold a zero byte")
+    cache, name = call.context.cache, ("allowlist", path, key)
+    if name not in cache:
+        cache[name] = read_allowlist(Path(path), Path(key) if key else None)
+    entries: list[Entry] = cache[name]
+    return entries
+
+
+def _appraisal(
+    call: Call,
+    plugin: Plugin,
+    values_of: Callable[[list[Entry]], set[bytes]],
+    message: str,
+    if_empty: dict[str, str],
+) -> Measurement:
+    step = step_of(call, plugin).having(if_empty=if_empty)
+    content = b"".join(sorted(values_of(_entries(call))))
+    if not content:
+        raise Skip("the allow-list has no page digests: build it from a folder of programs")
+    section = f"reference/allow/{hashlib.sha256(content).hexdigest()[:16]}"
+    call.context.add_section(section, content)
+    return Measurement(step, {"kind": "allow", "section": section, "message": message})
+
+
+@lowering("rimm/ima")
+def _ima(call: Call, plugin: Plugin) -> Measurement:
+    idle = {"status": "skipped", "reason": "IMA has measured no file: it needs a policy"}
+    return _appraisal(call, plugin, file_values, "the file is not on the allow-list", idle)
+
+
+@lowering("rimm/file_pages")
+def _file_pages(call: Call, plugin: Plugin) -> Measurement:
+    blind = {"status": "error", "reason": "no process has a resident page of code"}
+    return _appraisal(call, plugin, page_values, "the page is not on the allow-list", blind)
