@@ -16,7 +16,10 @@ Registry = Annotated[
     typer.Option("--registry", metavar="DIR_OR_URL", help="A registry, or its name in rimm.lock."),
 ]
 Root = Annotated[
-    Path | None, typer.Option("--root", help="The registry's root.json, from a source you trust.")
+    Path | None,
+    typer.Option(
+        "--root", metavar="FILE", help="The registry's root.json, from a source you trust."
+    ),
 ]
 Offline = Annotated[bool, typer.Option("--offline", help="Use only the cache.")]
 AllowPlugins = Annotated[
@@ -28,7 +31,11 @@ ToRegistry = Annotated[
 ]
 Keys = Annotated[
     list[Path] | None,
-    typer.Option("--key", help="A private key, or a folder of them, besides your own. Repeatable."),
+    typer.Option(
+        "--key",
+        metavar="PATH",
+        help="A private key, or a folder of them, besides your own. Repeatable.",
+    ),
 ]
 Submit = Annotated[
     bool,
@@ -36,7 +43,9 @@ Submit = Annotated[
 ]
 Kernels = Annotated[
     list[Path] | None,
-    typer.Option("--kernel", help="A kernel that the packs must compile for. Repeatable."),
+    typer.Option(
+        "--kernel", metavar="IMAGE", help="A kernel that the packs must compile for. Repeatable."
+    ),
 ]
 
 

@@ -2,13 +2,15 @@
 
 A name is never searched for across registries. It comes from the registry that the project chose
 for it, or from that of the pack that depends on it, so no registry can capture another's names.
+
+The search is backtracking that jumps over choices that had no part in a failure. It is not
+resolvelib's, which can recurse without end when two packs depend on each other.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
-import resolvelib
 from packaging.version import Version
 
 from rimm_dsl.errors import RimmError
@@ -16,7 +18,8 @@ from rimm_registry.lock import Locked, Want
 from rimm_registry.models import History, Release, parse_range
 
 SHIPPED = "(shipped)"
-_MAX_ROUNDS = 20_000
+MAX_PACKS = 500
+MAX_STEPS = 20_000
 
 
 class Releases(Protocol):
@@ -24,115 +27,125 @@ class Releases(Protocol):
 
 
 @dataclass(frozen=True)
-class Requirement:
-    name: str
-    range: str
+class Candidate:
+    version: str
     registry: str
-    chain: tuple[str, ...] = field(compare=False)
-    """Who asks: the project, and then each pack that led here."""
-
-    def allows(self, version: str) -> bool:
-        return parse_range(self.range).contains(version, prereleases=True)
+    history: History | None = None
+    release: Release | None = None
+    """None, like `history`, for a pack that ships with rimmkit."""
 
 
 @dataclass(frozen=True)
-class Candidate:
+class _Need:
     name: str
-    version: str
+    range: str
     registry: str
-    history: History | None = field(compare=False)
-    """None for a pack that ships with rimmkit."""
-    chain: tuple[str, ...] = field(compare=False)
+    asker: str
+    """The pack that has this need; empty for the project."""
+    chain: str
 
-    @property
-    def release(self) -> Release | None:
-        return self.history.find(self.version) if self.history else None
+    def allows(self, candidate: Candidate) -> bool:
+        in_range = parse_range(self.range).contains(candidate.version, prereleases=True)
+        return in_range and candidate.registry == self.registry
 
 
 @dataclass
-class _Provider(resolvelib.AbstractProvider[Requirement, Candidate, str]):
+class _Search:
     wanted: Mapping[str, Want]
     registries: Mapping[str, Releases]
     keep: Mapping[str, Locked]
     shipped: Callable[[str], str | None]
+    chosen: dict[str, Candidate] = field(default_factory=dict)
+    clashes: list[list[_Need]] = field(default_factory=list)
+    steps: int = 0
 
-    def identify(self, requirement_or_candidate: Requirement | Candidate) -> str:
-        return requirement_or_candidate.name
+    def _history(self, need: _Need) -> History | None:
+        registry = self.registries.get(need.registry)
+        return registry.history(need.name) if registry else None
 
-    def get_preference(self, identifier: str, *_: Any, **__: Any) -> tuple[bool, str]:
-        return identifier not in self.wanted, identifier
-
-    def history(self, requirement: Requirement) -> History | None:
-        registry = self.registries.get(requirement.registry)
-        return registry.history(requirement.name) if registry else None
-
-    def _offers(self, requirement: Requirement) -> list[Candidate]:
-        name, registry, chain = requirement.name, requirement.registry, requirement.chain
-        if registry == SHIPPED:
-            version = self.shipped(name)
-            return [Candidate(name, version, SHIPPED, None, chain)] if version else []
-        history, locked = self.history(requirement), self.keep.get(name)
-        if history is None:
-            return []
+    def _fitting(self, needs: list[_Need]) -> list[Candidate]:
+        """The versions that meet these needs for one name, best first."""
+        name, registry, history = needs[0].name, needs[0].registry, self._history(needs[0])
+        locked = self.keep.get(name)
         kept = locked.version if locked and locked.registry == registry else None
-        # A yanked release stays usable where it is locked already, and nowhere else.
-        versions = [
-            r.version for r in history.newest_first() if r.yanked is None or r.version == kept
+        offers = [
+            Candidate(release.version, registry, history, release)
+            for release in (history.newest_first() if history else ())
+            if release.yanked is None or release.version == kept
         ]
-        versions.sort(key=lambda v: (v != kept, Version(v).is_prerelease))
-        return [Candidate(name, version, registry, history, chain) for version in versions]
+        if registry == SHIPPED and (version := self.shipped(name)):
+            offers.append(Candidate(version, SHIPPED))
+        offers.sort(key=lambda offer: (offer.version != kept, Version(offer.version).is_prerelease))
+        return [offer for offer in offers if all(need.allows(offer) for need in needs)]
 
-    def find_matches(
-        self,
-        identifier: str,
-        requirements: Mapping[str, Iterator[Requirement]],
-        incompatibilities: Mapping[str, Iterator[Candidate]],
-    ) -> list[Candidate]:
-        asked, refused = list(requirements[identifier]), set(incompatibilities[identifier])
-        return [
-            candidate
-            for candidate in self._offers(asked[0])
-            if candidate not in refused and all(self.is_satisfied_by(r, candidate) for r in asked)
-        ]
-
-    def is_satisfied_by(self, requirement: Requirement, candidate: Candidate) -> bool:
-        return requirement.registry == candidate.registry and requirement.allows(candidate.version)
-
-    def get_dependencies(self, candidate: Candidate) -> Iterable[Requirement]:
-        release = candidate.release
-        chain = (*candidate.chain, f"{candidate.name} {candidate.version}")
-        for name, versions in release.dependencies.items() if release else ():
+    def _needs_of(self, reason: _Need, candidate: Candidate) -> Iterator[_Need]:
+        chain = f"{reason.chain} -> {reason.name} {candidate.version}"
+        for name, versions in candidate.release.dependencies.items() if candidate.release else ():
             registry = candidate.registry
             if self.registries[registry].history(name) is None:
                 if name in self.wanted:
                     registry = self.wanted[name].registry
                 elif self.shipped(name):
                     registry = SHIPPED
-            yield Requirement(name, versions, registry, chain)
+            yield _Need(name, versions, registry, reason.name, chain)
 
-    def explain(self, causes: Sequence[Requirement]) -> RimmError:
-        name = causes[0].name
-        lines = {
-            f"  {' -> '.join(r.chain)} needs {r.name} {r.range or '(any version)'} "
-            f"from {r.registry}": None
-            for r in causes
-        }
-        own = [r for r in causes if r.name == name]
-        history = self.history(own[0])
-        if len({r.registry for r in own}) > 1:
-            cause = f"{name} is needed from two different registries"
+    def _count_step(self) -> None:
+        self.steps += 1
+        if self.steps > MAX_STEPS or len(self.chosen) > MAX_PACKS:
+            raise RimmError(
+                f"choosing versions passed the limit of {MAX_PACKS} packs or {MAX_STEPS:,} steps",
+                "Narrow the ranges of the packs that you add.",
+            )
+
+    def blame(self, needs: list[_Need]) -> set[str] | None:
+        """Complete `chosen` and return None, or return the packs whose choice prevents that."""
+        name = next((need.name for need in needs if need.name not in self.chosen), None)
+        if name is None:
+            return None
+        own = [need for need in needs if need.name == name]
+        blamed, candidates = {need.asker for need in own}, self._fitting(own)
+        if not candidates:
+            self.clashes.append(own)
+        for candidate in candidates:
+            self.chosen[name] = candidate
+            self._count_step()
+            more = list(self._needs_of(own[0], candidate))
+            settled = (need for need in more if need.name in self.chosen)
+            unmet = next((n for n in settled if not n.allows(self.chosen[n.name])), None)
+            if unmet:
+                self.clashes.append([need for need in needs + more if need.name == unmet.name])
+            culprits = {name, unmet.name} if unmet else self.blame(needs + more)
+            if culprits is None:
+                return None
+            del self.chosen[name]
+            if name not in culprits:
+                return culprits
+            blamed |= culprits
+        return blamed - {name}
+
+    def explain(self) -> RimmError:
+        """The needs that clashed; if there are some that no version could meet, just those."""
+        clashes = [needs for needs in self.clashes if not self._fitting(needs)] or self.clashes
+        first, history = clashes[0][0], self._history(clashes[0][0])
+        lines = dict.fromkeys(
+            f"  {n.chain} needs {n.name} {n.range or '(any version)'} from {n.registry}"
+            for needs in clashes
+            for n in needs
+        )
+        if any(need.registry != first.registry for need in clashes[0]):
+            cause = f"{first.name} is needed from two different registries"
             cure = "A name means one pack in a project. Remove one of the packs that lead here."
-        elif history is None and own[0].registry != SHIPPED:
-            cause = f"the registry {own[0].registry} has no pack {name}"
+        elif history is None and first.registry != SHIPPED:
+            cause = f"the registry {first.registry} has no pack {first.name}"
             cure = "Look for it with `rimm search`. If it is in another registry, add it first."
         else:
-            cause = f"no version of {name} meets every need"
+            cause = f"no version of {first.name} meets every need"
             versions = [
                 r.version if r.yanked is None else f"{r.version} (yanked: {r.yanked})"
                 for r in (history.newest_first() if history else ())
-            ] or [str(self.shipped(name))]
+            ] or [str(self.shipped(first.name))]
             cure = f"Widen a range, or remove a pack. Versions: {', '.join(versions[:20])}."
-        return RimmError("\n".join([f"{cause}:", *lines]), cure)
+        return RimmError("\n".join([f"{cause}:", *list(lines)[:20]]), cure)
 
 
 def resolve(
@@ -144,20 +157,11 @@ def resolve(
 ) -> dict[str, Candidate]:
     """The newest versions that fit, except that those in `keep` stay wherever they can.
 
-    `shipped` gives the version of a pack that comes with rimmkit. Such a pack meets a dependency
-    that the registry lacks, and is left out of the result.
+    A yanked release is chosen only if it is kept. `shipped` gives the version of a pack that comes
+    with rimmkit. Such a pack meets a need that the registry cannot, and is left out of the result.
     """
-    provider = _Provider(wanted, registries, keep, shipped)
-    roots = [Requirement(name, w.range, w.registry, (asker,)) for name, w in wanted.items()]
-    try:
-        result = resolvelib.Resolver(provider, resolvelib.BaseReporter()).resolve(
-            roots, _MAX_ROUNDS
-        )
-    except resolvelib.ResolutionImpossible as error:
-        raise provider.explain([cause.requirement for cause in error.causes]) from None
-    except resolvelib.ResolutionTooDeep:
-        raise RimmError(
-            f"no set of versions was found within the limit of {_MAX_ROUNDS:,} steps",
-            "Narrow the ranges of the packs that you add.",
-        ) from None
-    return {name: c for name, c in sorted(result.mapping.items()) if c.history}
+    search = _Search(wanted, registries, keep, shipped)
+    needs = [_Need(name, want.range, want.registry, "", asker) for name, want in wanted.items()]
+    if search.blame(needs) is not None:
+        raise search.explain()
+    return {name: found for name, found in sorted(search.chosen.items()) if found.release}

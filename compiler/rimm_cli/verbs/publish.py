@@ -26,7 +26,9 @@ def publish(
     keys: Keys = None,
     kernels: Annotated[
         list[Path] | None,
-        typer.Option("--kernel", help="First run its tests on this kernel. Repeatable."),
+        typer.Option(
+            "--kernel", metavar="IMAGE", help="First run its tests on this kernel. Repeatable."
+        ),
     ] = None,
     plugins: Plugins = None,
     as_json: Json = False,

@@ -33,7 +33,9 @@ Submissions = Annotated[
 Tests = Annotated[bool, typer.Option(help="Run each pack's tests on the kernels that it lists.")]
 MoreKernels = Annotated[
     list[Path] | None,
-    typer.Option("--kernel", help="Test on this kernel instead of those listed. Repeatable."),
+    typer.Option(
+        "--kernel", metavar="IMAGE", help="Test on this kernel instead of those listed. Repeatable."
+    ),
 ]
 
 

@@ -10,6 +10,6 @@ app = typer.Typer()
 
 
 @app.command()
-def schema(manifest: Annotated[SchemaName, typer.Argument(help="Which manifest.")]) -> None:
+def schema(manifest: Annotated[SchemaName, typer.Argument(help="pack or plugin.")]) -> None:
     """Print the JSON Schema of pack.toml or plugin.toml, for an editor."""
     print(schema_text(manifest), end="")

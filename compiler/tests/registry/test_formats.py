@@ -6,7 +6,6 @@ from pathlib import Path
 
 from tuf.api.metadata import Signed
 
-
 FORMATS = Path(__file__).parent / "formats"
 
 
