@@ -37,7 +37,9 @@ def build_app(only: str = "") -> typer.Typer:
     for name in [only] if only in names else names:
         verb: typer.Typer = importlib.import_module(f"{verbs.__name__}.{name}").app
         if verb.registered_callback or verb.registered_groups or len(verb.registered_commands) > 1:
-            app.add_typer(verb, name=name, no_args_is_help=True)
+            callback = verb.registered_callback
+            runs_bare = callback is not None and callback.invoke_without_command is True
+            app.add_typer(verb, name=name, no_args_is_help=not runs_bare)
         else:
             verb.registered_commands[0].name = name
             app.add_typer(verb)
@@ -56,6 +58,8 @@ def _verb() -> str:
 def main() -> None:
     # A termination unwinds like Ctrl-C, so that every `finally` stops what it started.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # numpy would start a thread for each core, and we do no linear algebra.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         build_app(_verb())(prog_name="rimm")
     except RimmError as error:

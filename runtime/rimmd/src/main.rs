@@ -19,7 +19,9 @@ struct Cli {
 #[tokio::main]
 async fn main() -> ExitCode {
     let cli = Cli::parse();
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    // A log on a full disk must not end the daemon.
+    let log = tracing_subscriber::fmt().log_internal_errors(false);
+    log.with_writer(std::io::stderr).with_target(false).init();
     match cli.verb.run(cli.json).await {
         Ok(status) => ExitCode::from(status),
         Err(error) if cli.json => {
