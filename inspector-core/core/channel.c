@@ -148,10 +148,10 @@ rimm_refusal rimm_answer_bin(rimm_frame *request, rimm_frame *response) {
     return WIRE_REFUSAL_BAD_SIGNATURE;
   }
   rimm_life.last_sign_ns = signature ? lap(&mark) : 0;
+  rimm_life.sealing_ns = mark;
   response->header = *header;
   response->header.kind = WIRE_KIND_RESULT;
   response->header.length = (uint32_t)(length + signature + WIRE_TAG_SIZE);
   rimm_seal(&channel->results, &response->header, response->body);
-  rimm_life.last_seal_ns = lap(&mark);
   return RIMM_ACCEPTED;
 }

@@ -36,6 +36,7 @@ typedef struct {
 typedef struct {
   uint64_t started_ns;
   uint64_t entered_ns;
+  uint64_t sealing_ns; // when it began
   uint64_t smis, other_smis, rejects;
   uint32_t last_seal_ns, last_sign_ns, last_total_ns;
 } rimm_history;

@@ -136,7 +136,9 @@ void rimm_serve_smi(void) {
   }
   post(WIRE_RESPONSE_OFFSET, response, sizeof response->header + response->header.length);
   if (response->header.kind == WIRE_KIND_RESULT) {
-    rimm_life.last_total_ns = rimm_short_ns(rimm_platform_now_ns() - rimm_life.entered_ns);
+    uint64_t now = rimm_platform_now_ns();
+    rimm_life.last_seal_ns = rimm_short_ns(now - rimm_life.sealing_ns);
+    rimm_life.last_total_ns = rimm_short_ns(now - rimm_life.entered_ns);
   }
 }
 

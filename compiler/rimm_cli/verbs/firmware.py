@@ -8,7 +8,7 @@ import typer
 from rimm_cli.options import Json, Plugins
 from rimm_cli.output import print_json, progress
 from rimm_cli.runtime import root_public_key
-from rimm_compiler.firmware import build_firmware
+from rimm_compiler.firmware import build_firmware, build_hosted
 from rimm_compiler.firmware.package import write_package
 from rimm_compiler.paths import write_atomically
 
@@ -60,6 +60,22 @@ def package(
     """Write RimmPkg, a self-contained EDK2 package for another board, and print its path."""
     folder = write_package(output, key or root_public_key(), plugins or (), policy)
     _report("package", folder, as_json)
+
+
+@app.command()
+def hosted(
+    plugins: Plugins = None,
+    sanitize: Annotated[bool, typer.Option("--sanitize", help="With ASan and UBSan.")] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Copy the program here.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Build the hosted Inspector, which measures snapshots, and print its path."""
+    program = build_hosted(plugins or (), sanitize)
+    if output:
+        write_atomically(output, program.read_bytes(), mode=0o755)
+    _report("hosted", output or program, as_json)
 
 
 def _report(name: str, path: Path, as_json: bool) -> None:

@@ -91,6 +91,9 @@ def _build(workspace: Path, edk2: Path, files: Files, progress: Progress) -> byt
     command += ["-n", str(os.cpu_count()), *(f"-D{define}" for define in ovmf.DEFINES)]
     environment = _environment(workspace, edk2)
     run("the firmware build", command, workspace, environment, workspace / "build.log")
+    # The link succeeds even if it has dropped the entry point and all that hangs on it.
+    if b"rimm_serve_smi" not in (workspace / _PRODUCTS / "X64/RimmInspector.debug").read_bytes():
+        raise RimmError("the firmware build left the Inspector out", f"See {workspace}/build.log.")
     return image.read_bytes()
 
 

@@ -12,7 +12,7 @@ from rimm_compiler import wire
 from rimm_compiler.firmware.policy import Policy
 from rimm_compiler.paths import shipped
 from rimm_compiler.plugins import Catalog
-from rimm_compiler.plugins.generate import _dispatch, plugin_files
+from rimm_compiler.plugins.generate import catalog_files
 
 Files = dict[str, bytes]
 """Contents by relative path."""
@@ -64,9 +64,7 @@ def portable_sources(catalog: Catalog, policy: Policy, root_key: bytes = b"\0") 
     files = read_folder("include", "Include") | read_folder("core", "Core")
     files["Include/rimm_wire.h"] = wire_header()
     files["Core/rimm_policy.c"] = render("rimm_policy.c", policy=policy, root_key=root_key)
-    files["Plugins/rimm_primitives.c"] = _dispatch(catalog).encode()
-    for plugin in catalog:
-        files |= {f"Plugins/{name}": text.encode() for name, text in plugin_files(plugin).items()}
+    files |= {f"Plugins/{name}": text.encode() for name, text in catalog_files(catalog).items()}
     return files
 
 

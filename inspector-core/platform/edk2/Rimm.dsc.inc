@@ -15,7 +15,7 @@
   # The small footprint makes AES-GCM work a byte at a time.
   CryptoPkg/Library/OpensslLib/OpensslLibFullAccel.inf {
     <BuildOptions>
-      GCC:*_*_*_CC_FLAGS = -UOPENSSL_SMALL_FOOTPRINT
+      GCC:*_*_*_CC_FLAGS = -UOPENSSL_SMALL_FOOTPRINT -fno-lto
   }
 
   RimmPkg/Inspector.inf {

@@ -31,8 +31,8 @@ const uint8_t *hosted_start(rimm_machine *machine);
 // Raises an SMI for a request frame. The response stays in the mailbox.
 rimm_bytes hosted_smi(rimm_bytes request);
 
-// The CPU time that the last SMI took on the CPU that led it.
-uint64_t hosted_last_cpu_ns(void);
+// How long the last SMI took: by the clock, or in its lead's CPU time if it was descheduled.
+uint64_t hosted_last_smi_ns(void);
 
 // snapshot.c
 

@@ -3,6 +3,8 @@
 // The platform's hooks. Threads stand in for the other CPUs: they sleep between SMIs, gather before
 // the handler starts, and spin until it ends, as CPUs do in SMM.
 
+#define _GNU_SOURCE // NOLINT: for CPU affinity
+
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
@@ -30,7 +32,7 @@ static helper helpers[RIMM_MAX_WORKERS]; // by CPU; the first leads and has no t
 static uint32_t workers;
 static uint32_t gathered;
 static bool in_smi;
-static uint64_t last_cpu_ns;
+static uint64_t last_smi_ns;
 
 _Noreturn void hosted_die(const char *what, const char *why) {
   char text[1024];
@@ -118,6 +120,37 @@ static void await_gathered(uint32_t count) {
   }
 }
 
+// Keeps the stand-ins on different cores, which a scheduler that sees them sleep would not.
+static void pin(pthread_t thread, uint32_t cpu, const cpu_set_t *allowed) {
+  int skip = (int)cpu % CPU_COUNT(allowed);
+  for (int core = 0; core < CPU_SETSIZE; core++) {
+    if (CPU_ISSET(core, allowed) && skip-- == 0) {
+      cpu_set_t only;
+      CPU_ZERO(&only);
+      CPU_SET(core, &only);
+      pthread_setaffinity_np(thread, sizeof only, &only);
+    }
+  }
+}
+
+static void start_helpers(void) {
+  cpu_set_t allowed;
+  if (workers == 1 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
+    workers = 1;
+    return;
+  }
+  for (uint32_t cpu = 1; cpu < workers; cpu++) {
+    pthread_t thread;
+    sem_init(&helpers[cpu].wake, 0, 0);
+    int error = pthread_create(&thread, NULL, stand_in_for_cpu, &helpers[cpu]);
+    if (error) {
+      hosted_die("cannot start a thread", strerror(error));
+    }
+    pin(thread, cpu, &allowed);
+  }
+  pin(pthread_self(), 0, &allowed);
+}
+
 const uint8_t *hosted_start(rimm_machine *machine) {
   workers = machine->workers;
   machine->platform = WIRE_PLATFORM_HOSTED;
@@ -129,14 +162,7 @@ const uint8_t *hosted_start(rimm_machine *machine) {
   }
   rimm_copy(mailbox + WIRE_PIN_OFFSET, key, WIRE_KEY_SIZE);
   rimm_await_pin();
-  for (uint32_t cpu = 1; cpu < workers; cpu++) {
-    pthread_t thread;
-    sem_init(&helpers[cpu].wake, 0, 0);
-    int error = pthread_create(&thread, NULL, stand_in_for_cpu, &helpers[cpu]);
-    if (error) {
-      hosted_die("cannot start a thread", strerror(error));
-    }
-  }
+  start_helpers();
   return key;
 }
 
@@ -149,12 +175,15 @@ rimm_bytes hosted_smi(rimm_bytes request) {
   }
   await_gathered(workers - 1);
   uint64_t before = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  uint64_t entered = rimm_platform_now_ns();
   rimm_serve_smi();
-  last_cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID) - before;
+  uint64_t by_clock = rimm_platform_now_ns() - entered;
+  uint64_t on_cpu = read_clock(CLOCK_THREAD_CPUTIME_ID) - before;
+  last_smi_ns = by_clock < on_cpu ? by_clock : on_cpu;
   __atomic_store_n(&in_smi, false, __ATOMIC_RELEASE);
   await_gathered(0);
   const wire_header *response = (const wire_header *)(mailbox + WIRE_RESPONSE_OFFSET);
   return (rimm_bytes){(const uint8_t *)response, sizeof *response + response->length};
 }
 
-uint64_t hosted_last_cpu_ns(void) { return last_cpu_ns; }
+uint64_t hosted_last_smi_ns(void) { return last_smi_ns; }

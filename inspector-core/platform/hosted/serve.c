@@ -91,14 +91,18 @@ static const char *use_pages(uint8_t operation, rimm_bytes body) {
     }
   }
   hosted_evict(pages, count);
-  uint64_t took = skip ? hosted_compare((hosted_method)body.bytes[0], pages, count) : 0;
+  uint64_t took = 0;
+  if (skip) {
+    took = hosted_compare((hosted_method)body.bytes[0], pages, count);
+    hosted_evict(pages, count);
+  }
   reply(operation, &took, skip * sizeof took);
   return NULL;
 }
 
 static const char *perform(uint8_t operation, uint8_t *buffer, size_t length) {
   rimm_bytes body = {buffer, length};
-  uint64_t cpu_ns = hosted_last_cpu_ns();
+  uint64_t smi_ns = hosted_last_smi_ns();
   switch (operation) {
   case WIRE_OPERATION_SMI:
     return raise_smi(body);
@@ -112,8 +116,8 @@ static const char *perform(uint8_t operation, uint8_t *buffer, size_t length) {
   case WIRE_OPERATION_EVICT:
   case WIRE_OPERATION_COMPARE:
     return use_pages(operation, body);
-  case WIRE_OPERATION_CPU_TIME:
-    reply(operation, &cpu_ns, sizeof cpu_ns);
+  case WIRE_OPERATION_SMI_TIME:
+    reply(operation, &smi_ns, sizeof smi_ns);
     return NULL;
   default:
     return "unknown operation";

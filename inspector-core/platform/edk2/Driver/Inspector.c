@@ -100,6 +100,4 @@ EFI_STATUS EFIAPI InspectorEntry(EFI_HANDLE Image, EFI_SYSTEM_TABLE *System) {
 }
 
 // The compiler may call this. IntrinsicLib has the other three.
-__attribute__((used)) void *memmove(void *To, const void *From, size_t Length) {
-  return CopyMem(To, From, Length);
-}
+void *memmove(void *To, const void *From, size_t Length) { return CopyMem(To, From, Length); }
