@@ -1,5 +1,6 @@
 """Types, from the BPF Type Format data in a kernel or module."""
 
+import math
 import re
 import struct
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ _FIXED_WORDS = {INT: 1, ARRAY: 3, VARIABLE: 1, 17: 1}
 _MEMBER_WORDS = {STRUCT: 3, UNION: 3, ENUM: 2, PROTOTYPE: 2, 15: 3, ENUM64: 3}
 _STEP = re.compile(r"\.(\w+)|\[(0[xX][0-9a-fA-F]+|\d+)\]")
 _MAX_DEPTH = 64
+_MAX_ANONYMOUS = 256
 
 
 def _damaged(reason: str) -> RimmError:
@@ -96,9 +98,19 @@ class Type:
 
     @property
     def size(self) -> int:
-        if self.kind == "array" and self.target:
-            return self.count * self.target.size
+        if self.kind == "array":
+            chain = self._chain(("array",))
+            return math.prod(link.count for link in chain[:-1]) * chain[-1].size
         return {"pointer": 8, "void": 0, "forward": 0, "function": 0}.get(self.kind, self._words[2])
+
+    def _chain(self, kinds: tuple[str, ...]) -> list["Type"]:
+        """This type and its targets, as far as the first that is of none of these kinds."""
+        chain = [self]
+        while chain[-1].kind in kinds and (target := chain[-1].target):
+            chain.append(target)
+            if len(chain) > _MAX_DEPTH:
+                raise _damaged(f"type {self.id} is made of itself")
+        return chain
 
     @property
     def signed(self) -> bool:
@@ -121,10 +133,13 @@ class Type:
     @cached_property
     def members(self) -> tuple[Field, ...]:
         """Those of anonymous structs and unions stand among their parent's, as in C."""
-        return tuple(self._members(0)) if self.kind in ("struct", "union") else ()
+        return tuple(self._members(0, [])) if self.kind in ("struct", "union") else ()
 
-    def _members(self, origin: int) -> Iterator[Field]:
+    def _members(self, origin: int, opened: list[int]) -> Iterator[Field]:
         words = self._words
+        opened.append(self.id)
+        if len(opened) > _MAX_ANONYMOUS:
+            raise _damaged(f"type {self.id} is made of itself")
         for name, id_, place in zip(words[3::3], words[4::3], words[5::3], strict=True):
             member = self._types.resolve(id_)
             bits, width = (place & 0xFFFFFF, place >> 24) if words[1] >> 31 else (place, 0)
@@ -133,8 +148,8 @@ class Type:
             label, size = self._types.string(name), member.size
             if not label:
                 if member.kind in ("struct", "union"):
-                    yield from member._members(origin + bits // 8)
-            elif not width:
+                    yield from member._members(origin + bits // 8, opened)
+            elif not (width and size):
                 yield Field(label, origin + bits // 8, size, member)
             else:
                 offset = bits // (8 * size) * size
@@ -157,6 +172,7 @@ class Type:
         return found
 
     def __str__(self) -> str:
+        self._chain(("array", "pointer"))
         match self.kind:
             case "pointer":
                 return f"{self.target} *".replace("* *", "**")

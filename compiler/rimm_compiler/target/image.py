@@ -54,6 +54,14 @@ class Image:
     elf: Elf | None = None
     align: int = 2 << 20
 
+    def __post_init__(self) -> None:
+        ends = [self.link_base + len(self.memory), *(section.end for section in self.sections)]
+        if max(ends) >> 64 or len(self.sections) >> 15:
+            raise RimmError(
+                "the image is damaged: its sections do not fit the address space",
+                "Copy or download the file again.",
+            )
+
     def banners(self) -> list[re.Match[bytes]]:
         return list(_BANNER.finditer(self.memory))
 
@@ -64,7 +72,9 @@ def is_bzimage(data: Bytes) -> bool:
 
 def read_image(data: Bytes, what: str) -> Image:
     if is_bzimage(data):
-        image = _from_elf(Elf(decompress(_payload(data, what), what), what), what, appended=True)
+        image = _from_elf(
+            Elf(decompress(bzimage_payload(data, what), what), what), what, appended=True
+        )
         image.align = max(struct.unpack_from("<I", data, 0x230)[0], 4096)
         return image
     if data[:4] != elf.MAGIC:
@@ -88,7 +98,7 @@ def read_image(data: Bytes, what: str) -> Image:
     raise RimmError(f"{what} is not a kernel image", FORMS)
 
 
-def _payload(data: Bytes, what: str) -> bytes:
+def bzimage_payload(data: Bytes, what: str) -> bytes:
     (version,) = struct.unpack_from("<H", data, 0x206)
     if version < 0x20C:
         raise RimmError(f"{what} predates boot protocol 2.12", "Give Linux 5.4 or later.")

@@ -40,7 +40,9 @@ def test_layouts_agree_with_pahole(kernel, tmp_path):
     structs = re.findall(r"^struct (\w+) \{\n(.*?)^\}", listing, re.M | re.S)
     uses, members = Counter(re.findall(r"^(?:struct|union) (\w+) \{", listing, re.M)), 0
     for name, body in (struct for struct in structs if uses[struct[0]] == 1):
-        assert target.types.sizeof(name) == int(re.search(r"^\t/\* size: (\d+)", body, re.M)[1]), name
+        assert target.types.sizeof(name) == int(re.search(r"^\t/\* size: (\d+)", body, re.M)[1]), (
+            name
+        )
         for member, width, offset, bit, size in MEMBER.findall(re.sub(r".*\(\*.*", "", body)):
             field = target.types.find(name).member(member)
             assert 8 * field.offset + field.bit_offset == 8 * int(offset) + int(bit or 0), name

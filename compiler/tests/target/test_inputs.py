@@ -13,7 +13,7 @@ import pytest
 import zstandard
 
 from rimm_compiler.fetch.sources import fetch_kernel
-from rimm_compiler.target import compression, kernel_files, load_target
+from rimm_compiler.target import Types, compression, kernel_files, load_target
 from rimm_dsl.errors import RimmError
 
 BASE = 0xFFFFFFFF81000000
@@ -215,3 +215,30 @@ def test_a_damaged_cache_entry_is_rebuilt(tiny, write, tmp_path):
     (entry,) = (tmp_path / "cache/targets").glob("*.target")
     entry.write_bytes(entry.read_bytes().replace(expected, bytes(8)))
     assert load_target(tiny / "vmlinux").read(BASE, 8) == expected
+
+
+def test_a_section_past_the_last_address_is_refused(tiny, write):
+    elf = bytearray((tiny / "vmlinux").read_bytes())
+    (headers,) = struct.unpack_from("<Q", elf, 40)
+    struct.pack_into("<Q", elf, headers + 64 + 16, 2**64 - 1)
+    assert "do not fit the address space" in refusal(write(elf))
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [(0, 3 << 24, 0, 2, 2, 4), (0, 2 << 24, 2), (0, 8 << 24, 2), (0, 4 << 24 | 1, 8, 0, 2, 0)],
+    ids=["array", "pointer", "typedef", "anonymous struct"],
+)
+def test_a_type_that_is_made_of_itself_is_refused(inner):
+    name = 0 if inner[1] >> 24 == 4 else 1
+    with pytest.raises(RimmError, match="damaged"):
+        str(types_of(1, 4 << 24 | 1, 8, name, 2, 0, *inner).field("a.a").type)
+
+
+def test_a_bitfield_of_no_size_is_an_empty_field():
+    assert types_of(1, 0x84 << 24 | 1, 8, 1, 0, 3 << 24).sizeof("a.a") == 0
+
+
+def types_of(*words):
+    header = struct.pack("<HBB5I", 0xEB9F, 1, 0, 24, 0, 4 * len(words), 4 * len(words), 3)
+    return Types(header + struct.pack(f"<{len(words)}I", *words) + b"\0a\0")
