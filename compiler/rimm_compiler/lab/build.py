@@ -77,6 +77,8 @@ def describe_machine(machine: Machine, progress: Progress) -> dict[str, Any]:
     on_xen = xen.is_xen(machine.kernel)
     if machine.dom0 and not on_xen:
         raise RimmError(f"{machine.kernel} is not xen.efi, so it has no dom0", "Leave out --dom0.")
+    if machine.dom0:
+        xen.check_dom0(machine.dom0)
     linux = (machine.dom0 or fetch_kernel(_DOM0, progress)) if on_xen else machine.kernel
     files = kernel_files(linux, machine.modules)
     if not is_bzimage(map_file(files.image)):

@@ -40,11 +40,11 @@ struct Process {
 }
 
 impl Process {
-    async fn start(program: &Path, snapshot: &Path, root_key: &[u8]) -> Result<(Self, Vec<u8>)> {
+    async fn start(program: &Path, snapshot: &Path, options: &[String]) -> Result<(Self, Vec<u8>)> {
         let mut child = Command::new(program)
             .arg("--snapshot")
             .arg(snapshot)
-            .args(["--root-key", &hex::encode(root_key)])
+            .args(options)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .kill_on_drop(true)
@@ -99,7 +99,8 @@ impl Process {
 pub struct HostedHandle(Arc<Mutex<Process>>);
 
 impl HostedHandle {
-    async fn call(&self, operation: u8, head: &[u8], tail: &[u8]) -> Result<Vec<u8>> {
+    /// Any operation of `docs/reference/wire.md`, whose body is `head` and then `tail`.
+    pub async fn call(&self, operation: u8, head: &[u8], tail: &[u8]) -> Result<Vec<u8>> {
         self.0.lock().await.call(operation, head, tail).await
     }
 
@@ -141,7 +142,7 @@ pub struct Hosted {
     handle: HostedHandle,
     program: PathBuf,
     snapshot: PathBuf,
-    root_key: Vec<u8>,
+    options: Vec<String>,
     key: Vec<u8>,
     boot_id: u128,
 }
@@ -149,13 +150,25 @@ pub struct Hosted {
 impl Hosted {
     /// `root_key` is the operator's public root key, as an uncompressed point.
     pub async fn start(program: &Path, snapshot: &Path, root_key: &[u8]) -> Result<Hosted> {
+        Self::start_with(program, snapshot, root_key, &[]).await
+    }
+
+    /// With more options of the program, such as `--workers`.
+    pub async fn start_with(
+        program: &Path,
+        snapshot: &Path,
+        root_key: &[u8],
+        more: &[&str],
+    ) -> Result<Hosted> {
+        let mut options = vec!["--root-key".into(), hex::encode(root_key)];
+        options.extend(more.iter().map(ToString::to_string));
         let header = Header::read(snapshot)?;
-        let (process, key) = Process::start(program, snapshot, root_key).await?;
+        let (process, key) = Process::start(program, snapshot, &options).await?;
         Ok(Self {
             handle: HostedHandle(Arc::new(Mutex::new(process))),
             program: program.into(),
             snapshot: snapshot.into(),
-            root_key: root_key.into(),
+            options,
             key,
             boot_id: u128::from_be_bytes(header.boot_id),
         })
@@ -194,7 +207,7 @@ impl Hcm for Hosted {
 
     /// The gold image is the snapshot: a new process starts, with a new key and no changes.
     async fn reset(&mut self) -> Result<()> {
-        let (process, key) = Process::start(&self.program, &self.snapshot, &self.root_key).await?;
+        let (process, key) = Process::start(&self.program, &self.snapshot, &self.options).await?;
         *self.handle.0.lock().await = process;
         self.key = key;
         self.boot_id = self.boot_id.wrapping_add(1);

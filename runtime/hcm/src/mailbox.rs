@@ -131,7 +131,11 @@ impl Watch {
         let identity = mailbox.identity().map_err(unreadable)?;
         if let Some(offered) = &self.offered {
             // The pin was written in time, so this key is the Inspector's whatever came since.
-            return Ok(identity.is_none_or(|now| now.state != 1).then(|| offered.clone()));
+            return match identity.map(|now| now.state) {
+                Some(1) => Ok(None),
+                Some(3) => Err("the Inspector stopped waiting before it saw the pin".into()),
+                _ => Ok(Some(offered.clone())),
+            };
         }
         self.unbroken()?;
         match identity {

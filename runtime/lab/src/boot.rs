@@ -9,13 +9,13 @@ use rimm_hcm::mailbox::{Mailbox, Pinned, SMI_COMMAND, Watch};
 use rimm_hcm::snapshot::Range;
 use rimm_hcm::{Reply, State, Status, Transport};
 use rimm_wire::{Error, Explain, Result};
-use serde_json::Value;
 use tokio::process::Child;
 use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::config::{self, Config};
-use crate::console::{self, Sign};
+use crate::console;
+use crate::facts::{End, Facts};
 use crate::ledger::Ledger;
 use crate::qemu;
 use crate::qmp::{CURE, Qmp};
@@ -27,68 +27,6 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 pub const LAST_WORDS: Duration = Duration::from_millis(300);
 const GATE_WITHIN: Duration = Duration::from_secs(45);
 const PAUSE_GRACE: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum End {
-    Reset,
-    /// The machine is off until someone resets it.
-    Off(String),
-}
-
-#[derive(Clone, Default)]
-pub struct Facts {
-    /// The outcome of the boot window, once it has closed.
-    pub pinned: Option<Result<Pinned, String>>,
-    /// The shell has answered, so every CPU has finished coming online.
-    pub up: bool,
-    pub paused: bool,
-    pub panic: Option<String>,
-    pub end: Option<End>,
-    pub alerts: Vec<String>,
-}
-
-impl Facts {
-    fn alert(&mut self, text: &str) {
-        if !self.alerts.iter().any(|known| known == text) {
-            tracing::warn!("{text}");
-            self.alerts.push(text.into());
-        }
-    }
-
-    fn finish(&mut self, end: End) {
-        self.end.get_or_insert(end);
-    }
-
-    fn on_event(&mut self, event: &Value) {
-        match (event["event"].as_str(), event["data"]["reason"].as_str()) {
-            (Some("STOP"), _) => self.paused = true,
-            (Some("RESUME"), _) => self.paused = false,
-            (Some("SHUTDOWN"), Some("guest-reset" | "host-qmp-system-reset"))
-            | (Some("RESET"), _) => {
-                self.finish(End::Reset);
-            }
-            (Some("SHUTDOWN"), Some(why)) => {
-                self.finish(End::Off(format!("the node is off ({why})")))
-            }
-            _ => {}
-        }
-    }
-
-    fn on_sign(&mut self, sign: Sign) {
-        match sign {
-            Sign::Panic(reason) if !self.up => {
-                self.finish(End::Off(format!("the guest panicked while booting: {reason}")));
-            }
-            Sign::Panic(reason) if self.panic.is_none() => {
-                self.alert(&format!("the guest panicked: {reason}"));
-                self.panic = Some(reason);
-            }
-            Sign::DeadEnd(reason) if !self.up => self.finish(End::Off(reason.into())),
-            Sign::DeadEnd(reason) => self.alert(reason),
-            _ => {}
-        }
-    }
-}
 
 pub struct Boot {
     pub id: [u8; 16],
@@ -169,7 +107,8 @@ impl Boot {
             let watch = self.mailbox.wipe().map_err(|error| error.to_string())?;
             self.qmp.order("cont").await.map_err(|error| error.cause)?;
             let pinned = self.pin(watch).await;
-            self.facts.send_modify(|facts| facts.pinned = Some(pinned));
+            let bar = self.qmp.mailbox_address().await.ok().filter(|&address| address > 0);
+            self.facts.send_modify(|facts| (facts.pinned, facts.bar) = (Some(pinned), bar));
             Ok::<_, String>(self.until(|facts| facts.up).await)
         };
         match timeout(Duration::from_secs(limit), booting).await {
@@ -266,6 +205,16 @@ impl Boot {
         })
     }
 
+    async fn check_bar(&self) -> Result<()> {
+        const MOVED: &str = "the node has moved or switched off the mailbox's PCI BAR";
+        let now = self.qmp.mailbox_address().await?;
+        if self.facts.borrow().bar.is_none_or(|pinned| pinned == now) {
+            return Ok(());
+        }
+        self.facts.send_modify(|facts| facts.alert(MOVED));
+        Err(Error::new(MOVED, "Treat the node as compromised, and reset it."))
+    }
+
     pub async fn exchange(&self, frame: &[u8]) -> Result<Reply> {
         let mut raised = self.hold_smis().await?;
         match self.state() {
@@ -276,16 +225,20 @@ impl Boot {
         self.mailbox.post(frame).explain("cannot write the mailbox", CURE)?;
         *raised += 1;
         self.qmp.raise_smi(SMI_COMMAND).await?;
-        let started = Instant::now();
+        let (started, mut looked) = (Instant::now(), false);
         loop {
             let overdue = started.elapsed() > ANSWER_WITHIN;
             if let Some(frame) = self.mailbox.response().explain("cannot read the mailbox", CURE)? {
                 return Ok(Reply { frame, smis_raised: *raised });
             }
+            if !looked && started.elapsed() > Duration::from_secs(1) {
+                looked = true;
+                self.check_bar().await?;
+            }
             if overdue {
                 return Err(Error::new(
                     format!("the Inspector did not answer within {} s", ANSWER_WITHIN.as_secs()),
-                    "The node may have moved or overwritten its mailbox. Reset it.",
+                    "Something on the node may be wiping the mailbox. Reset it.",
                 ));
             }
             self.running().await?;

@@ -6,6 +6,7 @@ pub mod conformance;
 mod console;
 pub mod control;
 pub mod drill;
+mod facts;
 mod gdb;
 mod halted;
 pub mod ledger;

@@ -10,8 +10,9 @@ use rimm_wire::{Error, Explain, Result};
 use tokio::process::Child;
 use tokio::sync::{Notify, watch};
 
-use crate::boot::{Boot, End};
+use crate::boot::Boot;
 use crate::config::{self, Config};
+use crate::facts::End;
 use crate::shell::Output;
 
 /// Resets in a row, with no shell between them, that count as a boot loop.

@@ -73,6 +73,18 @@ impl Qmp {
         Ok(text.as_str().unwrap_or_default().to_owned())
     }
 
+    /// Where the mailbox device's memory is decoded, or -1 if nowhere.
+    pub async fn mailbox_address(&self) -> Result<i64> {
+        let buses = self.order("query-pci").await?;
+        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+        let devices = list(&buses[0]["devices"]);
+        let ivshmem =
+            devices.iter().find(|d| d["id"]["vendor"] == 0x1af4 && d["id"]["device"] == 0x1110);
+        let regions = ivshmem.map(|device| list(&device["regions"])).unwrap_or_default();
+        let memory = regions.iter().find(|region| region["bar"] == 2);
+        Ok(memory.and_then(|region| region["address"].as_i64()).unwrap_or(-1))
+    }
+
     /// Writes the chipset's SMI command port, from outside the guest.
     pub async fn raise_smi(&self, command: u8) -> Result<()> {
         self.human(&format!("o /b 0xb2 {command:#x}")).await.map(drop)

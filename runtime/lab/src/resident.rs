@@ -90,7 +90,7 @@ async fn serve_locked(dir: &Path, machine: &Config) -> Result<()> {
             }
         }
     };
-    let housekeeping = async {
+    let first_boot = async {
         match node.booted().await {
             Ok(boot) => report(&Ok(json!(boot.status()))),
             Err(error) => {
@@ -98,15 +98,18 @@ async fn serve_locked(dir: &Path, machine: &Config) -> Result<()> {
                 return Err(error);
             }
         }
-        // Nobody could stop a node whose folder has been deleted.
+        std::future::pending().await
+    };
+    // Nobody could stop a node whose folder has been deleted.
+    let deleted = async {
         while lock.metadata().is_ok_and(|file| file.nlink() > 0) {
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            tokio::time::sleep(Duration::from_millis(500)).await;
         }
-        Ok(())
     };
     let outcome = tokio::select! {
         error = node.supervise(&mut qemu) => Err(error),
-        outcome = housekeeping => outcome,
+        outcome = first_boot => outcome,
+        () = deleted => Ok(()),
         () = accept => Ok(()),
         () = down.notified() => Ok(()),
         _ = terminate.recv() => Ok(()),

@@ -40,7 +40,9 @@ pub async fn run(
         let unknown = test.given.iter().find_map(|given| given.other.keys().next());
         let unknown = unknown.map(|kind| format!("this runtime cannot give a test a `{kind}`"));
         let fatal = test.snapshot_only && rig.is_live();
-        let fatal = fatal.then(|| "its tamper would crash a running kernel".to_owned());
+        let fatal = fatal.then(|| {
+            "it runs only on a snapshot: a running kernel would crash or undo it".to_owned()
+        });
         match test.skipped.clone().or(unknown).or(fatal) {
             Some(reason) => {
                 drop(reports.insert(n, TestReport::new(test, Outcome::Skipped, reason)))

@@ -60,7 +60,8 @@ impl Report {
         let mut covered = BTreeSet::new();
         for (n, test) in plan.tests.iter().enumerate() {
             let report = reports.get(&n);
-            if report.is_some_and(|report| report.status == Outcome::Skipped) {
+            if !test.snapshot_only && report.is_some_and(|report| report.status == Outcome::Skipped)
+            {
                 continue;
             }
             covered.extend(test.expect.iter().filter_map(|expected| match expected {
