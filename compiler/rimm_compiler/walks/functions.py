@@ -102,7 +102,8 @@ def _chain(call: Call) -> Value:
     head = _binder(call, "head").place(call["head"])
     if field.type.kind == "pointer":
         return _finished(call, _outer(call).walk.chain(head, next=link), held)
-    return _finished(call, _outer(call).walk.chain(head, *_node(call, "next"), link), held)
+    (forward,) = _node(call, "next")
+    return _finished(call, _outer(call).walk.chain(head, forward, link), held)
 
 
 @function(f"rbtree({_LINKED})")

@@ -19,6 +19,7 @@ from rimm_dsl.source import Span
 from rimm_dsl.values import String, Value
 
 _FIELDS = "field | formula | type | list"
+_COMPOUND = ("struct", "union", "array")
 _NAME_BYTES = 32
 _MAX_WORDS = 32
 _MAX_NESTING = 8
@@ -89,7 +90,7 @@ def _pointer_fields(call: Call, over: WalkValue) -> list[Value]:
         given = [TypeValue(held.name, held)]
     fields: list[Value] = []
     for value in given:
-        if isinstance(value, TypeValue | FieldValue) and value.type.kind not in ("int", "pointer"):
+        if isinstance(value, TypeValue | FieldValue) and value.type.kind in _COMPOUND:
             if not (found := list(_handlers(value, span))):
                 message = f"`{value.type}` holds no function pointer"
                 raise call.error("field", message, "name the pointers with `field:`")

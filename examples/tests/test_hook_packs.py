@@ -1,0 +1,136 @@
+"""The drills of `linux-hooks` and `linux-hidden`: hosted and from SMM, on both kernels."""
+
+import shutil
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import ROOT, booted, rimm
+from rimm_compiler import api
+from rimm_compiler.fetch.sources import fetch_kernel
+
+BTF_FUNCTION = 12
+PACKS = ("linux-hooks", "linux-hidden")
+
+
+def outcomes(*place):
+    report = rimm("test", *PACKS, *place, "--json").json
+    assert len(report["tests"]) >= 32
+    others = {
+        test["name"]: test["status"] for test in report["tests"] if test["status"] != "passed"
+    }
+    return others, len(report["uncovered"])
+
+
+@pytest.mark.lab
+@pytest.mark.parametrize("version", ["", pytest.param("_612", marks=pytest.mark.full)])
+def test_every_check_detects_its_drill_hosted(request, version):
+    kernel, snapshot = (request.getfixturevalue(x + version) for x in ("kernel", "snapshot"))
+    assert outcomes("--kernel", kernel, "--snapshot", snapshot) == ({}, 0)
+
+
+@pytest.mark.lab
+@pytest.mark.full
+@pytest.mark.parametrize("which", ["node", "node_612"])
+def test_they_do_so_from_smm_where_the_drill_is_safe(request, which):
+    node = request.getfixturevalue(which)
+    unsafe = {"a changed netfilter hook is seen": "skipped"}
+    assert outcomes("--kernel", node.kernel, "--node", node.folder) == (unsafe, 1)
+
+
+@pytest.mark.lab
+def test_a_hidden_process_is_seen_from_smm(node):
+    place = ("--kernel", node.kernel, "--node", node.folder, "--json")
+    (test,) = rimm("test", "linux-hidden", *place, "-k", "leaves the task list").json["tests"]
+    assert test["status"] == "passed"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "6.1-cloud",
+        "6.12-cloud",
+        *(pytest.param(x, marks=pytest.mark.full) for x in ("6.1-generic", "6.12-generic")),
+    ],
+)
+def test_no_check_is_skipped(name):
+    plan = api.compile(PACKS, api.load_target(fetch_kernel(name))).plan
+    assert len(plan["checks"]) >= 31
+    assert [check["name"] for check in plan["checks"] if check.get("skipped")] == []
+
+
+@pytest.mark.lab
+def test_a_mismatch_that_ends_within_the_settle_time_is_transient(node, tmp_path):
+    pack, bundle = tmp_path / "slow.rimm", tmp_path / "bundle"
+    pack.write_text(
+        "check slow { settle 60s measure value(@panic_timeout, width: 4) expect 0 .. 256 }"
+    )
+    rimm("compile", pack, "--kernel", node.kernel, "-o", bundle)
+    # Only the report tells whether the scan had begun before the drill was undone.
+    for seconds in (2, 8, 32):
+        rimm("drill", "memory", node.folder, "@panic_timeout", "--xor", "0x100", "--width", 4)
+        with ThreadPoolExecutor() as pool:
+            scan = pool.submit(rimm, "scan", bundle, "--node", node.folder, "--json")
+            time.sleep(seconds)
+            rimm("drill", "undo", node.folder)
+        if transient := scan.result().checks["slow"]["transient"]:
+            break
+    assert [finding["symbols"] for finding in transient] == [["panic_timeout"]]
+
+
+REGISTER = """
+    modprobe binfmt_misc && cd /sys/kernel/tracing && echo 1 >events/sched/sched_switch/enable &&
+    echo tcp_sendmsg >set_ftrace_filter && echo function >current_tracer &&
+    echo 'p:entry vfs_read' >>kprobe_events && echo 'r:leave vfs_read' >>kprobe_events &&
+    echo 1 >events/kprobes/enable
+"""
+
+
+def assert_registrations_are_reached(node, folder):
+    """A copy of the pack that allows no code at all reports every pointer that it judges."""
+    assert "changed" not in node.scan(*PACKS).statuses.values()
+    node.exec(REGISTER.strip())
+    node.exec("/idle_bpf $(cat /function) >/tmp/bpf 2>&1 &")
+    assert node.exec("until [ -s /tmp/bpf ]; do sleep 0.1; done; cat /tmp/bpf") == "attached\n"
+    done = node.scan(*PACKS, status=1)
+    assert [name for name, status in done.statuses.items() if status != "unchanged"] == [
+        "bpf_programs"
+    ]
+    assert len(done.checks["bpf_programs"]["findings"]) == 2
+
+    strict = shutil.copytree(ROOT / "examples/packs/linux-hooks", folder / "strict")
+    code = strict / "code.rimm"
+    code.write_text(code.read_text().replace("[@_stext .. @_etext, module_code]", "1 .. 2"))
+    checks = node.scan(strict, status=1).checks
+    for name, expected in [
+        ("kprobe_handlers", "(kprobe_dispatcher)"),
+        ("kprobe_handlers", "(kretprobe_dispatcher)"),
+        ("tracepoint_probes", "(trace_event_raw_event_sched_switch)"),
+        ("ftrace_callbacks", "(function_trace_call)"),
+        ("binary_formats", "binfmt_misc load_binary"),
+        ("netfilter_hooks", "(apparmor_ip_postroute)"),
+        ("network_listings", "(tcp4_seq_show)"),
+        ("proc_listing", "(proc_root_readdir)"),
+        ("packet_handlers", "(ip_rcv)"),
+        ("line_disciplines", "(n_tty_receive_buf)"),
+        ("notifier_chains", "(tracepoint_module_notify)"),
+    ]:
+        assert expected in str(checks[name]["findings"]), name
+
+
+@pytest.mark.lab
+@pytest.mark.full
+@pytest.mark.parametrize("which", ["kernel", "kernel_612"])
+def test_what_the_kernel_itself_registers_is_reached_and_allowed(request, tmp_path, which):
+    kernel = request.getfixturevalue(which)
+    source = ROOT / "examples/tests/idle_bpf.c"
+    subprocess.run(["gcc", "-static", "-o", tmp_path / "idle_bpf", source], check=True)
+    functions = dict(api.load_target(kernel).types._of_kind(BTF_FUNCTION))
+    (tmp_path / "function").write_text(str(functions["vfs_write"]))
+    copies = (
+        x for name in ("idle_bpf", "function") for x in ("--copy", f"{tmp_path / name}:/{name}")
+    )
+    with booted(kernel, *copies) as node:
+        assert_registrations_are_reached(node, tmp_path)
