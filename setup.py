@@ -13,7 +13,11 @@ from setuptools.command.build_py import build_py
 from setuptools_rust import RustBin, Strip
 
 # What `rimm_compiler.paths.shipped` finds, and what of each stays behind.
-SHIPPED = {"inspector-core": ("*.py",), "inspector-plugins": ("*.py",), "examples/packs": ()}
+SHIPPED = {
+    "inspector-core": ("*.py", "tests", "fuzz"),
+    "inspector-plugins": ("*.py",),
+    "examples/packs": (),
+}
 
 
 class BuildWithSources(build_py):

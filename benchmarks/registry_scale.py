@@ -27,6 +27,7 @@ from rimm_registry.submission import begin
 
 SIZES = (500, 5000)
 RUNS = 5
+CHECK = b"check idtr { measure register(idtr) }\n"
 SHAPES = {"one publisher": 5000, "100 packs a publisher": 100}
 TIMED = """
 import atexit, importlib, sys, time
@@ -49,10 +50,8 @@ def fill(folder: Path, count: int, each: int) -> None:
         for n in range(first, min(first + each, count)):
             needs = f'[dependencies]\n{who}-{n - 1} = ">=1"' if n % 4 else ""
             about = f'description = "Watches table{n}, which rootkits of many kinds rewrite."'
-            files = {
-                "pack.toml": f'[pack]\nname = "{who}-{n}"\nversion = "1.0.0"\n{about}\n{needs}'.encode(),
-                "checks.rimm": b"check idtr { measure register(idtr) }\n",
-            }
+            manifest = f'[pack]\nname = "{who}-{n}"\nversion = "1.0.0"\n{about}\n{needs}'
+            files = {"pack.toml": manifest.encode(), "checks.rimm": CHECK}
             add_release(submission, None, identify(files, Path(who)))
         submission.sign(repository, keyring)
         admit(repository, keyring, submission, examine(repository, submission), {})

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 import pytest
 
 from harness import RIMM, ROOT, rimm
+from rimm_compiler.keys import ensure_key
 from rimm_compiler.pack import shipped_pack_names
+from rimm_compiler.starter import new_pack
+from rimm_registry.delegation import delegate
 
 WATCH = """import acme-base as base
 
@@ -45,18 +48,9 @@ def test_a_stranger_adds_a_pack_and_detects_a_drill(tmp_path, node):
 
     by("operator", "registry", "init", registry)
     for who in ("acme", "zenith"):
-        by(who, "registry", "keygen")
-        key = tmp_path / who / "publisher.pub"
-        by(
-            "operator",
-            "registry",
-            "delegate",
-            registry,
-            who,
-            "--names",
-            f"{who}-*",
-            "--public-key",
-            key,
+        ensure_key(tmp_path / who / "publisher.key")
+        delegate(
+            registry, who, [f"{who}-*"], [tmp_path / who / "publisher.pub"], keys=[operator_key]
         )
 
     def accept(status):
@@ -64,7 +58,7 @@ def test_a_stranger_adds_a_pack_and_detects_a_drill(tmp_path, node):
         (keys,) = operator_key.glob("registries/*/online")
         return rimm("registry", "accept", registry, "--key", keys, status=status).stdout
 
-    rimm("new", base)
+    new_pack(base)
     by("acme", "publish", base, "--registry", registry, "--submit")
     assert "acme-base 0.1.0: tests pass on Linux 6.1" in accept(0)
 
@@ -105,6 +99,7 @@ def test_a_stranger_adds_a_pack_and_detects_a_drill(tmp_path, node):
     assert node.scan(bundle).statuses == {"late_calls": "unchanged"}
 
 
+@pytest.mark.full
 def test_the_shipped_packs_make_the_example_registry(tmp_path, monkeypatch):
     monkeypatch.setenv("RIMM_KEYS", str(tmp_path / "keys"))
     subprocess.run(

@@ -1,14 +1,12 @@
 """A command that dies at any step, or runs beside another, leaves everything valid."""
 
 import itertools
+import multiprocessing
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-
-from harness import rimm
 
 DIED = 137
 
@@ -90,8 +88,20 @@ def test_an_interrupted_update(world):
 
 
 def at_once(world, commands):
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda c: rimm(*c, status=None, cwd=world.project).status, commands))
+    """Exit statuses of the commands, each in a process of its own, all let go together."""
+    forks = multiprocessing.get_context("fork")
+    start = forks.Barrier(len(commands))
+
+    def run(arguments):
+        start.wait()
+        os._exit(world.run(*arguments, status=None).status)
+
+    children = [forks.Process(target=run, args=(command,)) for command in commands]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join()
+    return [child.exitcode for child in children]
 
 
 def test_publishes_and_installs_at_once(world):

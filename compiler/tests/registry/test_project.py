@@ -1,4 +1,6 @@
 import shutil
+import socket
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -87,11 +89,15 @@ def test_search_and_info_show_maturity_and_deprecation(world):
     assert world.run("info", "idt", "--json").json["checks"] == {"idtr": "The IDT stays put"}
 
 
-def test_the_cache_serves_when_the_registry_is_gone(world):
+def test_the_cache_serves_when_the_registry_is_gone(world, request):
     world.publish("base")
     with world.serving() as url:
         world.add("base", at=url)
         world.run("search")
+    placeholder = socket.socket()  # Keeps the port ours, and refuses connections to it.
+    request.addfinalizer(placeholder.close)
+    placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    placeholder.bind(("127.0.0.1", urlsplit(url).port))
     shutil.rmtree(world.project / "rimm_packs")
     assert "comes from the cache" in world.run("install", "--locked").stderr
     world.run("remove", "base")

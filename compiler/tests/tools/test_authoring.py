@@ -10,9 +10,12 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Error, Keyword, Name, Number, Operator, String
 
 from harness import RIMM, ROOT, rimm
+from rimm_compiler.api import check, load_target
 from rimm_compiler.schemas import schema_text
 from rimm_compiler.starter import new_pack
 from rimm_dsl.errors import RimmError
+from rimm_dsl.formatter import format_source
+from rimm_dsl.source import Source
 
 
 def test_the_lexer_is_registered_and_tells_the_parts_apart():
@@ -64,8 +67,9 @@ def test_a_new_pack_is_formatted_and_free_of_lints(tmp_path, kernel):
     folder = tmp_path / "My Checks"
     assert "Made my-checks" in rimm("new", folder).stdout
     assert json.loads((folder / ".pack.schema.json").read_text()) == rimm("schema", "pack").json
-    rimm("fmt", "--check", folder)
-    assert rimm("check", folder, "--kernel", kernel, "--json").json["diagnostics"] == []
+    text = (folder / "checks.rimm").read_text()
+    assert format_source(Source(text)) == text
+    assert check(folder, load_target(kernel)).diagnostics == []
 
 
 def test_new_overwrites_nothing(tmp_path):

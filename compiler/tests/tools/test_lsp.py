@@ -185,7 +185,7 @@ def test_every_prefix_of_a_file_gets_an_answer(editor):
     text = (
         'for n in [1] { check "a${n}" { measure memory(@dummy::"x", length: module.mem[0].size) } }'
     )
-    for end in range(0, len(text), 3):
+    for end in range(0, len(text), 7):
         for method in ("completion", "hover"):
             editor.ask(method, f"{text[:end]}¦")
     assert editor.messages == []

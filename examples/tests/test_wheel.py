@@ -1,0 +1,49 @@
+"""The wheel, built from the last commit and used with no checkout in sight."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from harness import ROOT
+from rimm_compiler.paths import cache_dir
+
+pytestmark = [pytest.mark.full, pytest.mark.lab, pytest.mark.timeout(7200)]
+
+
+def test_the_wheel_works_in_a_new_environment(tmp_path, kernel):
+    tools = tmp_path / "environment/bin"
+    # The cargo folder keeps the dependencies' release builds from one run to the next.
+    env = {**os.environ, "CARGO_TARGET_DIR": str(cache_dir("wheel-build"))}
+    for name in ("RIMMD", "PYTHONPATH"):
+        env.pop(name, None)
+
+    def run(*command):
+        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True)
+
+    run(sys.executable, "-m", "venv", tools.parent)
+    run("nice", "-n", "19", tools / "pip", "wheel", "--no-deps", f"git+{ROOT.as_uri()}")
+    (wheel,) = tmp_path.glob("rimmkit-*-py3-none-linux_x86_64.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert not [name for name in archive.namelist() if name.endswith((".pyc", ".key"))]
+    run(tools / "pip", "install", "--no-compile", wheel)
+
+    where = "from rimm_compiler.paths import shipped; print(shipped('inspector-core'))"
+    assert run(tools / "python", "-c", where).startswith(str(tmp_path))
+    assert (
+        run(tools / "rimmd", "--version").split()[1] == run(tools / "rimm", "--version").split()[1]
+    )
+    run(tools / "rimm", "new", "mine")
+    run(tools / "rimm", "plugin", "new", "primitive", "--namespace", "acme")
+    run(tools / "rimm", "lab", "up", "node", "--kernel", kernel)
+    try:
+        scan = [tools / "rimm", "scan", "linux-core", "--kernel", kernel, "--node", "node"]
+        run(*scan)
+        statuses = {check["status"] for check in json.loads(run(*scan, "--json"))["checks"]}
+        assert statuses - {"skipped"} == {"unchanged"}
+        run(tools / "rimm", "test", "mine", "--kernel", kernel, "--node", "node")
+    finally:
+        run(tools / "rimm", "lab", "down", "node")
