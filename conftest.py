@@ -1,9 +1,16 @@
 """Kernels, lab nodes and snapshots that all tests share. Leave a node as you found it."""
 
+import signal
+
 import pytest
 
 from harness import booted, rimm
 from rimm_compiler.fetch.sources import fetch_kernel
+
+
+def pytest_configure():
+    # A terminated run must still stop its nodes.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,118 @@
+"""Boots a stock kernel in the lab, and shows four drills being detected from SMM.
+
+`./dev demo` runs this. It exits 0 only if every scan says what it should.
+"""
+
+import json
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.rule import Rule
+
+from rimm_cli.output import out
+from rimm_cli.scan_view import show_scan
+
+RIMM = Path(sys.executable).with_name("rimm")
+PACK = Path(__file__).with_name("demo.rimm")
+
+
+@dataclass(frozen=True)
+class Drill:
+    """A change that the guest never runs into, and the Check that must see it."""
+
+    title: str
+    kind: str
+    arguments: tuple[str, ...]
+    check: str
+
+
+DRILLS = (
+    Drill("a byte of kernel code", "memory", ("@__x64_sys_acct + 20", "--xor", "1"), "code"),
+    Drill(
+        "a system call table slot",
+        "memory",
+        ("@sys_call_table + 8 * 163", "--value", "@__x64_sys_getpid", "--width", "8"),
+        "system_calls",
+    ),
+    Drill("an IDT gate", "memory", ("@idt_table + 16 * 19", "--xor", "0x10"), "gates"),
+    Drill(
+        "SMEP on the second CPU", "register", ("cr4", "--clear", "bit(20)", "--cpu", "1"), "smep"
+    ),
+)
+
+
+class DemoError(Exception):
+    """Something did not go as it must."""
+
+
+def rimm(*arguments: str | Path, status: int = 0) -> str:
+    words = [str(argument) for argument in arguments]
+    out.print(
+        f"$ rimm {shlex.join(w for w in words if w != '--json')}", style="dim", soft_wrap=True
+    )
+    done = subprocess.run([RIMM, *words], stdout=subprocess.PIPE, text=True, check=False)
+    if done.returncode != status:
+        raise DemoError(f"it exited {done.returncode}, not {status}\n{done.stdout}")
+    return done.stdout
+
+
+def scan(node: Path, bundle: Path, changed: str = "") -> dict[str, Any]:
+    """Scan, and insist that everything was verified and that only `changed` changed."""
+    answer = rimm("scan", bundle, "--node", node, "--strict", "--json", status=1 if changed else 0)
+    document: dict[str, Any] = json.loads(answer)
+    show_scan(document)
+    others = {c["name"]: c["status"] for c in document["checks"] if c["status"] != "unchanged"}
+    if others != ({changed: "changed"} if changed else {}) or document["alerts"]:
+        raise DemoError(f"the scan said {others}, with alerts {document['alerts']}")
+    return document
+
+
+def run_drills(node: Path, kernel: Path, folder: Path) -> list[dict[str, Any]]:
+    """Scan clean, detect each drill, and scan clean again. Returns the scans that detected."""
+    bundle = folder / "demo.bundle"
+    rimm("compile", PACK, "--kernel", kernel, "-o", bundle)
+    out.print(Rule("A healthy kernel"))
+    scan(node, bundle)
+    detections = []
+    for drill in DRILLS:
+        out.print(Rule(f"Drill: {drill.title}"))
+        rimm("drill", drill.kind, node, *drill.arguments)
+        try:
+            detections.append(scan(node, bundle, drill.check))
+        finally:
+            rimm("drill", "undo", node)
+    out.print(Rule("All undone"))
+    scan(node, bundle)
+    rimm("lab", "exec", node, "--", "true")
+    return detections
+
+
+def main(kernel: Path) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="rimm-") as name:
+        folder = Path(name)
+        node = folder / "node"
+        out.print(Rule("Booting"))
+        try:
+            rimm("lab", "up", node, "--kernel", kernel)
+            run_drills(node, kernel, folder)
+        except DemoError as error:
+            sys.exit(f"The demo failed: {error}")
+        except KeyboardInterrupt:
+            sys.exit(130)
+        finally:
+            subprocess.run([RIMM, "lab", "down", node], capture_output=True, check=False)
+    out.print(
+        "\nAll four drills were detected from SMM, and the kernel is clean again.",
+        style="bold green",
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
