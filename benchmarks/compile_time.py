@@ -23,9 +23,10 @@ CHECK = 'check c{0} {{\n  title "T"\n  measure memory(@_stext + {0} * 64, length
 def seconds(pack: Path | str, image: Path, cache: Path) -> float:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     command: list[Path | str] = [RIMM, "compile", pack, "--kernel", image, "-o", cache / "out"]
-    subprocess.run(
-        command, env=environ | {"RIMM_CACHE": str(cache)}, check=True, capture_output=True
-    )
+    # Python's own compiling is kept out of every run but the first, as it is in an installation.
+    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(cache.parent / "pyc")}
+    settings = environ | bytecode | {"RIMM_CACHE": str(cache)}
+    subprocess.run(command, env=settings, check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
@@ -40,6 +41,7 @@ def main(kernel: str = "6.1-cloud") -> None:
     image = fetch_kernel(kernel)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        seconds("linux-core", image, folder / "first")
         for pack in ("linux-core", "linux-settings"):
             pairs = []
             for run in range(RUNS):
