@@ -30,6 +30,7 @@ _INSPECTOR = """
   # QEMU locks the default SMBASE away as SMRAM, and the memory map shows it only as reserved.
   gRimmPkgTokenSpaceGuid.PcdRimmExtraSmramBase|0x30000
   gRimmPkgTokenSpaceGuid.PcdRimmExtraSmramSize|0x20000
+  gRimmPkgTokenSpaceGuid.PcdRimmSmiEnablePort|0x630
 
 !include RimmPkg/Rimm.dsc.inc
 """

@@ -10,13 +10,27 @@ SMI.
 #include <Library/RimmSmiSourceLib.h>
 #include <Library/SmmServicesTableLib.h>
 
+#define APMC_EN BIT5 // a write to the command port raises an SMI
+
 STATIC UINT8 mCommand;
 STATIC RIMM_SMI_CALLBACK mOurs;
 STATIC RIMM_SMI_CALLBACK mOther;
 
+// The port keeps its value, so a later SMI from another source would count as ours: a false alarm.
+STATIC VOID ConsumeCommand(VOID) {
+  UINT16 EnablePort = FixedPcdGet16(PcdRimmSmiEnablePort);
+  if (EnablePort != 0) {
+    UINT32 Enabled = IoRead32(EnablePort);
+    IoWrite32(EnablePort, Enabled & ~APMC_EN);
+    IoWrite8(FixedPcdGet16(PcdRimmSmiCommandPort), 0);
+    IoWrite32(EnablePort, Enabled);
+  }
+}
+
 STATIC EFI_STATUS EFIAPI OnAnySmi(EFI_HANDLE Handle, CONST VOID *Context, VOID *Buffer,
                                   UINTN *Size) {
   if (IoRead8(FixedPcdGet16(PcdRimmSmiCommandPort)) == mCommand) {
+    ConsumeCommand();
     mOurs();
   } else {
     mOther();
