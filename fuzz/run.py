@@ -49,7 +49,7 @@ def inspector() -> Iterator[Fuzzer]:
     for line in subprocess.check_output(build, text=True).splitlines():
         program, folder = shlex.split(line)
         inputs = [path.read_bytes() for path in Path(folder).iterdir()]
-        yield Fuzzer(Path(program).name, [program], inputs)
+        yield Fuzzer(Path(folder).name, [program], inputs)
 
 
 def primitives() -> Iterator[Fuzzer]:

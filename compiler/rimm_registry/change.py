@@ -18,8 +18,8 @@ from rimm_compiler.folders import locked_folder, put
 from rimm_dsl.errors import RimmError
 from rimm_registry.keyring import Keyring
 from rimm_registry.models import INDEX_PATH, Index
-from rimm_registry.repository import NEXT_ROOT, Repository, S, is_signed, stored_path
-from rimm_registry.roots import INDEX_ROLE, settings_of
+from rimm_registry.repository import NEXT_ROOT, Repository, is_signed, stored_path
+from rimm_registry.roots import INDEX_ROLE, S, settings_of
 
 _LIFETIME_DAYS = {"root": 730, "targets": 730, "snapshot": 730, INDEX_ROLE: 730}
 _PUBLISHER_DAYS = 1825

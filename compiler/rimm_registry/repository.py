@@ -8,18 +8,25 @@ an expired registry must still be able to renew itself.
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from tuf.api.exceptions import RepositoryError
-from tuf.api.metadata import Metadata, MetaFile, Root, Signed, Snapshot, Targets, Timestamp
+from tuf.api.metadata import Metadata, MetaFile, Root, Snapshot, Targets, Timestamp
 
 from rimm_compiler.keys import keys_dir
 from rimm_dsl.errors import RimmError
 from rimm_registry.keyring import Keyring
 from rimm_registry.models import INDEX_PATH, History, Index, Release, archive_path, history_path
-from rimm_registry.roots import INDEX_ROLE, Anchor, owner_of, publishers_of, role_of
+from rimm_registry.roots import (
+    INDEX_ROLE,
+    Anchor,
+    S,
+    owner_of,
+    parse_metadata,
+    publishers_of,
+    role_of,
+)
 
-S = TypeVar("S", Root, Timestamp, Snapshot, Targets)
 NEXT_ROOT = "metadata/next.root.json"
 _RESTORE = "Restore the registry's files from version control or a backup."
 
@@ -101,10 +108,9 @@ class Repository:
             data = (self.folder / path).read_bytes()
             if listed:
                 listed.verify_length_and_hashes(data)
-            metadata: Metadata[S] = Metadata.from_bytes(data)
-            signed: Signed = metadata.signed
-            if not isinstance(signed, kind) or (listed and signed.version != listed.version):
-                raise RepositoryError("it is other metadata than its name says")
+            metadata = parse_metadata(kind, data)
+            if listed and metadata.signed.version != listed.version:
+                raise RepositoryError("it is another version than its name says")
         except (RepositoryError, FileNotFoundError) as error:
             raise RimmError(f"{self.folder / path} is damaged: {error}", _RESTORE) from None
         return metadata

@@ -2,15 +2,16 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from pydantic import Field
 from tuf.api.exceptions import RepositoryError
-from tuf.api.metadata import Metadata, Root, Targets
+from tuf.api.metadata import Metadata, Root, Snapshot, Targets, Timestamp
 
 from rimm_dsl.errors import RimmError
 from rimm_registry.models import Name, Record, history_path, reading
 
+S = TypeVar("S", Root, Timestamp, Snapshot, Targets)
 INDEX_ROLE = "index"
 SETTINGS = "x-rimm"
 REVOKED_KEYS = "x-rimm-revoked-keys"
@@ -23,6 +24,15 @@ class Settings(Record):
     format: Literal[1] = 1
     name: Name
     timestamp_days: int = Field(ge=1, le=365)
+
+
+def parse_metadata(kind: type[S], data: bytes) -> Metadata[S]:
+    """Metadata of this kind, whose signatures can be checked. Raises `RepositoryError`."""
+    metadata: Metadata[S] = Metadata.from_bytes(data.removeprefix(b"\xef\xbb\xbf"))
+    # Some JSON, such as a fraction, has no canonical form, and `signed_bytes` refuses it.
+    if metadata.signed.type != kind.type or not metadata.signed_bytes:
+        raise RepositoryError(f"it is {metadata.signed.type} metadata, not {kind.type}")
+    return metadata
 
 
 def settings_of(root: Root) -> Settings:
@@ -39,9 +49,7 @@ class Anchor:
     @classmethod
     def parse(cls, data: bytes, what: str) -> "Anchor":
         try:
-            metadata = Metadata[Root].from_bytes(data.removeprefix(b"\xef\xbb\xbf"))
-            if not isinstance(metadata.signed, Root):
-                raise RepositoryError(f"it is {metadata.signed.type} metadata")
+            metadata = parse_metadata(Root, data)
             metadata.signed.verify_delegate("root", metadata.signed_bytes, metadata.signatures)
         except RepositoryError as error:
             raise RimmError(

@@ -16,7 +16,7 @@ from rimm_registry.change import Change, add_signatures, editing, now, successor
 from rimm_registry.delegation import pick_keys
 from rimm_registry.keyring import Keyring, public_key
 from rimm_registry.repository import Repository, is_signed
-from rimm_registry.roots import INDEX_ROLE, role_of
+from rimm_registry.roots import INDEX_ROLE, parse_metadata, role_of
 
 STAGED_ROOT = "staged-root.json"
 OWN_ROLES = ("root", "targets", "snapshot", "timestamp", INDEX_ROLE)
@@ -135,11 +135,10 @@ def rotate(
 def staged_root(repository: Repository) -> Metadata[Root]:
     path, cure = repository.folder / STAGED_ROOT, "Stage one with `rimm registry rotate --stage`."
     try:
-        staged = Metadata[Root].from_bytes(path.read_bytes())
+        staged = parse_metadata(Root, path.read_bytes())
     except (RepositoryError, FileNotFoundError):
         raise RimmError(f"{path} is missing or damaged", cure) from None
-    expected = repository.root.signed.version + 1
-    if not isinstance(staged.signed, Root) or staged.signed.version != expected:
+    if staged.signed.version != repository.root.signed.version + 1:
         raise RimmError(f"{path} does not follow the current root", cure)
     return staged
 

@@ -20,7 +20,7 @@ from rimm_registry.delegation import known_role
 from rimm_registry.keyring import Keyring
 from rimm_registry.models import History, Release, archive_path, check_name, history_path
 from rimm_registry.repository import Repository, is_signed, read_stored, stored_path
-from rimm_registry.roots import REVOKED_KEYS, role_of
+from rimm_registry.roots import REVOKED_KEYS, parse_metadata, role_of
 
 SUBMISSIONS = "submissions"
 ADDRESSEE = "x-rimm-for"
@@ -49,9 +49,7 @@ class Submission:
         if not path.is_file() or path.stat().st_size > MAX_ARCHIVE_BYTES:
             raise RimmError(f"{folder} is no submission: role.json is missing or huge", RESUBMIT)
         try:
-            metadata = Metadata[Targets].from_bytes(path.read_bytes())
-            if not isinstance(metadata.signed, Targets):
-                raise RepositoryError("it is not a publisher's metadata")
+            metadata = parse_metadata(Targets, path.read_bytes())
         except RepositoryError as error:
             raise RimmError(f"{path} is damaged: {error}", RESUBMIT) from None
         return cls(check_name(folder.resolve().name, "publisher"), metadata, folder)

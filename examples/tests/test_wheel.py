@@ -9,15 +9,14 @@ import zipfile
 import pytest
 
 from harness import ROOT
-from rimm_compiler.paths import cache_dir
 
 pytestmark = [pytest.mark.full, pytest.mark.lab, pytest.mark.timeout(7200)]
 
 
 def test_the_wheel_works_in_a_new_environment(tmp_path, kernel):
     tools = tmp_path / "environment/bin"
-    # The cargo folder keeps the dependencies' release builds from one run to the next.
-    env = {**os.environ, "CARGO_TARGET_DIR": str(cache_dir("wheel-build"))}
+    # Only the cargo folder is shared, to spare a release build of every dependency.
+    env = {**os.environ, "CARGO_TARGET_DIR": str(ROOT / "runtime/target")}
     for name in ("RIMMD", "PYTHONPATH"):
         env.pop(name, None)
 

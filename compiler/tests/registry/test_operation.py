@@ -213,6 +213,9 @@ def test_a_submission_counts_only_unedited_current_and_in_its_own_registry(world
     document["signed"]["expires"] = "2099-01-01T00:00:00Z"
     role.write_text(json.dumps(document))
     assert "0 valid signatures" in world.admin("review", status=1).stdout
+    document["signed"]["fraction"] = 0.5
+    role.write_text(json.dumps(document))
+    assert "is damaged" in world.admin("review", status=1).stdout
     shutil.rmtree(role.parent)
     world.contribute("acme", "acme-other")
     assert "out of date" in world.admin("review", kept, status=1).stdout
