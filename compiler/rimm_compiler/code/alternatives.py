@@ -170,10 +170,11 @@ class Alternatives:
 
 
 def _with_operand(form: Form, space: int, operand: int) -> Form:
-    own = {"rule": Rule.AT, "space": space, "offset": operand}
-    return Form(
-        form.code, tuple(h._replace(**own) if h.rule == Rule.OWN else h for h in form.holes)
+    holes = (
+        hole._replace(rule=Rule.AT, space=space, offset=operand) if hole.rule == Rule.OWN else hole
+        for hole in form.holes
     )
+    return Form(form.code, tuple(holes))
 
 
 def _short_jumps(form: Form) -> list[Form]:

@@ -73,6 +73,9 @@ def _code(call: Call, plugin: Plugin) -> Measurement:
         help = "give a range between symbols of the kernel; for modules, use `module_code()`"
         raise call.error("at", "`code` needs a range that is known from the image", help)
     part = next((p for p in kernel.facts["parts"] if p["start"] <= start < p["end"]), None)
+    gates = call.target.symbols.get("idt_table")
+    if not part and gates and 0 <= call.target.link_base + start - gates.address < _PAGE:
+        raise Skip("the image lacks the tables from which this kernel fills its IDT")
     # Padding that fills the last page of a part is not the image's, and is left out.
     if part and part["end"] < start + length <= part["end"] + -part["end"] % _PAGE:
         length = part["end"] - start

@@ -61,10 +61,10 @@ class ModuleUnit(Unit):
 
         names = [c_string(strings, at) for at in symbols["name"].tolist()]
         for index in np.flatnonzero(symbols["section"] == elf.UNDEFINED)[1:].tolist():
-            if (place := kernel_exports.get(names[index])) is None:
-                place = (Space.IMPORTS + len(self.imports), 0)
+            if (found := kernel_exports.get(names[index])) is None:
+                found = (Space.IMPORTS + len(self.imports), 0)
                 self.imports.append(names[index])
-            self._space[index], self._offset[index] = place
+            self._space[index], self._offset[index] = found
         exported = {name[len(_EXPORT) :] for name in names if name.startswith(_EXPORT)}
         for index in np.flatnonzero(symbols["info"] >> 4).tolist():
             if names[index] in exported:

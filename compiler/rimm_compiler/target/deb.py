@@ -14,7 +14,7 @@ from rimm_dsl.errors import RimmError
 
 MAGIC = b"!<arch>\n"
 _MAX_UNPACKED = 4 << 30
-_IMAGE = re.compile(r"(?:\./)?(?:boot/vmlinu[xz]-[^/]+|(?:usr/)?lib/modules/[^/]+/vmlinuz)")
+_IMAGE = re.compile(r"(?:\./)?(?:boot/vmlinu[xz]-[^/]+|(?:usr/)?lib/modules/[^/]+/vmlinuz[^/]*)")
 _MODULE = re.compile(r"(?:\./)?(?:usr/)?lib/modules/[^/]+/((?:\w[^/]*/)*\w[^/]*\.ko(?:\.\w+)?)")
 _ERRORS = (EOFError, ValueError, tarfile.TarError, lzma.LZMAError, zlib.error, zstandard.ZstdError)
 

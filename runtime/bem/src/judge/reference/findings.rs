@@ -118,6 +118,9 @@ impl Names<'_> {
                 Err(reason) => outcome.errors.push(reason.clone()),
             }
         }
+        if let Some(reason) = swept.probes_unknown.as_ref().filter(|_| !faults.is_empty()) {
+            outcome.errors.push(format!("whether a probe explains this is unknown: {reason}"));
+        }
         if faults.len() > FLOOD {
             let message = format!(
                 "{} of {} pages differ, of which the first follow: either this is another build, \

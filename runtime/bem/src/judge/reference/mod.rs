@@ -14,6 +14,8 @@ mod page;
 mod placed;
 mod registrations;
 mod sweep;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

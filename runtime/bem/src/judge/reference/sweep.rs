@@ -33,6 +33,8 @@ pub struct Fault {
 #[derive(Default)]
 pub struct Swept {
     pub faults: Vec<Fault>,
+    /// Why the registry of probes could not be read. It then excuses nothing.
+    pub probes_unknown: Option<String>,
     pub pages: u64,
     pub bytes: u64,
 }
@@ -85,7 +87,13 @@ pub async fn sweep(node: &Node<'_>, known: &mut Validated, pages: Vec<(Page, Vec
     for (page, digest) in pages {
         match known.get(&page, &digest) {
             Some(found) if found.doubts.is_empty() => swept.count(&page),
-            None if page.is_plain(&digest) => swept.count(&page),
+            None if page.is_plain(&digest) => {
+                swept.count(&page);
+                known.0.insert(
+                    page.span.start,
+                    (page, Inspection { digest, ..Inspection::default() }),
+                );
+            }
             found => {
                 let found = found.cloned().ok_or_else(String::new);
                 waiting.push(Fault { page, found, sightings: 0 })
@@ -112,8 +120,9 @@ pub async fn sweep(node: &Node<'_>, known: &mut Validated, pages: Vec<(Page, Vec
         done.iter().filter(|fault| fault.found.is_ok()).for_each(|fault| swept.count(&fault.page));
         swept.faults.extend(done);
         if !waiting.is_empty() {
-            // A registry that cannot be read excuses nothing.
-            probes = node.registry(Registry::PROBES).await.unwrap_or_default();
+            let read = node.registry(Registry::PROBES).await;
+            swept.probes_unknown = read.as_ref().err().cloned();
+            probes = read.unwrap_or_default();
         }
     }
     known.forget_mismatched_neighbours();

@@ -1,0 +1,46 @@
+// Attaches two BPF programs that do nothing, and keeps them until it is killed: one to the entry of
+// the function with the BTF id given, and one to the loopback device's XDP hook.
+
+#include <linux/bpf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { LOOPBACK = 1 };
+
+static int bpf(int command, union bpf_attr *attributes) {
+  int descriptor = (int)syscall(SYS_bpf, command, attributes, sizeof(*attributes));
+  if (descriptor < 0) {
+    perror("bpf");
+    exit(1);
+  }
+  return descriptor;
+}
+
+static void attach(unsigned type, unsigned hook, unsigned function, unsigned device, int result) {
+  struct bpf_insn code[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = result},
+                            {.code = BPF_JMP | BPF_EXIT}};
+  static union bpf_attr load, link;
+  load.prog_type = type;
+  load.expected_attach_type = hook;
+  load.attach_btf_id = function;
+  load.insns = (unsigned long)code;
+  load.insn_cnt = 2;
+  load.license = (unsigned long)"Dual BSD/GPL";
+  link.link_create.prog_fd = bpf(BPF_PROG_LOAD, &load);
+  link.link_create.attach_type = hook;
+  link.link_create.target_ifindex = device;
+  bpf(BPF_LINK_CREATE, &link);
+}
+
+int main(int count, char **arguments) {
+  if (count != 2) {
+    return 2;
+  }
+  attach(BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, strtoul(arguments[1], NULL, 10), 0, 0);
+  attach(BPF_PROG_TYPE_XDP, BPF_XDP, 0, LOOPBACK, XDP_PASS);
+  puts("attached");
+  fflush(stdout);
+  return pause();
+}
