@@ -1,4 +1,4 @@
-"""Writes the C of a catalog: a decoder and a source for each primitive, and the dispatch table."""
+"""Makes the C of a catalog: a decoder and a source for each primitive, and the dispatch table."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -7,7 +7,7 @@ from typing import get_args
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rimm_compiler.paths import shipped, write_atomically
+from rimm_compiler.paths import shipped
 from rimm_compiler.plugins.loader import MANIFEST, Catalog, Plugin, place_of, read_source
 from rimm_compiler.plugins.manifest import Manifest, Reveal
 from rimm_compiler.plugins.render import line_directive, render
@@ -145,17 +145,3 @@ def catalog_files(catalog: Catalog) -> dict[str, str]:
     for plugin in catalog:
         files |= plugin_files(plugin)
     return files
-
-
-def generate(catalog: Catalog, folder: Path) -> list[Path]:
-    """Make `folder` hold the catalog's C and no other. Unchanged files keep their times."""
-    files = catalog_files(catalog)
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in folder.glob("*.[ch]"):
-        if path.name not in files:
-            path.unlink()
-    for name, text in files.items():
-        path = folder / name
-        if not path.exists() or path.read_bytes() != text.encode():
-            write_atomically(path, text.encode())
-    return sorted(folder / name for name in files)

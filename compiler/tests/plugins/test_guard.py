@@ -1,7 +1,7 @@
 import pytest
 
 from rimm_compiler.plugins import load_catalog, load_plugin
-from rimm_compiler.plugins.generate import generate
+from rimm_compiler.plugins.generate import catalog_files
 from rimm_compiler.plugins.guard import guard_plugin
 from rimm_dsl.errors import RimmError
 
@@ -54,12 +54,7 @@ def test_constant_tables_pass_and_sizes_are_reported(write_plugin):
     assert 1000 < footprint.stack_bytes < 1200
 
 
-def test_a_change_to_one_plugin_rewrites_one_file(write_plugin, tmp_path):
-    def times(*folders):
-        generate(load_catalog(folders), tmp_path / "out")
-        return {path.name: path.stat().st_mtime_ns for path in (tmp_path / "out").iterdir()}
-
-    before = times(write_plugin())
-    after = times(write_plugin("(void)args;"))
+def test_a_change_to_one_plugin_changes_one_file(write_plugin):
+    before = catalog_files(load_catalog([write_plugin()]))
+    after = catalog_files(load_catalog([write_plugin("(void)args;")]))
     assert [name for name in after if after[name] != before[name]] == ["acme__probe.c"]
-    assert set(after) - set(times()) == {"acme__probe.c", "acme__probe.h"}

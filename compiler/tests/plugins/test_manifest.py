@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rimm_compiler.plugins import load_catalog, load_plugin
-from rimm_compiler.plugins.generate import generate, plugin_files
+from rimm_compiler.plugins.generate import catalog_files, plugin_files
 from rimm_dsl.errors import RimmError
 
 
@@ -72,9 +72,9 @@ def test_manifest_text_never_reaches_c(write_plugin):
     folder = write_plugin(
         "// {{ name }} {{ findings }} {{ choices }}", edit=('"A probe."', text), more=more
     )
-    files = generate(load_catalog([folder]), folder / "out")
-    assert any("FINDING_ODD" in path.read_text() for path in files)
-    assert not any("MARKER" in path.read_text() for path in files)
+    files = catalog_files(load_catalog([folder])).values()
+    assert any("FINDING_ODD" in text for text in files)
+    assert not any("MARKER" in text for text in files)
 
 
 def test_the_abi_follows_the_layout_and_not_the_docs(write_plugin):

@@ -4,17 +4,28 @@ import pytest
 
 from golden import assert_current
 from harness import ROOT, rimm
-from rimm_compiler.plugins import load_catalog, load_plugin
+from rimm_compiler.plugins import Catalog, load_catalog, load_plugin
 from rimm_compiler.plugins.reference import reference_page
 from rimm_compiler.plugins.scaffold import scaffold
 from rimm_compiler.plugins.testing import driver
-from rimm_compiler.plugins.testing.cases import cases_path, load_cases
+from rimm_compiler.plugins.testing.cases import load_cases
 from rimm_compiler.plugins.testing.stages import run_stages
 from rimm_dsl.errors import RimmError
 
 EXAMPLE = ROOT / "examples/plugins/detour"
 SHIPPED = load_catalog([EXAMPLE]).plugins
-WITH_CASES = [plugin for plugin in SHIPPED if cases_path(plugin).exists()]
+# The slow matrix runs the cases of all. The others take seconds each to compile.
+QUICK = (
+    "detour",
+    "memory",
+    "physical",
+    "register",
+    "msr",
+    "translate",
+    "value",
+    "mapping",
+    "table",
+)
 
 
 def edit(path, old, new):
@@ -57,8 +68,9 @@ def test_a_scaffold_overwrites_nothing(example):
         scaffold(example)
 
 
-@pytest.mark.parametrize("plugin", WITH_CASES, ids=lambda plugin: plugin.identity)
-def test_the_cases_of_shipped_primitives_pass(plugin):
+@pytest.mark.parametrize("name", QUICK)
+def test_the_cases_of_shipped_primitives_pass(name):
+    plugin = Catalog(SHIPPED)[name]
     outcomes = run_stages(plugin, 0)
     cases = [next(outcomes) for _ in range(1 + len(load_cases(plugin)))]
     assert [outcome for outcome in cases if outcome.status != "passed"] == []
@@ -77,6 +89,7 @@ def test_a_sanitizer_names_the_template_s_line(example):
     assert f"{example}/detour.c.j2:19" in failure
 
 
+@pytest.mark.full
 def test_fuzzing_finds_a_fault_that_only_other_memory_shows(example):
     unchecked = "  rimm_fill(code, 0, code[0] == 0x42 ? code[1] : 1);\n  rimm_emit_word("
     edit(example / "detour.c.j2", "  rimm_emit_word(", unchecked)
@@ -86,6 +99,7 @@ def test_fuzzing_finds_a_fault_that_only_other_memory_shows(example):
     assert "detour.c.j2:26" in failure
 
 
+@pytest.mark.full
 def test_a_loop_that_never_calls_the_core_is_reported(example, monkeypatch):
     monkeypatch.setattr(driver, "HANG_SECONDS", 1)
     edit(
@@ -104,6 +118,7 @@ def test_a_cost_model_far_from_the_clock_fails(tmp_path):
     assert "raise [cost]" in failure
 
 
+@pytest.mark.full
 def test_an_answer_that_depends_on_the_deadline_fails(tmp_path):
     folder = scaffold(tmp_path / "probe").folder
     edit(folder / "probe.c.j2", "rimm_suspend(task, done,", "rimm_suspend(task, task->length,")

@@ -97,16 +97,16 @@ class Finding(StrictModel):
 
 
 class Setting(StrictModel):
-    arguments: dict[str, Any] = {}
-    memory: list[Memory] = []
-    registers: dict[Register, Word] = {}
-    msrs: Annotated[list[Msr], Field(max_length=32)] = []
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    memory: list[Memory] = Field(default_factory=list)
+    registers: dict[Register, Word] = Field(default_factory=dict)
+    msrs: list[Msr] = Field(default_factory=list, max_length=32)
 
 
 class Case(Setting):
     name: str
     status: Status = "ok"
-    findings: list[Finding] = []
+    findings: list[Finding] = Field(default_factory=list)
     values: list[Value] | None = None
     digests: list[Content] | None = None
 

@@ -10,16 +10,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO
 
 from rimm_compiler.firmware.hosted import SANITIZERS, build_program, hosted_sources
 from rimm_compiler.plugins.loader import Catalog, Plugin
+from rimm_compiler.plugins.testing.cases import Case, step_of
 from rimm_compiler.plugins.testing.machine import KERNEL_ROOT
-from rimm_compiler.wire import LAYOUTS, name_of
+from rimm_compiler.wire.messages import NO_CPU, Record, Task, decode_result, encode_bin
 
 HANG_SECONDS = 10
 _MAX_BINS = 100_000
-_NO_CPU = 0xFFFF
 _FUZZER = (
     *SANITIZERS,
     "-fsanitize=fuzzer",
@@ -65,57 +65,24 @@ def crash_summary(log: str) -> str:
     return "\n".join([cause, *dict.fromkeys(frames)] if cause else lines[-8:])
 
 
-@dataclass(frozen=True)
-class Task:
-    parameters: bytes
-    data: bytes = b""
-    cursor: bytes = b""
-    start: int = 0
-    length: int = 0
-    granule: int = 4096
-    cpu: int = 0
-    root: int = KERNEL_ROOT
-
-    @classmethod
-    def of(cls, plugin: Plugin, step: dict[str, Any]) -> Self:
-        """The Task that the runtime makes of a step that holds only constants."""
-        task = plugin.manifest.task
-        data = b"".join(
-            bytes.fromhex(part["bytes"])
-            if "bytes" in part
-            else struct.pack(f"<{len(part['words'])}Q", *part["words"])
-            for part in step.get("data", [])
-        )
-        return cls(
-            bytes.fromhex(step.get("parameters", "")),
-            data,
-            granule=step.get("granule", 4096),
-            cpu=0 if task.per_cpu or task.root == "cpu" else _NO_CPU,
-            root=0 if task.root == "cpu" else KERNEL_ROOT,
-            **step.get("span", {}),
-        )
-
-    def __bytes__(self) -> bytes:
-        head = LAYOUTS["task"].pack(
-            cpu=self.cpu,
-            granule_shift=self.granule.bit_length() - 1,
-            parameters_length=len(self.parameters),
-            data_length=len(self.data),
-            cursor_length=len(self.cursor),
-            root=self.root,
-            start=self.start,
-            length=self.length,
-        )
-        return head + self.parameters + self.data + self.cursor
-
-
-@dataclass(frozen=True)
-class Record:
-    kind: str
-    code: int
-    key: int
-    value: bytes
-    label: str
+def task_of(plugin: Plugin, case: Case) -> Task:
+    """The Task that the runtime would make of the case's call."""
+    step, task = step_of(plugin, case), plugin.manifest.task
+    data = b"".join(
+        bytes.fromhex(part["bytes"])
+        if "bytes" in part
+        else struct.pack(f"<{len(part['words'])}Q", *part["words"])
+        for part in step.get("data", [])
+    )
+    return Task(
+        0,
+        cpu=0 if task.per_cpu or task.root == "cpu" else NO_CPU,
+        root=0 if task.root == "cpu" else KERNEL_ROOT,
+        granule_shift=step.get("granule", 4096).bit_length() - 1,
+        parameters=bytes.fromhex(step.get("parameters", "")),
+        data=data,
+        **step.get("span", {}),
+    )
 
 
 @dataclass
@@ -127,17 +94,6 @@ class Answer:
 
     def of_kind(self, kind: str) -> list[Record]:
         return [record for record in self.records if record.kind == kind]
-
-
-def _records(content: bytes) -> Iterator[Record]:
-    layout, at = LAYOUTS["record"], 0
-    while at < len(content):
-        head = layout.unpack(content, at)
-        label = at + layout.size + head["value_length"]
-        value = content[at + layout.size : label]
-        at = label + head["label_length"]
-        text = content[label:at].decode(errors="replace")
-        yield Record(name_of("record", head["kind"]), head["code"], head["key"], value, text)
 
 
 class Driver:
@@ -153,14 +109,12 @@ class Driver:
         return answer
 
     def _finish(self, machine: int, task: Task, budget_us: int, answer: Answer) -> None:
-        head = LAYOUTS["bin"].pack(budget_us=budget_us, task_count=1)
         for _ in range(_MAX_BINS):
-            result = self._exchange(machine, head + bytes(task))[LAYOUTS["result"].size :]
-            entry, rest = LAYOUTS["entry"].unpack(result), result[LAYOUTS["entry"].size :]
-            cursor, done = rest[: entry["cursor_length"]], entry["done"]
-            answer.records += _records(rest[len(cursor) :])
-            answer.elapsed_ns += entry["elapsed_ns"]
-            answer.status = name_of("status", entry["status"])
+            (entry,) = decode_result(self._exchange(machine, encode_bin([task], budget_us))).entries
+            cursor, done = entry.cursor, entry.done
+            answer.records += entry.records
+            answer.elapsed_ns += entry.elapsed_ns
+            answer.status = entry.status
             if answer.status != "partial":
                 return
             if not done and cursor == task.cursor:

@@ -4,18 +4,16 @@ import struct
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import count, groupby
-from typing import get_args
 
-from rimm_compiler.plugins.testing.cases import Memory, Register, Setting
+from rimm_compiler.plugins.testing.cases import Memory, Setting
 from rimm_compiler.plugins.values import WORD
 from rimm_compiler.wire import CONSTANTS, ENUMS, LABELS, LAYOUTS
+from rimm_compiler.wire.machine import PAGE, SMRAM, Cpu
 
-PAGE = 4096
-SMRAM = range(0x30000, 0x50000)
 _DATA = 1 << 40  # above all that a case may name
 KERNEL_ROOT = 1 << 41  # only page tables lie from here on
 
-_LONG_MODE: dict[Register, int] = {"cr0": 0x80050033, "cr4": 0x20, "efer": 0xD01}
+_LONG_MODE = {"cr0": 0x80050033, "cr4": 0x20, "efer": 0xD01}
 _FIVE_LEVELS = 1 << 12
 _ANY_ACCESS = 7
 
@@ -79,15 +77,13 @@ def snapshot_of(setting: Setting) -> bytes:
     machine = _Machine()
     for memory in setting.memory:
         machine.apply(memory)
-    registers = {**_LONG_MODE, "cr3": KERNEL_ROOT + PAGE, **setting.registers}
+    registers = {**_LONG_MODE, "cr3": KERNEL_ROOT + PAGE}
+    registers.update(setting.registers.items())
     levels = 5 if registers["cr4"] & _FIVE_LEVELS else 4
     machine.write_tables("kernel", KERNEL_ROOT, levels)
     machine.write_tables("cpu", KERNEL_ROOT + PAGE, levels)
 
     msrs = {msr.index: msr.value for msr in setting.msrs}
-    words = [registers.get(name, 0) for name in get_args(Register)] + [len(msrs)]
-    words += [word for pair in msrs.items() for word in pair]
-    words += [0, 0] * (CONSTANTS["snapshot_msrs"] - len(msrs))
 
     frames = sorted(machine.frames)
     runs = [list(run) for _, run in groupby(enumerate(frames), lambda x: x[1] - x[0] * PAGE)]
@@ -97,7 +93,7 @@ def snapshot_of(setting: Setting) -> bytes:
         cpu_count=1,
         range_count=len(runs) + 1,
     )
-    head += struct.pack(f"<{len(words)}Q", *words)
+    head += Cpu(registers, msrs).encode()
     layout, kinds = LAYOUTS["range"], ENUMS["range"]
     head += layout.pack(physical=SMRAM.start, length=len(SMRAM), kind=kinds["smram"])
     first = (len(head) + len(runs) * layout.size + PAGE - 1) & -PAGE

@@ -18,19 +18,20 @@ from rimm_compiler.plugins.testing.cases import (
     Setting,
     cases_path,
     load_cases,
-    step_of,
 )
 from rimm_compiler.plugins.testing.driver import (
     HANG_SECONDS,
     SANITIZER_OPTIONS,
     Failure,
-    Task,
     build_driver,
     crash_summary,
     running,
+    task_of,
 )
-from rimm_compiler.plugins.testing.machine import PAGE, snapshot_of
+from rimm_compiler.plugins.testing.machine import snapshot_of
 from rimm_compiler.plugins.testing.verdicts import WHOLE_BUDGET_US, check_case
+from rimm_compiler.wire.machine import PAGE
+from rimm_compiler.wire.messages import Task
 from rimm_dsl.errors import RimmError
 
 # The model is for SMM on any processor, and the clock here is one hosted process on this one.
@@ -78,7 +79,7 @@ def _seeds(machine: int, task: Task) -> Iterator[bytes]:
         (0, in_tables, 8),
     ):
         aimed = b"".join(struct.pack("<BBHQ", n + 1, kind, 0, 0) for n in range(patches))
-        yield bytes([machine, budget_us]) + aimed.ljust(8 * 12, b"\0") + bytes(task)
+        yield bytes([machine, budget_us]) + aimed.ljust(8 * 12, b"\0") + task.encode()
 
 
 def _fuzz(program: Path, tasks: list[Task], snapshots: list[Path], seconds: int) -> str:
@@ -142,12 +143,12 @@ def run_stages(plugin: Plugin, fuzz_seconds: int) -> Iterator[Outcome]:
             yield outcome
         if not passed:
             return
-        tasks = [Task.of(plugin, step_of(plugin, case)) for case in cases]
+        tasks = [task_of(plugin, case) for case in cases]
         if not cases:
             yield Outcome("case", "and cost", "skipped", f"there is no {cases_path(plugin)}")
             snapshots = [Path(folder, "blank.snapshot")]
             snapshots[0].write_bytes(snapshot_of(_BLANK))
-            tasks = [Task(bytes(plugin.manifest.parameter_bytes), length=PAGE)]
+            tasks = [Task(0, length=PAGE, parameters=bytes(plugin.manifest.parameter_bytes))]
         if fuzz_seconds:
             fuzz = partial(_fuzz, program, tasks, snapshots, fuzz_seconds)
             yield _outcome("fuzz", f"{fuzz_seconds} s under ASan and UBSan", fuzz)

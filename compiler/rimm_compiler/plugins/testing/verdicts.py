@@ -6,17 +6,18 @@ from dataclasses import replace
 from itertools import pairwise
 
 from rimm_compiler.plugins.loader import Plugin
-from rimm_compiler.plugins.testing.cases import Case, step_of
-from rimm_compiler.plugins.testing.driver import Answer, Driver, Failure, Task
+from rimm_compiler.plugins.testing.cases import Case
+from rimm_compiler.plugins.testing.driver import Answer, Driver, Failure, task_of
 from rimm_compiler.wire import name_of
+from rimm_compiler.wire.messages import Task
 
 WHOLE_BUDGET_US = 250_000
 _MAX_PIECES = 64
 
 
 def _pieces(task: Task) -> list[Task]:
-    end = task.start + task.length
-    boundaries = range((task.start | task.granule - 1) + 1, end, task.granule)[:_MAX_PIECES]
+    end, granule = task.start + task.length, 1 << task.granule_shift
+    boundaries = range((task.start | granule - 1) + 1, end, granule)[:_MAX_PIECES]
     cuts = pairwise([task.start, *boundaries, end])
     return [replace(task, start=start, length=stop - start) for start, stop in cuts]
 
@@ -52,7 +53,7 @@ def _comparisons(plugin: Plugin, case: Case, got: Answer) -> Iterator[tuple[str,
             if value.key is not None:
                 yield f"the key of value {index}", hex(record.key), hex(value.key)
             if value.label is not None:
-                yield f"the label of value {index}", record.label, value.label
+                yield f"the label of value {index}", record.label, value.label.encode()
 
 
 def _essence(plugin: Plugin, answer: Answer) -> object:
@@ -63,7 +64,7 @@ def _essence(plugin: Plugin, answer: Answer) -> object:
 
 def check_case(plugin: Plugin, case: Case, driver: Driver, machine: int) -> None:
     manifest = plugin.manifest
-    task = Task.of(plugin, step_of(plugin, case))
+    task = task_of(plugin, case)
     whole = driver.run(machine, [task], WHOLE_BUDGET_US)
     for what, found, wanted in _comparisons(plugin, case, whole):
         if found != wanted:

@@ -1,0 +1,81 @@
+"""The `linux-files` pack against real firmware."""
+
+import hashlib
+
+import pytest
+
+from appraisal import allow_busybox, ima_story, install_idler, start
+from harness import booted, rimm
+
+pytestmark = pytest.mark.lab
+
+CHURN = "while :; do ls / | cat; sh -c 'sleep 0.05' & /bin/busybox true; wait; done"
+
+
+def findings(node, allowed):
+    return node.scan("linux-files", *allowed, status=1).checks["running_code"]["findings"]
+
+
+def assert_clean(node, allowed):
+    check = node.scan("linux-files", *allowed).checks["running_code"]
+    assert check["status"] == "unchanged", check
+    assert check["records"] > 100
+
+
+@pytest.fixture(params=["node", pytest.param("node_612", marks=pytest.mark.full)])
+def guest(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_an_unlisted_program_and_a_patched_page_are_named(guest, tmp_path):
+    allowed = allow_busybox(tmp_path)
+    install_idler(guest)
+    idler, sleeper = start(guest, "/tmp/idler"), start(guest, "/bin/busybox sleep 3000")
+    try:
+        # Its first page of code ran once, at the start. The write makes the page a private copy.
+        area = guest.exec(f"grep -m1 r-xp /proc/{sleeper}/maps").split("-")[0]
+        page = int(area, 16)
+        guest.exec(f"printf Z | dd of=/proc/{sleeper}/mem bs=1 seek={page} conv=notrunc")
+        assert {(x["label"], x["address"]) for x in findings(guest, allowed)} == {
+            (f"idler {idler} idler", "0x400000"),
+            (f"busybox {sleeper} busybox", hex(page)),
+        }
+    finally:
+        guest.exec(f"kill {idler} {sleeper}; rm /tmp/idler")
+    assert_clean(guest, allowed)
+
+
+def test_the_pack_s_drills_pass_on_a_snapshot(kernel, snapshot, tmp_path):
+    place = ("--kernel", kernel, "--snapshot", snapshot, "--json")
+    tests = rimm("test", "linux-files", *allow_busybox(tmp_path), *place).json["tests"]
+    assert [test["status"] for test in tests] == ["skipped", "passed", "passed"]
+    assert "it needs a policy" in tests[0]["reason"]
+
+
+def test_a_list_without_pages_or_with_a_bad_signature_is_never_clean(kernel, snapshot, tmp_path):
+    sums, path = tmp_path / "sums", tmp_path / "list"
+    sums.write_text(f"{hashlib.sha256().hexdigest()}  /empty\n")
+    rimm("allowlist", "build", "--sha256sum", sums, "-o", path)
+    scan = ("scan", "linux-files", "--kernel", kernel, "--snapshot", snapshot, "--json")
+    check = rimm(*scan, "--set", f"allowlist={path}").checks["running_code"]
+    assert (check["status"], "no page digests" in check["reason"]) == ("skipped", True)
+
+    path.write_text(path.read_text().replace("/empty", "/other"))
+    assert "was altered" in rimm(*scan, "--set", f"allowlist={path}", status=2).output
+
+
+@pytest.mark.full
+def test_processes_that_come_and_go_raise_no_alarm(guest, tmp_path):
+    allowed = allow_busybox(tmp_path)
+    churn = start(guest, f"({CHURN})")
+    try:
+        for _ in range(15):
+            assert_clean(guest, allowed)
+    finally:
+        guest.exec(f"kill {churn}")
+
+
+@pytest.mark.full
+def test_ima_is_appraised_on_6_12(kernel_612, tmp_path):
+    with booted(kernel_612) as node:
+        ima_story(node, tmp_path)
