@@ -23,6 +23,7 @@ mod bench;
 mod check;
 mod drill;
 mod hcm;
+mod impact;
 mod keys;
 mod lab;
 mod node;
@@ -46,6 +47,8 @@ verbs! {
     Drill => drill,
     /// Run a Host Communications Manager
     Hcm => hcm,
+    /// Hold a lab node in SMM at a steady rate
+    Impact => impact,
     /// Create and rotate keys
     Keys => keys,
     /// Boot and drive a lab node

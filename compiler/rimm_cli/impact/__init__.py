@@ -1,0 +1,1 @@
+"""`rimm impact`: what time in SMM costs the programs in a lab guest."""
