@@ -1,9 +1,11 @@
 """Tokens to a syntax tree, with an error for each definition that does not parse."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from itertools import islice
 from typing import Any
 
 import lark
@@ -16,10 +18,12 @@ from rimm_dsl.lexer import tokenize
 from rimm_dsl.source import MAX_SOURCE_BYTES, Source, Span, Token
 
 MAX_NESTING = 64
+MAX_CHECKS = 100_000
 MAX_SYNTAX_ERRORS = 50
 ITEM_KEYWORDS = ("check", "trigger", "test", "let", "export", "param", "import", "for")
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
+_CHECK = re.compile(r"^check \S++ \{", re.MULTILINE)
 _TERMINALS = {"NAME": "a name", "STRING": "a string", "PACK_NAME": "a pack's name"}
 _ADVICE = {
     ";": "clauses need no separator",
@@ -70,6 +74,13 @@ def parse_source(source: Source) -> Parsed:
     whole = Span(source, 0, len(source.text))
     if len(source.text) > MAX_SOURCE_BYTES:
         return Parsed(syntax.File(span=whole, items=()), [too_large(source.name).diagnostic])
+    # The compiler counts after unrolling loops. This spares parsing what is surely too long.
+    if surplus := next(islice(_CHECK.finditer(source.text), MAX_CHECKS, None), None):
+        message = f"there are more than the limit of {MAX_CHECKS:,} Checks"
+        label = Label(Span(source, *surplus.span()))
+        return Parsed(
+            syntax.File(span=whole, items=()), [Diagnostic(Code.LIMIT, message, (label,))]
+        )
     everything = tokenize(source)
     tokens = [token for token in everything if token.kind != "COMMENT"]
     comments = [syntax.Word(span=t.span, text=t.text) for t in everything if t.kind == "COMMENT"]

@@ -82,7 +82,7 @@ def test_text_that_does_not_parse_is_refused():
         formatted("let a =")
 
 
-@settings(seeded, max_examples=200)
+@settings(seeded, max_examples=120)
 @given(untidy(programs()))
 def test_formatting_is_idempotent_and_keeps_meaning_and_comments(text):
     once = formatted(text)

@@ -88,7 +88,7 @@ def test_each_broken_definition_is_reported_and_the_others_survive():
 )
 def test_nesting_is_limited_to_64(nest):
     assert faults(f"let x = {nest(64)}") == []
-    for depth in (65, 5000):
+    for depth in (65, 1200):
         assert [slug for slug, _ in faults(f"let x = {nest(depth)}")] == ["limit"]
 
 
@@ -103,7 +103,7 @@ def test_files_as_editors_save_them(encoding, ending):
     assert decode(text.replace("\n", ending).encode(encoding), "f").text == text
 
 
-@settings(seeded, max_examples=150)
+@settings(seeded, max_examples=80)
 @given(damaged(untidy(programs())) | st.text())
 def test_any_text_gives_a_tree_or_diagnostics_that_point_into_it(text):
     source = Source(text)

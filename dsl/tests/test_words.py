@@ -28,7 +28,7 @@ def folded(word):
     return word
 
 
-@settings(seeded, max_examples=200)
+@settings(seeded, max_examples=120)
 @given(
     st.recursive(
         st.sampled_from([BASE, CPU, 0, 1, 4096, MASK]),

@@ -33,7 +33,9 @@ def not_passed(*arguments):
     return {x["name"]: x["reason"] for x in tests if x["status"] != "passed"}
 
 
-@pytest.mark.parametrize("series", ["", "_612"], ids=["6.1", "6.12"])
+@pytest.mark.parametrize(
+    "series", ["", pytest.param("_612", marks=pytest.mark.full)], ids=["6.1", "6.12"]
+)
 def test_every_drill_is_detected_on_a_snapshot(request, series):
     kernel, snapshot = (request.getfixturevalue(x + series) for x in ("kernel", "snapshot"))
     left = not_passed("--kernel", kernel, "--snapshot", snapshot)

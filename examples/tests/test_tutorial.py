@@ -11,6 +11,7 @@ from harness import RIMM, ROOT, rimm
 
 
 @pytest.mark.lab
+@pytest.mark.full
 def test_the_tutorial_works_as_written(tmp_path, kernel):
     script = ["set -e"]
     for block in MarkdownIt().parse((ROOT / "docs/guides/tutorial.md").read_text(encoding="utf-8")):

@@ -137,16 +137,18 @@ def _lower(context: Context, roots: list[Unit], result: Compilation) -> None:
 
 def _worth_showing(diagnostics: list[Diagnostic], packs: Sequence[Pack]) -> list[Diagnostic]:
     """Warnings count only in the files being compiled, and where no comment allows them."""
-    trees = {
-        tree.span.source: tree
+    allowed = {
+        tree.span.source: list(lints.allowances(tree))
         for pack in packs
         for path, tree in pack.trees.items()
         if pack.only in (None, path)
     }
 
-    def shown(diagnostic: Diagnostic) -> bool:
-        tree = trees.get(diagnostic.span.source)
-        return tree is not None and not lints.is_allowed(diagnostic, tree)
+    def shown(found: Diagnostic) -> bool:
+        names, at = (found.code.slug, found.code.number), found.span
+        return at.source in allowed and not any(
+            name in names and span.start <= at.start < span.end for name, span in allowed[at.source]
+        )
 
     return [found for found in diagnostics if found.severity == "error" or shown(found)]
 

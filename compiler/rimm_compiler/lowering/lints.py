@@ -1,6 +1,7 @@
 """Warnings about what compiles, and is probably not what was meant."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from rimm_compiler.lowering.units import Unit
 from rimm_dsl import syntax
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Diagnostic, Label, SourceError
+from rimm_dsl.source import Span
 
 # How many times dearer a Check must be than a later one before their order matters.
 _DEARER = 20
@@ -113,23 +115,21 @@ def never_run(checks: list[LoweredCheck], triggers: list[dict[str, Any]]) -> Ite
             yield Diagnostic(Code.NEVER_RUNS, message, (Label(check.block.node.name.span),), help)
 
 
-def is_allowed(diagnostic: Diagnostic, tree: syntax.File) -> bool:
-    """Whether `# lint: allow NAME` stands in the definition at fault, or in the lines above it."""
-    source, place = tree.span.source, diagnostic.span.start
-    items, after = tree.items, 0
-    while item := next((x for x in items if x.span.start <= place < x.span.end), None):
-        before = [x.span.end for x in items if x.span.end <= item.span.start]
-        after = source.offset(source.position(before[-1])[0] + 1, 1) if before else after
-        end = item.span.end
-        if isinstance(item, syntax.Loop):
-            end = item.items[0].span.start if item.items else end
-        end = source.offset(source.position(end)[0], len(source.text))
-        for comment in tree.comments:
-            allowed = after <= comment.span.start <= end and _ALLOW.match(comment.text)
-            names = re.split(r"[\s,]+", allowed[1]) if allowed else []
-            if diagnostic.code.slug in names or diagnostic.code.number in names:
-                return True
-        if not isinstance(item, syntax.Loop):
-            break
-        items, after = item.items, item.span.start
-    return False
+def allowances(tree: syntax.File) -> Iterator[tuple[str, Span]]:
+    """Each name in a `# lint: allow` comment, with the definition that it stands in or above."""
+    for comment in tree.comments:
+        match = _ALLOW.match(comment.text)
+        item = _owner(tree.items, comment.span) if match else None
+        if match and item:
+            yield from ((name, item.span) for name in re.split(r"[\s,]+", match[1]))
+
+
+def _owner(items: tuple[syntax.Item, ...], comment: Span) -> syntax.Item | None:
+    def line(offset: int) -> int:
+        return comment.source.position(offset)[0]
+
+    position = bisect_left(items, line(comment.start), key=lambda item: line(item.span.end))
+    item = items[position] if position < len(items) else None
+    if isinstance(item, syntax.Loop) and line(item.over.span.end) < line(comment.start):
+        return _owner(item.items, comment)
+    return item

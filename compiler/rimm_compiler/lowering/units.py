@@ -12,11 +12,11 @@ from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Label, SourceError, Undecided, did_you_mean
 from rimm_dsl.errors import RimmError
 from rimm_dsl.evaluator import Exhausted
+from rimm_dsl.parser import MAX_CHECKS
 from rimm_dsl.scope import Binding, Namespace, Scope
 from rimm_dsl.source import Span
 from rimm_dsl.values import REGISTERS, Value
 
-MAX_CHECKS = 100_000
 MAX_IMPORT_DEPTH = 64
 _BLOCK_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]{0,127}")
 

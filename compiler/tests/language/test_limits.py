@@ -29,6 +29,7 @@ def doubling(first, twice, times=200):
         ("\n".join(reversed(doubling("1", "{0}", 3000).split("\n"))), "too deeply"),
         ("for n in 0 .. 0xffffffffffff {}", "1,000,000 turns"),
         ('for n in 0 .. 100001 { check "c${n}" {} }', "100,000 Checks"),
+        ("check c {}\n" * 100_001, "100,000 Checks"),
         ('for n in 0 .. 2000 { check "-${n}" { measure msr(1) } }', "1,000 diagnostics"),
     ],
     ids=lambda value: value[:20],
