@@ -80,6 +80,29 @@ def test_a_mismatch_that_ends_within_the_settle_time_is_transient(node, tmp_path
     assert [finding["symbols"] for finding in transient] == [["panic_timeout"]]
 
 
+@pytest.mark.lab
+@pytest.mark.full
+def test_a_process_cannot_shed_a_finding_by_renaming_itself(node, tmp_path):
+    pid = node.exec(
+        "sh -c 'while [ $((n += 1)) -lt 999999 ]; do echo -n x$n >/proc/self/comm; done' "
+        ">/dev/null 2>&1 & echo $!"
+    ).strip()
+    (tmp_path / "pack.rimm").write_text(f"""
+        import linux-hidden as hidden
+        let all = hidden.listed_processes
+        let others = filter(all, task_struct.pid != {pid})
+        check c {{
+          settle 1s
+          measure same(all, others, label: task_struct.comm, field: task_struct.pid)
+        }}
+    """)
+    try:
+        (finding,) = node.scan(tmp_path / "pack.rimm", status=1).checks["c"]["findings"]
+    finally:
+        node.exec(f"kill {pid}")
+    assert finding["found"] == hex(int(pid))
+
+
 REGISTER = """
     modprobe binfmt_misc && cd /sys/kernel/tracing && echo 1 >events/sched/sched_switch/enable &&
     echo tcp_sendmsg >set_ftrace_filter && echo function >current_tracer &&

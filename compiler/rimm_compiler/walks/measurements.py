@@ -142,15 +142,13 @@ def _pointers(call: Call, plugin: Plugin) -> Measurement:
 
 def _members(call: Call, name: str) -> Step:
     over = call.get(name, WalkValue)
-    keys = fields_of(call, "key", over)
-    return records(
-        call.context, over.walk, (), fields_of(call, "label", over), *(x.word for x in keys)
-    )
+    fields, label, key = (fields_of(call, part, over) for part in ("field", "label", "key"))
+    return records(call.context, over.walk, fields, label, key[0].word if key else None)
 
 
 @measurement(
     f"same(left: walk, right: walk, label?: {_FIELDS}, key?: field | formula | type, "
-    "subset?: boolean, names?: list)"
+    f"subset?: boolean, names?: list, field?: {_FIELDS})"
 )
 def _same(call: Call) -> Measurement:
     """Two walks visit the same elements; with `subset`, `right` may have more."""

@@ -35,9 +35,21 @@ pub struct Job {
     pub memory: Memory,
 }
 
-/// What makes a finding the same one when it is measured again.
-fn subject(f: &Finding) -> (Option<u16>, Option<String>, Option<String>, String) {
-    (f.cpu, f.address.clone(), f.label.clone(), f.message.clone())
+type Place = (Option<u16>, Option<String>, String);
+
+fn place(finding: &Finding) -> Place {
+    (finding.cpu, finding.address.clone(), finding.message.clone())
+}
+
+/// Whether a finding is one of `findings`, measured again. Either its label or its value must have
+/// stayed: the address alone may have a new owner, and a process can rename itself at will.
+fn among(findings: &[Finding]) -> impl Fn(&Finding) -> bool + use<> {
+    let labels: HashSet<_> = findings.iter().map(|f| (place(f), f.label.clone())).collect();
+    let values: HashSet<_> = findings.iter().map(|f| (place(f), f.found.clone())).collect();
+    move |f| {
+        labels.contains(&(place(f), f.label.clone()))
+            || (f.found.is_some() && values.contains(&(place(f), f.found.clone())))
+    }
 }
 
 impl Job {
@@ -59,7 +71,7 @@ impl Job {
             outcome = self.confirm(outcome).await;
             // A walk may come to one element twice.
             let mut seen = HashSet::new();
-            outcome.findings.retain(|f| seen.insert((subject(f), f.found.clone())));
+            outcome.findings.retain(|f| seen.insert((place(f), f.label.clone(), f.found.clone())));
         }
         let (status, reason) = outcome.status();
         let kept = |findings: &mut Vec<Finding>| findings.drain(..).take(MAX_FINDINGS).collect();
@@ -95,10 +107,9 @@ impl Job {
                 suspects = latest.findings.clone();
                 sightings = u32::from(!suspects.is_empty());
             } else {
-                let present: HashSet<_> = latest.findings.iter().map(subject).collect();
-                let lasts = |finding: &Finding| present.contains(&subject(finding));
+                let lasts = among(&latest.findings);
                 // A spoilt measurement can confirm a suspect, but it cannot clear one.
-                if latest.errors.is_empty() || suspects.iter().any(lasts) {
+                if latest.errors.is_empty() || suspects.iter().any(&lasts) {
                     transient.extend(suspects.extract_if(.., |finding| !lasts(finding)));
                     (sightings, last_sighting) = (sightings + 1, measurement);
                     let waited = measured_from.saturating_duration_since(first_sighted);
@@ -125,8 +136,8 @@ impl Job {
             latest.errors.push("a mismatch could not be confirmed or cleared".into());
             transient.append(&mut suspects);
         }
-        let confirmed: HashSet<_> = suspects.iter().map(subject).collect();
-        transient.extend(latest.findings.extract_if(.., |f| !confirmed.contains(&subject(f))));
+        let confirmed = among(&suspects);
+        transient.extend(latest.findings.extract_if(.., |f| !confirmed(f)));
         if latest.findings.is_empty() {
             latest.observed = None;
         }
