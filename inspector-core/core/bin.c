@@ -8,6 +8,13 @@
 
 #define MAX_TASKS (WIRE_MAX_FRAME / sizeof(wire_task))
 
+// A fortieth of the budget is kept for what no guess foresees.
+#define MARGIN_SHARE 40U
+
+// The fixed costs of closing a Bin, as if they were bytes of Result.
+#define CLOSING_BYTES 1024U
+#define CLOSING_BYTES_A_TASK 64U
+
 // A stalled clock or a descheduled emulator must not decide alone when to give up on a CPU.
 #define FEWEST_ROLL_CALLS 64U
 #define MOST_ROLL_CALLS (1U << 24)
@@ -23,6 +30,8 @@ typedef struct {
   _Alignas(64) size_t next;
   _Alignas(64) uint32_t helping;
   size_t count;
+  uint64_t last_assembly_ns;
+  uint64_t last_bytes;
   uint32_t hired; // workers in use, the lead's included
   rimm_slot slots[MAX_TASKS];
   rimm_worker workers[];
@@ -59,14 +68,24 @@ static bool parse(rimm_bytes text) {
   return at == text.length;
 }
 
+// What assembling and sealing cost for each byte, with half as much again in hand.
+static void learn_closing(uint32_t last_seal_ns) {
+  uint64_t *rate = &bin->shared.closing_ps_a_byte;
+  uint64_t seen = (bin->last_assembly_ns + last_seal_ns) * 1500 / (CLOSING_BYTES + bin->last_bytes);
+  *rate = (*rate * 7 + rimm_min(seen, 4 * *rate + 1000)) / 8;
+}
+
 static void set_terms(const wire_bin *head, rimm_clock clock, size_t capacity) {
   rimm_shared *shared = &bin->shared;
   uint64_t budget_ns = rimm_min(head->budget_us, rimm_host.policy.max_bin_us) * 1000;
-  uint64_t closing_ns = rimm_min(2ULL * clock.closing_ns, budget_ns / 16);
   shared->serial++;
   shared->entered_ns = clock.entered_ns;
-  shared->deadline_ns = clock.entered_ns + clock.uncharged_ns + budget_ns - closing_ns;
-  shared->longest_unit_ns = rimm_short_ns(budget_ns / 8);
+  shared->deadline_ns =
+      clock.entered_ns + clock.uncharged_ns + budget_ns - budget_ns / MARGIN_SHARE;
+  shared->most_held_back_ns = budget_ns / 4;
+  shared->fixed_bytes = CLOSING_BYTES + bin->count * CLOSING_BYTES_A_TASK;
+  shared->sharers = 1;
+  learn_closing(clock.last_seal_ns);
   shared->lead_cpu = rimm_platform_lead_cpu();
   shared->time_phases = head->options & WIRE_OPTION_TIME_PHASES;
   shared->room = capacity - sizeof(wire_result) - bin->count * sizeof(wire_entry) -
@@ -156,7 +175,8 @@ static void run_tasks(bool alone) {
       left--;
     }
   }
-  hire_helpers(alone ? 1 : rimm_min(left, rimm_host.workers));
+  bin->shared.sharers = alone || !left ? 1 : (uint32_t)rimm_min(left, rimm_host.workers);
+  hire_helpers(bin->shared.sharers);
   while (run_next(lead)) {
     if (bin->hired > 1) {
       rimm_pause(); // lets a sibling thread, or an emulator's other CPU, have its turn
@@ -204,5 +224,9 @@ size_t rimm_run_bin(rimm_bytes text, rimm_clock clock, uint8_t *result, size_t c
   set_terms(head, clock, capacity);
   call_roll();
   run_tasks(head->options & WIRE_OPTION_ONE_CPU);
-  return assemble(result);
+  uint64_t finished = rimm_platform_now_ns();
+  size_t length = assemble(result);
+  bin->last_assembly_ns = rimm_platform_now_ns() - finished;
+  bin->last_bytes = length + bin->count * (CLOSING_BYTES_A_TASK - sizeof(wire_entry));
+  return length;
 }

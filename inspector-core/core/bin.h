@@ -10,7 +10,7 @@
 typedef struct {
   uint64_t entered_ns;
   uint32_t uncharged_ns; // spent on a signature, which is outside the budget
-  uint32_t closing_ns;   // to keep back for sealing
+  uint32_t last_seal_ns; // of the previous Bin
 } rimm_clock;
 
 size_t rimm_bin_memory_size(uint32_t workers);

@@ -127,7 +127,7 @@ rimm_refusal rimm_answer_bin(rimm_frame *request, rimm_frame *response) {
 
   rimm_clock clock = {.entered_ns = rimm_life.entered_ns,
                       .uncharged_ns = verify_ns,
-                      .closing_ns = rimm_life.last_seal_ns};
+                      .last_seal_ns = rimm_life.last_seal_ns};
   size_t length =
       rimm_run_bin(bin, clock, response->body, RIMM_MAX_BODY - WIRE_TAG_SIZE - signature);
   if (!length) {

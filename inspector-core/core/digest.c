@@ -6,6 +6,8 @@
 
 // Enough to fill the lanes, and short enough to stop close to the deadline.
 #define BYTES_A_UNIT ((uint64_t)RIMM_LANES * RIMM_PAGE_SIZE)
+#define CACHE_LINE 64U
+#define PREFETCHED_BYTES 384U
 #define ROOM_A_GRANULE (RIMM_RECORD_SIZE + RIMM_DIGEST_SIZE)
 
 static void check_batch(rimm_worker *worker, size_t count) {
@@ -13,6 +15,25 @@ static void check_batch(rimm_worker *worker, size_t count) {
   if (count > RIMM_MAX_BATCH) {
     rimm_end_task(worker, RIMM_TOO_LARGE, count);
   }
+}
+
+// The CPU's own prefetcher starts afresh on each page, and only after some misses.
+static void prefetch(rimm_bytes piece) {
+  for (size_t at = 0; at < rimm_min(piece.length, PREFETCHED_BYTES); at += CACHE_LINE) {
+    __asm__ volatile("prefetcht0 %0" ::"m"(piece.bytes[at]));
+  }
+}
+
+// Starts to fetch the next unit's pages while this one's are hashed.
+static void look_ahead(rimm_worker *worker, rimm_space space, uint64_t address, uint64_t length) {
+  uint64_t started = rimm_phase_clock(worker);
+  for (uint64_t at = 0; at < rimm_min(length, BYTES_A_UNIT); at += RIMM_PAGE_SIZE) {
+    rimm_bytes piece;
+    if (rimm_locate(worker, space, address + at, length - at, &piece) == RIMM_OK) {
+      prefetch(piece);
+    }
+  }
+  worker->translate_ns += rimm_phase_clock(worker) - started;
 }
 
 // For a granule that lies in more than one page.
@@ -53,6 +74,7 @@ void rimm_digest_granules(rimm_task *task, rimm_space space, rimm_granule *granu
         rimm_locate(worker, space, granule->address, granule->length, &messages[whole]);
     in_pages[i] = granule->status == RIMM_OK && messages[whole].length < granule->length;
     if (granule->status == RIMM_OK && !in_pages[i]) {
+      prefetch(messages[whole]);
       digests[whole++] = &granule->digest;
     }
   }
@@ -86,6 +108,7 @@ void rimm_digest_buffers(rimm_task *task, const rimm_bytes *buffers, rimm_digest
 }
 
 rimm_status rimm_digest_span(rimm_task *task, rimm_space space) {
+  rimm_worker *worker = rimm_worker_of(task);
   uint64_t done = 0;
   if (!task->length) {
     return rimm_fail(task, RIMM_BAD_PARAMETERS, task->start);
@@ -94,10 +117,12 @@ rimm_status rimm_digest_span(rimm_task *task, rimm_space space) {
     rimm_granule batch[RIMM_MAX_BATCH];
     size_t count = 0;
     uint64_t bytes = 0;
+    // Without SHA-NI, two granules take as long as four.
+    uint64_t most = BYTES_A_UNIT >> (rimm_cpu_has.sha_ni && rimm_halve_unit(worker));
     while (count < RIMM_MAX_BATCH && done + bytes < task->length) {
       uint64_t address = task->start + done + bytes;
       uint64_t length = rimm_granule_at(task, address);
-      if (count && bytes + length > BYTES_A_UNIT) {
+      if (count && bytes + length > most) {
         break;
       }
       batch[count].address = address;
@@ -107,6 +132,7 @@ rimm_status rimm_digest_span(rimm_task *task, rimm_space space) {
     if (rimm_should_stop(task, count * ROOM_A_GRANULE)) {
       return rimm_suspend(task, done, NULL, 0);
     }
+    look_ahead(worker, space, task->start + done + bytes, task->length - done - bytes);
     rimm_digest_granules(task, space, batch, count);
     for (size_t i = 0; i < count; i++) {
       if (batch[i].status == RIMM_OK) {

@@ -56,24 +56,6 @@ void rimm_note_refusal(rimm_worker *worker, rimm_status status, uint64_t address
   }
 }
 
-static uint32_t *unit_ns(rimm_worker *worker) {
-  return &worker->unit_ns[worker->primitive - rimm_primitives];
-}
-
-// The guess at the next unit of work follows a long one at once, and short ones slowly.
-static void end_unit(rimm_worker *worker, uint64_t now) {
-  uint32_t *guess = unit_ns(worker);
-  uint32_t took =
-      (uint32_t)rimm_min(now - worker->unit_started_ns, worker->shared->longest_unit_ns);
-  *guess = took > *guess ? took : *guess - (*guess - took) / 16;
-  worker->unit_started_ns = now;
-}
-
-static bool unit_fits(rimm_worker *worker, uint64_t now) {
-  const rimm_shared *shared = worker->shared;
-  return now + rimm_min(*unit_ns(worker), shared->longest_unit_ns) < shared->deadline_ns;
-}
-
 bool rimm_should_stop(rimm_task *task, size_t room) {
   rimm_worker *worker = rimm_worker_of(task);
   rimm_charge(worker, 0);
@@ -87,8 +69,8 @@ bool rimm_should_stop(rimm_task *task, size_t room) {
     }
   } else {
     uint64_t now = rimm_now(worker);
-    end_unit(worker, now);
-    worker->told_to_stop = !unit_fits(worker, now) ||
+    rimm_end_unit(worker, now);
+    worker->told_to_stop = !rimm_unit_fits(worker, now) ||
                            worker->bytes >= rimm_host.policy.max_task_bytes ||
                            !rimm_claim_room(worker, room);
   }
@@ -184,7 +166,6 @@ static void begin(rimm_worker *worker, rimm_slot *slot, bool first, uint64_t now
   worker->steps = worker->bytes = 0;
   worker->refusal = RIMM_OK;
   worker->claimed = first ? RIMM_FIRST_TASK_ROOM : 0;
-  worker->written = 0;
   worker->last_record = NULL;
 }
 
@@ -230,8 +211,11 @@ void rimm_run_task(rimm_worker *worker, rimm_slot *slot, bool first) {
   }
   rimm_speculation_barrier();
   worker->primitive = &rimm_primitives[slot->wire->primitive];
+  worker->opening = true;
+  worker->halved = worker->halve_next = false;
+  worker->written = 0;
   uint64_t started = rimm_now(worker);
-  if (!first && !(unit_fits(worker, started) && take_room(worker->shared, RIMM_MAX_CURSOR))) {
+  if (!first && !(rimm_unit_fits(worker, started) && take_room(worker->shared, RIMM_MAX_CURSOR))) {
     return;
   }
   begin(worker, slot, first, started);
@@ -239,7 +223,7 @@ void rimm_run_task(rimm_worker *worker, rimm_slot *slot, bool first) {
   finish(worker);
   uint64_t ended = rimm_now(worker);
   if (!worker->told_to_stop) {
-    end_unit(worker, ended);
+    rimm_end_unit(worker, ended);
   }
   slot->entry.elapsed_ns = rimm_short_ns(ended - started);
 }

@@ -19,7 +19,10 @@ typedef struct {
   uint64_t serial;
   uint64_t entered_ns;
   uint64_t deadline_ns;
-  uint32_t longest_unit_ns; // the most that a guess at one unit of work may hold back
+  uint64_t most_held_back_ns; // so that no guess can stop all work
+  uint64_t closing_ps_a_byte;
+  uint64_t fixed_bytes; // what closing costs with no record, as if it were bytes
+  uint32_t sharers;
   uint32_t lead_cpu;
   bool time_phases;
   uint8_t presence[RIMM_MAX_CPUS];
@@ -66,6 +69,8 @@ typedef struct {
   bool first_task;
   bool first_unit;
   bool told_to_stop;
+  bool opening; // in the unit that includes the Task's own start
+  bool halved, halve_next;
   uint64_t unit_started_ns;
   uint64_t steps;
   uint64_t bytes;
@@ -87,7 +92,7 @@ typedef struct {
   size_t output_used;
   rimm_region regions[RIMM_REGIONS];
 
-  uint32_t unit_ns[RIMM_MAX_PRIMITIVES]; // how long each primitive's units of work have taken
+  uint32_t unit_ns[RIMM_MAX_PRIMITIVES][2]; // guesses, by primitive and `opening`
   _Alignas(64) uint8_t scratch[RIMM_SCRATCH_SIZE];
   uint8_t output[WIRE_MAX_FRAME];
 } rimm_worker;
@@ -114,6 +119,14 @@ void rimm_charge(rimm_worker *worker, uint64_t bytes);
 // Makes sure that the Task can write `bytes` more.
 bool rimm_claim_room(rimm_worker *worker, size_t bytes);
 void rimm_note_refusal(rimm_worker *worker, rimm_status status, uint64_t address);
+
+// pace.c
+
+void rimm_end_unit(rimm_worker *worker, uint64_t now);
+bool rimm_unit_fits(rimm_worker *worker, uint64_t now);
+
+// Whether the deadline is so near that the next unit should be half the usual. The caller obeys.
+bool rimm_halve_unit(rimm_worker *worker);
 
 // cpu.c
 

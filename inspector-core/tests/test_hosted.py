@@ -70,6 +70,7 @@ def test_a_bad_request_gets_an_error_and_the_next_one_an_answer(start, machine):
         ("smi", bytes(65537)),
         ("evict", struct.pack("<Q", 0)),
         ("compare", b"\x09"),
+        ("use_workers", b"\x02"),
         ("key", b""),
     ]:
         with pytest.raises(RimmError, match="says"):

@@ -31,6 +31,9 @@ const uint8_t *hosted_start(rimm_machine *machine);
 // Raises an SMI for a request frame. The response stays in the mailbox.
 rimm_bytes hosted_smi(rimm_bytes request);
 
+// From now on only this many of the workers come to an SMI. False if there are fewer.
+bool hosted_use_workers(uint32_t count);
+
 // How long the last SMI took: by the clock, or in its lead's CPU time if it was descheduled.
 uint64_t hosted_last_smi_ns(void);
 

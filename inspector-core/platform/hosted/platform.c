@@ -17,8 +17,6 @@
 
 #include "hosted.h"
 
-#define SPINS_BEFORE_YIELD 20000U
-
 typedef struct {
   _Alignas(64) void *work;
   sem_t wake;
@@ -29,8 +27,10 @@ uint32_t hosted_absent_cpu = RIMM_NO_CPU;
 
 static uint8_t *mailbox;
 static helper helpers[RIMM_MAX_WORKERS]; // by CPU; the first leads and has no thread
-static uint32_t workers;
+static uint32_t threads;
+static uint32_t workers; // the threads that come to an SMI
 static uint32_t gathered;
+static bool cores_shared;
 static bool in_smi;
 static uint64_t last_smi_ns;
 
@@ -86,9 +86,8 @@ bool rimm_platform_msr(uint32_t cpu, const rimm_msr_rule *rule, uint64_t *value)
   return false;
 }
 
-// The thread that is waited for may need this core.
-static void spin(unsigned *spins) {
-  if (++*spins > SPINS_BEFORE_YIELD) {
+static void spin(void) {
+  if (cores_shared) { // the thread that is waited for may need this one
     sched_yield();
   }
   __builtin_ia32_pause();
@@ -101,7 +100,7 @@ static void *stand_in_for_cpu(void *argument) {
       continue;
     }
     __atomic_fetch_add(&gathered, 1, __ATOMIC_ACQ_REL);
-    for (unsigned spins = 0; __atomic_load_n(&in_smi, __ATOMIC_ACQUIRE); spin(&spins)) {
+    for (; __atomic_load_n(&in_smi, __ATOMIC_ACQUIRE); spin()) {
       void *work = __atomic_load_n(&self->work, __ATOMIC_ACQUIRE);
       if (work) {
         __atomic_store_n(&self->work, NULL, __ATOMIC_RELAXED);
@@ -114,9 +113,8 @@ static void *stand_in_for_cpu(void *argument) {
 }
 
 static void await_gathered(uint32_t count) {
-  unsigned spins = 0;
   while (__atomic_load_n(&gathered, __ATOMIC_ACQUIRE) != count) {
-    spin(&spins);
+    spin();
   }
 }
 
@@ -139,6 +137,7 @@ static void start_helpers(void) {
     workers = 1;
     return;
   }
+  cores_shared = (int)workers > CPU_COUNT(&allowed);
   for (uint32_t cpu = 1; cpu < workers; cpu++) {
     pthread_t thread;
     sem_init(&helpers[cpu].wake, 0, 0);
@@ -163,7 +162,14 @@ const uint8_t *hosted_start(rimm_machine *machine) {
   rimm_copy(mailbox + WIRE_PIN_OFFSET, key, WIRE_KEY_SIZE);
   rimm_await_pin();
   start_helpers();
+  threads = workers;
   return key;
+}
+
+bool hosted_use_workers(uint32_t count) {
+  bool possible = count >= 1 && count <= threads;
+  workers = possible ? count : workers;
+  return possible;
 }
 
 rimm_bytes hosted_smi(rimm_bytes request) {

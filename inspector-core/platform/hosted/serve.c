@@ -119,6 +119,12 @@ static const char *perform(uint8_t operation, uint8_t *buffer, size_t length) {
   case WIRE_OPERATION_SMI_TIME:
     reply(operation, &smi_ns, sizeof smi_ns);
     return NULL;
+  case WIRE_OPERATION_USE_WORKERS:
+    if (length != 1 || !hosted_use_workers(buffer[0])) {
+      return "there are not that many workers";
+    }
+    reply(operation, NULL, 0);
+    return NULL;
   default:
     return "unknown operation";
   }

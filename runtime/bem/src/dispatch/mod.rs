@@ -26,6 +26,7 @@ const MAX_TASKS: usize = 512;
 const BINS_AHEAD: u64 = 2;
 /// Bounds on one request, so that a hostile structure cannot hold us or fill our memory.
 const MAX_RESUMPTIONS: u32 = 100_000;
+const MAX_STALLS: u32 = 32;
 const MAX_RECORDS: usize = 1 << 20;
 const MAX_GAPS: usize = 4096;
 
@@ -61,6 +62,8 @@ struct Piece {
     span: Range<u64>,
     cursor: Vec<u8>,
     cost_ns: u64,
+    /// How many times in a row it has stopped just where it began.
+    stalls: u32,
 }
 
 pub struct Dispatch {
@@ -137,9 +140,9 @@ impl Dispatch {
     pub fn fill(&mut self) -> Bin {
         // A Bin whose exchange was cancelled never came back.
         std::mem::take(&mut self.in_flight).into_iter().for_each(|piece| self.requeue(piece));
-        let target_ns = self.room_ns();
-        let mut pieces =
-            self.queue.fill(BinLimits { target_ns, max_ns: target_ns, max_tasks: MAX_TASKS });
+        let limits = self.limits();
+        let target_ns = limits.target_ns;
+        let mut pieces = self.queue.fill(limits);
         let used_ns: u64 = pieces.iter().map(|piece| piece.cost_ns).sum();
         pieces.extend(self.top_up(target_ns.saturating_sub(used_ns)));
 
@@ -175,6 +178,17 @@ impl Dispatch {
         (self.tuning.target_bin_ns as f64 * self.capacity.get().unwrap_or(0.8)) as u64
     }
 
+    /// Near the deadline, the Inspector's clock cuts a Bin more exactly than costs can predict, so
+    /// it is given more than it can do.
+    fn limits(&self) -> BinLimits {
+        let (room_ns, deadline_ns) = (self.room_ns(), self.tuning.max_bin_ns);
+        let overfill = self.tuning.target_bin_ns >= deadline_ns - deadline_ns / 16
+            && self.capacity.get().is_some();
+        let (target_ns, max_ns) =
+            if overfill { (room_ns * 3 / 2, room_ns * 3) } else { (room_ns, room_ns) };
+        BinLimits { target_ns, max_ns, max_tasks: MAX_TASKS }
+    }
+
     /// Queues more of an order's span, or answers it if nothing is left.
     fn advance(&mut self, id: u64) {
         let ahead_ns = self.room_ns() * BINS_AHEAD;
@@ -197,7 +211,7 @@ impl Dispatch {
         let cost_ns = self.costs.of(order.class, span.end - span.start);
         order.queued += 1;
         order.queued_ns += cost_ns;
-        Some(Piece { order: id, span, cursor: Vec::new(), cost_ns })
+        Some(Piece { order: id, span, cursor: Vec::new(), cost_ns, stalls: 0 })
     }
 
     /// A Task cut to fit what the queue left free in a Bin.
@@ -245,6 +259,7 @@ impl Dispatch {
         for record in answer.records {
             order.measured.add(&order.submission.request, record);
         }
+        let stalls = if done == 0 && answer.cursor == piece.cursor { piece.stalls + 1 } else { 0 };
         match answer.status {
             Status::OK if order.splits() && done < length => {
                 let stop = piece.span.start + done;
@@ -254,6 +269,9 @@ impl Dispatch {
                     .push(Gap::because(format!("the primitive stopped at {stop:#x}")));
             }
             Status::OK => {}
+            Status::PARTIAL if stalls >= MAX_STALLS => {
+                order.measured.gaps.push(Gap::because("the primitive makes no progress"));
+            }
             Status::PARTIAL
                 if order.resumptions < MAX_RESUMPTIONS
                     && order.measured.items.len() < MAX_RECORDS =>
@@ -265,7 +283,8 @@ impl Dispatch {
                 order.queued += 1;
                 order.queued_ns += cost_ns;
                 let span = piece.span.start + done..piece.span.end;
-                return self.requeue(Piece { span, cursor: answer.cursor, cost_ns, ..piece });
+                let cursor = answer.cursor;
+                return self.requeue(Piece { span, cursor, cost_ns, stalls, ..piece });
             }
             Status::PARTIAL => {
                 order.measured.gaps.push(Gap::because("the measurement does not come to an end"));

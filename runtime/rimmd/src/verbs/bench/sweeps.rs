@@ -1,0 +1,175 @@
+//! Whole Checks through the BEM, as a scan runs them.
+
+use std::sync::Arc;
+
+use rimm_bem::{BinStats, CheckReport, CheckStatus, Session};
+use rimm_bundle::Bundle;
+use rimm_hcm::Hcm;
+use rimm_wire::{Bin, Error, Result};
+use serde::Serialize;
+
+use super::figures::{Percentiles, Samples};
+use super::rig::{CODE, MEMORY, PAGE, Rig, Rival};
+
+const STEADY_SWEEPS: usize = 2;
+const WORKLOAD_PASSES: u32 = 10;
+const WARM_UP_PASSES: u32 = 2;
+
+/// Bytes a second. The rivals are timed only on a hosted Inspector.
+#[derive(Serialize)]
+pub struct Speed {
+    pub memory: f64,
+    memory_all_cpus: Option<f64>,
+    cpus_used: u32,
+    code: Option<f64>,
+    code_first_sweep: Option<f64>,
+    one_stream: Option<f64>,
+    prototype: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct Fill {
+    checks: usize,
+    bins: u64,
+    /// Of the budget, on average, over the Bins that left work waiting.
+    full_share: f64,
+    pub over_budget_share: f64,
+    bin_us: Option<Percentiles>,
+}
+
+/// Runs the session once. Gives the Bin, if it raised an SMI, and the Checks that finished.
+async fn step(rig: &Rig, session: &mut Session) -> Result<(Option<BinStats>, Vec<CheckReport>)> {
+    let before = session.totals().bins;
+    let reports = session.run_bin().await?;
+    if let Some(error) = session.broken() {
+        return Err(error.clone());
+    }
+    if session.totals().bins == before {
+        return Ok((None, reports));
+    }
+    let mut bin = session.last_bin();
+    bin.total_ns = rig.last_smi_ns().await?.unwrap_or(bin.total_ns);
+    Ok((Some(bin), reports))
+}
+
+#[derive(Default)]
+struct Rivals {
+    one_stream: Samples,
+    prototype: Samples,
+    turns: u64,
+}
+
+impl Rivals {
+    /// Gives a rival as much text as a Bin just had, so that both see the same state of the machine.
+    async fn take_turn(&mut self, rig: &Rig, bytes: u64) -> Result<()> {
+        self.turns += 1;
+        let (rival, samples, bytes) = match self.turns % 4 {
+            0 => (Rival::Prototype, &mut self.prototype, bytes / 8),
+            _ => (Rival::OneStream, &mut self.one_stream, bytes),
+        };
+        let bytes = bytes.next_multiple_of(PAGE).clamp(PAGE, rig.text_bytes());
+        let start = self.turns % (rig.text_bytes() / bytes) * bytes;
+        if let Some(ns) = rig.time_rival(rival, start..start + bytes).await? {
+            samples.add_rate(bytes, ns);
+        }
+        Ok(())
+    }
+}
+
+/// One measurement of a Check, from cold memory.
+async fn sweep(
+    rig: &Rig,
+    session: &mut Session,
+    check: usize,
+    rivals: &mut Rivals,
+) -> Result<Vec<BinStats>> {
+    let mut bins = Vec::new();
+    rig.evict(0..rig.text_bytes()).await?;
+    session.submit(check, 0).await?;
+    while session.has_work() {
+        let (bin, reports) = step(rig, session).await?;
+        if let Some(bin) = bin {
+            if check == MEMORY && bin.work_waited && bin.workers.count_ones() == 1 {
+                rivals.take_turn(rig, bin.bytes).await?;
+            }
+            bins.push(bin);
+        }
+        let unmeasured = [CheckStatus::Error, CheckStatus::Skipped];
+        if let Some(report) = reports.iter().find(|report| unmeasured.contains(&report.status)) {
+            let cause = format!("{} was not measured: {}", report.name, report.reason);
+            return Err(Error::new(cause, "Its speed would mean nothing. Try `rimm scan` first."));
+        }
+    }
+    Ok(bins)
+}
+
+pub async fn speed(rig: &Rig, mut hcm: Box<dyn Hcm>, rounds: u32) -> Result<(Speed, Box<dyn Hcm>)> {
+    let ways = [(MEMORY, Bin::ONE_CPU), (MEMORY, 0), (CODE, Bin::ONE_CPU)];
+    let mut rates: [Samples; 3] = Default::default();
+    let (mut first_sweeps, mut rivals, mut workers) = (Samples::default(), Rivals::default(), 0);
+    for _ in 0..rounds {
+        for ((check, options), rates) in ways.into_iter().zip(&mut rates) {
+            let mut session = rig.open(hcm, &rig.bundle, options).await?;
+            let first = sweep(rig, &mut session, check, &mut Rivals::default()).await?;
+            if check == CODE {
+                first_sweeps.add_rate(rig.text_bytes(), first.iter().map(|bin| bin.total_ns).sum());
+            }
+            for _ in 0..STEADY_SWEEPS {
+                for bin in sweep(rig, &mut session, check, &mut rivals).await? {
+                    workers |= bin.workers;
+                    rates.add_rate(bin.bytes, bin.total_ns);
+                }
+            }
+            hcm = session.into_hcm();
+        }
+    }
+    let [memory, memory_all_cpus, code] = rates.map(|rates| rates.median());
+    let speed = Speed {
+        memory: memory.unwrap_or_default(),
+        memory_all_cpus,
+        cpus_used: workers.count_ones(),
+        code,
+        code_first_sweep: first_sweeps.median(),
+        one_stream: rivals.one_stream.median(),
+        prototype: rivals.prototype.median(),
+    };
+    Ok((speed, hcm))
+}
+
+/// Runs all of the workload's Checks again and again, on one CPU.
+pub async fn fill(
+    rig: &Rig,
+    hcm: Box<dyn Hcm>,
+    workload: Arc<Bundle>,
+    rounds: u32,
+) -> Result<(Fill, Box<dyn Hcm>)> {
+    let mut session = rig.open(hcm, &workload, Bin::ONE_CPU).await?;
+    let checks = workload.plan.checks.iter().enumerate().filter(|(_, check)| !check.imported);
+    let checks: Vec<_> = checks.map(|(index, check)| (index, check.priority)).collect();
+    let passes = if rig.node.emulated { 1 } else { WORKLOAD_PASSES };
+    let mut bins = Vec::new();
+    // The first passes take baselines, validate code, learn costs and fault the snapshot in.
+    for pass in 0..WARM_UP_PASSES + passes * rounds {
+        rig.evict(0..rig.text_bytes()).await?;
+        for &(index, priority) in &checks {
+            session.submit(index, priority).await?;
+        }
+        while session.has_work() {
+            bins.extend(step(rig, &mut session).await?.0.filter(|_| pass >= WARM_UP_PASSES));
+        }
+    }
+    let mut times = Samples::default();
+    bins.iter().for_each(|bin| times.add(bin.total_ns as f64 / 1000.0));
+    let pressed = || bins.iter().filter(|bin| bin.work_waited);
+    let used: u64 = pressed().map(|bin| bin.total_ns.min(bin.budget_ns)).sum();
+    let offered: u64 = pressed().map(|bin| bin.budget_ns).sum();
+    let over = bins.iter().filter(|bin| bin.total_ns > bin.budget_ns).count();
+    let fill = Fill {
+        checks: checks.len(),
+        bins: bins.len() as u64,
+        full_share: used as f64 / offered.max(1) as f64,
+        over_budget_share: over as f64 / bins.len().max(1) as f64,
+        bin_us: times.percentiles(),
+    };
+    Ok((fill, session.into_hcm()))
+}
