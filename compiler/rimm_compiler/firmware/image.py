@@ -23,7 +23,7 @@ from rimm_compiler.plugins.guard import guard
 from rimm_dsl.errors import RimmError
 
 _PRODUCTS = Path("Build/OvmfX64/RELEASE_GCC5")
-_TOOLS = {"gcc": "gcc", "g++": "g++", "make": "make", "nasm": "nasm", "iasl": "acpica-tools"}
+BUILD_TOOLS = {"gcc": "gcc", "g++": "g++", "make": "make", "nasm": "nasm", "iasl": "acpica-tools"}
 _BASE_TOOLS = ("GenFfs", "GenFv", "GenFw", "GenSec", "GenCrc32", "LzmaCompress", "VfrCompile")
 
 
@@ -45,7 +45,7 @@ def workspace_of(edk2: Path) -> Path:
 
 
 def _prepare(workspace: Path, edk2: Path, progress: Progress) -> None:
-    for program, package in _TOOLS.items():
+    for program, package in BUILD_TOOLS.items():
         require(program, package)
     for path in (workspace, edk2):
         if any(character.isspace() or character in ":$#'\"" for character in str(path)):

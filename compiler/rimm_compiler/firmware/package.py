@@ -7,9 +7,12 @@ from pathlib import Path
 from rimm_compiler.firmware import sources
 from rimm_compiler.firmware.policy import Policy, load_policy, read_root_key
 from rimm_compiler.firmware.sources import Files
+from rimm_compiler.paths import shipped
 from rimm_compiler.plugins import Catalog, load_catalog
 from rimm_compiler.plugins.guard import guard
 from rimm_dsl.errors import RimmError
+
+_EFER = 0xC0000080  # comes from the save state
 
 
 def package_files(catalog: Catalog, policy: Policy, root_key: bytes) -> Files:
@@ -20,6 +23,20 @@ def package_files(catalog: Catalog, policy: Policy, root_key: bytes) -> Files:
     return files
 
 
+def stm_resources(catalog: Catalog, policy: Policy) -> bytes:
+    """What an SMI Transfer Monitor must allow these primitives, and no more."""
+
+    def readers(*kinds: str) -> list[str]:
+        return [p.identity for p in catalog if set(kinds) & set(p.manifest.plugin.reads)]
+
+    return sources.render(
+        "RimmStmResources.h",
+        memory_readers=readers("virtual", "physical", "page-tables"),
+        msr_readers=readers("msrs"),
+        msrs=[msr for msr in policy.msrs if msr.index != _EFER],
+    )
+
+
 def write_package(
     parent: Path, root_public_key: Path, plugins: Iterable[Path] = (), policy: Path | None = None
 ) -> Path:
@@ -27,6 +44,9 @@ def write_package(
     catalog = load_catalog(plugins)
     allowed = load_policy("board", policy)
     files = package_files(catalog, allowed, read_root_key(root_public_key))
+    files["Include/RimmStmResources.h"] = stm_resources(catalog, allowed)
+    guide = shipped("inspector-core") / "platform/PORTING.md"
+    files["README.md"] = guide.read_bytes()
     guard(catalog)
     folder = parent / "RimmPkg"
     if folder.exists():

@@ -1,0 +1,107 @@
+"""What only the real firmware can show."""
+
+import base64
+import lzma
+import re
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from harness import booted, rimm
+from inspector_socket import live_inspector
+from rimm_cli.runtime import root_public_key
+from rimm_compiler.fetch.sources import fetch_edk2
+from rimm_compiler.firmware import build_firmware
+from rimm_compiler.firmware.image import find_edk2, workspace_of
+from rimm_compiler.firmware.policy import read_root_key
+from rimm_compiler.paths import locked
+from rimm_compiler.wire import ENUMS
+from rimm_compiler.wire.messages import Task
+
+pytestmark = pytest.mark.lab
+
+LZMA_SECTION = uuid.UUID("EE4E5898-3914-4259-9D6E-DC7BD79403CF").bytes_le
+
+
+def low_memory(channel):
+    """Tasks over RAM that Linux reserves and leaves alone."""
+    starts = range(0x50000, 0x90000, 0x8000)
+    return [Task(channel.primitives["rimm/physical"], start, 0x8000) for start in starts]
+
+
+def test_both_cpus_hash_in_smm_and_agree_with_one(node):
+    with live_inspector(node.folder) as inspector:
+        channel = inspector.connect()
+        tasks = low_memory(channel)
+        alone = channel.run(tasks, options=ENUMS["option"]["one_cpu"]).entries
+        shared = [channel.run(tasks).entries for _ in range(3)]
+    assert channel.info["platform"] == ENUMS["platform"]["smm"]
+    assert len({entry.worker for entry in alone}) == 1
+    assert [len(entry.digests) for entry in alone] == [8] * len(tasks)
+    for entries in shared:
+        assert [entry.digests for entry in entries] == [entry.digests for entry in alone]
+    assert any({entry.worker for entry in entries} == {0, 1} for entries in shared)
+
+
+def check_vector_registers(node, folder):
+    source, program = Path(__file__).with_name("hold_vectors.S"), folder / "hold"
+    options = ["-nostdlib", "-static", "-s", "-Wl,-n,--build-id=none"]
+    subprocess.run(["gcc", *options, source, "-o", program], check=True)
+    text = base64.b64encode(program.read_bytes()).decode()
+    node.exec(f"echo {text} | base64 -d > /hold_vectors; chmod +x /hold_vectors")
+    try:
+        node.exec("for cpu in 1 2; do taskset $cpu /hold_vectors >/dev/null 2>&1 & done; sleep 1")
+        with live_inspector(node.folder) as inspector:
+            channel = inspector.connect()
+            for signed in [False] * 8 + [True] * 2:
+                assert channel.run(low_memory(channel), signed=signed).entries[0].digests
+        states = node.exec("sleep 1; for p in $(pidof hold_vectors); do cat /proc/$p/stat; done")
+        assert re.findall(r"\) (\w) ", states) == ["R", "R"]
+    finally:
+        node.exec("kill $(pidof hold_vectors); rm /hold_vectors", status=None)
+
+
+def test_the_guests_vector_registers_survive_smis(node, tmp_path):
+    check_vector_registers(node, tmp_path)
+
+
+def test_the_image_holds_the_public_root_and_no_secret():
+    public = root_public_key()
+    image = build_firmware(public).read_bytes()
+    volumes = image[image.rindex(LZMA_SECTION) + len(LZMA_SECTION) + 4 :]
+    content = image + lzma.LZMADecompressor(lzma.FORMAT_ALONE).decompress(volumes)
+    assert content.count(read_root_key(public)) == 1
+    for name in ("root.key", "bem.key"):
+        pem = public.with_name(name).read_bytes()
+        scalar = load_pem_private_key(pem, None).private_numbers().private_value
+        for form in (scalar.to_bytes(32), scalar.to_bytes(32, "little"), pem.splitlines()[1]):
+            assert form not in content
+
+
+def test_the_drivers_only_randomness_is_the_cpus():
+    build_firmware(root_public_key())
+    workspace = workspace_of(find_edk2(None))
+    with locked(workspace / "lock"):
+        (listing,) = workspace.glob(
+            "Build/*/*/X64/RimmPkg/Inspector/OUTPUT/static_library_files.lst"
+        )
+        libraries = [Path(line).stem for line in listing.read_text().split()]
+        (driver,) = workspace.glob("Build/*/*/X64/RimmInspector.debug")
+        code = subprocess.run(["objdump", "-d", driver], capture_output=True, text=True).stdout
+    assert [name for name in libraries if "Rng" in name] == ["BaseRngLib"]
+    assert "\trdrand " in code
+    assert "\trdseed " in code
+
+
+@pytest.mark.full
+@pytest.mark.timeout(2400)
+def test_edk2_2025_measures_and_keeps_off_avx(kernel, tmp_path):
+    image = build_firmware(root_public_key(), edk2=fetch_edk2("trixie"))
+    with booted(kernel, "--firmware", image) as node:
+        assert node.scan("linux-core").statuses["kernel_code"] == "unchanged"
+        check_vector_registers(node, tmp_path)
+        rimm("test", "linux-core", "--kernel", kernel, "--node", node.folder, "-k", "gate")
+        node.assert_alive()
