@@ -59,6 +59,7 @@ impl Kind {
             severity: word(severity),
             title: title.into(),
             detail: Value::Null,
+            marks: Default::default(),
             lasting: !matches!(self, Reboot | Rejects | SurplusSmis | BadResult | Late | Hcm),
             count: 1,
             opened_at_ms: now,

@@ -104,7 +104,8 @@ impl Smis {
 pub struct Item {
     pub subject: String,
     pub title: String,
-    /// As in a scan, or `pending` before the first result.
+    /// As in a scan; or `pending` before the first result, and `stale` for a clean one from a
+    /// node that is no longer watched.
     pub status: String,
     pub reason: String,
     pub every_ms: Option<i64>,

@@ -39,6 +39,13 @@ pub fn checks(detect: &Detect) -> Vec<usize> {
     }
 }
 
+/// The Checks that the hypothesis asks for while nothing has changed.
+pub fn routine_checks(detect: &Detect) -> Vec<usize> {
+    let mut ran = Vec::new();
+    let _ = walk(detect, &|_| Some(TriggerStatus::Clear), &mut ran);
+    ran
+}
+
 fn walk(
     detect: &Detect,
     known: &impl Fn(usize) -> Option<TriggerStatus>,

@@ -1,5 +1,7 @@
 //! Alerts. Each change of one, and the messages that announce it, commit together.
 
+use std::collections::BTreeSet;
+
 use rimm_wire::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -25,6 +27,9 @@ pub struct Sighting {
     pub severity: String,
     pub title: String,
     pub detail: Value,
+    /// A digest of each finding's place, which tells new findings from known ones.
+    #[serde(skip)]
+    pub marks: BTreeSet<u64>,
     /// A state, which resolves when it ends. Otherwise an event, which acknowledging resolves.
     pub lasting: bool,
     pub count: i64,
@@ -42,47 +47,41 @@ pub struct Alert {
     pub resolved_at_ms: Option<i64>,
 }
 
+const MAX_MARKS: usize = 4096;
 const OPEN: &str = "node = $1 AND kind = $2 AND subject = $3 AND resolved_at = 0";
 
 impl Oracle {
-    /// Opens an alert, or adds to the open one. That is announced to `sinks` again only after
-    /// `repeat_ms`, and never once acknowledged.
+    /// Opens an alert, or adds to the open one. That is announced to `sinks` again after
+    /// `repeat_ms`, unless it is acknowledged. New findings undo an acknowledgement, so that
+    /// nothing can hide behind a known alert, and are announced after a tenth of that time.
     pub async fn raise(&self, seen: &Sighting, repeat_ms: i64, sinks: &[&str]) -> Result<Alert> {
         let AlertKey { node, kind, subject } = &seen.key;
-        let content = json!({"title": seen.title, "detail": seen.detail}).to_string();
-        let update = format!(
-            "UPDATE alerts SET severity = $4, content = $5, count = count + $6, seen_at = $7
-             WHERE {OPEN} RETURNING *"
-        );
+        let keyed =
+            |sql| sqlx::query(sql).bind(node.as_str()).bind(kind.as_str()).bind(subject.as_str());
+        let lock = if self.postgres { "FOR UPDATE" } else { "" };
+        let select = format!("SELECT * FROM alerts WHERE {OPEN} {lock}");
+        let mut tx = self.begin().await?;
+        let old = keyed(&select).fetch_optional(&mut *tx).await.map_err(self.failed())?;
+        let (event, marks) = match &old {
+            Some(row) => news(row, seen, repeat_ms).map_err(self.failed())?,
+            None => (Some("opened"), seen.marks.clone()),
+        };
+        let mut update = "severity = $4, content = $5, count = count + $6, seen_at = $7".to_owned();
+        update += if event.is_some() { ", notified_at = $7" } else { "" };
+        update += if event == Some("grew") { ", acknowledged_at = 0" } else { "" };
+        let update = format!("UPDATE alerts SET {update} WHERE {OPEN} RETURNING *");
         let insert = "INSERT INTO alerts (node, kind, subject, severity, content, count, seen_at,
                opened_at, lasting, notified_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $7)
              RETURNING *";
-        let query = |sql| {
-            let texts = [node, kind, subject, &seen.severity, &content];
-            let query =
-                texts.iter().fold(sqlx::query(sql), |query, text| query.bind(text.as_str()));
-            query.bind(seen.count).bind(seen.seen_at_ms)
-        };
-        let mut tx = self.begin().await?;
-        let (row, event) =
-            match query(&update).fetch_optional(&mut *tx).await.map_err(self.failed())? {
-                Some(row) => {
-                    let due = sqlx::query(
-                        "UPDATE alerts SET notified_at = $2
-                     WHERE id = $1 AND acknowledged_at = 0 AND notified_at <= $3",
-                    );
-                    let due = due.bind(row.try_get::<i64, _>("id").map_err(self.failed())?);
-                    let due = due.bind(seen.seen_at_ms).bind(seen.seen_at_ms - repeat_ms);
-                    let due =
-                        due.execute(&mut *tx).await.map_err(self.failed())?.rows_affected() == 1;
-                    (row, due.then_some("repeated"))
-                }
-                None => {
-                    let query = query(insert).bind(seen.opened_at_ms).bind(i64::from(seen.lasting));
-                    (query.fetch_one(&mut *tx).await.map_err(self.failed())?, Some("opened"))
-                }
-            };
-        let alert = read(&row).map_err(self.failed())?;
+        let content =
+            json!({"title": seen.title, "detail": seen.detail, "marks": marks}).to_string();
+        let mut query = keyed(if old.is_some() { &update } else { insert });
+        query = query.bind(&seen.severity).bind(content).bind(seen.count).bind(seen.seen_at_ms);
+        if old.is_none() {
+            query = query.bind(seen.opened_at_ms).bind(i64::from(seen.lasting));
+        }
+        let alert =
+            query.fetch_one(&mut *tx).await.and_then(|row| read(&row)).map_err(self.failed())?;
         if let Some(event) = event {
             self.announce(&mut tx, event, &alert, sinks).await?;
         }
@@ -169,6 +168,24 @@ impl Oracle {
     }
 }
 
+/// What to announce of a sighting of an open alert, and the marks that are then known.
+fn news(
+    row: &AnyRow,
+    seen: &Sighting,
+    repeat_ms: i64,
+) -> sqlx::Result<(Option<&'static str>, BTreeSet<u64>)> {
+    let old = read(row)?;
+    let (quiet_ms, mut known) =
+        (seen.seen_at_ms - row.try_get::<i64, _>("notified_at")?, old.sighting.marks);
+    if quiet_ms >= repeat_ms / 10 && !seen.marks.is_subset(&known) {
+        if known.len() > MAX_MARKS {
+            known.clear();
+        }
+        return Ok((Some("grew"), &known | &seen.marks));
+    }
+    Ok(((quiet_ms >= repeat_ms && old.acknowledged_at_ms.is_none()).then_some("repeated"), known))
+}
+
 fn read(row: &AnyRow) -> sqlx::Result<Alert> {
     let time = |name| row.try_get::<i64, _>(name).map(|at| (at != 0).then_some(at));
     let mut content: Value = serde_json::from_str(&row.try_get::<String, _>("content")?)
@@ -185,6 +202,7 @@ fn read(row: &AnyRow) -> sqlx::Result<Alert> {
             severity: row.try_get("severity")?,
             title: content["title"].as_str().unwrap_or_default().into(),
             detail: content.get_mut("detail").map(Value::take).unwrap_or_default(),
+            marks: BTreeSet::deserialize(&content["marks"]).unwrap_or_default(),
             lasting: row.try_get::<i64, _>("lasting")? != 0,
             count: row.try_get("count")?,
             opened_at_ms: row.try_get("opened_at")?,

@@ -6,7 +6,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rimm_wire::{Error, Explain, Result};
 use sqlx::any::AnyPoolOptions;
-use sqlx::{Any, AnyConnection, AnyPool, Connection, Executor, Transaction};
+use sqlx::{
+    Any, AnyConnection, AnyPool, Connection, Database, Executor, Transaction, TransactionManager,
+};
 
 const CURE: &str =
     "Check that the database can be reached and written, and that its disk has room.";
@@ -109,6 +111,18 @@ fn sqlite_options() -> AnyPoolOptions {
         .idle_timeout(None)
         .max_lifetime(None)
         .test_before_acquire(false)
+        // When a full disk makes SQLite roll back by itself, the driver goes on believing in the
+        // transaction, and could never start another. So it is given one to end: a new
+        // connection might not open on that disk.
+        .before_acquire(|connection, _| {
+            Box::pin(async move {
+                if connection.is_in_transaction() {
+                    let _ = connection.execute("BEGIN").await;
+                    <Any as Database>::TransactionManager::rollback(connection).await?;
+                }
+                Ok(true)
+            })
+        })
         .after_connect(|connection, _| {
             Box::pin(async move {
                 connection

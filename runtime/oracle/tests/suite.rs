@@ -96,6 +96,7 @@ fn sighting(kind: &str, lasting: bool, at: i64) -> Sighting {
         severity: "high".into(),
         title: format!("{AWKWARD}\0"),
         detail: json!({"at": at}),
+        marks: [1].into(),
         lasting,
         count: 1,
         opened_at_ms: at,
@@ -123,12 +124,16 @@ async fn an_alert_opens_repeats_and_resolves(oracle: &Oracle) {
         oracle.acknowledge(first.id, "op", "", false, &["s"]).await.unwrap().unwrap();
     assert_eq!((acknowledged.sighting.count, acknowledged.resolved_at_ms), (5, None));
     raise(900).await;
+    for (at, mark) in [(900, 2), (901, 3), (950, 2)] {
+        let grown = Sighting { marks: [1, mark].into(), ..sighting("changed", true, at) };
+        assert_eq!(oracle.raise(&grown, 100, &["s"]).await.unwrap().acknowledged_by, None);
+    }
     assert!(oracle.resolve(&first.sighting.key, &["s"]).await.unwrap().is_some());
     assert!(oracle.resolve(&first.sighting.key, &["s"]).await.unwrap().is_none());
     assert_ne!(raise(901).await.id, first.id);
     assert_eq!(
         drain(oracle, "s").await,
-        ["opened", "repeated", "acknowledged", "resolved", "opened"]
+        ["opened", "repeated", "acknowledged", "grew", "resolved", "opened"]
     );
 
     let event = oracle.raise(&sighting("reboot", false, 1), 100, &[]).await.unwrap();

@@ -96,11 +96,13 @@ impl Programme {
         CheckReport::bare(index, check, CheckStatus::Skipped, reason)
     }
 
-    /// How often each Check may be measured in calm times: by its own schedule or a trigger's.
+    /// How often each Check is measured in calm times: by its own schedule or a trigger's.
     pub fn periods(&self) -> Vec<Option<Duration>> {
         let mut periods: Vec<_> = self.checks.iter().map(Rule::period).collect();
         for (trigger, rule) in self.bundle.plan.triggers.iter().zip(&self.triggers) {
-            for check in trigger::checks(&trigger.detect).into_iter().filter(|_| rule.enabled) {
+            for check in
+                trigger::routine_checks(&trigger.detect).into_iter().filter(|_| rule.enabled)
+            {
                 periods[check] = periods[check].into_iter().chain(rule.period()).min();
             }
         }

@@ -30,7 +30,17 @@ pub async fn write_alerts(shared: &Arc<Shared>, everything: bool) {
             let written = match &write {
                 Write::Raise(seen) => {
                     let alert = shared.oracle.raise(seen, timing.repeat.ms(), &sinks).await;
-                    alert.map(|alert| respond(shared, &alert, alert.sighting.count == seen.count))
+                    alert.map(|alert| {
+                        let opened = alert.sighting.count == seen.count;
+                        if opened {
+                            // Status must not look clean until the counts are next read.
+                            *lock(&shared.fleet)
+                                .open_alerts
+                                .entry(seen.key.node.clone())
+                                .or_default() += 1;
+                        }
+                        respond(shared, &alert, opened);
+                    })
                 }
                 Write::Resolve(key) => shared.oracle.resolve(key, &sinks).await.map(drop),
             };
@@ -95,11 +105,13 @@ pub async fn records(shared: Arc<Shared>) {
 
 /// Finds silent nodes. Their own tasks cannot: they may be the ones that wait for an answer.
 pub async fn silence(shared: Arc<Shared>) {
+    let mut excused = false;
     loop {
         let due = Instant::now() + TICK;
         sleep(TICK).await;
         // If this process was itself held up, the nodes have not had their turn to be heard.
-        if due.elapsed() > TICK {
+        excused = !excused && due.elapsed() > TICK;
+        if excused {
             continue;
         }
         let limit = shared.site().config.alerts.silence_after.0;

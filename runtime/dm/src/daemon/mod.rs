@@ -47,7 +47,7 @@ pub async fn run(path: &Path) -> Result<()> {
     let shared = Arc::new(Shared::new(site, oracle));
     shared.site().audit_changes(&shared.oracle, &shared.id).await?;
     shared.adopt_alerts("").await;
-    shared.clear(Kind::Config, "", "");
+    shared.clear(Kind::Config, "", &shared.site().config.daemon_name());
 
     let (mut terminate, mut interrupt) =
         (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
@@ -118,13 +118,13 @@ pub(crate) async fn reload(shared: &Shared, actor: &str) -> Result<Vec<String>> 
             let warnings = site.warnings.clone();
             warnings.iter().for_each(|warning| tracing::warn!("{}", plain(warning)));
             shared.site.send_replace(Arc::new(site));
-            shared.clear(Kind::Config, "", "");
-            tracing::info!("reloaded, with {changes} changes");
+            shared.clear(Kind::Config, "", &shared.site().config.daemon_name());
+            tracing::info!("reloaded; changes: {changes}");
             Ok(warnings)
         }
         Err(error) => {
             let title = format!("a reload failed, so the last good config stays: {error}");
-            shared.raise(Kind::Config.seen("", "", title));
+            shared.raise(Kind::Config.seen("", &old.config.daemon_name(), title));
             Err(error)
         }
     }

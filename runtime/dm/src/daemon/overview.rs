@@ -51,6 +51,11 @@ impl Shared {
             shown.into_iter().take(view.limit.unwrap_or(usize::MAX))
         {
             let mut node = own.get(name).map(|node| lock(&node.status).clone()).unwrap_or_default();
+            for item in node.checks.iter_mut().chain(&mut node.triggers) {
+                if state != NodeState::Watching && matches!(&*item.status, "unchanged" | "clear") {
+                    item.status = "stale".into();
+                }
+            }
             for check in &node.checks {
                 *node.tally.entry(check.status.clone()).or_default() += 1;
             }

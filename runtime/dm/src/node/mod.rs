@@ -137,6 +137,7 @@ impl Keeper {
                 seen.detail = serde_json::json!(error);
                 shared.raise(seen);
                 self.node.set_state(NodeState::NoBundle, title);
+                lock(&self.node.status).kernel.clear();
                 // A reload or a reboot may cure it, and so may time, if the kernel is still loading.
                 let again = Instant::now() + shared.site().config.alerts.recheck.0;
                 while Instant::now() < again && port.status().await?.boot_id == boot {

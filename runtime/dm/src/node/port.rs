@@ -11,6 +11,11 @@ use rimm_wire::{Error, Result};
 use crate::config::{Address, Programme, Site};
 use crate::system::lock;
 
+/// A node can reboot in a pause as long as this.
+const PAUSE: Duration = Duration::from_millis(500);
+/// The firmware counts a handshake over its rate limit as a reject, which would be a false alarm.
+const HANDSHAKE_GAP: Duration = Duration::from_secs(1);
+
 /// Until when this daemon may touch its nodes. With no lease it has no end.
 #[derive(Clone, Default)]
 pub struct Tenure(Arc<Mutex<Option<Instant>>>);
@@ -33,6 +38,8 @@ impl Tenure {
 pub struct Port {
     hcm: Arc<tokio::sync::Mutex<Box<dyn Hcm>>>,
     tenure: Tenure,
+    /// The boot that this handle has been talking to, and when it last did.
+    met: Option<(String, Instant)>,
 }
 
 impl Port {
@@ -51,7 +58,7 @@ impl Port {
                 Box::new(Hosted::start(program, snapshot, root_key).await?)
             }
         };
-        Ok(Self { hcm: Arc::new(hcm.into()), tenure })
+        Ok(Self { hcm: Arc::new(hcm.into()), tenure, met: None })
     }
 
     /// Opens a session with whichever of its group's Bundles is for the node's kernel, trying
@@ -69,13 +76,15 @@ impl Port {
         let mut failure: Option<Error> = None;
         for programme in programmes {
             let options = Options { node: node.into(), ..Options::default() };
-            let (hcm, bundle) = (Box::new(self.clone()), programme.bundle.clone());
+            let (hcm, bundle) =
+                (Box::new(Self { met: None, ..self.clone() }), programme.bundle.clone());
             match Session::open(hcm, &site.keys, bundle, oracle.clone(), options).await {
                 Ok(session) => return Ok((session, programme)),
                 // Another Bundle may need fewer primitives, so each is tried; but "not this
                 // kernel" is the answer only if every one of them says so.
                 Err(error) => failure = failure.filter(|f| !is_other_kernel(f)).or(Some(error)),
             }
+            tokio::time::sleep(HANDSHAKE_GAP).await;
         }
         Err(failure.unwrap_or_else(gone))
     }
@@ -92,12 +101,22 @@ pub fn time_scale(session: &Session) -> f64 {
 #[async_trait]
 impl Hcm for Port {
     async fn status(&mut self) -> Result<Status> {
-        self.hcm.lock().await.status().await
+        let status = self.hcm.lock().await.status().await?;
+        self.met.get_or_insert_with(|| (status.boot_id.clone(), Instant::now()));
+        Ok(status)
     }
 
     async fn exchange(&mut self, frame: &[u8]) -> Result<Reply> {
+        let mut hcm = self.hcm.lock().await;
+        if let Some((boot, at)) = &mut self.met {
+            // A new Inspector would count a Bin of the old channel as a forgery.
+            if at.elapsed() > PAUSE && hcm.status().await?.boot_id != *boot {
+                return Err(Error::new("the node has rebooted", ""));
+            }
+            *at = Instant::now();
+        }
         self.tenure.check()?;
-        self.hcm.lock().await.exchange(frame).await
+        hcm.exchange(frame).await
     }
 
     async fn reset(&mut self) -> Result<()> {

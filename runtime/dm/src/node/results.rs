@@ -1,8 +1,9 @@
 //! Turns what Checks and triggers found into status, history, alerts and escalations.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use rimm_bem::{CheckReport, CheckStatus};
+use rimm_bem::{CheckReport, CheckStatus, Finding};
 use rimm_bundle::EscalateScope;
 use rimm_oracle::now_ms;
 use serde_json::json;
@@ -17,6 +18,7 @@ use crate::text::word;
 use crate::{TriggerReport, TriggerStatus};
 
 const FINDINGS_IN_AN_ALERT: usize = 20;
+const MARKED: usize = 1024;
 const PENDING: &str = "pending";
 
 pub struct Results<'a> {
@@ -103,12 +105,17 @@ impl<'a> Results<'a> {
                 shared.clear(Kind::Changed, name, &rule.subject)
             }
             CheckStatus::Changed => {
-                let findings = report.findings.len();
+                let (findings, marks) = (report.findings.len(), marks(&report.findings));
                 report.findings.truncate(FINDINGS_IN_AN_ALERT);
                 report.transient.truncate(FINDINGS_IN_AN_ALERT);
-                let mut seen = Kind::Changed.seen(name, &rule.subject, title(&report.title, rule));
+                // A Check's title says what should hold; a trigger's, what has gone wrong.
+                let title = match report.title.as_str() {
+                    "" => format!("{} changed", rule.subject),
+                    claim => format!("Not true: {claim}"),
+                };
+                let mut seen = Kind::Changed.seen(name, &rule.subject, title);
                 (seen.severity, seen.lasting) = (word(rule.severity), !sampled);
-                seen.detail = json!(report);
+                (seen.detail, seen.marks) = (json!(report), marks);
                 seen.detail["finding_count"] = findings.into();
                 shared.raise(seen);
             }
@@ -139,7 +146,8 @@ impl<'a> Results<'a> {
                 shared.clear(Kind::Detected, name, &rule.subject);
             }
             if report.status == TriggerStatus::Detected {
-                let mut seen = Kind::Detected.seen(name, &rule.subject, title(&report.title, rule));
+                let title = if report.title.is_empty() { &rule.subject } else { &report.title };
+                let mut seen = Kind::Detected.seen(name, &rule.subject, title);
                 (seen.severity, seen.detail) = (word(rule.severity), json!(report));
                 shared.raise(seen);
                 self.escalate(index);
@@ -157,8 +165,14 @@ impl<'a> Results<'a> {
     }
 }
 
-fn title(title: &str, rule: &Rule) -> String {
-    if title.is_empty() { &rule.subject } else { title }.into()
+/// Where each finding is, whatever its value. Past a limit, only how many there are.
+fn marks(findings: &[Finding]) -> BTreeSet<u64> {
+    let place = |found: &Finding| {
+        let place = json!([found.address, found.cpu, found.label, found.owner]).to_string();
+        u64::from_le_bytes(openssl::sha::sha256(place.as_bytes()).as_chunks().0[0])
+    };
+    let count = (findings.len() > MARKED).then_some(findings.len() as u64);
+    findings.iter().take(MARKED).map(place).chain(count).collect()
 }
 
 /// Returns whether the status is a new one.

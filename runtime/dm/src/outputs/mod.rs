@@ -13,6 +13,7 @@ use sink::{Failure, PATIENCE};
 use tokio::time::{sleep, timeout};
 
 use crate::daemon::{Shared, View};
+use crate::system::lock;
 
 pub const NAMES: [&str; 3] = ["jsonl", "syslog", "webhook"];
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -53,7 +54,7 @@ async fn deliver_one(shared: &Shared, name: &str) -> Result<bool> {
     };
     let Some(message) = shared.oracle.next_message(name, 2 * PATIENCE.as_millis() as i64).await?
     else {
-        if !crate::system::lock(&shared.fleet).outbox.contains_key(name) {
+        if !lock(&shared.fleet).outbox.contains_key(name) {
             shared.report(name, Ok(()));
         }
         return Ok(false);
@@ -76,18 +77,16 @@ async fn deliver_one(shared: &Shared, name: &str) -> Result<bool> {
 
 /// Heartbeats pass by the Oracle: a late one would be a lie, and one must get out when it is down.
 pub(crate) async fn heartbeat(shared: Arc<Shared>, name: &'static str) {
+    let mut sites = shared.site.subscribe();
     loop {
-        let every = shared.site().config.alerts.heartbeat;
+        let every = sites.borrow_and_update().config.alerts.heartbeat;
         let sent = match find(&shared, name) {
             None => Ok(()),
             Some(sink) => {
                 let status = shared.status(&View { limit: Some(0), ..View::default() });
                 let unrecorded = |seen: &rimm_oracle::Sighting| json!(seen.key);
-                let unrecorded: Vec<_> = crate::system::lock(&shared.desk)
-                    .unrecorded()
-                    .take(20)
-                    .map(unrecorded)
-                    .collect();
+                let unrecorded: Vec<_> =
+                    lock(&shared.desk).unrecorded().take(20).map(unrecorded).collect();
                 let beat = json!({
                     "format": 1, "event": "heartbeat", "at_ms": status.now_ms, "next_in_ms": every.ms(),
                     "daemon": status.daemon, "nodes": status.states, "problems": status.problems,
@@ -98,6 +97,6 @@ pub(crate) async fn heartbeat(shared: Arc<Shared>, name: &'static str) {
         };
         let why = |(Failure::Refused(why) | Failure::Unreachable(why))| Error::new(why, "");
         shared.report(&format!("{name} heartbeat"), sent.map_err(why));
-        let _ = timeout(every.0, shared.site.subscribe().changed()).await;
+        let _ = timeout(every.0, sites.changed()).await;
     }
 }

@@ -57,8 +57,9 @@ function show(id, ...children) {
 
 function alertRow(alert) {
   const findings = (alert.detail?.findings ?? []).slice(0, 3).map((finding) => {
-    const place = [finding.address, ...finding.symbols.slice(0, 3), finding.label];
-    return dim(`${place.filter(Boolean).join(" ")}: ${finding.message}`);
+    const cpu = finding.cpu === null ? "" : `CPU ${finding.cpu}`;
+    const place = [finding.address, ...finding.symbols.slice(0, 3), finding.label, cpu];
+    return dim([place.filter(Boolean).join(" "), finding.message].filter(Boolean).join(": "));
   });
   const button = element("button", "", "Acknowledge");
   button.dataset.alert = alert.id;
@@ -66,7 +67,7 @@ function alertRow(alert) {
     `${alert.id}`,
     badge(alert.severity, alert.severity),
     alert.node || "daemon",
-    prose(alert.kind.replace("_", " "), dim(alert.subject)),
+    element("div", "", alert.kind.replace("_", " "), dim(alert.subject)),
     prose(alert.title, ...findings),
     new Date(alert.opened_at_ms).toLocaleString(),
     alert.acknowledged_by ? dim(`acknowledged by ${alert.acknowledged_by}`) : button,
@@ -89,22 +90,22 @@ function nodeRow(node, now) {
     prose(badge(node.state, node.state.replace("_", " ")), dim(node.escalated ? "escalated" : ""), dim(note)),
     prose(node.kernel),
     node.heard_at_ms ? `${age(now - node.heard_at_ms)} ago` : "",
-    Object.entries(node.tally).map(([status, count]) => `${count} ${status}`).join(", "),
+    prose(Object.entries(node.tally).map(([status, count]) => `${count} ${status}`).join(", ")),
     smis.count ? element("div", "", times, dim(over)) : "",
     smis.count ? element("div", "bars", ...bars) : "",
   ];
 }
 
-function mapCell(node, check, now) {
+function mapCell(check, now) {
   if (!check) return "";
   const since = now - check.verified_at_ms;
   let cell = badge("none", check.status);
   if (check.status === "changed" || check.status === "error") {
     cell = badge(check.status, check.status);
-  } else if (check.status === "unchanged") {
+  } else if (check.status === "unchanged" || check.status === "stale") {
     // A gap can be nearly twice the period, and the measurement takes time too.
     const late = check.every_ms && since > 3 * check.every_ms + 1000;
-    const kind = late || node.state !== "watching" ? "stale" : check.every_ms ? "fresh" : "old";
+    const kind = late || check.status === "stale" ? "stale" : check.every_ms ? "fresh" : "old";
     cell = badge(kind, age(since));
   }
   cell.title = check.reason;
@@ -117,7 +118,7 @@ function map(nodes, now) {
   const all = new Map(columns.flatMap((column) => [...column]));
   const rows = [...all.values()].map(({ subject, title, bytes }) => [
     prose(subject, bytes ? element("span", "dim", ` ${size(bytes)}`) : "", dim(title)),
-    ...own.map((node, n) => mapCell(node, columns[n].get(subject), now)),
+    ...columns.map((column) => mapCell(column.get(subject), now)),
   ]);
   return table(["Check", ...own.map((node) => node.name)], rows, "Nothing has been measured yet.");
 }

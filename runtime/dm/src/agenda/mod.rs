@@ -3,6 +3,9 @@
 //! A Check is outstanding at most once, however many schedules and triggers ask for it, so a
 //! slow node falls behind its schedule and never piles up work.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};

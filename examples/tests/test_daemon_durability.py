@@ -1,0 +1,141 @@
+"""A fleet loses nothing: not to kill -9, a full disk, a database restart or a dead daemon."""
+
+import random
+import resource
+import signal
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from fleet_harness import ALIGNMENT, WRITE_PROTECT, Fleet, json_lines, until
+from fleet_mocks import Postgres, Webhook
+
+pytestmark = pytest.mark.lab
+
+
+@pytest.fixture
+def fleet(tmp_path, kernel, snapshot):
+    with Fleet(tmp_path, kernel, snapshot) as made:
+        yield made
+
+
+def baselines(daemon):
+    """Each with the time at which it was taken, so that one lost and taken again differs."""
+    found = daemon.rimmd("baseline", "show", status=0)["baselines"]
+    return {(one["node"], one["check"], one["boot"], one["recorded_at_ms"]) for one in found}
+
+
+def announced(messages):
+    return {message["alert"]["id"] for message in messages if message["event"] == "opened"}
+
+
+@pytest.mark.parametrize("kills", [6, pytest.param(100, marks=pytest.mark.full)])
+def test_kill_9_loses_no_baseline_and_no_recorded_alert(fleet, tmp_path, kills):
+    chance, nodes, hook = (
+        random.Random(7),
+        [fleet.node(name) for name in "abc"],
+        fleet.own(Webhook()),
+    )
+    outputs = {"webhook": hook.url, "jsonl": "alerts.jsonl"}
+    daemon = fleet.daemon(outputs=outputs, alerts={"resolve_after": "1ms"}).start()
+    daemon.verified(*"abc").stop(signal.SIGKILL)
+    kept, recorded = baselines(daemon), set()
+    for _ in range(kills):
+        # A reboot brings new baselines to write, and a drill new alerts.
+        chance.choice(nodes).reboot()
+        chance.choice(nodes).flip_cr0(chance.choice([WRITE_PROTECT, ALIGNMENT]))
+        hook.status = chance.choice([200, 200, 503])
+        if chance.random() < 0.2:
+            daemon.launch()
+            time.sleep(chance.uniform(0, 0.1))
+        else:
+            daemon.start()
+            time.sleep(chance.uniform(0, 0.6))
+            recorded |= {alert["id"] for alert in daemon.alerts(resolved=True)}
+        assert daemon.stop(signal.SIGKILL) == -signal.SIGKILL
+        left = baselines(daemon)
+        stored = {alert["id"] for alert in daemon.rimmd("alerts", "list", "--all")["alerts"]}
+        assert kept <= left
+        assert recorded | announced(hook.messages) <= stored
+        kept, recorded = left, stored
+
+    # What happens while no daemon runs is found by the next one.
+    nodes[0].stray_smi()
+    hook.status = 200
+    daemon.start()
+    recorded |= {until(lambda: daemon.alerts(kind="surplus_smis"))[0]["id"]}
+    until(lambda: recorded <= announced(hook.messages))
+    until(lambda: recorded <= announced(json_lines(tmp_path / "alerts.jsonl")))
+    assert daemon.stop() == 0
+    with closing(sqlite3.connect(daemon.state / "oracle.sqlite")) as database:
+        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    print(f"{kills} kills: {len(kept)} baselines and {len(recorded)} alerts kept")
+
+
+def test_a_full_disk_delays_alerts_and_loses_nothing(fleet, tmp_path):
+    node, hook = fleet.node("a"), fleet.own(Webhook())
+    outputs = {"webhook": hook.url, "jsonl": "alerts.jsonl"}
+    daemon = fleet.daemon(outputs=outputs, alerts={"heartbeat": "200ms"}).start().verified("a")
+    kept = baselines(daemon)
+    limits = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+
+    # No file can be written from here on: not the Oracle, the JSON lines or the log.
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (0, limits[1]))
+    node.flip_cr0(ALIGNMENT)
+    beat = until(
+        lambda: [m for m in hook.messages if m["unrecorded"] and "alerts" in m["problems"]]
+    )
+    assert beat[0]["unrecorded"][0]["node"] == "a"
+    node.flip_cr0(ALIGNMENT)
+    until(lambda: daemon.check("a", "alignment")["status"] != "changed")
+
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, limits)
+    until(lambda: hook.events("changed") == ["opened", "resolved"])
+    until(lambda: announced(json_lines(tmp_path / "alerts.jsonl")))
+    until(lambda: not daemon.status()["problems"])
+    assert baselines(daemon) == kept
+
+
+def owned(daemon):
+    return {node["name"] for node in daemon.status()["nodes"] if node["state"] == "watching"}
+
+
+def test_two_daemons_share_nodes_and_outlive_a_database_crash_and_each_other(fleet):
+    database, hook = fleet.own(Postgres()), fleet.own(Webhook())
+    nodes = {name: fleet.node(name) for name in "abcd"}
+    shared = {"oracle": database.url, "fleet": {"lease": "2s"}, "outputs": {"webhook": hook.url}}
+    one = fleet.daemon("one", **shared).start().verified(*nodes)
+    kept = baselines(one)
+    two = fleet.daemon("two", **shared).start()
+    until(lambda: owned(two) and owned(one) | owned(two) == set(nodes))
+    assert not owned(one) & owned(two)
+
+    # A detection under one daemon escalates under the other.
+    here, there = min(owned(one)), min(owned(two))
+    nodes[here].flip_cr0(WRITE_PROTECT)
+    (alert,) = until(lambda: two.alerts(kind="changed"))
+    until(lambda: two.node(there)["escalated"])
+
+    # With no database nobody can hold a lease, so nobody measures.
+    database.crash()
+    until(lambda: not owned(one) and not owned(two) and "leases" in one.status()["problems"])
+    database.start()
+    until(lambda: owned(one) and owned(two) and owned(one) | owned(two) == set(nodes))
+
+    # A daemon that was frozen past its lease raises no SMI when it wakes.
+    one.process.send_signal(signal.SIGSTOP)
+    until(lambda: owned(two) == set(nodes))
+    one.process.send_signal(signal.SIGCONT)
+    until(lambda: one.status()["states"].get("elsewhere") and owned(one))
+
+    two.stop(signal.SIGKILL)
+    until(lambda: owned(one) == set(nodes))
+    assert [found["id"] for found in one.alerts(kind="changed")] == [alert["id"]]
+    nodes[here].flip_cr0(WRITE_PROTECT)
+    until(lambda: "resolved" in hook.events("changed"))
+    assert baselines(one) == kept
+    # An SMI from a former owner would be rejected, as its channel has been replaced.
+    assert {found["kind"] for found in one.alerts(resolved=True)} == {"changed", "detected"}
+    assert all(len(node.callers) <= 10 for node in nodes.values())

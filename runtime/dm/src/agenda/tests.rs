@@ -1,0 +1,124 @@
+use rimm_bem::CheckStatus::{Baselined, Changed, Unchanged};
+use rimm_bundle::{Bundle, Check};
+use serde_json::json;
+
+use super::*;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Check 0 runs every minute, Check 1 on demand, and an on-demand trigger is "0 and 1".
+fn programme(overrides: serde_json::Value) -> Arc<Programme> {
+    let sample = include_bytes!("../../../../compiler/tests/language/formats/version-1.bundle");
+    let mut bundle = Bundle::parse(sample.to_vec()).unwrap();
+    let check = |name: &str, every_ms| Check {
+        pack: "p".into(),
+        name: name.into(),
+        every_ms,
+        ..Check::default()
+    };
+    bundle.plan.checks = vec![check("cheap", Some(60_000)), check("dear", None)];
+    let trigger =
+        json!({"pack": "p", "name": "t", "detect": {"and": [{"check": 0}, {"check": 1}]}});
+    bundle.plan.triggers = vec![serde_json::from_value(trigger).unwrap()];
+    Arc::new(Programme::new(bundle.into(), &[&serde_json::from_value(overrides).unwrap()]))
+}
+
+fn finish(agenda: &mut Agenda, check: usize, status: CheckStatus, now: Instant) {
+    agenda.finished(&CheckReport::bare(check, &Check::default(), status, ""), now);
+}
+
+fn due(agenda: &mut Agenda, now: Instant) -> Vec<usize> {
+    agenda.advance(now);
+    agenda.admit(9).into_iter().map(|(check, _)| check).collect()
+}
+
+fn conclusions(agenda: &mut Agenda) -> Vec<TriggerStatus> {
+    agenda.take_conclusions().into_iter().map(|(_, report)| report.status).collect()
+}
+
+/// An agenda after a clean first sweep.
+fn settled(now: Instant) -> Agenda {
+    let mut agenda = Agenda::new(programme(json!({})), SECOND, now);
+    agenda.rng = StdRng::seed_from_u64(1);
+    assert_eq!(due(&mut agenda, now), [0, 1]);
+    finish(&mut agenda, 0, Unchanged, now);
+    finish(&mut agenda, 1, Baselined, now);
+    assert_eq!(conclusions(&mut agenda), [TriggerStatus::Clear]);
+    agenda
+}
+
+#[test]
+fn a_schedule_keeps_its_mean_with_gaps_that_differ() {
+    let start = Instant::now();
+    let (mut agenda, mut times) = (settled(start), vec![start]);
+    for _ in 0..2000 {
+        let now = agenda.next_due().unwrap();
+        assert_eq!(due(&mut agenda, now), [0]);
+        finish(&mut agenda, 0, Unchanged, now);
+        times.push(now);
+    }
+    assert!(((times[2000] - start).as_secs_f64() / 2000.0 - 60.0).abs() < 3.0);
+    assert_eq!(times.windows(2).map(|pair| pair[1] - pair[0]).collect::<BTreeSet<_>>().len(), 2000);
+    assert_eq!(agenda.misses, 0);
+}
+
+#[test]
+fn a_change_starts_its_triggers_which_are_followed_until_they_clear() {
+    let mut agenda = settled(Instant::now());
+    let now = agenda.next_due().unwrap();
+    due(&mut agenda, now);
+    finish(&mut agenda, 0, Changed, now);
+    assert_eq!(due(&mut agenda, now), [1]);
+    finish(&mut agenda, 1, Changed, now);
+    assert_eq!(conclusions(&mut agenda), [TriggerStatus::Detected]);
+
+    let now = now + 2 * SECOND;
+    for check in due(&mut agenda, now) {
+        finish(&mut agenda, check, Unchanged, now);
+    }
+    assert_eq!(conclusions(&mut agenda), [TriggerStatus::Clear]);
+}
+
+#[test]
+fn a_full_queue_holds_a_check_once_and_reports_the_miss() {
+    let mut now = Instant::now();
+    let mut agenda = settled(now);
+    for _ in 0..10 {
+        now += 120 * SECOND;
+        agenda.advance(now);
+        assert!(agenda.admit(0).is_empty());
+    }
+    assert_eq!((agenda.held(), agenda.misses), (1, 1));
+    assert_eq!(agenda.overdue(300 * SECOND, now), ["p.cheap"]);
+    for _ in 0..2 {
+        assert_eq!(due(&mut agenda, now), [0]);
+        finish(&mut agenda, 0, Unchanged, now);
+        now += 120 * SECOND;
+    }
+    assert!(agenda.overdue(SECOND, now).is_empty());
+}
+
+#[test]
+fn an_escalated_check_runs_at_once_ahead_of_others_and_stops_afterwards() {
+    let now = Instant::now();
+    let mut agenda = settled(now);
+    assert!(!agenda.escalate(|subject| subject == "other.dear", now));
+    assert!(agenda.escalate(|subject| subject == "p.dear", now));
+    agenda.advance(now);
+    assert_eq!(agenda.admit(9), [(1, ESCALATED)]);
+    finish(&mut agenda, 1, Unchanged, now);
+    assert!(!agenda.escalate(|_| false, now));
+    assert_eq!(due(&mut agenda, now + 2 * SECOND), [1]);
+    finish(&mut agenda, 1, Unchanged, now + 2 * SECOND);
+    assert_eq!(due(&mut agenda, now + 999 * SECOND), [0]);
+}
+
+#[test]
+fn a_trigger_that_needs_a_disabled_check_is_an_error() {
+    let now = Instant::now();
+    let mut agenda = Agenda::new(programme(json!({"p.cheap": {"disable": true}})), SECOND, now);
+    assert_eq!(due(&mut agenda, now), [1]);
+    assert_eq!(conclusions(&mut agenda), [TriggerStatus::Error]);
+    agenda.revise(programme(json!({})), SECOND, now);
+    assert_eq!(due(&mut agenda, now), [0]);
+}
