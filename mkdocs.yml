@@ -10,3 +10,49 @@ markdown_extensions:
   - toc: {permalink: true}
   - pymdownx.highlight
   - pymdownx.superfences
+nav:
+  - Getting started:
+      - index.md
+      - guides/install.md
+      - guides/tutorial.md
+      - guides/lab.md
+      - guides/editors.md
+  - Author and share packs:
+      - guides/testing.md
+      - guides/kernels.md
+      - guides/publishing.md
+      - guides/consuming.md
+      - guides/running-a-registry.md
+  - Extend the firmware:
+      - guides/primitives.md
+      - guides/porting.md
+  - Operate:
+      - guides/operations.md
+      - guides/baselines.md
+      - guides/files.md
+      - guides/case-study.md
+  - How it works:
+      - architecture.md
+      - threat-model.md
+      - kernel-code.md
+      - performance.md
+      - fleet.md
+      - prior-work.md
+  - Reference:
+      - reference/language.md
+      - reference/walks.md
+      - Primitives: reference/primitives.md
+      - reference/catalogue.md
+      - reference/diagnostics.md
+      - reference/cli.md
+      - reference/scan.md
+      - reference/config.md
+      - reference/daemon-api.md
+      - reference/simulator.md
+      - reference/registry.md
+      - reference/plugin-sdk.md
+      - reference/python-api.md
+      - reference/firmware.md
+      - reference/hcm.md
+      - reference/wire.md
+      - reference/bundle.md
