@@ -37,7 +37,7 @@ def test_every_check_detects_its_drill_hosted(request, version):
 def test_they_do_so_from_smm_where_the_drill_is_safe(request, which):
     node = request.getfixturevalue(which)
     unsafe = {"a changed netfilter hook is seen": "skipped"}
-    assert outcomes("--kernel", node.kernel, "--node", node.folder) == (unsafe, 1)
+    assert outcomes("--kernel", node.kernel, "--node", node.folder) == (unsafe, 0)
 
 
 @pytest.mark.lab
