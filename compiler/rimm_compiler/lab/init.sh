@@ -57,12 +57,13 @@ stop() {
 	read -r group <"/run/rimm-$1.pid" && kill -KILL "-$group"
 }
 
+# Jobs are orphaned at once: if a child ended while `read` was in mid-line, that line would be lost.
 serve() {
 	printf '\nrimm ready\n' >&3
 	while read -r verb id text <&3; do
 		case $verb in
-		run) run "$id" "$text" & ;;
-		kill) stop "$id" & ;;
+		run) (run "$id" "$text" &) ;;
+		kill) (stop "$id" &) ;;
 		esac
 	done
 }

@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rimm_hcm::mailbox::{Mailbox, Pinned, SMI_COMMAND, Watch};
+use rimm_hcm::mailbox::{Mailbox, Pinned, Watch};
 use rimm_hcm::snapshot::Range;
-use rimm_hcm::{Reply, State, Status, Transport};
-use rimm_wire::{Error, Explain, Result};
+use rimm_hcm::{State, Status, Transport};
+use rimm_wire::{Error, Result};
 use tokio::process::Child;
 use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::{sleep, timeout};
@@ -22,7 +22,6 @@ use crate::qmp::{CURE, Qmp};
 use crate::ram::Ram;
 use crate::shell::Shell;
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 /// Time for the rest of a crash report to reach the console.
 pub const LAST_WORDS: Duration = Duration::from_millis(300);
 const GATE_WITHIN: Duration = Duration::from_secs(45);
@@ -38,7 +37,7 @@ pub struct Boot {
     pub ram: Ram,
     pub facts: watch::Sender<Facts>,
     pub drills: Mutex<Ledger>,
-    mailbox: Mailbox,
+    pub mailbox: Mailbox,
     /// The count of our SMIs. Whoever holds it keeps any more from being raised.
     gate: Mutex<u64>,
 }
@@ -152,7 +151,7 @@ impl Boot {
         self.facts.subscribe().wait_for(condition).await.expect("we hold the sender").clone()
     }
 
-    fn state(&self) -> State {
+    pub fn state(&self) -> State {
         let facts = self.facts.borrow();
         match (&facts.end, &facts.pinned) {
             (Some(End::Off(reason)), _) => State::Failed { reason: reason.clone() },
@@ -203,46 +202,5 @@ impl Boot {
             let cause = "SMIs are held back for a command that may bring a CPU online";
             Error::new(cause, "Try again when that `rimm lab exec` has ended.")
         })
-    }
-
-    async fn check_bar(&self) -> Result<()> {
-        const MOVED: &str = "the node has moved or switched off the mailbox's PCI BAR";
-        let now = self.qmp.mailbox_address().await?;
-        if self.facts.borrow().bar.is_none_or(|pinned| pinned == now) {
-            return Ok(());
-        }
-        self.facts.send_modify(|facts| facts.alert(MOVED));
-        Err(Error::new(MOVED, "Treat the node as compromised, and reset it."))
-    }
-
-    pub async fn exchange(&self, frame: &[u8]) -> Result<Reply> {
-        let mut raised = self.hold_smis().await?;
-        match self.state() {
-            State::Ready { .. } => self.running().await?,
-            State::Booting => return Err(Error::new("the node is booting", "Try again shortly.")),
-            State::Failed { reason } => return Err(Error::new(reason, CURE)),
-        }
-        self.mailbox.post(frame).explain("cannot write the mailbox", CURE)?;
-        *raised += 1;
-        self.qmp.raise_smi(SMI_COMMAND).await?;
-        let (started, mut looked) = (Instant::now(), false);
-        loop {
-            let overdue = started.elapsed() > ANSWER_WITHIN;
-            if let Some(frame) = self.mailbox.response().explain("cannot read the mailbox", CURE)? {
-                return Ok(Reply { frame, smis_raised: *raised });
-            }
-            if !looked && started.elapsed() > Duration::from_secs(1) {
-                looked = true;
-                self.check_bar().await?;
-            }
-            if overdue {
-                return Err(Error::new(
-                    format!("the Inspector did not answer within {} s", ANSWER_WITHIN.as_secs()),
-                    "Something on the node may be wiping the mailbox. Reset it.",
-                ));
-            }
-            self.running().await?;
-            sleep(Duration::from_micros(200)).await;
-        }
     }
 }

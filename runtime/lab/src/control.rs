@@ -28,6 +28,12 @@ pub async fn up(dir: &Path, machine: &Config) -> Result<Status> {
     let cure = "Choose a folder that you can write to.";
     DirBuilder::new().recursive(true).mode(0o700).create(dir).explain(&doing, cure)?;
     let dir = dir.canonicalize().explain(&doing, cure)?;
+    let ours = [config::RECORD, config::MAILBOX, config::FLASH, config::CONSOLE_LOG];
+    if let (Err(_), Some(name)) = (Record::read(&dir), ours.iter().find(|n| dir.join(n).exists())) {
+        let cause =
+            format!("{} is not a node's folder, and has a file called {name}", dir.display());
+        return Err(Error::new(cause, "Choose a new folder."));
+    }
     drop(lock(&dir)?.ok_or_else(|| already_running(&dir))?);
     let mut terminate = signal(SignalKind::terminate()).explain(&doing, "")?;
     let mut command = Command::new(std::env::current_exe().explain(&doing, "")?);

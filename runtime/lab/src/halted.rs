@@ -17,7 +17,7 @@ use crate::drill::Machine;
 use crate::gdb::{Gdb, Register};
 use crate::paging;
 use crate::qmp::CURE;
-use crate::registers::{self, View};
+use crate::registers::View;
 
 /// An SMI command that no handler answers to. It rouses a sleeping CPU, so that it can be stepped.
 const WAKE_COMMAND: u8 = 0x5b;
@@ -40,12 +40,6 @@ pub struct Halted<'a> {
     pub cpus: Vec<View>,
     pub memory_map: Vec<Range>,
     woken: bool,
-}
-
-async fn views(boot: &Boot) -> Result<Vec<View>> {
-    registers::parse(&boot.qmp.human("info registers -a").await?).ok_or_else(|| {
-        Error::new("cannot read this QEMU's register listing", "Use QEMU 7.2 or later.")
-    })
 }
 
 async fn wait_for_the_stub(boot: &Boot) -> Result<()> {
@@ -77,7 +71,7 @@ impl<'a> Halted<'a> {
         let stopped = async {
             loop {
                 boot.qmp.order("stop").await?;
-                let cpus = views(boot).await?;
+                let cpus = boot.qmp.cpus().await?;
                 if !cpus.iter().any(|cpu| cpu.in_smm) {
                     return Ok((cpus, Gdb::attach(&boot.dir).await?));
                 }
@@ -105,7 +99,7 @@ impl<'a> Halted<'a> {
         outcome = outcome.and(self.gdb.detach().await);
         self.boot.qmp.order("cont").await?;
         let started = Instant::now();
-        while self.woken && views(self.boot).await?.iter().any(|cpu| cpu.in_smm) {
+        while self.woken && self.boot.qmp.cpus().await?.iter().any(|cpu| cpu.in_smm) {
             if started.elapsed() > SETTLE_WITHIN {
                 return Err(stuck());
             }
@@ -284,7 +278,7 @@ impl Machine for Halted<'_> {
                 ));
             }
         }
-        self.cpus = views(self.boot).await?;
+        self.cpus = self.boot.qmp.cpus().await?;
         Ok(())
     }
 

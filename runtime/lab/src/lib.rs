@@ -6,6 +6,7 @@ pub mod conformance;
 mod console;
 pub mod control;
 pub mod drill;
+mod exchange;
 mod facts;
 mod gdb;
 mod halted;

@@ -9,6 +9,8 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::{Mutex, mpsc};
 
+use crate::registers::{self, View};
+
 const ANSWER_WITHIN: Duration = Duration::from_secs(20);
 pub const CURE: &str = "Run `rimm lab reset DIR`. DIR/qemu.log may say more.";
 
@@ -83,6 +85,19 @@ impl Qmp {
         let regions = ivshmem.map(|device| list(&device["regions"])).unwrap_or_default();
         let memory = regions.iter().find(|region| region["bar"] == 2);
         Ok(memory.and_then(|region| region["address"].as_i64()).unwrap_or(-1))
+    }
+
+    pub async fn cpus(&self) -> Result<Vec<View>> {
+        registers::parse(&self.human("info registers -a").await?).ok_or_else(|| {
+            Error::new("cannot read this QEMU's register listing", "Use QEMU 7.2 or later.")
+        })
+    }
+
+    /// What the chipset's SMI command port holds.
+    pub async fn smi_command(&self) -> Result<u8> {
+        let text = self.human("i /b 0xb2").await?;
+        let digits = text.trim().rsplit("0x").next().unwrap_or_default();
+        u8::from_str_radix(digits, 16).explain("cannot read the SMI command port", CURE)
     }
 
     /// Writes the chipset's SMI command port, from outside the guest.

@@ -1,13 +1,14 @@
 //! An HCM as its own process, reached over mutual TLS.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use rimm_bem::{Keys, read_public_key};
+use rimm_bem::{Keys, Link, LinkOptions, read_public_key};
 use rimm_hcm::server::Shared;
-use rimm_hcm::{Client, Hosted, certificates, tls};
+use rimm_hcm::{Client, Hcm, Hosted, certificates, tls};
 use rimm_lab::conformance;
 use rimm_wire::{Error, Explain, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(clap::Args)]
@@ -35,15 +36,50 @@ enum Action {
     Serve(Serve),
     /// Test a transport against the rules that every HCM must keep
     Conform {
-        /// A node's folder, or HOST:PORT
-        node: String,
-        /// The operator's folder [default: tls in the key folder]
-        #[arg(long)]
-        credentials: Option<PathBuf>,
+        #[command(flatten)]
+        node: Node,
         /// Test resetting too, which reboots the node
         #[arg(long)]
         reset: bool,
     },
+    /// Print, as JSON, an HCM's status and what its Inspector says in a handshake
+    Probe(Node),
+}
+
+#[derive(clap::Args)]
+struct Node {
+    /// A node's folder, or HOST:PORT
+    node: String,
+    /// The operator's folder [default: tls in the key folder]
+    #[arg(long)]
+    credentials: Option<PathBuf>,
+}
+
+impl Node {
+    async fn open(&self) -> Result<Client> {
+        let folder = PathBuf::from(&self.node);
+        match folder.is_dir() || !self.node.contains(':') {
+            true => Client::open(&folder).await,
+            false => tls::open(&self.node, &operator(self.credentials.clone())).await,
+        }
+    }
+
+    async fn probe(&self) -> Result<Value> {
+        let mut hcm = self.open().await?;
+        let status = hcm.status().await?;
+        if let Err(error) = hcm.claim(Duration::from_secs(1)).await {
+            return Ok(
+                json!({"status": status, "inspector": null, "busy": true, "failure": error}),
+            );
+        }
+        let keys = Keys::load_or_create(&Keys::default_folder())?;
+        let link = Link::connect(Box::new(hcm), &keys, LinkOptions::default()).await;
+        let inspector = link.as_ref().ok().map(|Link { info, .. }| {
+            let primitives: Vec<_> = info.primitives.iter().map(|one| &one.name).collect();
+            json!({"cpus": info.cpus, "primitives": primitives})
+        });
+        Ok(json!({"status": status, "inspector": inspector, "busy": false, "failure": link.err()}))
+    }
 }
 
 #[derive(clap::Args)]
@@ -124,14 +160,12 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
                 _ = tokio::signal::ctrl_c() => Ok(0),
             }
         }
-        Action::Conform { node, credentials, reset } => {
+        Action::Probe(node) => {
+            node.probe().await.map(|document| println!("{document}")).map(|()| 0)
+        }
+        Action::Conform { node, reset } => {
             let keys = Keys::load_or_create(&Keys::default_folder())?;
-            let (folder, credentials) = (PathBuf::from(&node), operator(credentials));
-            let open = async || match folder.is_dir() || !node.contains(':') {
-                true => Client::open(&folder).await,
-                false => tls::open(&node, &credentials).await,
-            };
-            let verdicts = conformance::check(open, &keys, reset).await?;
+            let verdicts = conformance::check(async || node.open().await, &keys, reset).await?;
             if json {
                 println!("{}", json!({ "rules": verdicts }));
             }

@@ -1,0 +1,70 @@
+//! One frame to the Inspector and back: the mailbox, and an SMI raised from outside the guest.
+
+use std::time::{Duration, Instant};
+
+use rimm_hcm::mailbox::SMI_COMMAND;
+use rimm_hcm::{Reply, State};
+use rimm_wire::{Error, Explain, Result};
+use tokio::time::sleep;
+
+use crate::boot::Boot;
+use crate::qmp::CURE;
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+/// How often to look for the cause while no answer comes.
+const LOOK_EVERY: Duration = Duration::from_millis(400);
+
+impl Boot {
+    /// A healthy guest's own firmware call can overwrite the command port before SMM has read it.
+    /// The order matters: an SMI that was taken is in SMM or has answered by the later looks.
+    async fn smi_was_lost(&self) -> Result<bool> {
+        Ok(self.qmp.smi_command().await? != SMI_COMMAND
+            && !self.qmp.cpus().await?.iter().any(|cpu| cpu.in_smm)
+            && self.mailbox.response().is_ok_and(|response| response.is_none()))
+    }
+
+    async fn check_bar(&self) -> Result<()> {
+        const MOVED: &str = "the node has moved or switched off the mailbox's PCI BAR";
+        let now = self.qmp.mailbox_address().await?;
+        if self.facts.borrow().bar.is_none_or(|pinned| pinned == now) {
+            return Ok(());
+        }
+        self.facts.send_modify(|facts| facts.alert(MOVED));
+        Err(Error::new(MOVED, "Treat the node as compromised, and reset it."))
+    }
+
+    pub async fn exchange(&self, frame: &[u8]) -> Result<Reply> {
+        let mut raised = self.hold_smis().await?;
+        match self.state() {
+            State::Ready { .. } => self.running().await?,
+            State::Booting => return Err(Error::new("the node is booting", "Try again shortly.")),
+            State::Failed { reason } => return Err(Error::new(reason, CURE)),
+        }
+        self.mailbox.post(frame).explain("cannot write the mailbox", CURE)?;
+        *raised += 1;
+        self.qmp.raise_smi(SMI_COMMAND).await?;
+        let (started, mut looked) = (Instant::now(), Instant::now());
+        loop {
+            let overdue = started.elapsed() > ANSWER_WITHIN;
+            if let Some(frame) = self.mailbox.response().explain("cannot read the mailbox", CURE)? {
+                return Ok(Reply { frame, smis_raised: *raised });
+            }
+            if looked.elapsed() > LOOK_EVERY {
+                self.check_bar().await?;
+                if self.smi_was_lost().await? {
+                    // The Inspector did not count the lost one, so this is not counted either.
+                    self.qmp.raise_smi(SMI_COMMAND).await?;
+                }
+                looked = Instant::now();
+            }
+            if overdue {
+                return Err(Error::new(
+                    format!("the Inspector did not answer within {} s", ANSWER_WITHIN.as_secs()),
+                    "Something on the node may be wiping the mailbox. Reset it.",
+                ));
+            }
+            self.running().await?;
+            sleep(Duration::from_micros(200)).await;
+        }
+    }
+}
