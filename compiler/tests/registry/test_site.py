@@ -1,11 +1,11 @@
 """The catalogue, in a real browser."""
 
-import os
 import shutil
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
+
+from headless import chromium
 
 MARKUP = "<script>document.title='owned'</script><img src=x onerror=\"document.title='owned'\">"
 README = f"""# About
@@ -22,17 +22,7 @@ check idt {{ measure memory(@idt_table, length: 4KiB) }} # {MARKUP}
 
 @pytest.fixture
 def browser(tmp_path):
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    assert chromium and driver, "install the packages chromium and chromium-driver"
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    quiet = ["disable-quic", "disable-background-networking", "disable-component-update"]
-    flags = ["headless", "disable-gpu", "no-first-run", "disable-sync", "disable-dev-shm-usage"]
-    for flag in [*flags, *quiet, *["no-sandbox"] * (os.geteuid() == 0)]:
-        options.add_argument(f"--{flag}")
-    options.add_argument(f"--user-data-dir={tmp_path / 'profile'}")
-    options.add_argument("--window-size=1200,1500")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as running:
+    with chromium(tmp_path) as running:
         yield running
 
 
