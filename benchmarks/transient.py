@@ -3,7 +3,7 @@
     python benchmarks/transient.py SNAPSHOT [--kernel IMAGE]
 
 A drill moves one CPU's IDTR for a moment, after a pause of 0 to 30 s, again and again. The hosted
-Inspector takes every measurement. Random intervals are a real daemon's, 500 times faster than
+Inspector takes every measurement. Random intervals are a real daemon's, 250 times faster than
 written, and the detections are those that it reports. The daemon has no fixed intervals, so for
 those the reference client sends the Bins, on a clock of its own.
 
@@ -29,7 +29,7 @@ from rimm_compiler.plugins import encode, load_catalog
 from rimm_compiler.wire.messages import Task
 from rimm_compiler.wire.process import Hosted
 
-SCALE = 500
+SCALE = 250
 CPU = (0).to_bytes(4, "little")
 IDTR_BASE = 32
 # Table 8.1: the hold, the mean interval, and how many of how many the prototype detected.

@@ -51,8 +51,10 @@ def test_kill_9_loses_no_baseline_and_no_recorded_alert(fleet, tmp_path, kills):
             daemon.launch()
             time.sleep(chance.uniform(0, 0.1))
         else:
+            # Counted in SMIs, so that a slow machine gets as far as a fast one.
+            goal = sum(node.smis for node in nodes) + chance.randrange(12, 45)
             daemon.start()
-            time.sleep(chance.uniform(0, 0.6))
+            until(lambda goal=goal: sum(node.smis for node in nodes) >= goal)
             recorded |= {alert["id"] for alert in daemon.alerts(resolved=True)}
         assert daemon.stop(signal.SIGKILL) == -signal.SIGKILL
         left = baselines(daemon)
@@ -71,6 +73,7 @@ def test_kill_9_loses_no_baseline_and_no_recorded_alert(fleet, tmp_path, kills):
     assert daemon.stop() == 0
     with closing(sqlite3.connect(daemon.state / "oracle.sqlite")) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    assert len(kept) >= 6 + kills // 6
     print(f"{kills} kills: {len(kept)} baselines and {len(recorded)} alerts kept")
 
 
