@@ -64,6 +64,8 @@ struct Piece {
     cost_ns: u64,
     /// How many times in a row it has stopped just where it began.
     stalls: u32,
+    /// The count of Bins when it began to wait.
+    since: u64,
 }
 
 pub struct Dispatch {
@@ -211,7 +213,14 @@ impl Dispatch {
         let cost_ns = self.costs.of(order.class, span.end - span.start);
         order.queued += 1;
         order.queued_ns += cost_ns;
-        Some(Piece { order: id, span, cursor: Vec::new(), cost_ns, stalls: 0 })
+        Some(Piece {
+            order: id,
+            span,
+            cursor: Vec::new(),
+            cost_ns,
+            stalls: 0,
+            since: self.totals.bins,
+        })
     }
 
     /// A Task cut to fit what the queue left free in a Bin.
@@ -228,7 +237,9 @@ impl Dispatch {
 
     fn requeue(&mut self, piece: Piece) {
         let (priority, cost_ns) = (self.orders[&piece.order].submission.priority, piece.cost_ns);
-        self.queue.push(piece, priority, cost_ns);
+        // One that the deadline cut off keeps its age, or it could be last in every Bin.
+        let age = (self.totals.bins - piece.since) as i64 * i64::from(self.tuning.policy.aging);
+        self.queue.push(piece, priority.saturating_add(age), cost_ns);
     }
 
     fn task(&self, piece: &Piece) -> Task {
@@ -283,8 +294,8 @@ impl Dispatch {
                 order.queued += 1;
                 order.queued_ns += cost_ns;
                 let span = piece.span.start + done..piece.span.end;
-                let cursor = answer.cursor;
-                return self.requeue(Piece { span, cursor, cost_ns, stalls, ..piece });
+                let (cursor, since) = (answer.cursor, self.totals.bins);
+                return self.requeue(Piece { span, cursor, cost_ns, stalls, since, ..piece });
             }
             Status::PARTIAL => {
                 order.measured.gaps.push(Gap::because("the measurement does not come to an end"));

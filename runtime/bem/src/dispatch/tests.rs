@@ -143,3 +143,28 @@ fn a_lost_link_ends_a_request_with_its_reason() {
     assert_eq!(answered.try_recv().unwrap().unwrap().gaps[0].reason, "silence");
     assert!(dispatch.is_idle());
 }
+
+#[test]
+fn a_task_that_the_deadline_cuts_off_still_ages() {
+    let mut dispatch = dispatch();
+    let _endless = order(&mut dispatch, 1 << 30..1 << 40, 20);
+    let mut low = order(&mut dispatch, 0..PAGE, 0);
+    for _ in 0..30 {
+        let bin = dispatch.fill();
+        dispatch.absorb(answer(&bin, 2000));
+    }
+    assert!(low.try_recv().unwrap().is_some());
+}
+
+#[test]
+fn a_task_that_never_advances_ends_as_a_gap() {
+    let mut dispatch = dispatch();
+    let mut stuck = order(&mut dispatch, 0..PAGE, 0);
+    for _ in 0..MAX_STALLS {
+        let mut result = answer(&dispatch.fill(), 2000);
+        let task = &mut result.tasks[0];
+        (task.status, task.done, task.records) = (Status::PARTIAL, 0, Vec::new());
+        dispatch.absorb(result);
+    }
+    assert!(stuck.try_recv().unwrap().unwrap().gaps[0].reason.contains("no progress"));
+}
