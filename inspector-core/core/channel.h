@@ -3,7 +3,7 @@
 // From a request frame to a response frame, both in SMRAM.
 //
 // Invariants:
-// - Nothing that fails a check changes the open channel, the pending one or the challenge.
+// - Nothing unauthenticated changes the open channel, the pending one or the challenge.
 // - Only a Bin that opens spends the Bins' rate limit.
 // - A counter is accepted once, so no nonce is used twice under the Result key.
 

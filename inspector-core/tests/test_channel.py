@@ -23,10 +23,12 @@ EMPTY = encode_bin([])
 
 
 @pytest.fixture(scope="module")
-def live(_node):
+def live(_node, tmp_path_factory):
     with live_inspector(_node.folder) as inspector:
         yield inspector
-    _node.scan("linux-core", "--triggers", status=None)  # uses up the alerts
+    pack = tmp_path_factory.mktemp("pack") / "small.rimm"
+    pack.write_text("check small { measure register(idtr) }\n")
+    _node.scan(pack, status=None)  # uses up the alerts
     _node.assert_alive()
 
 

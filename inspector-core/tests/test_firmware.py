@@ -71,7 +71,7 @@ def test_the_guests_vector_registers_survive_smis(node, tmp_path):
 def test_the_image_holds_the_public_root_and_no_secret():
     public = root_public_key()
     image = build_firmware(public).read_bytes()
-    volumes = image[image.rindex(LZMA_SECTION) + len(LZMA_SECTION) + 4 :]
+    volumes = image[image.index(LZMA_SECTION) + len(LZMA_SECTION) + 4 :]
     content = image + lzma.LZMADecompressor(lzma.FORMAT_ALONE).decompress(volumes)
     assert content.count(read_root_key(public)) == 1
     for name in ("root.key", "bem.key"):

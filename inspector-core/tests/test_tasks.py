@@ -61,18 +61,23 @@ def test_the_firmwares_caps_override_the_bins(start, filled):
     assert capped.run("physical", **span, granule_shift=20).status == "too_large"
 
 
-@pytest.mark.parametrize("options", [["--workers", "4"], ["--workers", "3", "--absent-cpu", "1"]])
-def test_several_cpus_give_the_digests_of_one(start, filled, options):
-    alone, shared = start(filled), start(filled, *options)
+def test_an_absent_cpu_only_leaves_more_for_the_others(start, filled):
+    whole, short = start(filled), start(filled, "--workers", "2", "--absent-cpu", "1")
+    expected, entries = (to_the_end(probed, quarters(probed)) for probed in (whole, short))
+    assert list(map(digests, entries)) == list(map(digests, expected))
+    assert {entry.worker for task in entries for entry in task} == {0}
+
+
+def test_several_cpus_give_the_digests_of_one(start, filled):
+    alone, shared = start(filled), start(filled, "--workers", "4")
     expected, workers = list(map(digests, to_the_end(alone, quarters(alone)))), set()
-    for _ in range(300):
+    for _ in range(3000):  # on a busy machine, a thread seldom has a core just when it is wanted
         entries = to_the_end(shared, quarters(shared))
         assert list(map(digests, entries)) == expected
         workers |= {entry.worker for task in entries for entry in task}
         if len(workers) > 1:
             break
     assert len(workers) > 1
-    assert "--absent-cpu" not in options or 1 not in workers
     one_cpu = shared.channel.run(quarters(shared), options=ENUMS["option"]["one_cpu"])
     assert {entry.worker for entry in one_cpu.entries} == {0}
 

@@ -33,6 +33,10 @@ _INSPECTOR = """
   gRimmPkgTokenSpaceGuid.PcdRimmSmiEnablePort|0x630
 
 !include RimmPkg/Rimm.dsc.inc
+
+[Components]
+  # OVMF has no dispatcher to run this with, but it must keep compiling.
+  RimmPkg/Library/SwDispatch.inf
 """
 
 
