@@ -86,9 +86,8 @@ def run_tests(bundle: Path, venue: Venue, only: Sequence[str]) -> dict[str, Any]
                 venue.bootable(), _given_modules(bundle), venue.firmware
             )
             place = [f"--snapshot={snapshot}", "--hosted", build_hosted(plugins=venue.plugins)]
-        report: dict[str, Any]
         _, report = ask_rimmd("test", *place, *(f"--only={part}" for part in only), "--", bundle)
-        return report
+        return dict(report)
 
 
 def merged(reports: Sequence[dict[str, Any]]) -> dict[str, Any]:

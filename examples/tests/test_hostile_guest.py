@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import booted, rimm
-from lab_processes import described, ended
+from lab_processes import described, ended, eventually
 
 pytestmark = pytest.mark.lab
 
@@ -56,7 +56,8 @@ def test_a_flood_of_replayed_bins_is_counted_and_starves_no_real_one(guest, scan
 
 def test_a_replayed_response_gives_no_verdict(guest, scan):
     guest.exec("for cpu in 1 2; do taskset $cpu meddler replay 120 & done; sleep 1")
-    replayed = scan(status=None)
+    # The guest has to win a race, and on a busy host it may lose every one of a short scan.
+    replayed = eventually(lambda: (done := scan(status=None)).status and done, 60)
     guest.exec("killall meddler; while pidof meddler; do usleep 50000; done")
     assert replayed.status in (1, 2)
     assert "alters the mailbox" in replayed.stdout

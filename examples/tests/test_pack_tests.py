@@ -130,10 +130,20 @@ def test_several_kernels_on_cached_snapshots(kernel, kernel_612, tmp_path):
 
 @pytest.mark.full
 def test_a_live_run_goes_on_after_a_test_kills_its_guest(kernel, tmp_path):
-    tests = """test "deadly" { tamper msr(0xC0000082, value: 0)
-                              tamper msr(0xC0000082, value: 0, cpu: 1)
-                              tamper memory(@idt_table + 16 * 236 + 8, value: 0)
-                              expect idt changed }
-               test "next" { tamper memory(@idt_table + 16 * 255, xor: 0x10) expect idt changed }"""
+    # With no interrupt table, the first interrupt during the long Check resets the machine.
+    tests = """
+    check long { measure memory(@__start_rodata .. @__start_ro_after_init) }
+    test "deadly" {
+      given module "dummy"
+      tamper register(idtr_limit, value: 0)
+      tamper register(idtr_limit, value: 0, cpu: 1)
+      expect idtr changed
+      expect long unchanged
+    }
+    test "next" {
+      given module "dummy"
+      tamper memory(@dummy::dummy_netdev_ops, xor: 1)
+      expect ops changed
+    }"""
     done = rimm("test", write(tmp_path, tests), "--kernel", kernel, "--live", "--json", status=2)
     assert not_passed(done) == {"deadly": "error"}

@@ -6,6 +6,7 @@ from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.hooks import locator
 from rimm_compiler.lowering.locate_linux import gate_handler, identity
 from rimm_dsl.errors import RimmError
+from rimm_dsl.words import Word
 
 _GATES = ((0, "DE", "divide_error"), (6, "UD", "invalid_op"), (13, "GP", "general_protection"))
 _ALIGN = 2 << 20
@@ -29,7 +30,7 @@ def _locate(context: Context) -> dict[str, Any]:
             )
 
     # LSTAR leads to a stub that each CPU has outside the image, so it is no anchor.
-    live = {}
+    live: dict[str, tuple[Word, str]] = {}
     if "sysenter_entry" in symbols:
         live["SYSENTER_EIP"] = context.step("msr", index=0x176).word(), "sysenter_entry"
     for vector, mnemonic, older_name in _GATES:

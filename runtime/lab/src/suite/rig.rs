@@ -27,7 +27,8 @@ pub struct Live {
     lab: Lab,
     /// Nobody else uses the node, so it may be reset if a test kills it.
     disposable: bool,
-    /// The modules that were loaded for tests, in order.
+    boot_id: String,
+    /// The modules that were loaded for tests in this boot, in order.
     loaded: Vec<String>,
     given: Option<BTreeSet<String>>,
     drills: Vec<u64>,
@@ -42,6 +43,9 @@ impl Live {
     async fn give(&mut self, wanted: &BTreeSet<String>) -> Result<Result<bool, String>> {
         if self.disposable && self.lab.ask("true").await.is_err() {
             self.lab.reset().await?;
+        }
+        let boot_id = self.lab.status().await?.boot_id;
+        if std::mem::replace(&mut self.boot_id, boot_id) != self.boot_id {
             (self.loaded, self.given) = (Vec::new(), None);
         }
         if self.given.as_ref() == Some(wanted) {
@@ -91,8 +95,8 @@ impl Rig {
     pub async fn live(dir: &Path, disposable: bool) -> Result<Self> {
         let mut lab = Lab::open(dir).await?;
         lab.ask("true").await?;
-        let (loaded, given, drills) = Default::default();
-        Ok(Self::Live(Live { dir: dir.into(), lab, disposable, loaded, given, drills }))
+        let (boot_id, loaded, given, drills) = Default::default();
+        Ok(Self::Live(Live { dir: dir.into(), lab, disposable, boot_id, loaded, given, drills }))
     }
 
     pub(super) fn is_live(&self) -> bool {
