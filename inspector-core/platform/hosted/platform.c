@@ -86,11 +86,11 @@ bool rimm_platform_msr(uint32_t cpu, const rimm_msr_rule *rule, uint64_t *value)
   return false;
 }
 
+// No PAUSE: a hypervisor takes the core from a guest that loops on it.
 static void spin(void) {
   if (cores_shared) { // the thread that is waited for may need this one
     sched_yield();
   }
-  __builtin_ia32_pause();
 }
 
 static void *stand_in_for_cpu(void *argument) {
