@@ -36,6 +36,7 @@ nav:
       - threat-model.md
       - kernel-code.md
       - performance.md
+      - impact.md
       - fleet.md
       - prior-work.md
   - Reference:

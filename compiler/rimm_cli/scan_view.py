@@ -72,6 +72,8 @@ def _checks_table(checks: list[Document]) -> Table:
         name = f"{check['pack']}/{check['name']}" if several_packs else check["name"]
         voucher = (check["vouched_by"] or "").replace("_", " ")
         detail = check["reason"] or (_size(check["bytes"]) if check["bytes"] else "")
+        if [finding["message"] for finding in check["findings"]] == [detail]:
+            detail = "1 finding"  # it is spelt out below
         if check["withheld"]:
             detail += f" (the firmware withheld {' and '.join(check['withheld'])})"
         table.add_row(plain(name), _status(check["status"]), voucher, plain(detail.strip()))

@@ -4,6 +4,7 @@ import hashlib
 import json
 import socket
 import struct
+from itertools import pairwise
 
 import pytest
 
@@ -74,7 +75,7 @@ def test_smm_and_qemu_agree_on_every_page(request, which, tmp_path):
         edges = [start, *range((start | (PAGE - 1)) + 1, end, PAGE), end]
         expected = {
             low: hashlib.sha256(memory[low - start : high - start]).digest()
-            for low, high in zip(edges, edges[1:], strict=False)
+            for low, high in pairwise(edges)
         }
         assert {address: found.get(address) for address in expected} == expected
     assert scan.checks["text"]["bytes"] == last - first - 123
