@@ -23,12 +23,15 @@ NETWORK = """
     netstat -tan && unshare -n sh -c 'ip link set lo up && ping -qc 1 127.0.0.1'
 """
 LOADS = f"modprobe -a {MODULES} && rmmod {MODULES.removesuffix(' sctp')}"
+# The instruction after the call to the tracer, which an `endbr64` may precede.
+PROBE_INSIDE = (
+    "{ echo p:mid vfs_write+9 >>kprobe_events || echo p:mid vfs_write+5 >>kprobe_events; }"
+)
 TRACE_ON = f"""
     cd {TRACING} && echo 1 >/proc/sys/kernel/sched_schedstats && echo 1 >events/sched/enable &&
     echo 1 >events/raw_syscalls/enable && echo 'do_sys_openat2 tcp_sendmsg' >set_ftrace_filter &&
     echo function >current_tracer && echo 'p:entry vfs_read' >>kprobe_events &&
-    echo 'r:leave vfs_read' >>kprobe_events && echo 'p:inside vfs_write+5' >>kprobe_events &&
-    echo 1 >events/kprobes/enable
+    echo 'r:leave vfs_read' >>kprobe_events && {PROBE_INSIDE} && echo 1 >events/kprobes/enable
 """
 TRACE_OFF = f"""
     cd {TRACING} && echo 0 >events/enable && echo >kprobe_events && echo nop >current_tracer &&
