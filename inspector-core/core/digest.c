@@ -24,16 +24,21 @@ static void prefetch(rimm_bytes piece) {
   }
 }
 
-// Starts to fetch the next unit's pages while this one's are hashed.
-static void look_ahead(rimm_worker *worker, rimm_space space, uint64_t address, uint64_t length) {
-  uint64_t started = rimm_phase_clock(worker);
+// Starts to fetch these messages, and the pages of the span that follow them. All are located
+// first, as the accessor's barrier would wait for each fetch in turn.
+static void look_ahead(rimm_worker *worker, rimm_space space, const rimm_bytes *messages,
+                       size_t count, uint64_t address, uint64_t length) {
+  rimm_bytes next[RIMM_LANES];
+  size_t found = 0;
   for (uint64_t at = 0; at < rimm_min(length, BYTES_A_UNIT); at += RIMM_PAGE_SIZE) {
-    rimm_bytes piece;
-    if (rimm_locate(worker, space, address + at, length - at, &piece) == RIMM_OK) {
-      prefetch(piece);
-    }
+    found += rimm_locate(worker, space, address + at, length - at, &next[found]) == RIMM_OK;
   }
-  worker->translate_ns += rimm_phase_clock(worker) - started;
+  for (size_t i = 0; i < count; i++) {
+    prefetch(messages[i]);
+  }
+  for (size_t i = 0; i < found; i++) {
+    prefetch(next[i]);
+  }
 }
 
 // For a granule that lies in more than one page.
@@ -54,8 +59,9 @@ static rimm_status hash_pages(rimm_worker *worker, rimm_space space, rimm_granul
   return RIMM_OK;
 }
 
-void rimm_digest_granules(rimm_task *task, rimm_space space, rimm_granule *granules, size_t count) {
-  rimm_worker *worker = rimm_worker_of(task);
+// `ahead` bytes at `next` are what will be asked for after these.
+static void digest_granules(rimm_worker *worker, rimm_space space, rimm_granule *granules,
+                            size_t count, uint64_t next, uint64_t ahead) {
   rimm_bytes messages[RIMM_MAX_BATCH];
   rimm_digest *digests[RIMM_MAX_BATCH];
   bool in_pages[RIMM_MAX_BATCH];
@@ -74,10 +80,10 @@ void rimm_digest_granules(rimm_task *task, rimm_space space, rimm_granule *granu
         rimm_locate(worker, space, granule->address, granule->length, &messages[whole]);
     in_pages[i] = granule->status == RIMM_OK && messages[whole].length < granule->length;
     if (granule->status == RIMM_OK && !in_pages[i]) {
-      prefetch(messages[whole]);
       digests[whole++] = &granule->digest;
     }
   }
+  look_ahead(worker, space, messages, whole, next, ahead);
 
   uint64_t translated = rimm_phase_clock(worker);
   rimm_sha256_each(messages, digests, whole);
@@ -89,6 +95,10 @@ void rimm_digest_granules(rimm_task *task, rimm_space space, rimm_granule *granu
   }
   worker->translate_ns += translated - started;
   worker->hash_ns += rimm_phase_clock(worker) - translated;
+}
+
+void rimm_digest_granules(rimm_task *task, rimm_space space, rimm_granule *granules, size_t count) {
+  digest_granules(rimm_worker_of(task), space, granules, count, 0, 0);
 }
 
 void rimm_digest_buffers(rimm_task *task, const rimm_bytes *buffers, rimm_digest *digests,
@@ -132,8 +142,8 @@ rimm_status rimm_digest_span(rimm_task *task, rimm_space space) {
     if (rimm_should_stop(task, count * ROOM_A_GRANULE)) {
       return rimm_suspend(task, done, NULL, 0);
     }
-    look_ahead(worker, space, task->start + done + bytes, task->length - done - bytes);
-    rimm_digest_granules(task, space, batch, count);
+    done += bytes;
+    digest_granules(worker, space, batch, count, task->start + done, task->length - done);
     for (size_t i = 0; i < count; i++) {
       if (batch[i].status == RIMM_OK) {
         rimm_emit_digests(task, batch[i].address, &batch[i].digest, 1);
@@ -141,7 +151,6 @@ rimm_status rimm_digest_span(rimm_task *task, rimm_space space) {
         rimm_emit_gap(task, batch[i].status, batch[i].address, batch[i].length);
       }
     }
-    done += bytes;
   }
   return RIMM_OK;
 }
