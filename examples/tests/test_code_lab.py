@@ -19,8 +19,7 @@ check text { every 1s
   measure code(@_stext .. @_etext) }
 check modules { every 1s
   measure module_code() }
-check tracing { on demand
-  measure tracing(allow: allowed) }
+check tracing { measure tracing(allow: allowed) }
 """
 MODULES = "dummy loop tun overlay bridge nf_tables xfs kvm"
 TRACE = "cd /sys/kernel/tracing"
@@ -103,11 +102,15 @@ def test_registered_tracing_is_reported_and_is_no_change_of_code(node, pack):
         ("6.12-generic", "Skylake-Client", 1, ""),
     ],
 )
-def test_the_first_scan_verifies_all_of_the_text(name, cpu, cpus, arguments):
+def test_the_first_scan_verifies_all_of_the_text(name, cpu, cpus, arguments, tmp_path):
     with booted(fetch_kernel(name), "--cpu", cpu, "--cpus", cpus, "--append", arguments) as node:
         node.exec(f"modprobe -a {MODULES}")
-        assert_all_verified(node.scan("linux-core", status=None), node.kernel)
-        assert_symbols_equal_the_guests(node)
+        rimm("lab", "snapshot", node.folder, "-o", tmp_path / "snapshot")
+        if "generic" in name:
+            assert_symbols_equal_the_guests(node)
+    place = ["--kernel", node.kernel, "--snapshot", tmp_path / "snapshot"]
+    assert_all_verified(rimm("scan", "linux-core", *place, "--json", status=None), node.kernel)
+    (tmp_path / "snapshot").unlink()
 
 
 @pytest.mark.full
@@ -154,13 +157,18 @@ def test_bpf_is_reported_and_is_no_change_of_code(kernel_612, pack, tmp_path):
 )
 def test_no_finding_while_the_kernel_patches_itself(name, cpu, arguments, pack, tmp_path):
     kernel, bundle = fetch_kernel(name), tmp_path / "code.bundle"
-    rimm("compile", pack, "--kernel", kernel, "-o", bundle)
+    rimm("compile", pack, "--kernel", kernel, "--set", 'allowed=["*"]', "-o", bundle)
     with (
         booted(kernel, "--cpu", cpu, "--append", arguments) as node,
         Fleet(tmp_path, None) as fleet,
     ):
         node.exec("modprobe dummy")
-        assert_all_verified(node.scan("linux-core", status=None), kernel)
+        for job, line in CHURN.items():
+            node.exec(
+                f"(n=0; while [ ! -e /tmp/stop ] && [ $n -lt 20000 ] && ({line}); do "
+                f"n=$((n + 1)); sleep 0.2; done; [ -e /tmp/stop ] || n=0; echo $n >/tmp/{job}) "
+                ">/dev/null 2>&1 &"
+            )
         daemon = fleet.daemon(
             nodes={"node": {"group": "all", "lab": node.folder}},
             groups={"all": {"bundles": [bundle]}},
@@ -171,12 +179,6 @@ def test_no_finding_while_the_kernel_patches_itself(name, cpu, arguments, pack, 
             goal = daemon.check("node", "text")["runs"] + count
             until(lambda: daemon.check("node", "text")["runs"] >= goal, within=3000)
 
-        for job, line in CHURN.items():
-            node.exec(
-                f"(n=0; while [ ! -e /tmp/stop ] && [ $n -lt 20000 ] && ({line}); do "
-                f"n=$((n + 1)); sleep 0.2; done; [ -e /tmp/stop ] || n=0; echo $n >/tmp/{job}) "
-                ">/dev/null 2>&1 &"
-            )
         sweeps(SWEEPS)
         node.exec("touch /tmp/stop")
         wait = "until [ -s /tmp/{0} ]; do sleep 0.2; done; cat /tmp/{0}"

@@ -143,6 +143,7 @@ def test_redirections_that_nothing_registered_are_found(edited, reference):
     assert any("__x64_sys_reboot" in f["symbols"][:4] for f in findings if "site" not in f)
 
 
+@pytest.mark.full
 def test_an_indirect_branch_may_lead_only_to_a_thunk_for_its_own_register(edited, reference):
     """Against indirect target selection, the kernel makes such thunks outside its image."""
     base, thunk = edited.target.link_base, edited.address("empty_zero_page")
@@ -160,6 +161,7 @@ def test_an_indirect_branch_may_lead_only_to_a_thunk_for_its_own_register(edited
     assert edited.scan(status=1).checks["text"]["findings"][0]["site"] == "retpoline site"
 
 
+@pytest.mark.full
 def test_a_live_patch_is_reported_by_function_and_owner(edited):
     at, head = edited.target.types.offsetof, edited.address("klp_ops")
     operations = edited.address("empty_zero_page")
@@ -180,6 +182,7 @@ def test_a_live_patch_is_reported_by_function_and_owner(edited):
     )
 
 
+@pytest.mark.full
 def test_a_kernel_that_differs_everywhere_gives_one_account_and_no_flood(edited, reference):
     for site in sites_of(reference, "return site")[::40]:
         edited.write(edited.target.link_base + int(site["at"]), b"\x0f\x0b")

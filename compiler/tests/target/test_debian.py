@@ -31,7 +31,9 @@ def rimm(*arguments):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-@pytest.mark.parametrize("kernel", ["6.1-cloud", "6.12-cloud"])
+@pytest.mark.parametrize(
+    "kernel", [pytest.param("6.1-cloud", marks=pytest.mark.full), "6.12-cloud"]
+)
 def test_layouts_agree_with_pahole(kernel, tmp_path):
     target = load_target(fetch_kernel(kernel))
     section = target.section(".BTF")
