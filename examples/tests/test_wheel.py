@@ -1,4 +1,4 @@
-"""The wheel, built from the last commit and used with no checkout in sight."""
+"""The wheel, built from the checkout or its last commit, and used with no checkout in sight."""
 
 import json
 import os
@@ -13,7 +13,8 @@ from harness import ROOT
 pytestmark = [pytest.mark.full, pytest.mark.lab, pytest.mark.timeout(7200)]
 
 
-def test_the_wheel_works_in_a_new_environment(tmp_path, kernel):
+@pytest.mark.parametrize("source", [ROOT, f"git+{ROOT.as_uri()}"], ids=["folder", "commit"])
+def test_the_wheel_works_in_a_new_environment(tmp_path, kernel, source):
     tools = tmp_path / "environment/bin"
     # Only the cargo folder is shared, to spare a release build of every dependency.
     env = {**os.environ, "CARGO_TARGET_DIR": str(ROOT / "runtime/target")}
@@ -24,7 +25,7 @@ def test_the_wheel_works_in_a_new_environment(tmp_path, kernel):
         return subprocess.check_output(command, cwd=tmp_path, env=env, text=True)
 
     run(sys.executable, "-m", "venv", tools.parent)
-    run("nice", "-n", "19", tools / "pip", "wheel", "--no-deps", f"git+{ROOT.as_uri()}")
+    run("nice", "-n", "19", tools / "pip", "wheel", "--no-deps", source)
     (wheel,) = tmp_path.glob("rimmkit-*-py3-none-linux_x86_64.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert not [name for name in archive.namelist() if name.endswith((".pyc", ".key"))]
