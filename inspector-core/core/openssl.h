@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause-Patent
 //
-// The parts of OpenSSL that the Inspector uses, which are the same from 1.1.1 to 3.5. They are
+// The parts of OpenSSL that the Inspector uses, which are the same in 1.1.1 and 3.0. They are
 // declared here because EDK2 keeps OpenSSL's headers private, and the assembly routines have none.
 
 #ifndef RIMM_OPENSSL_H

@@ -10,10 +10,8 @@ from pathlib import Path
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from harness import booted, rimm
 from inspector_socket import live_inspector
 from rimm_cli.runtime import root_public_key
-from rimm_compiler.fetch.sources import fetch_edk2
 from rimm_compiler.firmware import build_firmware
 from rimm_compiler.firmware.image import find_edk2, workspace_of
 from rimm_compiler.firmware.policy import read_root_key
@@ -46,8 +44,8 @@ def test_both_cpus_hash_in_smm_and_agree_with_one(node):
     assert any({entry.worker for entry in entries} == {0, 1} for entries in shared)
 
 
-def check_vector_registers(node, folder):
-    source, program = Path(__file__).with_name("hold_vectors.S"), folder / "hold"
+def test_the_guests_vector_registers_survive_smis(node, tmp_path):
+    source, program = Path(__file__).with_name("hold_vectors.S"), tmp_path / "hold"
     options = ["-nostdlib", "-static", "-s", "-Wl,-n,--build-id=none"]
     subprocess.run(["gcc", *options, source, "-o", program], check=True)
     text = base64.b64encode(program.read_bytes()).decode()
@@ -62,10 +60,6 @@ def check_vector_registers(node, folder):
         assert re.findall(r"\) (\w) ", states) == ["R", "R"]
     finally:
         node.exec("kill $(pidof hold_vectors); rm /hold_vectors", status=None)
-
-
-def test_the_guests_vector_registers_survive_smis(node, tmp_path):
-    check_vector_registers(node, tmp_path)
 
 
 def test_the_image_holds_the_public_root_and_no_secret():
@@ -94,14 +88,3 @@ def test_the_drivers_only_randomness_is_the_cpus():
     assert [name for name in libraries if "Rng" in name] == ["BaseRngLib"]
     assert "\trdrand " in code
     assert "\trdseed " in code
-
-
-@pytest.mark.full
-@pytest.mark.timeout(2400)
-def test_edk2_2025_measures_and_keeps_off_avx(kernel, tmp_path):
-    image = build_firmware(root_public_key(), edk2=fetch_edk2("trixie"))
-    with booted(kernel, "--firmware", image) as node:
-        assert node.scan("linux-core").statuses["kernel_code"] == "unchanged"
-        check_vector_registers(node, tmp_path)
-        rimm("test", "linux-core", "--kernel", kernel, "--node", node.folder, "-k", "gate")
-        node.assert_alive()

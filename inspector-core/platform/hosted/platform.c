@@ -17,9 +17,13 @@
 
 #include "hosted.h"
 
+#define PULSE_NS 2000U
+#define LONGEST_RENDEZVOUS_NS 200000000U
+
 typedef struct {
   _Alignas(64) void *work;
   sem_t wake;
+  _Alignas(64) uint64_t pulse; // counts while it spins
 } helper;
 
 hosted_cpu *hosted_cpus;
@@ -101,6 +105,7 @@ static void *stand_in_for_cpu(void *argument) {
     }
     __atomic_fetch_add(&gathered, 1, __ATOMIC_ACQ_REL);
     for (; __atomic_load_n(&in_smi, __ATOMIC_ACQUIRE); spin()) {
+      __atomic_store_n(&self->pulse, self->pulse + 1, __ATOMIC_RELAXED);
       void *work = __atomic_load_n(&self->work, __ATOMIC_ACQUIRE);
       if (work) {
         __atomic_store_n(&self->work, NULL, __ATOMIC_RELAXED);
@@ -115,6 +120,21 @@ static void *stand_in_for_cpu(void *argument) {
 static void await_gathered(uint32_t count) {
   while (__atomic_load_n(&gathered, __ATOMIC_ACQUIRE) != count) {
     spin();
+  }
+}
+
+// On a busy machine a thread that has gathered may have lost its core again.
+static void await_running(const helper *other) {
+  uint64_t give_up = rimm_platform_now_ns() + LONGEST_RENDEZVOUS_NS;
+  for (uint64_t from = 0; from < give_up;) {
+    from = rimm_platform_now_ns();
+    uint64_t before = __atomic_load_n(&other->pulse, __ATOMIC_RELAXED);
+    while (rimm_platform_now_ns() < from + PULSE_NS) {
+    }
+    if (__atomic_load_n(&other->pulse, __ATOMIC_RELAXED) != before &&
+        rimm_platform_now_ns() < from + 2ULL * PULSE_NS) {
+      return;
+    }
   }
 }
 
@@ -180,6 +200,9 @@ rimm_bytes hosted_smi(rimm_bytes request) {
     sem_post(&helpers[cpu].wake);
   }
   await_gathered(workers - 1);
+  for (uint32_t cpu = 1; cpu < workers && !cores_shared; cpu++) {
+    await_running(&helpers[cpu]);
+  }
   uint64_t before = read_clock(CLOCK_THREAD_CPUTIME_ID);
   uint64_t entered = rimm_platform_now_ns();
   rimm_serve_smi();
