@@ -316,7 +316,9 @@ impl Dispatch {
         let total_ns = (u64::from(result.elapsed_ns) + u64::from(result.last_seal_ns))
             .saturating_sub(result.verify_ns.into());
         if self.last.work_waited && work_ns > 0 {
-            self.capacity.add(work_ns as f64, total_ns as f64);
+            // A Bin that stalled, waiting for a CPU, counts for no more than any other.
+            let weight = (self.tuning.max_bin_ns as f64 / total_ns as f64).min(1.0);
+            self.capacity.add(work_ns as f64 * weight, total_ns as f64 * weight);
         }
         self.last = BinStats {
             tasks: ran().count(),
