@@ -108,11 +108,8 @@ def _show_details(check: Document) -> None:
 def _show_finding(finding: Document) -> None:
     cpu = None if finding["cpu"] is None else f"CPU {finding['cpu']}"
     place = " ".join(filter(None, (cpu, finding["address"], finding.get("label"))))
-    out.print(
-        Text.assemble(
-            "  ", (plain(f"{place}: " if place else ""), "bold"), plain(finding["message"])
-        )
-    )
+    lead = (plain(f"{place}: " if place else ""), "bold")
+    out.print(Padding.indent(Text.assemble(lead, plain(finding["message"])), 2))
     symbols = finding["symbols"][:_SYMBOLS_SHOWN]
     if hidden := len(finding["symbols"]) - len(symbols):
         symbols.append(f"and {hidden} more")
@@ -123,7 +120,7 @@ def _show_finding(finding: Document) -> None:
         if value := ", ".join(symbols) if name == "symbols" else finding.get(name):
             rows.add_row(name, plain(value))
     if rows.row_count:
-        out.print(Padding(rows, (0, 0, 0, 4), expand=False))
+        out.print(Padding.indent(rows, 4))
 
 
 def _summary(document: Document) -> Text:
