@@ -72,6 +72,7 @@ def assert_all_verified(done, kernel):
     assert text["bytes"] == symbols.address("_etext") - symbols.address("_stext")
 
 
+@pytest.mark.full
 def test_symbols_equal_the_guests_own(node, node_612):
     assert_symbols_equal_the_guests(node)
     assert_symbols_equal_the_guests(node_612)
