@@ -74,14 +74,16 @@ def serve(count, bundle, snapshot, seconds):
         before = sample()
         time.sleep(seconds)
         bins, cpu, wall = (new - old for new, old in zip(sample(), before, strict=True))
-        memory, alerts = peak_mib(daemon.process.pid), len(daemon.alerts(resolved=True))
+        memory, alerts = peak_mib(daemon.process.pid), daemon.alerts(resolved=True)
         daemon.stop()
     rate = bins / wall / count
     print(
         f"{count:5} nodes: {rate:5.2f} Bins/s each, {cpu / wall:.3f} cores, "
-        f"{cpu / bins * 1e6:.0f} µs of CPU a Bin, {memory:.0f} MiB, {alerts} alerts",
+        f"{cpu / bins * 1e6:.0f} µs of CPU a Bin, {memory:.0f} MiB, {len(alerts)} alerts",
         flush=True,
     )
+    for alert in alerts[:5]:
+        print(f"    {alert['kind']}: {alert['title']}")
     return cpu / bins
 
 
