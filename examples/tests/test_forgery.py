@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import Node, rimm
+from harness import ROOT, Node, rimm
 
 pytestmark = pytest.mark.lab
 
@@ -137,3 +137,9 @@ def test_evidence_verifies_offline_unless_it_is_altered(node, pack, tmp_path):
     assert "Valid" in rimm("verify", file).stdout
     other = rimm("keys", "init", "--folder", tmp_path / "other", "--json").json["root_public_key"]
     assert "another root" in rimm("verify", file, "--root", other, status=1).stdout
+
+
+def test_version_1_evidence_still_verifies():
+    kept = ROOT / "examples/tests/formats/evidence-1"
+    verified = rimm("verify", f"{kept}.json", "--root", f"{kept}.pub", "--json").json
+    assert verified["record"]["report"]["checks"][0]["status"] == "unchanged"

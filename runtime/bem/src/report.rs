@@ -21,8 +21,6 @@ pub enum CheckStatus {
 #[serde(rename_all = "snake_case")]
 pub enum Voucher {
     Image,
-    /// The image, but for what the kernel writes during boot.
-    ImageAndBaseline,
     Expect,
     Baseline,
     AllowList,
