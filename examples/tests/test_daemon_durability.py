@@ -42,12 +42,16 @@ def test_kill_9_loses_no_baseline_and_no_recorded_alert(fleet, tmp_path, kills):
     daemon = fleet.daemon(outputs=outputs, alerts={"resolve_after": "1ms"}).start()
     daemon.verified(*"abc").stop(signal.SIGKILL)
     kept, recorded = baselines(daemon), set()
-    for _ in range(kills):
+    for kill in range(kills):
         # A reboot brings new baselines to write, and a drill new alerts.
         chance.choice(nodes).reboot()
         chance.choice(nodes).flip_cr0(chance.choice([WRITE_PROTECT, ALIGNMENT]))
         hook.status = chance.choice([200, 200, 503])
-        if chance.random() < 0.2:
+        if kill % 6 == 0:
+            # However the other rounds fall, these have a fresh baseline to lose.
+            daemon.start()
+            kept |= until(lambda kept=kept: baselines(daemon) - kept)
+        elif chance.random() < 0.2:
             daemon.launch()
             time.sleep(chance.uniform(0, 0.1))
         else:
