@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 from rich.console import Console
@@ -14,6 +15,28 @@ err = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap
 def plain(text: str) -> str:
     """Text from a pack or a node, with control characters made visible instead of obeyed."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str) -> None:
+    print(plain(text))
+
+
+def one_line(text: str, width: int = 0) -> str:
+    """A publisher's text, unable to pass for further lines of ours."""
+    text = plain(" ".join(text.split()))
+    return f"{text[: width - 1]}…" if 0 < width < len(text) else text
+
+
+def notify(text: str) -> None:
+    err.print(plain(f"note: {text}").replace("\n", "\n      "), style="yellow")
+
+
+def print_columns(rows: Iterable[Sequence[str]]) -> None:
+    """Aligned plain text, which stays quick for thousands of rows."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def progress(message: str) -> None:

@@ -1,15 +1,11 @@
-"""Options and output that the verbs for sharing packs have in common."""
+"""Options that the verbs for sharing packs have in common."""
 
-from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from rimm_cli.output import err, plain, print_json
-
-if TYPE_CHECKING:
-    from rimm_registry.project import Outcome
+from rimm_cli.output import say
 
 Registry = Annotated[
     str | None,
@@ -49,49 +45,6 @@ Kernels = Annotated[
 ]
 
 
-def say(text: str) -> None:
-    print(plain(text))
-
-
-def one_line(text: str, width: int = 0) -> str:
-    """A publisher's text, unable to pass for further lines of ours."""
-    text = plain(" ".join(text.split()))
-    return f"{text[: width - 1]}…" if 0 < width < len(text) else text
-
-
-def notify(text: str) -> None:
-    err.print(plain(f"note: {text}").replace("\n", "\n      "), style="yellow")
-
-
-def print_columns(rows: Iterable[Sequence[str]]) -> None:
-    """Aligned plain text, which stays quick for thousands of rows."""
-    cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
 def submitted(folder: Path, submit: bool) -> None:
     if submit:
         say(f"Nothing is published yet: commit {folder / 'submissions'} and send a pull request.")
-
-
-def show_outcome(outcome: "Outcome", as_json: bool) -> None:
-    before, after = outcome.before, outcome.after
-    changed = [name for name in sorted({*before, *after}) if before.get(name) != after.get(name)]
-    if as_json:
-        packs = {name: pack.model_dump() for name, pack in after.items()}
-        print_json({"packs": packs, "changed": changed})
-        return
-    for name in changed:
-        old, new = before.get(name), after.get(name)
-        if new:
-            was = f"{old.version} -> " if old else ""
-            origin = f"{new.publisher} at {new.registry}"
-            say(f"{'Updated' if old else 'Added'} {name} {was}{new.version} ({origin})")
-        if new and new.kind == "plugin":
-            say(f"  It is in no firmware until you run: rimm firmware build --plugin {name}")
-        if old and not new:
-            say(f"Removed {name} {old.version}")
-    if not changed:
-        say(f"Installed as locked: {', '.join(after) or 'nothing'}")

@@ -1,14 +1,12 @@
 """`rimm add`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rimm_cli.options import Json, Plugins
-from rimm_cli.sharing import AllowPlugins, Kernels, Offline, Registry, Root, notify, show_outcome
-from rimm_cli.workbench import workbench
-from rimm_registry.project import Policy, open_project
+from rimm_cli.project import project_here, show_outcome
+from rimm_cli.sharing import AllowPlugins, Kernels, Offline, Registry, Root
 
 app = typer.Typer()
 
@@ -27,6 +25,5 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Verify, install and lock packs and their dependencies, in the current folder."""
-    policy = Policy(workbench(kernels, plugins), notify, allow_plugins, offline)
-    with open_project(Path.cwd(), policy) as project:
+    with project_here(kernels, plugins, allow_plugins, offline) as project:
         show_outcome(project.add(requests, project.sources.select(registry, root)), as_json)

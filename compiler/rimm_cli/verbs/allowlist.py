@@ -6,14 +6,13 @@ from typing import Annotated
 
 import typer
 
+from rimm_cli.options import Json
 from rimm_cli.output import plain, print_json, progress
 from rimm_compiler.allowlist.collect import imported_entries, tree_entries
 from rimm_compiler.allowlist.model import Entry
 from rimm_compiler.allowlist.signed import read_allowlist, signing_key, write_allowlist
 
 app = typer.Typer(help="Build and read the signed lists that the linux-files pack appraises with.")
-
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
 def _counts(entries: Sequence[Entry]) -> dict[str, int]:

@@ -23,8 +23,15 @@ Config = Annotated[
 Oracle = Annotated[str | None, typer.Option(help="Use this Oracle: a file or a PostgreSQL URL.")]
 
 
+def _place(context: typer.Context) -> dict[str, object]:
+    """The options that every action has."""
+    given = context.params
+    return {name: given[name] for name in ("node", "config", "oracle")} | {"json": given["as_json"]}
+
+
 @app.command()
 def show(
+    context: typer.Context,
     checks: Checks = None,
     node: Node = None,
     config: Config = None,
@@ -32,11 +39,12 @@ def show(
     as_json: Json = False,
 ) -> None:
     """List baselines, who vouched for each, and how the last measurement differs."""
-    pass_on("baseline show", *checks or [], node=node, config=config, oracle=oracle, json=as_json)
+    pass_on("baseline show", *checks or [], **_place(context))
 
 
 @app.command()
 def accept(
+    context: typer.Context,
     checks: Checks = None,
     every: Annotated[bool, typer.Option("--all", help="Every baseline that differs.")] = False,
     seen: Annotated[
@@ -49,12 +57,14 @@ def accept(
     as_json: Json = False,
 ) -> None:
     """Make what was last measured the baseline, and record who did so."""
-    place = {"node": node, "config": config, "oracle": oracle, "json": as_json}
-    pass_on("baseline accept", *checks or [], all=every, seen=seen, reason=reason, **place)
+    pass_on(
+        "baseline accept", *checks or [], all=every, seen=seen, reason=reason, **_place(context)
+    )
 
 
 @app.command()
 def export(
+    context: typer.Context,
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
     checks: Checks = None,
     node: Node = None,
@@ -63,12 +73,12 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write baselines to a file, as a backup or to provision other nodes."""
-    place = {"node": node, "config": config, "oracle": oracle, "json": as_json}
-    pass_on("baseline export", *checks or [], output=output, **place)
+    pass_on("baseline export", *checks or [], output=output, **_place(context))
 
 
 @app.command("import")
 def import_file(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(help="A file from `rimm baseline export`.")],
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace baselines that differ from the file's.")
@@ -79,5 +89,4 @@ def import_file(
     as_json: Json = False,
 ) -> None:
     """Read baselines from a file, all or none. With --node they become that node's."""
-    place = {"node": node, "config": config, "oracle": oracle, "json": as_json}
-    pass_on("baseline import", file, replace=replace, **place)
+    pass_on("baseline import", file, replace=replace, **_place(context))

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from rimm_cli.daemon import pass_on
 from rimm_cli.lab import Folder
 from rimm_cli.options import Json
-from rimm_cli.runtime import become_rimmd
 
 app = typer.Typer(help="Make or undo an inert change in a lab node, to see a Check catch it.")
 
@@ -32,9 +32,7 @@ def _make(
     as_json: Json = False,
 ) -> None:
     values = {"clear": clear, "set": set_, "xor": xor, "value": value, "width": width, "cpu": cpu}
-    flags = [f"--{name}={given}" for name, given in values.items() if given is not None]
-    kind = context.command.name or ""
-    become_rimmd(*["--json"] * as_json, "drill", "make", *flags, "--", kind, folder, what)
+    pass_on("drill make", context.command.name, folder, what, json=as_json, **values)
 
 
 for _kind, _help in _KINDS.items():
@@ -44,7 +42,7 @@ for _kind, _help in _KINDS.items():
 @app.command("list")
 def standing(folder: Folder, as_json: Json = False) -> None:
     """Show the drills that stand."""
-    become_rimmd(*["--json"] * as_json, "drill", "list", "--", folder)
+    pass_on("drill list", folder, json=as_json)
 
 
 @app.command()
@@ -54,4 +52,4 @@ def undo(
     as_json: Json = False,
 ) -> None:
     """Put back what drills changed."""
-    become_rimmd(*["--json"] * as_json, "drill", "undo", "--", folder, *filter(None, [number]))
+    pass_on("drill undo", folder, *filter(None, [number]), json=as_json)

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from rimm_cli.options import Json
-from rimm_cli.output import print_json
-from rimm_cli.sharing import Offline, Registry, Root, print_columns
+from rimm_cli.output import print_columns, print_json
+from rimm_cli.sharing import Offline, Registry, Root
 from rimm_registry.contents import open_release
 from rimm_registry.models import check_name
 from rimm_registry.outline import outline

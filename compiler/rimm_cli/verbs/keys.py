@@ -1,35 +1,30 @@
 """`rimm keys`: the root key and the BEM key."""
 
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
-from rimm_cli.runtime import Argument, become_rimmd
+from rimm_cli.daemon import pass_on
+from rimm_cli.options import Json
 
 app = typer.Typer(help="Create and rotate the root key and the BEM key.")
 
 Folder = Annotated[
     Path | None, typer.Option(help="The key folder. Default: RIMM_KEYS, or ~/.config/rimmkit/keys.")
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-
-
-def _run(action: str, folder: Path | None, as_json: bool, *more: Argument) -> NoReturn:
-    flags: list[Argument] = ["--folder", folder] if folder else []
-    become_rimmd("keys", action, *flags, *more, *(["--json"] if as_json else []))
 
 
 @app.command()
 def init(folder: Folder = None, as_json: Json = False) -> None:
     """Make a root key and a BEM key, unless they exist."""
-    _run("init", folder, as_json)
+    pass_on("keys init", folder=folder, json=as_json)
 
 
 @app.command()
 def show(folder: Folder = None, as_json: Json = False) -> None:
     """Show the public keys."""
-    _run("show", folder, as_json)
+    pass_on("keys show", folder=folder, json=as_json)
 
 
 @app.command()
@@ -41,4 +36,4 @@ def rotate(
     as_json: Json = False,
 ) -> None:
     """Replace the BEM key. The firmware stays as it is."""
-    _run("rotate", folder, as_json, *([f"--root-key={root_key}"] if root_key else []))
+    pass_on("keys rotate", folder=folder, root_key=root_key, json=as_json)

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from rimm_cli.options import Json
-from rimm_cli.output import print_json
-from rimm_cli.sharing import say
+from rimm_cli.output import print_json, say
 from rimm_compiler.paths import write_atomically
 from rimm_registry import archive
 from rimm_registry.contents import read_contents

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from rimm_cli.options import Json, Plugins
-from rimm_cli.output import print_json
-from rimm_cli.sharing import Keys, Submit, ToRegistry, say, submitted
+from rimm_cli.output import print_json, say
+from rimm_cli.sharing import Keys, Submit, ToRegistry, submitted
 from rimm_cli.workbench import workbench
 from rimm_registry import publish as publishing
 from rimm_registry.contents import read_contents

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from rimm_cli.options import Json, Plugins
-from rimm_cli.output import print_json
-from rimm_cli.sharing import Folder, Keys, Submit, notify, print_columns, say, submitted
+from rimm_cli.output import notify, print_columns, print_json, say
+from rimm_cli.review_view import show_reviews
+from rimm_cli.sharing import Folder, Keys, Submit, submitted
 from rimm_cli.workbench import workbench
 from rimm_compiler.keys import ensure_key
 from rimm_registry import delegation, publish, rotation
@@ -225,33 +226,6 @@ def verify(
     raise typer.Exit(1 if found.problems else 0)
 
 
-def _show(reviews: list[reviewing.Review], good: str, diff: bool, as_json: bool) -> None:
-    if as_json:
-        print_json({"submissions": [review.to_json() for review in reviews]})
-    for review in [] if as_json else reviews:
-        lines = [
-            *(review.diff if diff else ()),
-            *review.changes,
-            *(
-                f"{n} {v}: tests pass on {', '.join(on)}"
-                for (n, v), on in review.tested.items()
-                if on
-            ),
-            *review.warnings,
-            *review.problems,
-        ]
-        # Indented, so that nothing a contributor wrote can pass for the verdict.
-        verdict = "refused" if review.problems else good
-        say(
-            "\n".join([f"Submission of {review.publisher}: {verdict}", *lines]).replace(
-                "\n", "\n  | "
-            )
-        )
-    if not reviews:
-        notify("no submission is waiting")
-    raise typer.Exit(1 if any(review.problems for review in reviews) else 0)
-
-
 @app.command()
 def review(
     folder: Folder,
@@ -264,7 +238,7 @@ def review(
 ) -> None:
     """Check submissions (signature, names, lints, tests) and say what they change. Needs no key."""
     reviews = reviewing.review(folder, submissions or (), workbench(kernels, plugins), tests)
-    _show(reviews, "passes", diff, as_json)
+    raise typer.Exit(show_reviews(reviews, "passes", as_json, diff))
 
 
 @app.command()
@@ -279,12 +253,8 @@ def accept(
 ) -> None:
     """Review submissions, and publish those that pass. Needs the online keys."""
     bench = workbench(kernels, plugins)
-    _show(
-        list(reviewing.accept(folder, submissions or (), bench, tests, keys or ())),
-        "published",
-        False,
-        as_json,
-    )
+    reviews = list(reviewing.accept(folder, submissions or (), bench, tests, keys or ()))
+    raise typer.Exit(show_reviews(reviews, "published", as_json))
 
 
 @app.command()

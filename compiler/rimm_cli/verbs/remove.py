@@ -1,14 +1,11 @@
 """`rimm remove`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rimm_cli.options import Json
-from rimm_cli.sharing import notify, show_outcome
-from rimm_cli.workbench import workbench
-from rimm_registry.project import Policy, open_project
+from rimm_cli.project import project_here, show_outcome
 
 app = typer.Typer()
 
@@ -19,6 +16,5 @@ def remove(
     as_json: Json = False,
 ) -> None:
     """Remove packs, and the dependencies that nothing else needs."""
-    policy = Policy(workbench(), notify)
-    with open_project(Path.cwd(), policy) as project:
+    with project_here() as project:
         show_outcome(project.remove(names), as_json)

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from rimm_cli.options import Json
-from rimm_cli.output import print_json, progress
-from rimm_cli.sharing import Offline, Registry, Root, one_line, print_columns
+from rimm_cli.output import one_line, print_columns, print_json, progress
+from rimm_cli.sharing import Offline, Registry, Root
 from rimm_registry.sources import browse
 
 app = typer.Typer()

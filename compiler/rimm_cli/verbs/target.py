@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from rimm_cli.options import Json
 from rimm_cli.output import err, plain, print_json
 
 app = typer.Typer()
@@ -19,7 +20,7 @@ def target(
     ] = None,
     symbols: Annotated[Path | None, typer.Option(help="A System.map or saved kallsyms.")] = None,
     modules: Annotated[Path | None, typer.Option(help="The folder of .ko files.")] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    json: Json = False,
 ) -> None:
     """Describe a kernel, or look up its symbols and struct layouts."""
     from rimm_compiler.target import load_target, lookup

@@ -1,14 +1,12 @@
 """`rimm update`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rimm_cli.options import Json, Plugins
-from rimm_cli.sharing import AllowPlugins, Kernels, Offline, notify, show_outcome
-from rimm_cli.workbench import workbench
-from rimm_registry.project import Policy, open_project
+from rimm_cli.project import project_here, show_outcome
+from rimm_cli.sharing import AllowPlugins, Kernels, Offline
 
 app = typer.Typer()
 
@@ -23,6 +21,5 @@ def update(
     as_json: Json = False,
 ) -> None:
     """Move to the newest versions that fit. If any fails to verify or compile, none moves."""
-    policy = Policy(workbench(kernels, plugins), notify, allow_plugins, offline)
-    with open_project(Path.cwd(), policy) as project:
+    with project_here(kernels, plugins, allow_plugins, offline) as project:
         show_outcome(project.update(names or []), as_json)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from rimm_cli.runtime import become_rimmd
+from rimm_cli.daemon import pass_on
+from rimm_cli.options import Json
 
 app = typer.Typer()
 
@@ -16,8 +17,7 @@ def verify(
     root: Annotated[
         Path | None, typer.Option(help="The operator's public root key. Default: your own.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Verify signed Bins and Results offline, with public keys alone."""
-    flags = [f"--root={root}"] if root else []
-    become_rimmd("verify", *flags, *(["--json"] if as_json else []), "--", file)
+    pass_on("verify", file, root=root, json=as_json)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from rimm_cli.sharing import Keys, Submit, ToRegistry, say, submitted
+from rimm_cli.output import say
+from rimm_cli.sharing import Keys, Submit, ToRegistry, submitted
 from rimm_registry import publish
 
 app = typer.Typer()

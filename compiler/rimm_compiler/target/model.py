@@ -77,9 +77,6 @@ class Target:
     def section(self, name: str) -> Section | None:
         return next((section for section in self.sections if section.name == name), None)
 
-    def section_at(self, address: int) -> Section | None:
-        return next((s for s in self.sections if s.address <= address < s.end), None)
-
     def read(self, address: int, length: int) -> bytes:
         """The image's bytes, before relocation and before the kernel has run."""
         if not self.has_image:

@@ -1,0 +1,28 @@
+"""Shows what the review of a registry's submissions found."""
+
+from rimm_cli.output import notify, print_json, say
+from rimm_registry.review import Review
+
+
+def _lines(review: Review, diff: bool) -> list[str]:
+    tested = [
+        f"{name} {version}: tests pass on {', '.join(kernels)}"
+        for (name, version), kernels in review.tested.items()
+        if kernels
+    ]
+    changes = [*(review.diff if diff else ()), *review.changes]
+    return [*changes, *tested, *review.warnings, *review.problems]
+
+
+def show_reviews(reviews: list[Review], good: str, as_json: bool, diff: bool = False) -> int:
+    """`good` is the verdict on a submission with no problem. Returns the exit status."""
+    if as_json:
+        print_json({"submissions": [review.to_json() for review in reviews]})
+    else:
+        for review in reviews:
+            verdict = f"Submission of {review.publisher}: {'refused' if review.problems else good}"
+            # Indented, so that nothing a contributor wrote can pass for the verdict.
+            say("\n".join([verdict, *_lines(review, diff)]).replace("\n", "\n  | "))
+    if not reviews:
+        notify("no submission is waiting")
+    return 1 if any(review.problems for review in reviews) else 0
