@@ -1,6 +1,7 @@
 """Finds the verb, runs it, and turns failures into a message and exit status 2."""
 
 import importlib
+import io
 import os
 import pkgutil
 import signal
@@ -60,10 +61,16 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # numpy would start a thread for each core, and we do no linear algebra.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app(_verb())(prog_name="rimm")
     except RimmError as error:
         fail(error.cause, error.cure)
+    except MemoryError:
+        fail(
+            "there is not enough memory for this input", "Free some, or raise the process's limit."
+        )
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         fail(f"{place}{error.strerror or error}", "Check the path, its permissions and free space.")

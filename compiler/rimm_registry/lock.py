@@ -4,14 +4,16 @@ It is the project's only state, so replacing it is the one step that commits a c
 """
 
 import json
-import tomllib
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from rimm_compiler.paths import write_atomically
+from rimm_compiler.toml_text import TomlError, parse_toml
+from rimm_dsl import source
 from rimm_dsl.errors import RimmError
+from rimm_dsl.text import text_of
 from rimm_registry.models import Digest, Kind, Name, Record, VersionText, reading
 
 LOCK_FILE = "rimm.lock"
@@ -74,9 +76,11 @@ def read_lock(project: Path) -> Lock:
     if not path.exists():
         return Lock()
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise RimmError(f"{path} is not valid TOML: {error}", _CURE) from None
+        document = parse_toml(source.Source(text_of(path.read_bytes())))
+    except UnicodeDecodeError:
+        raise RimmError(f"{path} is not UTF-8 text", _CURE) from None
+    except TomlError as error:
+        raise RimmError(f"{path} is not valid TOML: line {error.line}: {error}", _CURE) from None
     if "format" not in document:
         raise RimmError(f"{path} is empty or not a lock file", _CURE)
     with reading(str(path), _CURE):

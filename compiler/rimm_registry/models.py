@@ -61,7 +61,7 @@ def reading(what: str, cure: str) -> Iterator[None]:
         yield
     except ValidationError as error:
         first = error.errors()[0]
-        if first["loc"] == ("format",):
+        if first["loc"] == ("format",) and isinstance(first["input"], int):
             raise RimmError(
                 f"{what} has a format that this rimm does not know", "Upgrade rimmkit."
             ) from None

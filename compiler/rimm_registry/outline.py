@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from rimm_compiler.pack.files import is_source
 from rimm_dsl import syntax
 from rimm_dsl.parser import parse_source
 from rimm_dsl.source import Source
@@ -36,7 +37,7 @@ def _blocks(items: Iterable[syntax.Item]) -> Iterator[syntax.Block]:
 def outline(files: Files) -> list[Block]:
     """A block in a loop stands once, with its `${name}` left in."""
     found = []
-    for path in sorted(name for name in files if name.endswith(".rimm")):
+    for path in sorted(filter(is_source, files)):
         source = Source(files[path].decode(errors="replace"), path)
         found += [
             Block(

@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from rimm_compiler.pack import MANIFEST
 from rimm_compiler.paths import write_atomically
+from rimm_dsl.text import saved_like, text_of
 from rimm_registry.contents import Contents, identify, read_contents
 
 
@@ -37,11 +38,13 @@ class OwnPack:
     def edit(self, ranges: Mapping[str, str | None]) -> None:
         """Set dependencies, or with None drop them. Comments and layout stay."""
         path = (self.folder / MANIFEST).resolve()
-        document = tomlkit.parse(path.read_bytes().decode("utf-8-sig"))
+        original = path.read_bytes()
+        document = tomlkit.parse(text_of(original))
         table = document.setdefault("dependencies", tomlkit.table())
         for name, versions in ranges.items():
             if versions is None:
                 table.pop(name, None)
             else:
                 table[name] = versions
-        write_atomically(path, tomlkit.dumps(document).encode(), path.stat().st_mode & 0o777)
+        content = saved_like(original, tomlkit.dumps(document))
+        write_atomically(path, content, path.stat().st_mode & 0o777)

@@ -60,7 +60,7 @@ def _stylesheet() -> str:
     def colours(style: str) -> str:
         return "\n".join(HtmlFormatter(style=style).get_token_style_defs("pre"))
 
-    base = files("rimm_registry").joinpath("templates/site/style.css").read_text()
+    base = files("rimm_registry").joinpath("templates/site/style.css").read_text("utf-8")
     return (
         f"{base}\n@media (prefers-color-scheme: light) {{\n{colours('xcode')}\n}}\n"
         f"@media (prefers-color-scheme: dark) {{\n{colours('github-dark')}\n}}\n"

@@ -1,24 +1,18 @@
 """From the bytes that an editor saved to a `Source`."""
 
-import codecs
 from pathlib import Path
 
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import SourceError
 from rimm_dsl.parser import too_large
 from rimm_dsl.source import MAX_SOURCE_BYTES, Source, Span
+from rimm_dsl.text import encoding_of
 
 
 def read_limited(path: Path) -> bytes:
     """The file, or just enough of it for `decode` to refuse it as too large."""
     with path.open("rb") as handle:
         return handle.read(MAX_SOURCE_BYTES + 1)
-
-
-def encoding_of(content: bytes) -> str:
-    """UTF-8, unless a byte-order mark says UTF-16. The mark stays in the decoded text."""
-    marks = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-    return marks.get(content[:2], "utf-8")
 
 
 def decode(content: bytes | str, name: str) -> Source:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
+from rimm_dsl.text import tidy
+
 MAX_SOURCE_BYTES = 4 << 20
 
 
@@ -12,7 +14,7 @@ class Source:
     """The text of one file, without a byte-order mark and with `\\n` for every line ending."""
 
     def __init__(self, text: str, name: str = "<input>") -> None:
-        self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        self.text = tidy(text)
         self.name = name
 
     @cached_property

@@ -14,6 +14,7 @@ from elftools.elf.elffile import ELFFile
 
 from rimm_compiler.allowlist.model import PAGE_SIZE, Entry
 from rimm_dsl.errors import RimmError
+from rimm_dsl.text import encoding_of
 
 _SUM = re.compile(r"(?P<escaped>\\?)(?P<digest>[0-9a-fA-F]{64})(?:[ \t][ *]?(?P<path>(?s:.+)))?")
 _TAGGED_SUM = re.compile(
@@ -77,12 +78,13 @@ def _unescaped(name: str) -> str:
 def imported_entries(path: Path) -> Iterator[Entry]:
     """The lines of `sha256sum`, plain or with `--tag` or `--zero`. They have no page digests."""
     content = path.read_bytes()
-    wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
-    text = content.decode("utf-16", "replace") if wide else os.fsdecode(content)
-    separator = "\0" if "\0" in text else r"\r\n?|\n"
-    for number, line in enumerate(re.split(separator, text.removeprefix("\ufeff")), 1):
-        if not line.strip() or line.lstrip().startswith("#"):
-            continue
+    encoding = encoding_of(content)
+    text = content.decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
+    lines = re.split("\0" if "\0" in text else r"\r\n?|\n", text.removeprefix("\ufeff"))
+    sums = [(n, x) for n, x in enumerate(lines, 1) if x.strip() and not x.lstrip().startswith("#")]
+    if not sums:
+        raise RimmError(f"{path} holds no digests", "Run sha256sum again, or leave the file out.")
+    for number, line in sums:
         found = _SUM.fullmatch(line.strip()) or _TAGGED_SUM.fullmatch(line.strip())
         if not found:
             raise RimmError(

@@ -69,7 +69,8 @@ class Pack:
     def neighbour(self, importer: str, name: str) -> "Pack":
         """What `import "name"` in the file `importer` refers to. It never leaves the folder."""
         path = posixpath.normpath(posixpath.join(posixpath.dirname(importer), name))
-        if path.startswith(("/", "../")) or not path.endswith(SUFFIX) or not path.isprintable():
+        is_inside = not path.startswith(("/", "../")) and path.isprintable()
+        if not is_inside or not path.lower().endswith(SUFFIX):
             cause = f"`{name}` is not a {SUFFIX} file inside this folder"
             raise RimmError(cause, "a pack is imported by its name, without quotes")
         if path in self.trees:
@@ -84,7 +85,7 @@ Resolver = Callable[[str], Pack | None]
 
 def is_source(path: str) -> bool:
     hidden = any(part.startswith(".") or part == INSTALLED for part in path.split("/"))
-    return path.endswith(SUFFIX) and not hidden
+    return path.lower().endswith(SUFFIX) and not hidden
 
 
 def source_paths(folder: Path, nested: bool = False) -> list[Path]:

@@ -1,7 +1,5 @@
 """`pack.toml`."""
 
-import re
-import tomllib
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -9,7 +7,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from rimm_compiler.plugins.locate import line_of
+from rimm_compiler.toml_text import TomlError, line_of, parse_toml
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Diagnostic, Label, choose_from
 from rimm_dsl.source import Source, Span
@@ -89,15 +87,12 @@ def span_of(source: Source, keys: Sequence[str]) -> Span:
 
 def parse_manifest(source: Source) -> tuple[PackManifest | None, list[Diagnostic]]:
     try:
-        return PackManifest.model_validate(tomllib.loads(source.text)), []
+        return PackManifest.model_validate(parse_toml(source)), []
     except ValidationError as errors:
         return None, [_problem(source, error) for error in errors.errors()]
-    except (ValueError, RecursionError) as error:
-        message, _, place = str(error).partition(" (at ")
-        numbers = [int(number) for number in re.findall(r"\d+", place)]
-        at = source.offset(*numbers) if len(numbers) == 2 else len(source.text.rstrip())
-        label = Label(Span(source, at, at))
-        return None, [Diagnostic(Code.BAD_MANIFEST, f"not valid TOML: {message}", (label,))]
+    except TomlError as error:
+        label = Label(Span(source, error.offset, error.offset))
+        return None, [Diagnostic(Code.BAD_MANIFEST, f"not valid TOML: {error}", (label,))]
 
 
 def _problem(source: Source, error: Any) -> Diagnostic:

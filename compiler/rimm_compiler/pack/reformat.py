@@ -9,7 +9,8 @@ from rimm_compiler.pack.files import source_paths
 from rimm_compiler.paths import write_atomically
 from rimm_dsl.diagnostics import CompileError, SourceError
 from rimm_dsl.formatter import format_source
-from rimm_dsl.reading import decode, encoding_of, read_limited
+from rimm_dsl.reading import decode, read_limited
+from rimm_dsl.text import saved_like
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,5 @@ def reformat(path: Path) -> Reformatted:
         source = decode(content, str(path))
     except SourceError as error:
         raise CompileError([error.diagnostic]) from None
-    after, encoding = format_source(source), encoding_of(content)
-    raw = content.decode(encoding)
-    saved = "\ufeff" * raw.startswith("\ufeff") + after.replace(
-        "\n", "\r\n" if "\r\n" in raw else "\n"
-    )
-    return Reformatted(path, source.text, after, saved.encode(encoding))
+    after = format_source(source)
+    return Reformatted(path, source.text, after, saved_like(content, after))

@@ -108,7 +108,7 @@ def _instruction_faults(plugin: Plugin, folder: Path) -> Iterator[str]:
 
 def _examine(plugin: Plugin, files: dict[str, str], folder: Path) -> Footprint:
     for name, text in files.items():
-        (folder / name).write_text(text)
+        (folder / name).write_text(text, "utf-8")
     sources = [name for name in files if name.endswith(".c")]
     _output(plugin, folder, "gcc", *_FLAGS.split(), "-c", *sources)
     objects = [f"{name[:-2]}.o" for name in sources]

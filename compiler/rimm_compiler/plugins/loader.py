@@ -1,7 +1,5 @@
 """Reads plugin folders: the built-in ones, and those that `--plugin` names."""
 
-import re
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +8,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from rimm_compiler.paths import shipped
-from rimm_compiler.plugins.locate import line_of
 from rimm_compiler.plugins.manifest import BUILT_IN, Manifest, ManifestError
+from rimm_compiler.toml_text import TomlError, line_of, parse_toml
 from rimm_dsl.errors import RimmError
+from rimm_dsl.source import Source
+from rimm_dsl.text import text_of
 
 MANIFEST = "plugin.toml"
 MAX_FILE_BYTES = 1 << 20
@@ -86,7 +86,7 @@ def read_source(path: Path) -> str:
     if len(content) > MAX_FILE_BYTES:
         raise RimmError(f"{path}: larger than the limit of 1 MiB", "Split it, or trim it.")
     try:
-        return content.decode("utf-8-sig").replace("\r\n", "\n")
+        return text_of(content)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise RimmError(f"{path}:{line}: not UTF-8 text", "Save it as UTF-8.") from None
@@ -101,14 +101,9 @@ def _read_toml(path: Path) -> tuple[str, dict[str, Any]]:
     """The text of a TOML file, and what it holds."""
     text = read_source(path)
     try:
-        return text, tomllib.loads(text)
-    except RecursionError:
-        raise RimmError(f"{path}:1: nested too deeply", "Correct the TOML.") from None
-    except ValueError as error:
-        place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", str(error))
-        line = place[1] if place and place[1] else text.rstrip().count("\n") + 1
-        message = str(error)[: place.start()] if place else error
-        raise RimmError(f"{path}:{line}: {message}", "Correct the TOML.") from None
+        return text, parse_toml(Source(text))
+    except TomlError as error:
+        raise RimmError(f"{path}:{error.line}: {error}", "Correct the TOML.") from None
 
 
 def _problem(path: Path, text: str, error: Mapping[str, Any]) -> str:

@@ -27,7 +27,7 @@ def new_pack(folder: Path, name: str = "") -> str:
         )
     templates = files(__name__) / "files"
     texts = {
-        path: Template((templates / template).read_text()).substitute(name=name)
+        path: Template((templates / template).read_text("utf-8")).substitute(name=name)
         for path, template in _FILES.items()
     }
     texts[".pack.schema.json"] = schema_text("pack")

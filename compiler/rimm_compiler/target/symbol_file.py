@@ -1,11 +1,11 @@
 """Symbols from a text file: System.map, a saved /proc/kallsyms, or Xen's map."""
 
-import codecs
 import re
 
 from rimm_compiler.target.image import Image
 from rimm_compiler.target.symbols import Entry
 from rimm_dsl.errors import RimmError
+from rimm_dsl.text import text_of
 
 _LINE = re.compile(r"(?:0[xX])?([0-9a-fA-F]{1,16})\s+([A-Za-z?])\s+([!-~]+)(\s+\[.*\])?")
 _UNDEFINED = re.compile(r"[Uwv]\s+\S+")
@@ -13,18 +13,13 @@ _ANCHORS = ("_text", "_stext", "_start")
 _CURE = "Give the System.map or the saved /proc/kallsyms of this very build"
 
 
-def _decode(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig", "replace")
-
-
 def is_symbol_file(head: bytes) -> bool:
-    return bool(_LINE.match(_decode(head).strip()))
+    return bool(_LINE.match(text_of(head, "replace").strip()))
 
 
 def parse(data: bytes, what: str) -> list[Entry]:
     """The kernel's own symbols. Those of modules come from their files, so are passed over."""
-    text = _decode(data)
+    text = text_of(data, "replace")
     if "The real System.map is in" in text[:200]:
         raise RimmError(
             f"{what} is Debian's placeholder, not a symbol table",

@@ -1,13 +1,39 @@
-"""Finds the line of a key in TOML text, which the parser does not keep."""
+"""Parses TOML that people wrote, and finds the places of its faults and its keys."""
 
 import re
+import tomllib
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
+
+from rimm_dsl.source import Source
 
 _KEY = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
 _DOTTED = rf"{_KEY}(?:\s*\.\s*{_KEY})*"
 _HEADER = re.compile(rf"\s*\[+\s*({_DOTTED})\s*\]")
 _ASSIGNMENT = re.compile(rf"\s*({_DOTTED})\s*=")
+
+
+class TomlError(ValueError):
+    def __init__(self, message: str, source: Source, offset: int) -> None:
+        super().__init__(message)
+        self.offset, self.line = offset, source.position(offset)[0]
+
+
+def parse_toml(source: Source) -> dict[str, Any]:
+    try:
+        return tomllib.loads(source.text)
+    except RecursionError:
+        raise TomlError("nested too deeply", source, 0) from None
+    except ValueError as error:
+        message, _, place = str(error).partition(" (at ")
+    numbers = [int(number) for number in re.findall(r"\d+", place)]
+    at = source.offset(*numbers) if len(numbers) == 2 else len(source.text.rstrip())
+    # Text from a web page or a word processor has spaces and quotes that only look right.
+    if not (found := source.text[at : at + 1]).isascii():
+        message += f": found U+{ord(found):04X} {unicodedata.name(found, '')}".rstrip()
+    raise TomlError(message, source, at)
 
 
 def _parts(dotted: str) -> list[str]:
