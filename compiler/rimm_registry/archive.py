@@ -171,3 +171,9 @@ def unpack(data: bytes, what: str = "the archive") -> dict[str, bytes]:
     if marker != _FORMAT:
         raise RimmError(f"{what} has a format that this rimm does not know", "Upgrade rimmkit.")
     return files
+
+
+def read_file(path: Path) -> dict[str, bytes]:
+    if (size := path.stat().st_size) > MAX_ARCHIVE_BYTES:
+        _check_limits(str(path), 0, size, _ASK_PUBLISHER)
+    return unpack(path.read_bytes(), str(path))

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from packaging.version import Version
 
 from rimm_compiler.pack import MANIFEST, Pack, PackManifest, shipped_pack_names
+from rimm_compiler.pack.files import is_source
 from rimm_compiler.paths import shipped
 from rimm_compiler.plugins import Plugin, load_plugin
 from rimm_compiler.plugins.loader import MANIFEST as PLUGIN_MANIFEST
@@ -81,8 +82,7 @@ def read_contents(source: str | Path) -> Contents:
     """From a folder, an archive, or the name of a shipped pack."""
     path = Path(source)
     if path.is_file() and path.suffix == archive.SUFFIX:
-        with path.open("rb") as handle:
-            return identify(archive.unpack(handle.read(archive.MAX_ARCHIVE_BYTES), str(path)), path)
+        return identify(archive.read_file(path), path)
     if not any((path / name).is_file() for name in (MANIFEST, PLUGIN_MANIFEST)):
         if source not in shipped_pack_names():
             raise RimmError(
@@ -96,7 +96,7 @@ def read_contents(source: str | Path) -> Contents:
         theirs = (f"/{MANIFEST}", "/root.json")
         others = {PurePosixPath(name).parent for name in files if name.endswith(theirs)}
         files = {n: c for n, c in files.items() if others.isdisjoint(PurePosixPath(n).parents)}
-        if not any(name.endswith(".rimm") for name in files):
+        if not any(map(is_source, files)):
             raise RimmError(f"{path} has no .rimm file", "Write the pack's Checks in one.")
     return identify(files, path)
 

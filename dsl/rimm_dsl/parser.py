@@ -14,7 +14,7 @@ from rimm_dsl import syntax
 from rimm_dsl.builder import Builder
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Diagnostic, Label, SourceError, did_you_mean, either
-from rimm_dsl.lexer import tokenize
+from rimm_dsl.lexer import RUNAWAY_DEPTH, tokenize
 from rimm_dsl.source import MAX_SOURCE_BYTES, Source, Span, Token
 
 MAX_NESTING = 64
@@ -148,6 +148,8 @@ def _parse(tokens: list[Token]) -> tuple[syntax.Item, ...]:
                 raise _too_deep(token.span)
         elif token.kind in (")", "]", "}"):
             opened.pop()
+        if len(stack) > RUNAWAY_DEPTH // 2:
+            raise _too_deep(token.span)
     for item in items:
         _limit_depth(item)
     return tuple(items)

@@ -37,10 +37,10 @@ class Done:
         return {name: check["status"] for name, check in self.checks.items()}
 
 
-def rimm(*arguments, status=0, cwd=None, env=None, timeout=800):
-    """Run `rimm`, and assert its exit status unless `status` is None."""
+def rimm(*arguments, status=0, cwd=None, env=None, timeout=800, under=()):
+    """Run `rimm`, through the command `under` if any. Assert its status unless `status` is None."""
     process = subprocess.run(
-        [RIMM, *map(str, arguments)],
+        [*under, RIMM, *map(str, arguments)],
         cwd=cwd,
         env={**os.environ, "COLUMNS": "160", **{k: str(v) for k, v in (env or {}).items()}},
         stdin=subprocess.DEVNULL,

@@ -11,8 +11,10 @@ import lz4.block
 import lz4.frame
 import zstandard
 
+from rimm_compiler.target.elf import Bytes
 from rimm_dsl.errors import RimmError
 
+MAX_ON_DISK = 2 << 30
 MAX_DECOMPRESSED = 512 << 20
 _LZ4_LEGACY = b"\x02\x21\x4c\x18"
 _LZ4_BLOCK = 8 << 20
@@ -22,8 +24,8 @@ _ERRORS = (EOFError, OSError, RuntimeError, zlib.error, lzma.LZMAError, zstandar
 
 def _stream(
     make: Callable[[], "zlib._Decompress | bz2.BZ2Decompressor | lzma.LZMADecompressor"],
-) -> Callable[[bytes, int], bytes]:
-    def expand(data: bytes, limit: int) -> bytes:
+) -> Callable[[Bytes, int], bytes]:
+    def expand(data: Bytes, limit: int) -> bytes:
         decompressor = make()
         content = decompressor.decompress(data, limit)
         if not decompressor.eof and len(content) < limit:
@@ -33,7 +35,12 @@ def _stream(
     return expand
 
 
-def _zstd(data: bytes, limit: int) -> bytes:
+def _lzma() -> lzma.LZMADecompressor:
+    # A stream names the size of its dictionary, which is allocated before any data is seen.
+    return lzma.LZMADecompressor(memlimit=512 << 20)
+
+
+def _zstd(data: Bytes, limit: int) -> bytes:
     # Input goes in small pieces because this decompressor has no limit on its output.
     decompressor = zstandard.ZstdDecompressor().decompressobj()
     content = io.BytesIO()
@@ -44,7 +51,7 @@ def _zstd(data: bytes, limit: int) -> bytes:
     raise EOFError("the stream ends early")
 
 
-def _lz4_legacy(data: bytes, limit: int) -> bytes:
+def _lz4_legacy(data: Bytes, limit: int) -> bytes:
     content, position = io.BytesIO(), len(_LZ4_LEGACY)
     # The kernel's build appends the decompressed size as a last word.
     while position + 4 < len(data) and content.tell() < limit:
@@ -58,23 +65,23 @@ def _lz4_legacy(data: bytes, limit: int) -> bytes:
     return content.getvalue()
 
 
-_FORMATS: dict[bytes, tuple[str, Callable[[bytes, int], bytes]]] = {
+_FORMATS: dict[bytes, tuple[str, Callable[[Bytes, int], bytes]]] = {
     b"\x1f\x8b": ("gzip", _stream(lambda: zlib.decompressobj(zlib.MAX_WBITS | 16))),
     b"BZh": ("bzip2", _stream(bz2.BZ2Decompressor)),
-    b"\x5d\x00\x00": ("LZMA", _stream(lzma.LZMADecompressor)),
-    b"\xfd7zXZ\x00": ("XZ", _stream(lzma.LZMADecompressor)),
+    b"\x5d\x00\x00": ("LZMA", _stream(_lzma)),
+    b"\xfd7zXZ\x00": ("XZ", _stream(_lzma)),
     _LZ4_LEGACY: ("LZ4", _lz4_legacy),
     b"\x04\x22\x4d\x18": ("LZ4", _stream(lz4.frame.LZ4FrameDecompressor)),
     b"\x28\xb5\x2f\xfd": ("zstd", _zstd),
 }
 
 
-def decompress(data: bytes, what: str) -> bytes:
+def decompress(data: Bytes, what: str) -> Bytes:
     """`data` decompressed, or as it is if it starts with no known signature."""
-    if data.startswith(_LZO):
+    if data[: len(_LZO)] == _LZO:
         raise RimmError(f"{what} is compressed with LZO", "Give the build's vmlinux instead.")
     for signature, (name, expand) in _FORMATS.items():
-        if not data.startswith(signature):
+        if data[: len(signature)] != signature:
             continue
         try:
             content = expand(data, MAX_DECOMPRESSED + 1)

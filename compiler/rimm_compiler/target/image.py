@@ -78,7 +78,7 @@ def read_image(data: Bytes, what: str) -> Image:
         image.align = max(struct.unpack_from("<I", data, 0x230)[0], 4096)
         return image
     if data[:4] != elf.MAGIC:
-        data = decompress(data[:], what)
+        data = decompress(data, what)
         if is_bzimage(data):
             return read_image(data, what)
     if architecture := _RAW_IMAGES.get(data[0x38:0x3C]):

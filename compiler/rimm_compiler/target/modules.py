@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rimm_compiler.target import elf
 from rimm_compiler.target.btf import Types
-from rimm_compiler.target.compression import decompress
+from rimm_compiler.target.compression import MAX_DECOMPRESSED, decompress
 from rimm_compiler.target.elf import Elf, ElfSection
 from rimm_compiler.target.image import Section
 from rimm_compiler.target.symbols import SymbolTable, did_you_mean
@@ -50,7 +50,9 @@ def find_module_files(folder: Path) -> dict[str, Path]:
 
 def read_module(path: Path) -> bytes:
     try:
-        return decompress(path.read_bytes(), str(path))
+        if path.stat().st_size > MAX_DECOMPRESSED:
+            raise RimmError(f"{path} is over the limit of 512 MiB", "Strip it, with strip -g.")
+        return bytes(decompress(path.read_bytes(), str(path)))
     except OSError as error:
         raise RimmError(f"cannot read {path}: {error.strerror}", "Check --modules.") from error
 

@@ -56,15 +56,15 @@ def bzimage(elf, packer=gzip.compress, is_64_bit=True):
     return bytes(setup) + payload
 
 
-def package(files):
+def package(files, ending=".zst", packer=zstandard.compress):
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode="w") as archive:
         for name, content in files.items():
             member = tarfile.TarInfo(name)
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
-    body = zstandard.compress(data.getvalue())
-    return b"!<arch>\n" + f"{'data.tar.zst':48}{len(body):<10}`\n".encode() + body
+    body = packer(data.getvalue())
+    return b"!<arch>\n" + f"{'data.tar' + ending:48}{len(body):<10}`\n".encode() + body
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +118,18 @@ def test_vmlinux_gives_sizes_and_relocations(tiny, write):
     assert not target.is_writable(BASE, BASE + 1)
     with pytest.raises(RimmError, match=r"no BTF(.|\n)*CONFIG_DEBUG_INFO_BTF"):
         target.types.sizeof("module")
+
+
+@pytest.mark.parametrize(
+    ("ending", "packer"),
+    [("", bytes), (".gz", gzip.compress), (".bz2", bz2.compress), (".xz", lzma.compress)],
+)
+def test_each_compression_of_a_package(tiny, write, ending, packer):
+    files = {"./boot/vmlinuz-5.4.0-tiny": bzimage((tiny / "vmlinux").read_bytes())}
+    whole = package(files, ending, packer)
+    # An odd member is padded, and a signed package has one more after its data.
+    assert load_target(write(whole + b"\n_gpgbuilder")).name == "Linux 5.4.0-tiny"
+    assert "truncated or damaged" in refusal(write(whole[:600]))
 
 
 def test_a_package_brings_its_modules_and_nothing_else(tiny, debian, write, tmp_path):
