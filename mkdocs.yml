@@ -57,3 +57,4 @@ nav:
       - reference/hcm.md
       - reference/wire.md
       - reference/bundle.md
+      - reference/formats.md
