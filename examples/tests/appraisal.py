@@ -2,11 +2,13 @@
 
 import struct
 
+from guides import commands
 from harness import rimm
 from rimm_compiler.lab.initramfs import busybox
 from rimm_compiler.target import load_target
 
-POLICY = "measure func=BPRM_CHECK\\nmeasure func=MMAP_CHECK mask=MAY_EXEC\\n"
+(_WRITE_POLICY,) = [line for line in commands("files") if "ima/policy" in line]
+START_IMA = f"{_WRITE_POLICY} && /bin/busybox true"
 UNLINK = """
 import linux-files as files
 
@@ -42,7 +44,7 @@ def ima_story(node, folder):
     allowed = allow_busybox(folder)
     node.exec(
         "mountpoint -q /sys/kernel/security || mount -t securityfs none /sys/kernel/security;"
-        f"printf '{POLICY}' >/sys/kernel/security/ima/policy; /bin/busybox true"
+        + START_IMA
     )
     first = node.scan("linux-files", *allowed).statuses
     assert (first["ima_appraisal"], first["ima_history"]) == ("unchanged", "baselined")

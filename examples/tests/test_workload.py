@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from appraisal import POLICY, allow_busybox
+from appraisal import START_IMA, allow_busybox
 from harness import booted, rimm
 from rimm_compiler.pack import shipped_pack_names
 
@@ -16,7 +16,6 @@ REPORTS_TRACING = {"tracing"}
 TRACING = "/sys/kernel/tracing"
 MODULES = "dummy veth tun loop binfmt_misc overlay ipip bridge nf_conntrack iptable_filter sctp"
 
-START_IMA = f"printf '{POLICY}' >/sys/kernel/security/ima/policy && /bin/busybox true"
 FORKS = "for i in 1 2 3 4 5 6; do (/bin/true | /bin/cat) & done; wait"
 NETWORK = """
     wget -qO /dev/null http://127.0.0.1:8080/busybox && ping -qc 1 127.0.0.1 && ping -qc 1 ::1 &&
