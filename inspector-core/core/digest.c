@@ -7,8 +7,33 @@
 // Enough to fill the lanes, and short enough to stop close to the deadline.
 #define BYTES_A_UNIT ((uint64_t)RIMM_LANES * RIMM_PAGE_SIZE)
 #define CACHE_LINE 64U
-#define PREFETCHED_BYTES 384U
+#define PREFETCHED_BYTES 192U
 #define ROOM_A_GRANULE (RIMM_RECORD_SIZE + RIMM_DIGEST_SIZE)
+
+// What is left of the span that is being digested, and the run of it that was located last.
+typedef struct {
+  rimm_space space;
+  uint64_t next, end;
+  uint64_t run_start;
+  rimm_bytes run;
+} reader;
+
+// A speculation barrier must come before the piece is read.
+static rimm_status locate(rimm_worker *worker, reader *from, uint64_t address, uint64_t length,
+                          rimm_bytes *piece) {
+  if (address - from->run_start >= from->run.length) {
+    uint64_t wanted = address < from->end ? from->end - address : length;
+    rimm_status status = rimm_locate_run(worker, from->space, address, wanted, &from->run);
+    from->run_start = address;
+    if (status != RIMM_OK) {
+      from->run.length = 0;
+      return status;
+    }
+  }
+  uint64_t offset = address - from->run_start;
+  *piece = (rimm_bytes){from->run.bytes + offset, rimm_min(length, from->run.length - offset)};
+  return RIMM_OK;
+}
 
 static void check_batch(rimm_worker *worker, size_t count) {
   rimm_charge(worker, 0);
@@ -26,13 +51,14 @@ static void prefetch(rimm_bytes piece) {
 
 // Starts to fetch these messages, and the pages of the span that follow them. All are located
 // first, as the accessor's barrier would wait for each fetch in turn.
-static void look_ahead(rimm_worker *worker, rimm_space space, const rimm_bytes *messages,
-                       size_t count, uint64_t address, uint64_t length) {
+static void look_ahead(rimm_worker *worker, reader from, const rimm_bytes *messages, size_t count) {
+  uint64_t length = from.end - from.next;
   rimm_bytes next[RIMM_LANES];
   size_t found = 0;
   for (uint64_t at = 0; at < rimm_min(length, BYTES_A_UNIT); at += RIMM_PAGE_SIZE) {
-    found += rimm_locate(worker, space, address + at, length - at, &next[found]) == RIMM_OK;
+    found += locate(worker, &from, from.next + at, length - at, &next[found]) == RIMM_OK;
   }
+  rimm_speculation_barrier();
   for (size_t i = 0; i < count; i++) {
     prefetch(messages[i]);
   }
@@ -59,9 +85,8 @@ static rimm_status hash_pages(rimm_worker *worker, rimm_space space, rimm_granul
   return RIMM_OK;
 }
 
-// `ahead` bytes at `next` are what will be asked for after these.
-static void digest_granules(rimm_worker *worker, rimm_space space, rimm_granule *granules,
-                            size_t count, uint64_t next, uint64_t ahead) {
+static void digest_granules(rimm_worker *worker, reader *from, rimm_granule *granules,
+                            size_t count) {
   rimm_bytes messages[RIMM_MAX_BATCH];
   rimm_digest *digests[RIMM_MAX_BATCH];
   bool in_pages[RIMM_MAX_BATCH];
@@ -76,20 +101,19 @@ static void digest_granules(rimm_worker *worker, rimm_space space, rimm_granule 
     }
     rimm_charge(worker, granule->length);
     granule->digest = (rimm_digest){{0}};
-    granule->status =
-        rimm_locate(worker, space, granule->address, granule->length, &messages[whole]);
+    granule->status = locate(worker, from, granule->address, granule->length, &messages[whole]);
     in_pages[i] = granule->status == RIMM_OK && messages[whole].length < granule->length;
     if (granule->status == RIMM_OK && !in_pages[i]) {
       digests[whole++] = &granule->digest;
     }
   }
-  look_ahead(worker, space, messages, whole, next, ahead);
+  look_ahead(worker, *from, messages, whole);
 
   uint64_t translated = rimm_phase_clock(worker);
   rimm_sha256_each(messages, digests, whole);
   for (size_t i = 0; i < count; i++) {
     if (in_pages[i]) {
-      granules[i].status = hash_pages(worker, space, &granules[i]);
+      granules[i].status = hash_pages(worker, from->space, &granules[i]);
     }
     rimm_note_refusal(worker, granules[i].status, granules[i].address);
   }
@@ -98,7 +122,7 @@ static void digest_granules(rimm_worker *worker, rimm_space space, rimm_granule 
 }
 
 void rimm_digest_granules(rimm_task *task, rimm_space space, rimm_granule *granules, size_t count) {
-  digest_granules(rimm_worker_of(task), space, granules, count, 0, 0);
+  digest_granules(rimm_worker_of(task), &(reader){.space = space}, granules, count);
 }
 
 void rimm_digest_buffers(rimm_task *task, const rimm_bytes *buffers, rimm_digest *digests,
@@ -119,6 +143,7 @@ void rimm_digest_buffers(rimm_task *task, const rimm_bytes *buffers, rimm_digest
 
 rimm_status rimm_digest_span(rimm_task *task, rimm_space space) {
   rimm_worker *worker = rimm_worker_of(task);
+  reader from = {.space = space, .end = task->start + task->length};
   uint64_t done = 0;
   if (!task->length) {
     return rimm_fail(task, RIMM_BAD_PARAMETERS, task->start);
@@ -143,7 +168,8 @@ rimm_status rimm_digest_span(rimm_task *task, rimm_space space) {
       return rimm_suspend(task, done, NULL, 0);
     }
     done += bytes;
-    digest_granules(worker, space, batch, count, task->start + done, task->length - done);
+    from.next = task->start + done;
+    digest_granules(worker, &from, batch, count);
     for (size_t i = 0; i < count; i++) {
       if (batch[i].status == RIMM_OK) {
         rimm_emit_digests(task, batch[i].address, &batch[i].digest, 1);

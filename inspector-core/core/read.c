@@ -1,23 +1,43 @@
 // SPDX-License-Identifier: BSD-2-Clause-Patent
 //
-// Reads for primitives. Every page is translated and checked by itself.
+// Reads for primitives. Every page, small or large, is translated and checked by itself.
 
 #include "task.h"
 
-rimm_status rimm_locate(rimm_worker *worker, rimm_space space, uint64_t address, uint64_t length,
-                        rimm_bytes *piece) {
-  rimm_mapping mapping = {.physical = rimm_pa(address)};
+static rimm_status map(rimm_worker *worker, rimm_space space, uint64_t address, uint64_t length,
+                       rimm_mapping *mapping) {
   if (length - 1 > UINT64_MAX - address) {
     return space == RIMM_VIRTUAL ? RIMM_UNMAPPED : RIMM_NOT_RAM;
   }
   if (space == RIMM_VIRTUAL) {
-    rimm_status status = rimm_walk(worker, address, &mapping);
-    if (status != RIMM_OK) {
-      return status;
-    }
+    return rimm_walk(worker, address, mapping);
   }
-  piece->length = rimm_min(length, RIMM_PAGE_SIZE - address % RIMM_PAGE_SIZE);
-  return rimm_access(mapping.physical, piece->length, &piece->bytes);
+  *mapping = (rimm_mapping){.physical = rimm_pa(address), .remaining = length};
+  return RIMM_OK;
+}
+
+static rimm_status access_page(rimm_physical address, uint64_t length, rimm_bytes *piece) {
+  piece->length = rimm_min(length, RIMM_PAGE_SIZE - address.value % RIMM_PAGE_SIZE);
+  return rimm_access(address, piece->length, &piece->bytes);
+}
+
+rimm_status rimm_locate(rimm_worker *worker, rimm_space space, uint64_t address, uint64_t length,
+                        rimm_bytes *piece) {
+  rimm_mapping mapping;
+  rimm_status status = map(worker, space, address, length, &mapping);
+  return status == RIMM_OK ? access_page(mapping.physical, length, piece) : status;
+}
+
+rimm_status rimm_locate_run(rimm_worker *worker, rimm_space space, uint64_t address,
+                            uint64_t length, rimm_bytes *run) {
+  rimm_mapping mapping;
+  rimm_status status = map(worker, space, address, length, &mapping);
+  if (status != RIMM_OK) {
+    return status;
+  }
+  run->length = rimm_min(length, mapping.remaining);
+  status = rimm_access(mapping.physical, run->length, &run->bytes);
+  return status == RIMM_OK ? status : access_page(mapping.physical, length, run);
 }
 
 static rimm_status copy_in(rimm_worker *worker, rimm_space space, uint64_t from, uint8_t *to,

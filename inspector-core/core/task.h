@@ -142,4 +142,8 @@ rimm_status rimm_walk(rimm_worker *worker, uint64_t address, rimm_mapping *mappi
 rimm_status rimm_locate(rimm_worker *worker, rimm_space space, uint64_t address, uint64_t length,
                         rimm_bytes *piece);
 
+// The same, but as far as the page that maps it goes, however large, if the accessor allows it all.
+rimm_status rimm_locate_run(rimm_worker *worker, rimm_space space, uint64_t address,
+                            uint64_t length, rimm_bytes *run);
+
 #endif

@@ -92,6 +92,17 @@ def test_pages_of_each_size_translate(start, levels, shift):
     }
 
 
+def test_a_large_page_is_digested_only_as_far_as_it_is_ram(start, machine):
+    machine.map(TEXT, 0, PRESENT, 21)
+    machine.write(RAM_START, CONTENT)
+    probed = start(machine)
+    entry = probed.run("virtual", start=TEXT + RAM_START - PAGE, length=9 * PAGE)
+    assert gaps(entry) == [("not_ram", TEXT + RAM_START - PAGE, PAGE)]
+    assert entry.digests == expected(TEXT, 8 * PAGE, PAGE)
+    entry = probed.run("virtual", start=TEXT + SMRAM.start - 2 * PAGE, length=4 * PAGE)
+    assert gaps(entry)[-1] == ("smram", TEXT + SMRAM.start, 2 * PAGE)
+
+
 def test_permissions_are_those_that_every_level_allows(start, machine):
     machine.map(TEXT, RAM_START, PRESENT | WRITABLE | USER)
     slot = machine.entry_address(TEXT, 30)
