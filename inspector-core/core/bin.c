@@ -8,8 +8,8 @@
 
 #define MAX_TASKS (WIRE_MAX_FRAME / sizeof(wire_task))
 
-// A fortieth of the budget is kept for what no guess foresees.
-#define MARGIN_SHARE 40U
+// A share of the budget is kept for what no guess foresees, such as a run of cache misses.
+#define MARGIN_SHARE 28U
 
 // The fixed costs of closing a Bin, as if they were bytes of Result.
 #define CLOSING_BYTES 1024U

@@ -8,9 +8,10 @@
 #define SMALLEST_RISE_NS 1000U
 
 // A guess follows a long unit quickly and short ones slowly. One stall adds at most a half.
-static void learn(uint32_t *guess, uint64_t took_ns) {
+// Opening units differ most, as each Task sets up something else, so their guess falls slowest.
+static void learn(uint32_t *guess, uint64_t took_ns, bool opening) {
   uint32_t took = rimm_short_ns(rimm_min(took_ns, *guess + *guess / 2ULL + SMALLEST_RISE_NS));
-  *guess = took > *guess ? took : *guess - (*guess - took) / 8;
+  *guess = took > *guess ? took : *guess - (*guess - took) / (opening ? 32 : 8);
 }
 
 static uint32_t *guess_for(rimm_worker *worker, bool opening) {
@@ -18,7 +19,8 @@ static uint32_t *guess_for(rimm_worker *worker, bool opening) {
 }
 
 void rimm_end_unit(rimm_worker *worker, uint64_t now) {
-  learn(guess_for(worker, worker->opening), (now - worker->unit_started_ns) << worker->halved);
+  uint64_t took_ns = (now - worker->unit_started_ns) << worker->halved;
+  learn(guess_for(worker, worker->opening), took_ns, worker->opening);
   worker->unit_started_ns = now;
   worker->opening = false;
   worker->halved = worker->halve_next;

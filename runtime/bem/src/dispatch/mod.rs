@@ -39,7 +39,7 @@ pub struct BinStats {
     /// Entry to exit, with the previous Bin's sealing standing in for its own.
     pub total_ns: u64,
     pub budget_ns: u64,
-    /// Whether work was left waiting when it was filled.
+    /// Whether work was left waiting when it was filled, or by its deadline.
     pub work_waited: bool,
     /// A bit for each CPU that ran a Task.
     pub workers: u64,
@@ -145,7 +145,7 @@ impl Dispatch {
         let limits = self.limits();
         let target_ns = limits.target_ns;
         let mut pieces = self.queue.fill(limits);
-        let used_ns: u64 = pieces.iter().map(|piece| piece.cost_ns).sum();
+        let used_ns: u64 = pieces.iter().map(|piece| self.weight_ns(piece)).sum();
         pieces.extend(self.top_up(target_ns.saturating_sub(used_ns)));
 
         let (mut tasks, mut room) = (Vec::new(), Bin::ROOM);
@@ -182,13 +182,22 @@ impl Dispatch {
 
     /// Near the deadline, the Inspector's clock cuts a Bin more exactly than costs can predict, so
     /// it is given more than it can do.
+    fn overfills(&self) -> bool {
+        let deadline_ns = self.tuning.max_bin_ns;
+        self.tuning.target_bin_ns >= deadline_ns - deadline_ns / 16 && self.capacity.get().is_some()
+    }
+
     fn limits(&self) -> BinLimits {
-        let (room_ns, deadline_ns) = (self.room_ns(), self.tuning.max_bin_ns);
-        let overfill = self.tuning.target_bin_ns >= deadline_ns - deadline_ns / 16
-            && self.capacity.get().is_some();
+        let room_ns = self.room_ns();
         let (target_ns, max_ns) =
-            if overfill { (room_ns * 3 / 2, room_ns * 3) } else { (room_ns, room_ns) };
+            if self.overfills() { (room_ns * 2, room_ns * 3) } else { (room_ns, room_ns) };
         BinLimits { target_ns, max_ns, max_tasks: MAX_TASKS }
+    }
+
+    /// The room that a Task takes. One that cannot be split may end long before its estimate, so
+    /// a few of those must not make a Bin by themselves.
+    fn weight_ns(&self, piece: &Piece) -> u64 {
+        if self.overfills() { piece.cost_ns.min(self.tuning.task_ns) } else { piece.cost_ns }
     }
 
     /// Queues more of an order's span, or answers it if nothing is left.
@@ -236,7 +245,8 @@ impl Dispatch {
     }
 
     fn requeue(&mut self, piece: Piece) {
-        let (priority, cost_ns) = (self.orders[&piece.order].submission.priority, piece.cost_ns);
+        let priority = self.orders[&piece.order].submission.priority;
+        let cost_ns = self.weight_ns(&piece);
         // One that the deadline cut off keeps its age, or it could be last in every Bin.
         let age = (self.totals.bins - piece.since) as i64 * i64::from(self.tuning.policy.aging);
         self.queue.push(piece, priority.saturating_add(age), cost_ns);
@@ -315,6 +325,8 @@ impl Dispatch {
         let work_ns: u64 = ran().map(|task| u64::from(task.elapsed_ns)).sum();
         let total_ns = (u64::from(result.elapsed_ns) + u64::from(result.last_seal_ns))
             .saturating_sub(result.verify_ns.into());
+        let cut_off = |task: &TaskResult| [Status::NOT_RUN, Status::PARTIAL].contains(&task.status);
+        self.last.work_waited |= result.tasks.iter().any(cut_off);
         if self.last.work_waited && work_ns > 0 {
             // A Bin that stalled, waiting for a CPU, counts for no more than any other.
             let weight = (self.tuning.max_bin_ns as f64 / total_ns as f64).min(1.0);

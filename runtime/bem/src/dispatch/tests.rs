@@ -168,3 +168,20 @@ fn a_task_that_never_advances_ends_as_a_gap() {
     }
     assert!(stuck.try_recv().unwrap().unwrap().gaps[0].reason.contains("no progress"));
 }
+
+#[test]
+fn tasks_that_are_guessed_dear_still_share_a_bin() {
+    let models = vec![
+        Cost { fixed_ns: 100.0, per_kib_ns: 500.0 },
+        Cost { fixed_ns: 140e3, per_kib_ns: 0.0 },
+    ];
+    let mut dispatch = Dispatch::new(Tuning::default(), vec![0, 1], models);
+    let _sweep = order(&mut dispatch, 0..4 << 20, 0);
+    drain(&mut dispatch, 2000);
+    for check in 0..20 {
+        let request = Request { primitive: 1, granule: PAGE, ..Request::default() };
+        let (reply, _) = oneshot::channel();
+        dispatch.accept(Submission { request, priority: 0, check: Some(check), reply });
+    }
+    assert!(dispatch.fill().tasks.len() >= 6);
+}
