@@ -42,7 +42,7 @@ def message_seeds(catalog: Catalog) -> Iterator[bytes]:
 
 def build(name: str, catalog: Catalog, seeds: Iterator[bytes]) -> tuple[Path, Path]:
     files = hosted_sources(catalog)
-    for unwanted in ("main", "serve", "snapshot", "comparison"):
+    for unwanted in ("main", "serve", "snapshot", "comparison", "twin"):
         del files[f"Hosted/{unwanted}.c"]
     if not catalog.plugins:  # the fuzzer brings its own table
         del files["Plugins/rimm_primitives.c"]

@@ -71,8 +71,33 @@ def test_a_bad_request_gets_an_error_and_the_next_one_an_answer(start, machine):
         ("evict", struct.pack("<Q", 0)),
         ("compare", b"\x09"),
         ("use_workers", b"\x02"),
+        ("use_twin", b"\x02"),
+        ("find_pauses", b""),
         ("key", b""),
     ]:
         with pytest.raises(RimmError, match="says"):
             hosted.ask(operation, body)
         assert hosted.read(RAM_START, 1) == b"\0"
+
+
+def pauses_ns(hosted):
+    return [pause for (pause,) in struct.iter_unpack("<Q", hosted.ask("find_pauses"))]
+
+
+def test_the_twin_repeats_bins_that_the_deadline_cut(start, machine):
+    probed = start(machine)
+    probed.hosted.ask("use_twin", b"\x01")
+    for _ in range(2):
+        for budget_us in (1, 20, 50):
+            entry = probed.run("physical", start=RAM_START, length=1 << 20, budget_us=budget_us)
+            assert entry.status == "partial"
+        assert len(pauses_ns(probed.hosted)) == 3
+
+
+def test_a_twin_that_sees_other_memory_is_not_believed(start, machine):
+    probed = start(machine)
+    probed.hosted.ask("use_twin", b"\x01")
+    probed.hosted.write(RAM_START, b"changed")
+    probed.run("physical", start=RAM_START, length=4096)
+    with pytest.raises(RimmError, match="same Results"):
+        pauses_ns(probed.hosted)

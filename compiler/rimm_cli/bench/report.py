@@ -67,6 +67,13 @@ def _show_phases(figures: Figures, signed: bool) -> None:
     out.print(table, "")
 
 
+def _pauses(load: Figures) -> list[str]:
+    return [
+        "That leaves out the {paused_share:.1%} in which this machine paused the Inspector. "
+        "With them, {over_budget_share_with_pauses:.2%} are over.".format_map(load)
+    ]
+
+
 def _remarks(figures: Figures) -> list[str]:
     costs, load, sweep = figures["costs"], figures["workload"], figures["sweep"]
     remarks = [
@@ -83,6 +90,7 @@ def _remarks(figures: Figures) -> list[str]:
         *remarks,
         f"{load['checks']} Checks in {load['bins']:,} Bins: {load['full_share']:.1%} full while "
         f"work waited, {load['over_budget_share']:.2%} over the budget.",
+        *(_pauses(load) if load["paused_share"] else ()),
         f"One sweep of the text ({sweep['bytes'] / 2**20:.1f} MiB) takes "
         f"{sweep['seconds_at_0.1_percent']:,.1f} s at 0.1% of CPU time, and "
         f"{sweep['seconds_at_1_percent']:,.2f} s at 1%.",

@@ -21,6 +21,9 @@ typedef struct {
 extern hosted_cpu *hosted_cpus;
 extern uint32_t hosted_absent_cpu; // one that never enters SMM, or RIMM_NO_CPU
 
+// If set, it sees each reading of the clock, and gives the time that the Inspector is told.
+extern uint64_t (*hosted_clock_filter)(uint64_t now);
+
 // Tells whoever started the process, and exits.
 _Noreturn void hosted_die(const char *what, const char *why);
 void *hosted_allocate(size_t size);
@@ -46,6 +49,19 @@ void hosted_load_snapshot(const char *path, rimm_machine *machine);
 
 // Answers requests until standard input ends.
 void hosted_serve(const uint8_t *key);
+
+// twin.c
+
+// Forks a twin, which needs one worker and Bins that are not signed.
+void hosted_start_twin(void);
+void hosted_stop_twin(void);
+
+// `hosted_smi`, noted for the twin if there is one.
+rimm_bytes hosted_smi_for_twin(rimm_bytes request);
+
+// The longest pause in each SMI since the last call, as `u64` nanoseconds. False if there is no
+// twin, or if it gave another Result.
+bool hosted_find_pauses(rimm_bytes *pauses);
 
 // comparison.c
 

@@ -28,6 +28,7 @@ typedef struct {
 
 hosted_cpu *hosted_cpus;
 uint32_t hosted_absent_cpu = RIMM_NO_CPU;
+uint64_t (*hosted_clock_filter)(uint64_t now);
 
 static uint8_t *mailbox;
 static helper helpers[RIMM_MAX_WORKERS]; // by CPU; the first leads and has no thread
@@ -62,7 +63,11 @@ static uint64_t read_clock(clockid_t clock) {
   return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
 }
 
-uint64_t rimm_platform_now_ns(void) { return read_clock(CLOCK_MONOTONIC); }
+uint64_t rimm_platform_now_ns(void) {
+  uint64_t now = read_clock(CLOCK_MONOTONIC);
+  return hosted_clock_filter ? hosted_clock_filter(now) : now;
+}
+
 uint32_t rimm_platform_lead_cpu(void) { return 0; }
 bool rimm_platform_cpu_present(uint32_t cpu) { return cpu != hosted_absent_cpu; }
 

@@ -26,7 +26,7 @@ static const char *raise_smi(rimm_bytes body) {
   if (body.length > WIRE_MAX_FRAME) {
     return "a frame is at most 65,536 bytes";
   }
-  rimm_bytes response = hosted_smi(body);
+  rimm_bytes response = hosted_smi_for_twin(body);
   reply(WIRE_OPERATION_SMI, response.bytes, response.length);
   return NULL;
 }
@@ -100,6 +100,28 @@ static const char *use_pages(uint8_t operation, rimm_bytes body) {
   return NULL;
 }
 
+static const char *use_twin(rimm_bytes body) {
+  if (body.length != 1 || body.bytes[0] > 1) {
+    return "the twin is started with 1 and stopped with 0";
+  }
+  hosted_stop_twin();
+  if (body.bytes[0]) {
+    hosted_use_workers(1);
+    hosted_start_twin();
+  }
+  reply(WIRE_OPERATION_USE_TWIN, NULL, 0);
+  return NULL;
+}
+
+static const char *find_pauses(void) {
+  rimm_bytes pauses;
+  if (!hosted_find_pauses(&pauses)) {
+    return "there is no twin, or it did not give the same Results";
+  }
+  reply(WIRE_OPERATION_FIND_PAUSES, pauses.bytes, pauses.length);
+  return NULL;
+}
+
 static const char *perform(uint8_t operation, uint8_t *buffer, size_t length) {
   rimm_bytes body = {buffer, length};
   uint64_t smi_ns = hosted_last_smi_ns();
@@ -123,8 +145,13 @@ static const char *perform(uint8_t operation, uint8_t *buffer, size_t length) {
     if (length != 1 || !hosted_use_workers(buffer[0])) {
       return "there are not that many workers";
     }
+    hosted_stop_twin(); // it has no threads
     reply(operation, NULL, 0);
     return NULL;
+  case WIRE_OPERATION_USE_TWIN:
+    return use_twin(body);
+  case WIRE_OPERATION_FIND_PAUSES:
+    return find_pauses();
   default:
     return "unknown operation";
   }

@@ -1,6 +1,7 @@
 //! Measures what Bins cost. `docs/performance.md` gives the method.
 
 mod figures;
+mod fill;
 mod phases;
 mod rig;
 mod sweeps;
@@ -55,7 +56,7 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
     eprintln!("Sweeping the kernel's text");
     let (speed, hcm) = sweeps::speed(&rig, hcm, args.rounds).await?;
     eprintln!("Filling Bins with the workload");
-    let (fill, hcm) = sweeps::fill(&rig, hcm, workload, args.rounds).await?;
+    let (fill, hcm) = fill::measure(&rig, hcm, workload, args.rounds).await?;
     eprintln!("Timing the phases of a Bin");
     let outside = phases::Outside { entry_us: args.entry_us, exit_us: args.exit_us };
     let costs = phases::measure(&rig, hcm, outside, args.rounds).await?;

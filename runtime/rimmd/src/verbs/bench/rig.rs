@@ -27,6 +27,8 @@ mod operation {
     pub const COMPARE: u8 = 7;
     pub const SMI_TIME: u8 = 8;
     pub const USE_WORKERS: u8 = 9;
+    pub const USE_TWIN: u8 = 10;
+    pub const FIND_PAUSES: u8 = 11;
 }
 
 #[derive(Clone, Copy)]
@@ -159,6 +161,18 @@ impl Rig {
     /// The last SMI's time, less any for which the process was descheduled.
     pub async fn last_smi_ns(&self) -> Result<Option<u64>> {
         self.ask(operation::SMI_TIME, &[], &[]).await
+    }
+
+    /// While it has a twin, a hosted Inspector can only serve unsigned Bins on one CPU.
+    pub async fn use_twin(&self, wanted: bool) -> Result<()> {
+        self.ask(operation::USE_TWIN, &[wanted.into()], &[]).await.map(drop)
+    }
+
+    /// The machine's longest pause in each SMI since the last call. None on any other node.
+    pub async fn find_pauses_ns(&self) -> Result<Option<Vec<u64>>> {
+        let Some(hosted) = &self.hosted else { return Ok(None) };
+        let reply = hosted.call(operation::FIND_PAUSES, &[], &[]).await?;
+        Ok(Some(reply.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect()))
     }
 
     /// How long a frame that no channel accounts for takes. A real node would raise an alert.

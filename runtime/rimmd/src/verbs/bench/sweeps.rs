@@ -1,19 +1,14 @@
 //! Whole Checks through the BEM, as a scan runs them.
 
-use std::sync::Arc;
-
 use rimm_bem::{BinStats, CheckReport, CheckStatus, Session};
-use rimm_bundle::Bundle;
 use rimm_hcm::Hcm;
 use rimm_wire::{Bin, Error, Result};
 use serde::Serialize;
 
-use super::figures::{Percentiles, Samples};
+use super::figures::Samples;
 use super::rig::{CODE, MEMORY, PAGE, Rig, Rival};
 
 const STEADY_SWEEPS: usize = 2;
-const WORKLOAD_PASSES: u32 = 10;
-const WARM_UP_PASSES: u32 = 2;
 
 /// Bytes a second. The rivals are timed only on a hosted Inspector.
 #[derive(Serialize)]
@@ -27,18 +22,11 @@ pub struct Speed {
     prototype: Option<f64>,
 }
 
-#[derive(Serialize)]
-pub struct Fill {
-    checks: usize,
-    bins: u64,
-    /// Of the budget, on average, over the Bins that left work waiting.
-    full_share: f64,
-    pub over_budget_share: f64,
-    bin_us: Option<Percentiles>,
-}
-
 /// Runs the session once. Gives the Bin, if it raised an SMI, and the Checks that finished.
-async fn step(rig: &Rig, session: &mut Session) -> Result<(Option<BinStats>, Vec<CheckReport>)> {
+pub async fn step(
+    rig: &Rig,
+    session: &mut Session,
+) -> Result<(Option<BinStats>, Vec<CheckReport>)> {
     let before = session.totals().bins;
     let reports = session.run_bin().await?;
     if let Some(error) = session.broken() {
@@ -134,42 +122,4 @@ pub async fn speed(rig: &Rig, mut hcm: Box<dyn Hcm>, rounds: u32) -> Result<(Spe
         prototype: rivals.prototype.median(),
     };
     Ok((speed, hcm))
-}
-
-/// Runs all of the workload's Checks again and again, on one CPU.
-pub async fn fill(
-    rig: &Rig,
-    hcm: Box<dyn Hcm>,
-    workload: Arc<Bundle>,
-    rounds: u32,
-) -> Result<(Fill, Box<dyn Hcm>)> {
-    let mut session = rig.open(hcm, &workload, Bin::ONE_CPU).await?;
-    let checks = workload.plan.checks.iter().enumerate().filter(|(_, check)| !check.imported);
-    let checks: Vec<_> = checks.map(|(index, check)| (index, check.priority)).collect();
-    let passes = if rig.node.emulated { 1 } else { WORKLOAD_PASSES };
-    let mut bins = Vec::new();
-    // The first passes take baselines, validate code, learn costs and fault the snapshot in.
-    for pass in 0..WARM_UP_PASSES + passes * rounds {
-        rig.evict(0..rig.text_bytes()).await?;
-        for &(index, priority) in &checks {
-            session.submit(index, priority).await?;
-        }
-        while session.has_work() {
-            bins.extend(step(rig, &mut session).await?.0.filter(|_| pass >= WARM_UP_PASSES));
-        }
-    }
-    let mut times = Samples::default();
-    bins.iter().for_each(|bin| times.add(bin.total_ns as f64 / 1000.0));
-    let pressed = || bins.iter().filter(|bin| bin.work_waited);
-    let used: u64 = pressed().map(|bin| bin.total_ns.min(bin.budget_ns)).sum();
-    let offered: u64 = pressed().map(|bin| bin.budget_ns).sum();
-    let over = bins.iter().filter(|bin| bin.total_ns > bin.budget_ns).count();
-    let fill = Fill {
-        checks: checks.len(),
-        bins: bins.len() as u64,
-        full_share: used as f64 / offered.max(1) as f64,
-        over_budget_share: over as f64 / bins.len().max(1) as f64,
-        bin_us: times.percentiles(),
-    };
-    Ok((fill, session.into_hcm()))
 }
