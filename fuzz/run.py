@@ -62,23 +62,28 @@ def primitives() -> Iterator[Fuzzer]:
 GROUPS = {group.__name__: group for group in (kernel, runtime, inspector, primitives)}
 
 
+def corpus_of(group: str, fuzzer: Fuzzer) -> Path:
+    corpus = cache_dir("fuzz", group, fuzzer.name, "corpus")
+    for seed in fuzzer.seeds or ():
+        (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+    return corpus
+
+
 def survives(group: str, fuzzer: Fuzzer, seconds: int) -> bool:
     folder = cache_dir("fuzz", group, fuzzer.name)
     options = [f"--seconds={seconds}"]
     if fuzzer.seeds is not None:
-        corpus = cache_dir("fuzz", group, fuzzer.name, "corpus")
-        for seed in fuzzer.seeds:
-            (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
         limits = [f"-max_total_time={seconds}", "-timeout=60"]
-        options = [str(corpus), *limits, f"-artifact_prefix={folder}/"]
+        options = [str(corpus_of(group, fuzzer)), *limits, f"-artifact_prefix={folder}/"]
     log = folder / "log"
     with log.open("wb") as output:
         done = subprocess.run([*fuzzer.command, *options], stdout=output, stderr=output)
     text = log.read_text(errors="replace")
-    finished = re.search(r"^#(\d+)\s+DONE\s+cov: (\d+)", text, re.MULTILINE)
-    if done.returncode == 0 and (finished or fuzzer.seeds is None):
-        effort = f", {finished[1]} inputs, {finished[2]} edges" if finished else ""
-        print(f"{group}/{fuzzer.name}: no finding{effort}", flush=True)
+    tally = r"([\d,]+)\s+inputs" if fuzzer.seeds is None else r"^Done (\d+) runs"
+    finished = re.search(tally, text, re.MULTILINE)
+    if done.returncode == 0 and finished:
+        inputs = int(finished[1].replace(",", ""))
+        print(f"{group}/{fuzzer.name}: no finding in {inputs:,} inputs", flush=True)
         return True
     print(f"{group}/{fuzzer.name}: FAILED, see {log}", flush=True)
     for saved in re.findall(r"Test unit written to (.*)", text):

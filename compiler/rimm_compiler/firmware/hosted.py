@@ -18,6 +18,11 @@ from rimm_dsl.errors import RimmError
 
 INCLUDES = ("-IInclude", "-ICore", "-IHosted")
 SANITIZERS = ("-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+# The counters live in a mapped file, so they survive a process that is killed.
+_COVERAGE = (
+    *("-fprofile-instr-generate", "-fcoverage-mapping", "-fcoverage-compilation-dir=."),
+    *("-mllvm", "-runtime-counter-relocation", "-Qunused-arguments"),
+)
 
 
 def hosted_sources(catalog: Catalog) -> Files:
@@ -60,6 +65,8 @@ def build_program(
     name: str, catalog: Catalog, files: Files, compiler: str, flags: Sequence[str]
 ) -> Path:
     """Compile and link every `.c` among `files`, unless the cache has that program."""
+    if os.environ.get("RIMM_COVERAGE"):  # set by fuzz/lines.py
+        name, compiler, flags = f"counted-{name}", "clang", (*flags, *_COVERAGE)
     tool = require(compiler, compiler).resolve()
     openssl = _static_openssl(tool)
     command: list[str | Path] = [tool, "-g", "-Wall", "-Werror", *flags]
