@@ -41,7 +41,7 @@ class Failure(Exception):
 def build_driver(plugin: Plugin, sanitize: bool) -> Path:
     catalog = Catalog((plugin,))
     files = hosted_sources(catalog)
-    for name in ("main", "serve", "comparison"):
+    for name in ("main", "serve", "comparison", "twin"):
         del files[f"Hosted/{name}.c"]
     # In the source, not the flags, so that all plugins share the core's objects.
     manifest = plugin.manifest
