@@ -103,10 +103,12 @@ def build_firmware(
     edk2: Path | None = None,
     progress: Progress = lambda _: None,
     policy: Path | None = None,
+    in_band: bool = False,
 ) -> Path:
     """One flash image, variables and code, in the cache. Copy it before booting from it."""
     catalog = load_catalog(plugins)
-    package = package_files(catalog, load_policy("lab", policy), read_root_key(root_public_key))
+    allowed, root_key = load_policy("lab", policy), read_root_key(root_public_key)
+    package = package_files(catalog, allowed, root_key, in_band)
     edk2 = find_edk2(edk2, progress)
     files = {f"RimmPkg/{name}": content for name, content in package.items()}
     files |= {name: text.encode() for name, text in ovmf.platform_files(edk2).items()}

@@ -5,7 +5,15 @@ from pathlib import Path
 
 from rimm_dsl.errors import RimmError
 
-DEFINES = ("SMM_REQUIRE=TRUE", "FD_SIZE_4MB", "BUILD_SHELL=FALSE", "NETWORK_ENABLE=FALSE")
+DEFINES = (
+    "SMM_REQUIRE=TRUE",
+    "FD_SIZE_4MB",
+    "BUILD_SHELL=FALSE",
+    "NETWORK_ENABLE=FALSE",
+    # In every image, so that an in-band one differs by one library. With no TPM it does nothing.
+    "TPM2_ENABLE=TRUE",
+    "TPM1_ENABLE=FALSE",
+)
 
 # The lab boots a kernel that QEMU hands over, or an EFI program from a disk, on a serial line.
 _UNNEEDED = re.compile(

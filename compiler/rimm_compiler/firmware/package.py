@@ -13,13 +13,20 @@ from rimm_compiler.plugins.guard import guard
 from rimm_dsl.errors import RimmError
 
 _EFER = 0xC0000080  # comes from the save state
+_IN_BAND = b"""
+# This package was made with --in-band, which overrides the platform's choice of mailbox.
+[LibraryClasses]
+  RimmMailboxLib|RimmPkg/Library/TpmMailbox.inf
+"""
 
 
-def package_files(catalog: Catalog, policy: Policy, root_key: bytes) -> Files:
+def package_files(catalog: Catalog, policy: Policy, root_key: bytes, in_band: bool) -> Files:
     files = sources.portable_sources(catalog, policy, root_key)
     files |= sources.read_folder("platform/edk2", "")
     driver = sorted(name for name in files if name.startswith(("Core/", "Driver/", "Plugins/")))
     files["Inspector.inf"] = sources.render("Inspector.inf", sources=driver, flags=sources.C_FLAGS)
+    if in_band:
+        files["Rimm.dsc.inc"] += _IN_BAND
     return files
 
 
@@ -38,12 +45,16 @@ def stm_resources(catalog: Catalog, policy: Policy) -> bytes:
 
 
 def write_package(
-    parent: Path, root_public_key: Path, plugins: Iterable[Path] = (), policy: Path | None = None
+    parent: Path,
+    root_public_key: Path,
+    plugins: Iterable[Path] = (),
+    policy: Path | None = None,
+    in_band: bool = False,
 ) -> Path:
     """Make `parent/RimmPkg`, with a board's caps."""
     catalog = load_catalog(plugins)
     allowed = load_policy("board", policy)
-    files = package_files(catalog, allowed, read_root_key(root_public_key))
+    files = package_files(catalog, allowed, read_root_key(root_public_key), in_band)
     files["Include/RimmStmResources.h"] = stm_resources(catalog, allowed)
     guide = shipped("inspector-core") / "platform/PORTING.md"
     files["README.md"] = guide.read_bytes()

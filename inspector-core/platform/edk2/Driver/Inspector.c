@@ -19,9 +19,13 @@ STATIC_ASSERT(FixedPcdGet32(PcdRimmWorkers) >= 1 &&
 STATIC VOID EFIAPI OnOurSmi(VOID) { rimm_serve_smi(); }
 STATIC VOID EFIAPI OnOtherSmi(VOID) { rimm_count_other_smi(); }
 
-STATIC EFI_STATUS OpenMailbox(rimm_machine *Machine) {
+// The map is taken after the mailbox is opened, as that may reserve what was RAM.
+STATIC EFI_STATUS PlaceMailbox(rimm_machine *Machine) {
   EFI_PHYSICAL_ADDRESS Start;
   EFI_STATUS Status = RimmMailboxOpen(WIRE_MAILBOX_SIZE, &Start);
+  if (!EFI_ERROR(Status)) {
+    Status = CaptureMemoryMap(Machine);
+  }
   if (EFI_ERROR(Status)) {
     return Status;
   }
@@ -49,18 +53,18 @@ STATIC EFI_STATUS Describe(rimm_machine *Machine) {
     return EFI_OUT_OF_RESOURCES;
   }
   ZeroMem(Machine->memory, Size);
-  EFI_STATUS Status = CaptureMemoryMap(Machine);
-  return EFI_ERROR(Status) ? Status : OpenMailbox(Machine);
+  return PlaceMailbox(Machine);
 }
 
 STATIC EFI_STATUS Start(VOID) {
   rimm_machine Machine = {0};
   EFI_STATUS Status = Describe(&Machine);
   if (EFI_ERROR(Status)) {
+    RimmMailboxVouch(NULL, 0);
     return Status;
   }
   CONST UINT8 *Key = rimm_start(&Machine);
-  Status = Key == NULL ? EFI_UNSUPPORTED : RimmMailboxVouch(Key, WIRE_KEY_SIZE);
+  Status = RimmMailboxVouch(Key, Key == NULL ? 0 : WIRE_KEY_SIZE);
   if (Status == EFI_UNSUPPORTED) {
     return rimm_await_pin() ? EFI_SUCCESS : EFI_TIMEOUT;
   }

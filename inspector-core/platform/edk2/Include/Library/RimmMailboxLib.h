@@ -16,7 +16,7 @@
 EFI_STATUS EFIAPI RimmMailboxOpen(UINTN Size, OUT EFI_PHYSICAL_ADDRESS *Address);
 
 /**
-  Called right after, with this boot's public key.
+  Called right after, with this boot's public key. KeySize is 0 if the Inspector could not start.
 
   @retval EFI_UNSUPPORTED  A resident HCM pins the key, and the Inspector waits for that.
   @retval EFI_SUCCESS      The platform has recorded the key where a BEM can verify it.
