@@ -28,6 +28,7 @@ nav:
       - guides/porting.md
   - Operate:
       - guides/operations.md
+      - guides/in-band.md
       - guides/baselines.md
       - guides/files.md
       - guides/case-study.md

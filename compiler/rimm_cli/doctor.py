@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from rimm_cli.daemon import flags
 from rimm_cli.runtime import ask_rimmd, rimmd_path
 from rimm_compiler.firmware.image import BUILD_TOOLS
 from rimm_compiler.firmware.tools import require
@@ -70,6 +71,13 @@ def _header(name: str, package: str) -> str:
     return name
 
 
+def _static_libc() -> str:
+    archive = Path(_output(require("gcc", "gcc"), "-print-file-name=libc.a").stdout.strip())
+    if not archive.is_absolute():
+        raise RimmError("the static C library is not installed", "Install the package libc6-dev.")
+    return str(archive.resolve())
+
+
 def _cache() -> str:
     folder = cache_dir()
     free = shutil.disk_usage(folder).free / (1 << 30)
@@ -102,6 +110,8 @@ def examine_machine() -> Iterator[Note]:
         yield _note(f"firmware: {tool}", partial(require, tool, package))
     yield _note("firmware: libuuid", lambda: _header("uuid/uuid.h", "uuid-dev"))
     yield _note("hosted Inspector: OpenSSL", lambda: _header("openssl/evp.h", "libssl-dev"))
+    yield _note("in-band: agent", _static_libc, optional=True)
+    yield _note("in-band: lab TPM", lambda: require("swtpm", "swtpm"), optional=True)
     yield _note("plugin tests: clang", lambda: require("clang", "clang"), optional=True)
     yield _note("fetching", _apt, optional=True)
 
@@ -113,22 +123,40 @@ def _shell(folder: str) -> str:
     return "its shell answers"
 
 
-def examine_node(node: str, credentials: Path | None) -> Iterator[Note]:
+def _in_band(probe: dict[str, Any]) -> Iterator[Note]:
+    state, attestation = probe["status"]["state"], probe["attestation"]
+    yield Note("in-band", "warning", "; ".join(probe["caveats"]))
+    if state["kind"] == "failed":
+        yield Note("agent", "problem", state["reason"], state.get("cure", "Reset the node."))
+    if attestation:
+        yield Note("agent", "ok", "it answers")
+        if failure := attestation.get("failure"):
+            yield Note("TPM", "problem", failure["cause"], failure["cure"])
+        else:
+            yield Note("TPM", "ok", f"{attestation['name']} vouches for the Inspector's key")
+
+
+def examine_node(
+    node: str, credentials: Path | None, attestation_key: Path | None
+) -> Iterator[Note]:
     """`node` is a folder, or the `HOST:PORT` of an HCM. At most one handshake is made."""
-    flags = [f"--credentials={credentials}"] if credentials else []
+    files = flags(credentials=credentials, attestation_key=attestation_key)
     try:
-        _, probe = ask_rimmd("hcm", "probe", *flags, "--", node)
+        _, probe = ask_rimmd("hcm", "probe", *files, "--", node)
     except RimmError as error:
         yield Note("HCM", "problem", error.cause, error.cure)
         return
     status, reset = probe["status"], "Inspect the node, then reset it."
-    yield Note("HCM", "ok", f"{status['transport'].replace('_', '-')}, boot {status['boot_id']}")
+    boot = status["boot_id"] or "unknown"
+    yield Note("HCM", "ok", f"{status['transport'].replace('_', '-')}, boot {boot}")
     for alert in status["alerts"]:
         yield Note("alert", "problem", alert, reset)
+    in_band = list(_in_band(probe)) if status["transport"] == "in_band" else []
+    yield from in_band
     if info := probe["inspector"]:
         detail = f"{info['cpus']} CPUs; primitives: {', '.join(info['primitives'])}"
         yield Note("Inspector", "ok", detail)
-    else:
+    elif not any(note.status == "problem" for note in in_band):
         severity: Literal["warning", "problem"] = "warning" if probe["busy"] else "problem"
         yield Note("Inspector", severity, probe["failure"]["cause"], probe["failure"]["cure"])
     if Path(node, "lab.json").exists() and status["state"]["kind"] != "booting":

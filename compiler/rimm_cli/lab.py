@@ -47,7 +47,9 @@ def machine_json(machine: Machine, firmware: Path | None, plugins: Sequence[Path
     flash = gold_flash(firmware) if firmware else None
     description = describe_machine(machine, progress)
     if not flash:
-        built = build_firmware(root_public_key(), plugins=list(plugins), progress=progress)
+        built = build_firmware(
+            root_public_key(), list(plugins), progress=progress, in_band=machine.in_band
+        )
         flash = gold_flash(built)
     return json.dumps({"firmware": str(flash), **description})
 

@@ -50,8 +50,8 @@ def _show_node(node: Document) -> None:
         how = "from SMM" + (", on an emulated machine" if node["emulated"] else "")
     out.print(Text.assemble((plain(node["kernel"]), "bold"), f" at {node['kernel_base']}"))
     out.print(f"Measured {how}; CPUs: {node['cpus']}", style="dim")
-    if node["transport"] == "in_band":
-        out.print("In-band: the monitored kernel sees each Bin coming, and can delay it.")
+    for caveat in node["caveats"]:
+        out.print(Text.assemble(("In-band: ", "bold yellow"), plain(f"{caveat}.")))
 
 
 def _status(status: str) -> Text:
@@ -127,7 +127,8 @@ def _summary(document: Document) -> Text:
     counts = Counter(check["status"] for check in document["checks"])
     parts = [Text(f"{counts[s]} {s}", style=style) for s, style in _STYLES.items() if counts[s]]
     bins = document["bins"]
-    work = f"  ({bins['tasks']} Tasks in {bins['bins']} Bins)"
+    way = ", in-band" if document["node"]["transport"] == "in_band" else ""
+    work = f"  ({bins['tasks']} Tasks in {bins['bins']} Bins{way})"
     return Text.assemble(Text(", ").join(parts) if parts else "no Check ran", (work, "dim"))
 
 

@@ -23,10 +23,13 @@ def doctor(
     credentials: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The certificates for a remote HCM.")
     ] = None,
+    attestation_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="What pins a remote in-band node's TPM.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Say what is missing on this machine, or wrong with a node."""
-    notes = list(examine_node(node, credentials) if node else examine_machine())
+    notes = list(examine_node(node, credentials, attestation_key) if node else examine_machine())
     if as_json:
         print_json({"notes": [note._asdict() for note in notes]})
     for note in () if as_json else notes:

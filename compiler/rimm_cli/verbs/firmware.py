@@ -9,6 +9,7 @@ from rimm_cli.options import Json, Plugins
 from rimm_cli.output import print_json, progress
 from rimm_cli.runtime import root_public_key
 from rimm_compiler.firmware import build_firmware, build_hosted
+from rimm_compiler.firmware.agent import build_agent
 from rimm_compiler.firmware.package import write_package
 from rimm_compiler.paths import write_atomically
 
@@ -21,6 +22,9 @@ Key = Annotated[
 Policy = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="TOML that changes the caps, MSRs or what may be revealed."),
+]
+InBand = Annotated[
+    bool, typer.Option("--in-band", help="For a board with no BMC: reserve a mailbox, use the TPM.")
 ]
 
 
@@ -35,13 +39,14 @@ def build(
     ] = None,
     key: Key = None,
     policy: Policy = None,
+    in_band: InBand = False,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Copy the image here.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Build the lab's OVMF image with the Inspector, and print its path."""
-    image = build_firmware(key or root_public_key(), plugins or (), edk2, progress, policy)
+    image = build_firmware(key or root_public_key(), plugins or (), edk2, progress, policy, in_band)
     if output:
         write_atomically(output, image.read_bytes())
     _report("firmware", output or image, as_json)
@@ -52,13 +57,14 @@ def package(
     plugins: Plugins = None,
     key: Key = None,
     policy: Policy = None,
+    in_band: InBand = False,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="Where to make RimmPkg.")
     ] = Path(),
     as_json: Json = False,
 ) -> None:
     """Write RimmPkg, a self-contained EDK2 package for another board, and print its path."""
-    folder = write_package(output, key or root_public_key(), plugins or (), policy)
+    folder = write_package(output, key or root_public_key(), plugins or (), policy, in_band)
     _report("package", folder, as_json)
 
 
@@ -76,6 +82,20 @@ def hosted(
     if output:
         write_atomically(output, program.read_bytes(), mode=0o755)
     _report("hosted", output or program, as_json)
+
+
+@app.command()
+def agent(
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Copy the program here.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Build the static agent that an in-band node runs, and print its path."""
+    program = build_agent()
+    if output:
+        write_atomically(output, program.read_bytes(), mode=0o755)
+    _report("agent", output or program, as_json)
 
 
 def _report(name: str, path: Path, as_json: bool) -> None:

@@ -1,5 +1,6 @@
 """`rimm lab`: boot and drive a node in QEMU."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -36,6 +37,9 @@ def up(
         list[str] | None,
         typer.Option(metavar="FILE[:/PATH]", help="Put a file or folder in the guest, in /root."),
     ] = None,
+    in_band: Annotated[
+        bool, typer.Option("--in-band", help="Measure through an agent in the guest, with a TPM.")
+    ] = False,
     kvm: Annotated[bool, typer.Option("--kvm", help="Use KVM, not emulation.")] = False,
     qemu_arg: Annotated[list[str] | None, typer.Option(help="One more argument of QEMU's.")] = None,
     timeout: Annotated[int, typer.Option(min=1, max=900, help="Seconds allowed for a boot.")] = 300,
@@ -45,7 +49,7 @@ def up(
     machine = Machine(
         kernel, modules, cpu, cpus, memory, append, kvm, copy or (), qemu_arg or (), timeout, dom0
     )
-    description = machine_json(machine, firmware, plugin or ())
+    description = machine_json(replace(machine, in_band=in_band), firmware, plugin or ())
     progress(f"Booting {kernel}")
     _hand_over("up", folder, as_json, "--machine", description)
 

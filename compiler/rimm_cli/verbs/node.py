@@ -19,6 +19,9 @@ def add(
     config: Config,
     group: Annotated[str | None, typer.Option(help="Its group, if there are several.")] = None,
     hcm: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Its HCM.")] = None,
+    attestation_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With an in-band HCM: what `hcm pin` wrote.")
+    ] = None,
     lab: Annotated[Path | None, typer.Option(metavar="DIR", help="A lab node's folder.")] = None,
     snapshot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A snapshot, for the hosted Inspector.")
@@ -26,7 +29,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add a node to the config. A running daemon starts to watch it."""
-    way = {"hcm": hcm, "lab": lab, "snapshot": snapshot}
+    way = {"hcm": hcm, "attestation_key": attestation_key, "lab": lab, "snapshot": snapshot}
     pass_on("node add", name, config=config, group=group, json=as_json, **way)
 
 

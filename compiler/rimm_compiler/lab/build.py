@@ -8,8 +8,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from rimm_compiler.fetch.sources import Progress, fetch_kernel, fetch_once
+from rimm_compiler.firmware.agent import build_agent
+from rimm_compiler.firmware.tools import require
 from rimm_compiler.lab import xen
-from rimm_compiler.lab.initramfs import Entry, copied, data, initramfs
+from rimm_compiler.lab.initramfs import Entry, copied, data, initramfs, program
 from rimm_compiler.lab.machine import Machine
 from rimm_compiler.lab.module_disk import ModuleDisk, module_disk
 from rimm_compiler.target import kernel_files
@@ -38,6 +40,11 @@ def _copies(specifications: Sequence[str]) -> dict[str, Entry]:
 def _drivers(disk: ModuleDisk) -> dict[str, Entry]:
     drivers = {f"lib/boot/{path.name}": data(path.read_bytes()) for path in disk.drivers}
     return {**drivers, "etc/disk-drivers": data("".join(f"/{name}\n" for name in drivers).encode())}
+
+
+def _agent() -> dict[str, Entry]:
+    require("swtpm", "swtpm")
+    return {"bin/rimm-agent": program(build_agent().read_bytes())}
 
 
 def _cached(files: dict[str, bytes]) -> Path:
@@ -77,6 +84,8 @@ def describe_machine(machine: Machine, progress: Progress) -> dict[str, Any]:
     on_xen = xen.is_xen(machine.kernel)
     if machine.dom0 and not on_xen:
         raise RimmError(f"{machine.kernel} is not xen.efi, so it has no dom0", "Leave out --dom0.")
+    if machine.in_band and on_xen:
+        raise RimmError("the lab cannot run the agent under Xen", "Leave out --in-band.")
     if machine.dom0:
         xen.check_dom0(machine.dom0)
     linux = (machine.dom0 or fetch_kernel(_DOM0, progress)) if on_xen else machine.kernel
@@ -87,7 +96,8 @@ def describe_machine(machine: Machine, progress: Progress) -> dict[str, Any]:
             "Give a bzImage (vmlinuz), its package, or xen.efi.",
         )
     disk = module_disk(files, progress) if files.module_files else None
-    root = initramfs(_copies(machine.copies) | (_drivers(disk) if disk else {}))
+    extras = (_drivers(disk) if disk else {}) | (_agent() if machine.in_band else {})
+    root = initramfs(_copies(machine.copies) | extras)
     line = f"{_COMMAND_LINE} {machine.append}".strip()
     if on_xen:
         folder = _cached(xen.partition(machine.kernel, files.image, root, line))
@@ -106,4 +116,5 @@ def describe_machine(machine: Machine, progress: Progress) -> dict[str, Any]:
         "kvm": machine.kvm,
         "boot_timeout_s": machine.boot_timeout_s,
         "qemu_arguments": list(machine.qemu_arguments),
+        "in_band": machine.in_band,
     }

@@ -1,6 +1,6 @@
 #!/bin/ash
 # The lab guest's first process: it mounts the usual file systems, and serves `rimm lab exec` on
-# the second serial port. It takes no part in any measurement.
+# the second serial port. On an in-band node it also keeps the agent running, on the third.
 # It runs as "ash" so that a user's `killall sh` spares it.
 # shellcheck shell=dash
 
@@ -67,6 +67,15 @@ serve() {
 		esac
 	done
 }
+
+if [ -x /bin/rimm-agent ]; then
+	# The port is raw and stays open from here on, so that no request is lost while the agent starts.
+	{
+		stty raw -echo clocal 115200 <&4
+		echo 14 >/sys/class/tty/ttyS2/rx_trig_bytes # fewer interrupts, which are slow to emulate
+		(while :; do rimm-agent /dev/ttyS2 || sleep 1; done &)
+	} 4<>/dev/ttyS2
+fi
 
 exec 3<>/dev/ttyS1
 stty raw -echo clocal 115200 <&3

@@ -20,3 +20,5 @@ class Machine:
     boot_timeout_s: int = 300
     dom0: Path | None = None
     """The Linux kernel under Xen. `modules` and `append` are then this kernel's."""
+    in_band: bool = False
+    """It has a TPM, and is measured through an agent in the guest."""

@@ -4,6 +4,7 @@
 //! counters, `dispatch` turns requests into Bins, a `program` runs a Check's steps, a `judge`
 //! decides, and a [`Session`] holds them together for one boot of one node.
 
+pub mod attestation;
 mod channel;
 mod cost;
 mod crypto;

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use rimm_hcm::{Hcm, State, Status};
+use rimm_hcm::{Hcm, State, Status, Transport};
 use rimm_wire::{Bin, BinResult, Error, Header, Info, Kind, Platform, Result, refusal_text};
 
+use crate::attestation::attest;
 use crate::channel::{Channel, Handshake};
 use crate::evidence::Evidence;
 use crate::watch::Counts;
@@ -28,6 +29,8 @@ pub struct Link {
     pub info: Info,
     /// The HCM's word on the boot that this link belongs to.
     pub status: Status,
+    /// The name of the TPM key that vouched for an in-band Inspector.
+    pub attested_by: Option<String>,
     pub(crate) events: Vec<Event>,
     pub(crate) counts: Counts,
     pub(crate) evidence: Option<Evidence>,
@@ -126,19 +129,27 @@ async fn shake_hands(
     Ok((channel, info, evidence))
 }
 
+/// The key that `status` gives, or why the node has none.
+pub(crate) fn inspector_key(status: &Status) -> Result<&[u8]> {
+    match &status.state {
+        State::Ready { key } => Ok(key),
+        State::Booting => Err(Error::new("the node is booting", "Try again when it is up.")),
+        State::Failed { reason, cure } => Err(Error::new(
+            format!("the node cannot be measured: {reason}"),
+            cure.as_deref().unwrap_or("Reset it (`rimm lab reset` for a lab node)."),
+        )),
+    }
+}
+
 impl Link {
-    /// Shakes hands with the Inspector whose key the HCM pinned. The first Bin confirms the keys.
+    /// Shakes hands with the Inspector whose key the HCM pinned, or in-band the TPM recorded.
+    /// The first Bin confirms the keys.
     pub async fn connect(mut hcm: Box<dyn Hcm>, keys: &Keys, options: LinkOptions) -> Result<Self> {
         let status = hcm.status().await?;
-        let inspector = match &status.state {
-            State::Ready { key } => key,
-            State::Booting => {
-                return Err(Error::new("the node is booting", "Try again when it is up."));
-            }
-            State::Failed { reason } => {
-                let cause = format!("the node cannot be measured: {reason}");
-                return Err(Error::new(cause, "Reset it (`rimm lab reset` for a lab node)."));
-            }
+        let inspector = inspector_key(&status)?;
+        let attested_by = match status.transport {
+            Transport::InBand => Some(attest(hcm.as_mut(), inspector).await?.name()),
+            Transport::OutOfBand | Transport::Hosted => None,
         };
         let (mut tries, mut events) = (Tries::default(), Vec::new());
         let (channel, info, evidence) = loop {
@@ -148,7 +159,8 @@ impl Link {
             }
         };
         let counts = Counts { throttled: tries.throttled.into(), ..Counts::default() };
-        Ok(Self { info, status, events, counts, evidence, hcm, channel, due: Instant::now() })
+        let due = Instant::now();
+        Ok(Self { info, status, attested_by, events, counts, evidence, hcm, channel, due })
     }
 
     /// Runs one Bin. A lost or forged answer is an event, and the Bin goes again under a new counter.
@@ -203,10 +215,15 @@ impl Link {
         Ok(result)
     }
 
-    /// An emulator or a hosted Inspector shares its CPU with other work, so it gets longer.
+    /// An emulator or a hosted Inspector shares its CPU with other work, so it gets longer. So does
+    /// an in-band agent, whose line may be a serial one.
     fn late_after(&self) -> Duration {
         let shares_cpu = self.status.emulated || self.info.platform == Platform::Hosted;
-        Duration::from_secs(if shares_cpu { 10 } else { 2 })
+        Duration::from_secs(match self.status.transport {
+            Transport::InBand => 15,
+            _ if shares_cpu => 10,
+            _ => 2,
+        })
     }
 
     async fn pace(&mut self) {

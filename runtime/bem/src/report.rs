@@ -69,6 +69,9 @@ pub struct CheckReport {
     pub bytes: u64,
     /// What the firmware was not built to reveal: `labels`, `values`.
     pub withheld: Vec<String>,
+    /// It was measured through an agent in the monitored OS: see the node's `caveats`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_band: bool,
 }
 
 impl CheckReport {
@@ -93,6 +96,7 @@ impl CheckReport {
             records: 0,
             bytes: 0,
             withheld: Vec::new(),
+            in_band: false,
         }
     }
 }
@@ -129,6 +133,10 @@ impl Event {
 pub struct NodeReport {
     pub platform: Platform,
     pub transport: Transport,
+    /// What this transport does not promise.
+    pub caveats: &'static [&'static str],
+    /// The name of the TPM key that vouched for `identity`, if the HCM could not.
+    pub attested_by: Option<String>,
     pub emulated: bool,
     pub cpus: u16,
     pub boot_id: String,

@@ -52,6 +52,9 @@ pub struct NodeStatus {
     pub kernel: String,
     /// `smm`, `emulated` or `hosted`. Only the first has hardware's times.
     pub measured_by: String,
+    /// It is measured through an agent in its own OS, which promises less.
+    #[serde(default)]
+    pub in_band: bool,
     pub boot_id: String,
     pub heard_at_ms: Option<i64>,
     pub open_alerts: i64,

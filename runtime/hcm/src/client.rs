@@ -1,16 +1,17 @@
 //! The BEM's end of the socket protocol.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rimm_inband::{Attestation, Nonce};
 use rimm_wire::{Error, Explain, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::protocol::{Answer, Greeting, Link, Stream, VERSION};
-use crate::{Hcm, Reply, Status, check_frame, socket};
+use crate::{ATTESTATION_KEY, Hcm, Reply, Status, check_frame, socket};
 
 const CURE: &str = "Check that the node's HCM is running: `rimm doctor --node DIR`.";
 const ANSWER_LIMIT: usize = 80 << 20;
@@ -29,6 +30,7 @@ pub async fn connect(node_dir: &Path) -> Result<Box<dyn Hcm>> {
 pub struct Client {
     link: Link,
     last_id: u64,
+    attestation_key: Option<PathBuf>,
 }
 
 impl Client {
@@ -36,9 +38,14 @@ impl Client {
     pub async fn open(node_dir: &Path) -> Result<Self> {
         let stream = socket::connect(node_dir, socket::HCM).await.explain(
             format!("no node is running in {}", node_dir.display()),
-            "Start one with `rimm lab up DIR --kernel IMAGE`.",
+            "Start one with `rimm lab up DIR --kernel IMAGE`, or `rimm hcm attach DIR`.",
         )?;
-        Self::over(stream).await
+        Ok(Self::over(stream).await?.with_attestation_key(Some(node_dir.join(ATTESTATION_KEY))))
+    }
+
+    /// Names the file that pins the node's attestation key. None leaves that as it is.
+    pub fn with_attestation_key(self, path: Option<PathBuf>) -> Self {
+        Self { attestation_key: path.or(self.attestation_key), ..self }
     }
 
     /// Speaks the protocol over any stream.
@@ -59,7 +66,7 @@ impl Client {
                 "Run the same release of rimmkit at both ends.",
             ));
         }
-        Ok(Self { link, last_id: 0 })
+        Ok(Self { link, last_id: 0, attestation_key: None })
     }
 
     /// How long to wait for a node that has another owner: `RIMM_NODE_WAIT` seconds, or 120.
@@ -125,5 +132,13 @@ impl Hcm for Client {
 
     async fn reset(&mut self) -> Result<()> {
         self.call::<Value>(json!({"op": "reset"}), BOOT_WITHIN).await.map(drop)
+    }
+
+    async fn attest(&mut self, nonce: &Nonce) -> Result<Attestation> {
+        self.call(json!({"op": "attest", "nonce": hex::encode(nonce)}), ANSWER_WITHIN).await
+    }
+
+    fn attestation_key(&self) -> Option<&Path> {
+        self.attestation_key.as_deref()
     }
 }

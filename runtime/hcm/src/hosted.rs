@@ -183,9 +183,7 @@ impl Hosted {
 impl Hcm for Hosted {
     async fn status(&mut self) -> Result<Status> {
         let state = match self.handle.0.lock().await.child.try_wait() {
-            Ok(Some(end)) => {
-                State::Failed { reason: format!("the hosted Inspector ended ({end})") }
-            }
+            Ok(Some(end)) => State::failed(format!("the hosted Inspector ended ({end})")),
             _ => State::Ready { key: self.key.clone() },
         };
         Ok(Status {

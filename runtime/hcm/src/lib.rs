@@ -1,11 +1,14 @@
 //! The Host Communications Manager: it carries sealed frames to a node and raises the SMI.
 //!
 //! An HCM holds no channel key. It is trusted for two facts only: which Inspector key belongs to
-//! this boot, and how many SMIs it raised.
+//! this boot, and how many SMIs it raised. An in-band one knows neither, and says that it is in-band.
 
+pub mod attached;
 pub mod certificates;
 mod client;
 mod hosted;
+pub mod in_band;
+pub mod lines;
 pub mod mailbox;
 pub mod protocol;
 pub mod server;
@@ -13,14 +16,19 @@ pub mod snapshot;
 pub mod socket;
 pub mod tls;
 
+use std::path::Path;
+
 pub use async_trait::async_trait;
 pub use client::{Client, connect};
 pub use hosted::{Hosted, HostedHandle};
+use rimm_inband::{Attestation, Nonce};
 use rimm_wire::Result;
 use serde::{Deserialize, Serialize};
 
 /// The largest frame in either direction.
 pub const MAX_FRAME: usize = 65_536;
+/// The file in a node's folder that pins its attestation key.
+pub const ATTESTATION_KEY: &str = "attestation-key.json";
 
 /// One transport to one node. Whoever holds it owns the node's SMIs.
 ///
@@ -33,6 +41,14 @@ pub trait Hcm: Send {
     async fn exchange(&mut self, frame: &[u8]) -> Result<Reply>;
     /// Restarts the node from its gold image, and returns when that boot is over.
     async fn reset(&mut self) -> Result<()>;
+    /// A quote over `nonce` from the node's TPM, and its event log. Only in-band HCMs have this.
+    async fn attest(&mut self, _nonce: &Nonce) -> Result<Attestation> {
+        Err(server::unknown("attest"))
+    }
+    /// The file that pins the node's attestation key. Our side chooses it, and never the HCM.
+    fn attestation_key(&self) -> Option<&Path> {
+        None
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +67,8 @@ pub struct Status {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum State {
     Booting,
-    /// `key` is the Inspector's public key, as pinned before any OS code ran.
+    /// `key` is the Inspector's public key, as pinned before any OS code ran. In-band, it is only
+    /// what the mailbox holds now.
     Ready {
         #[serde(with = "hex")]
         key: Vec<u8>,
@@ -59,6 +76,9 @@ pub enum State {
     /// Nothing can be measured until the next reset.
     Failed {
         reason: String,
+        /// What to do, if a reset is not the answer.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cure: Option<String>,
     },
 }
 
@@ -68,6 +88,25 @@ pub enum Transport {
     OutOfBand,
     InBand,
     Hosted,
+}
+
+impl State {
+    pub fn failed(reason: impl Into<String>) -> Self {
+        Self::Failed { reason: reason.into(), cure: None }
+    }
+}
+
+impl Transport {
+    /// What a result that came this way does not promise.
+    pub fn caveats(self) -> &'static [&'static str] {
+        match self {
+            Self::InBand => &[
+                "the monitored OS sees each Bin coming, and can undo a change before the SMI",
+                "it can delay or drop any Bin, and the count of SMIs raised is its own word",
+            ],
+            Self::OutOfBand | Self::Hosted => &[],
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -35,6 +35,17 @@ pub struct Identity {
     pub key: Vec<u8>,
 }
 
+/// The Inspector's memory map, from a mailbox whose bytes `read` gives by their offset.
+pub fn memory_map(read: impl Fn(u64) -> io::Result<[u8; 8]>) -> io::Result<Vec<Range>> {
+    let word = |n: u64| read(MEMORY_MAP + 8 * n).map(u64::from_le_bytes);
+    (0..word(0)?.min(MAX_RANGES))
+        .map(|n| {
+            let [physical, length, kind] = [word(3 * n + 1)?, word(3 * n + 2)?, word(3 * n + 3)?];
+            Ok(Range { physical, length, file_offset: 0, kind })
+        })
+        .collect()
+}
+
 /// A mailbox that is a file, which the node has mapped.
 pub struct Mailbox(File);
 
@@ -71,14 +82,7 @@ impl Mailbox {
     }
 
     fn memory_map(&self) -> io::Result<Vec<Range>> {
-        let word = |n: u64| self.read(MEMORY_MAP + 8 * n).map(u64::from_le_bytes);
-        (0..word(0)?.min(MAX_RANGES))
-            .map(|n| {
-                let [physical, length, kind] =
-                    [word(3 * n + 1)?, word(3 * n + 2)?, word(3 * n + 3)?];
-                Ok(Range { physical, length, file_offset: 0, kind })
-            })
-            .collect()
+        memory_map(|offset| self.read(offset))
     }
 
     /// Leaves `frame` as the request, and withdraws the last response.

@@ -42,6 +42,11 @@ impl Link {
         Self { stream: Box::new(stream), incoming: Vec::new(), outgoing: Vec::new() }
     }
 
+    /// Forgets what is buffered in both directions, for a protocol that can find its place again.
+    pub fn discard(&mut self) {
+        (self.incoming, self.outgoing) = Default::default();
+    }
+
     pub async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.outgoing.extend_from_slice(bytes);
         while !self.outgoing.is_empty() {

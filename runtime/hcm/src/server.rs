@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rimm_inband::{Attestation, Nonce};
 use rimm_wire::{Error, Explain, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -91,6 +92,11 @@ async fn answer(
     match op.as_str() {
         "status" => Ok(json!(service.status().await?)),
         "reset" => service.reset().await.map(|()| json!({})),
+        "attest" => {
+            let text: String = arguments(request["nonce"].clone())?;
+            let nonce = hex::FromHex::from_hex(text).explain("the nonce is not 32 bytes", CURE)?;
+            Ok(json!(service.attest(&nonce).await?))
+        }
         "claim" => {
             let wait = Duration::from_millis(request["wait_ms"].as_u64().unwrap_or(0));
             if !*claimed {
@@ -153,6 +159,10 @@ impl Hcm for Shared {
 
     async fn reset(&mut self) -> Result<()> {
         self.hcm.lock().await.reset().await
+    }
+
+    async fn attest(&mut self, nonce: &Nonce) -> Result<Attestation> {
+        self.hcm.lock().await.attest(nonce).await
     }
 }
 

@@ -1,6 +1,6 @@
 //! The socket protocol over mutual TLS 1.3, for an HCM on another machine.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,8 +62,12 @@ pub fn check_credentials(credentials: &Path) -> Result<()> {
 }
 
 /// Takes ownership of the node behind the HCM at `address`, which is `HOST:PORT`.
-pub async fn connect(address: &str, credentials: &Path) -> Result<Box<dyn Hcm>> {
-    let mut client = open(address, credentials).await?;
+pub async fn connect(
+    address: &str,
+    credentials: &Path,
+    attestation_key: Option<PathBuf>,
+) -> Result<Box<dyn Hcm>> {
+    let mut client = open(address, credentials).await?.with_attestation_key(attestation_key);
     client.claim(Client::patience()).await?;
     Ok(Box::new(client))
 }

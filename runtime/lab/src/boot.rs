@@ -5,19 +5,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rimm_hcm::in_band::InBand;
 use rimm_hcm::mailbox::{Mailbox, Pinned, Watch};
 use rimm_hcm::snapshot::Range;
 use rimm_hcm::{State, Status, Transport};
 use rimm_wire::{Error, Result};
-use tokio::process::Child;
 use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::config::{self, Config};
 use crate::console;
 use crate::facts::{End, Facts};
+use crate::in_band::Agent;
 use crate::ledger::Ledger;
-use crate::qemu;
+use crate::qemu::{self, Processes};
 use crate::qmp::{CURE, Qmp};
 use crate::ram::Ram;
 use crate::shell::Shell;
@@ -38,13 +39,15 @@ pub struct Boot {
     pub facts: watch::Sender<Facts>,
     pub drills: Mutex<Ledger>,
     pub mailbox: Mailbox,
+    /// On an in-band node, this is used and the mailbox is not.
+    pub agent: Option<Agent>,
     /// The count of our SMIs. Whoever holds it keeps any more from being raised.
     gate: Mutex<u64>,
 }
 
 impl Boot {
     /// Wipes the mailbox, then starts QEMU with its CPUs held. [`Boot::run`] releases them.
-    pub fn start(dir: &Path, machine: &Config) -> std::io::Result<(Arc<Self>, Child)> {
+    pub fn start(dir: &Path, machine: &Config) -> std::io::Result<(Arc<Self>, Processes)> {
         let mailbox = Mailbox::open(&dir.join(config::MAILBOX))?;
         mailbox.wipe()?;
         let log = File::options().append(true).create(true).open(dir.join(config::CONSOLE_LOG))?;
@@ -60,20 +63,21 @@ impl Boot {
             id,
             dir: dir.into(),
             machine: machine.clone(),
-            qemu_pid: qemu.process.id(),
+            qemu_pid: qemu.processes.qemu.id(),
             qmp: Qmp::new(qemu.monitor, move |event| events.send_modify(|f| f.on_event(event))),
             shell: Shell::new(qemu.shell, move || ready.send_modify(|facts| facts.up = true)),
             ram: qemu.ram,
             facts,
             drills: Mutex::default(),
             mailbox,
+            agent: qemu.agent.map(|line| InBand::over(line, !machine.kvm).into()),
             gate: Mutex::new(0),
         };
-        Ok((Arc::new(boot), qemu.process))
+        Ok((Arc::new(boot), qemu.processes))
     }
 
     /// Lets the node run, and returns when this boot has ended.
-    pub async fn run(&self, qemu: &mut Child) -> End {
+    pub async fn run(&self, processes: &mut Processes) -> End {
         let off = tokio::select! {
             facts = self.until(|facts| facts.end.is_some()) => {
                 if facts.end != Some(End::Reset) {
@@ -82,7 +86,7 @@ impl Boot {
                 return facts.end.expect("waited for");
             }
             reason = self.guard() => reason,
-            status = qemu.wait() => {
+            status = processes.qemu.wait() => {
                 let log = std::fs::read_to_string(self.dir.join(config::QEMU_LOG)).unwrap_or_default();
                 let mut complaints = log.lines().filter(|line| !line.contains("warning:"));
                 let status = status.map_or_else(|error| error.to_string(), |end| end.to_string());
@@ -105,7 +109,10 @@ impl Boot {
             self.qmp.order("qmp_capabilities").await.map_err(|error| error.cause)?;
             let watch = self.mailbox.wipe().map_err(|error| error.to_string())?;
             self.qmp.order("cont").await.map_err(|error| error.cause)?;
-            let pinned = self.pin(watch).await;
+            let pinned = match &self.agent {
+                Some(agent) => self.meet(agent).await,
+                None => self.pin(watch).await,
+            };
             let bar = self.qmp.mailbox_address().await.ok().filter(|&address| address > 0);
             self.facts.send_modify(|facts| (facts.pinned, facts.bar) = (Some(pinned), bar));
             Ok::<_, String>(self.until(|facts| facts.up).await)
@@ -138,6 +145,9 @@ impl Boot {
     }
 
     fn audit(&self) {
+        if self.agent.is_some() {
+            return;
+        }
         let alert = match &*self.facts.borrow() {
             Facts { pinned: Some(Ok(pinned)), end: None, .. } => self.mailbox.audit(&pinned.key),
             _ => None,
@@ -154,20 +164,34 @@ impl Boot {
     pub fn state(&self) -> State {
         let facts = self.facts.borrow();
         match (&facts.end, &facts.pinned) {
-            (Some(End::Off(reason)), _) => State::Failed { reason: reason.clone() },
+            (Some(End::Off(reason)), _) => State::failed(reason),
             (None, Some(Ok(pinned))) if facts.up => State::Ready { key: pinned.key.clone() },
-            (None, Some(Err(reason))) if facts.up => State::Failed { reason: reason.clone() },
+            (None, Some(Err(reason))) if facts.up => State::failed(reason),
             _ => State::Booting,
         }
     }
 
-    pub fn status(&self) -> Status {
+    /// Whether the guest is up, and the boot window has closed.
+    pub fn is_live(&self) -> bool {
+        let facts = self.facts.borrow();
+        facts.up && facts.pinned.is_some() && facts.end.is_none()
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        match &self.agent {
+            Some(agent) if self.is_live() => self.status_through(agent).await,
+            _ => Ok(self.own_status()),
+        }
+    }
+
+    /// What the lab sees from outside the guest.
+    pub fn own_status(&self) -> Status {
         self.audit();
         let state = self.state();
         Status {
             boot_id: hex::encode(self.id),
             state,
-            transport: Transport::OutOfBand,
+            transport: if self.agent.is_some() { Transport::InBand } else { Transport::OutOfBand },
             emulated: !self.machine.kvm,
             alerts: self.facts.borrow().alerts.clone(),
         }

@@ -6,14 +6,16 @@ use rimm_wire::{Error, Explain, Result};
 use serde::{Deserialize, Serialize};
 
 pub const RECORD: &str = "lab.json";
-pub const LOCK: &str = "lab.lock";
+pub const LOCK: &str = rimm_hcm::attached::LOCK;
 pub const MAILBOX: &str = "mailbox";
 pub const FLASH: &str = "flash.fd";
+pub const TPM: &str = "tpm";
 pub const GDB: &str = "gdb.sock";
 pub const QMP: &str = "qmp.sock";
 pub const CONSOLE_LOG: &str = "console.log";
 pub const HCM_LOG: &str = "hcm.log";
 pub const QEMU_LOG: &str = "qemu.log";
+pub const TPM_LOG: &str = "tpm.log";
 
 const FORMAT: u32 = 1;
 
@@ -32,6 +34,9 @@ pub struct Config {
     pub boot_timeout_s: u64,
     #[serde(default)]
     pub qemu_arguments: Vec<String>,
+    /// It has a TPM and an agent on its third serial port, and no mailbox device.
+    #[serde(default)]
+    pub in_band: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

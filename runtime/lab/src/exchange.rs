@@ -33,13 +33,20 @@ impl Boot {
         Err(Error::new(MOVED, "Treat the node as compromised, and reset it."))
     }
 
-    pub async fn exchange(&self, frame: &[u8]) -> Result<Reply> {
-        let mut raised = self.hold_smis().await?;
+    pub async fn ready(&self) -> Result<()> {
         match self.state() {
-            State::Ready { .. } => self.running().await?,
-            State::Booting => return Err(Error::new("the node is booting", "Try again shortly.")),
-            State::Failed { reason } => return Err(Error::new(reason, CURE)),
+            State::Ready { .. } => self.running().await,
+            State::Booting => Err(Error::new("the node is booting", "Try again shortly.")),
+            State::Failed { reason, .. } => Err(Error::new(reason, CURE)),
         }
+    }
+
+    pub async fn exchange(&self, frame: &[u8]) -> Result<Reply> {
+        if let Some(agent) = &self.agent {
+            return self.exchange_through(agent, frame).await;
+        }
+        let mut raised = self.hold_smis().await?;
+        self.ready().await?;
         self.mailbox.post(frame).explain("cannot write the mailbox", CURE)?;
         *raised += 1;
         self.qmp.raise_smi(SMI_COMMAND).await?;

@@ -1,6 +1,7 @@
-//! The lab: a QEMU node with its resident, out-of-band HCM, and drills to test Checks with.
+//! The lab: a QEMU node with its resident HCM, and drills to test Checks with.
 
 mod boot;
+mod child;
 pub mod config;
 pub mod conformance;
 mod console;
@@ -10,6 +11,7 @@ mod exchange;
 mod facts;
 mod gdb;
 mod halted;
+mod in_band;
 pub mod ledger;
 mod node;
 pub mod operand;
@@ -23,6 +25,7 @@ mod service;
 mod shell;
 mod snapshot;
 pub mod suite;
+mod tpm;
 
 pub use service::DEFAULT_EXEC_S;
 pub use shell::Output;

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use rimm_hcm::server::Turns;
 use rimm_wire::{Error, Explain, Result};
-use tokio::process::Child;
 use tokio::sync::{Notify, watch};
 
 use crate::boot::Boot;
 use crate::config::{self, Config};
 use crate::facts::End;
+use crate::qemu::Processes;
 use crate::shell::Output;
 
 /// Resets in a row, with no shell between them, that count as a boot loop.
@@ -27,7 +27,7 @@ pub struct Node {
 }
 
 /// With `gold`, the flash loses whatever earlier boots wrote to it.
-fn power_on(dir: &Path, machine: &Config, gold: bool) -> Result<(Arc<Boot>, Child)> {
+fn power_on(dir: &Path, machine: &Config, gold: bool) -> Result<(Arc<Boot>, Processes)> {
     if gold {
         std::fs::read(&machine.firmware)
             .and_then(|image| std::fs::write(dir.join(config::FLASH), image))
@@ -37,7 +37,7 @@ fn power_on(dir: &Path, machine: &Config, gold: bool) -> Result<(Arc<Boot>, Chil
 }
 
 impl Node {
-    pub fn start(dir: &Path, machine: &Config) -> Result<(Arc<Self>, Child)> {
+    pub fn start(dir: &Path, machine: &Config) -> Result<(Arc<Self>, Processes)> {
         let (boot, qemu) = power_on(dir, machine, true)?;
         let node = Self {
             turns: Turns::default(),
@@ -49,8 +49,8 @@ impl Node {
         Ok((Arc::new(node), qemu))
     }
 
-    /// Runs boot after boot. `qemu` is always the latest process, for the caller to end.
-    pub async fn supervise(&self, qemu: &mut Child) -> Error {
+    /// Runs boot after boot. `qemu` is always the latest processes, for the caller to end.
+    pub async fn supervise(&self, qemu: &mut Processes) -> Error {
         let mut false_starts = 0;
         loop {
             let boot = self.boot();
@@ -58,7 +58,7 @@ impl Node {
                 end = boot.run(qemu) => (end, false),
                 () = self.reset.notified() => (boot.finish(End::Reset), true),
             };
-            let _ = qemu.kill().await;
+            qemu.kill().await;
             false_starts = if asked || boot.facts.borrow().up { 0 } else { false_starts + 1 };
             if end == End::Reset && false_starts > MAX_FALSE_STARTS {
                 end = End::Off("the guest keeps resetting before its shell is up".into());
@@ -72,8 +72,8 @@ impl Node {
             }
             tracing::info!("reset by {}", if asked { "request" } else { "the guest" });
             match power_on(&self.dir, &self.machine, asked) {
-                Ok((boot, process)) => {
-                    *qemu = process;
+                Ok((boot, processes)) => {
+                    *qemu = processes;
                     self.current.send_replace(boot);
                 }
                 Err(error) => return error,

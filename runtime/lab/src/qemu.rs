@@ -3,23 +3,41 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
-use std::os::unix::net::UnixStream as StdStream;
 use std::path::Path;
-use std::process::Stdio;
 
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 
+use crate::child::{check, pair, spawn};
 use crate::config::{self, Config, Payload};
 use crate::ram::Ram;
+use crate::tpm;
 
 const PROGRAM: &str = "qemu-system-x86_64";
 
+/// The processes of one boot.
+pub struct Processes {
+    pub qemu: Child,
+    tpm: Option<Child>,
+}
+
+impl Processes {
+    /// Returns when all have ended.
+    pub async fn kill(&mut self) {
+        let _ = self.qemu.kill().await;
+        if let Some(tpm) = &mut self.tpm {
+            let _ = tpm.kill().await;
+        }
+    }
+}
+
 pub struct Qemu {
-    pub process: Child,
+    pub processes: Processes,
     pub monitor: UnixStream,
     pub console: UnixStream,
     pub shell: UnixStream,
+    /// The line to an in-band agent.
+    pub agent: Option<UnixStream>,
     pub ram: Ram,
 }
 
@@ -28,7 +46,11 @@ fn quoted(path: &Path) -> String {
     path.to_string_lossy().replace(',', ",,")
 }
 
-fn arguments(machine: &Config, [monitor, console, shell, ram]: [RawFd; 4]) -> Vec<String> {
+fn arguments(
+    machine: &Config,
+    [monitor, console, shell, ram]: [RawFd; 4],
+    in_band: Option<[RawFd; 2]>,
+) -> Vec<String> {
     let mut list: Vec<String> = vec!["-S".into(), "-nodefaults".into(), "-no-user-config".into()];
     let mut add = |option: &str, value: &str| list.extend([option.into(), value.into()]);
     let file = "memory-backend-file,share=on";
@@ -45,15 +67,23 @@ fn arguments(machine: &Config, [monitor, console, shell, ram]: [RawFd; 4]) -> Ve
     add("-global", "driver=cfi.pflash01,property=secure,value=on");
     add("-global", "ICH9-LPC.disable_s3=1");
     add("-drive", &format!("if=pflash,format=raw,unit=0,file={}", config::FLASH));
-    let size = rimm_hcm::mailbox::SIZE;
-    add("-object", &format!("{file},id=mailbox,size={size},mem-path={}", config::MAILBOX));
-    add("-device", "ivshmem-plain,memdev=mailbox");
     for (id, fd) in [("monitor", monitor), ("console", console), ("shell", shell)] {
         add("-chardev", &format!("socket,id={id},fd={fd}"));
     }
     add("-mon", "monitor,mode=control");
     add("-serial", "chardev:console");
     add("-serial", "chardev:shell");
+    if let Some([agent, tpm]) = in_band {
+        add("-chardev", &format!("socket,id=agent,fd={agent}"));
+        add("-serial", "chardev:agent");
+        add("-chardev", &format!("socket,id=swtpm,fd={tpm}"));
+        add("-tpmdev", "emulator,id=tpm,chardev=swtpm");
+        add("-device", "tpm-tis,tpmdev=tpm");
+    } else {
+        let size = rimm_hcm::mailbox::SIZE;
+        add("-object", &format!("{file},id=mailbox,size={size},mem-path={}", config::MAILBOX));
+        add("-device", "ivshmem-plain,memdev=mailbox");
+    }
     add("-chardev", &format!("socket,id=stub,path={},server=on,wait=off", config::GDB));
     add("-gdb", "chardev:stub");
     add("-qmp", &format!("unix:{},server=on,wait=off", config::QMP));
@@ -82,16 +112,6 @@ fn arguments(machine: &Config, [monitor, console, shell, ram]: [RawFd; 4]) -> Ve
     list
 }
 
-fn check(outcome: libc::c_int) -> io::Result<libc::c_int> {
-    if outcome < 0 { Err(io::Error::last_os_error()) } else { Ok(outcome) }
-}
-
-fn pair() -> io::Result<(UnixStream, StdStream)> {
-    let (ours, theirs) = StdStream::pair()?;
-    ours.set_nonblocking(true)?;
-    Ok((UnixStream::from_std(ours)?, theirs))
-}
-
 /// Starts QEMU in `dir`. The calling thread must live as long as QEMU should.
 pub fn start(dir: &Path, machine: &Config) -> io::Result<Qemu> {
     // SAFETY: the name is a C string, and nothing else owns the new descriptor.
@@ -101,27 +121,14 @@ pub fn start(dir: &Path, machine: &Config) -> io::Result<Qemu> {
     ram.set_len(machine.memory_mib << 20)?;
     let (monitor, console, shell) = (pair()?, pair()?, pair()?);
     let fds = [monitor.1.as_raw_fd(), console.1.as_raw_fd(), shell.1.as_raw_fd(), ram.as_raw_fd()];
+    let (tpm, tpm_line) = machine.in_band.then(|| tpm::start(dir)).transpose()?.unzip();
+    let (agent, agent_line) = machine.in_band.then(pair).transpose()?.unzip();
+    let in_band = agent_line.as_ref().zip(tpm_line.as_ref());
+    let in_band = in_band.map(|(agent, tpm)| [agent.as_raw_fd(), tpm.as_raw_fd()]);
     let mut command = Command::new(PROGRAM);
-    command
-        .args(arguments(machine, fds))
-        .current_dir(dir)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(File::create(dir.join(config::QEMU_LOG))?)
-        .kill_on_drop(true);
-    let parent = std::process::id();
-    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
-    unsafe {
-        command.pre_exec(move || {
-            check(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL))?;
-            if libc::getppid() as u32 != parent {
-                return Err(io::ErrorKind::BrokenPipe.into());
-            }
-            fds.iter().try_for_each(|&fd| check(libc::fcntl(fd, libc::F_SETFD, 0)).map(drop))
-        });
-    }
-    let process =
-        command.spawn().map_err(|e| io::Error::new(e.kind(), format!("{PROGRAM}: {e}")))?;
-    let ram = Ram::new(ram, machine.memory_mib << 20);
-    Ok(Qemu { process, monitor: monitor.0, console: console.0, shell: shell.0, ram })
+    command.args(arguments(machine, fds, in_band));
+    let inherited = fds.into_iter().chain(in_band.into_iter().flatten()).collect();
+    let qemu = spawn(command, dir, config::QEMU_LOG, inherited)?;
+    let (processes, ram) = (Processes { qemu, tpm }, Ram::new(ram, machine.memory_mib << 20));
+    Ok(Qemu { processes, monitor: monitor.0, console: console.0, shell: shell.0, agent, ram })
 }

@@ -92,7 +92,7 @@ async fn serve_locked(dir: &Path, machine: &Config) -> Result<()> {
     };
     let first_boot = async {
         match node.booted().await {
-            Ok(boot) => report(&Ok(json!(boot.status()))),
+            Ok(boot) => report(&boot.status().await.map(|status| json!(status))),
             Err(error) => {
                 tokio::time::sleep(LAST_WORDS).await;
                 return Err(error);
@@ -115,7 +115,7 @@ async fn serve_locked(dir: &Path, machine: &Config) -> Result<()> {
         _ = terminate.recv() => Ok(()),
         _ = tokio::signal::ctrl_c() => Ok(()),
     };
-    let _ = qemu.kill().await;
+    qemu.kill().await;
     if lock.metadata().is_ok_and(|file| file.nlink() > 0) {
         remove_sockets(dir);
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rimm_hcm::server::{Service, Turn, arguments, unknown};
 use rimm_hcm::{Hcm, Reply, Status, async_trait};
+use rimm_inband::{Attestation, Nonce};
 use rimm_wire::{Explain, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -56,7 +57,7 @@ struct Snapshot {
 #[async_trait]
 impl Hcm for Connection {
     async fn status(&mut self) -> Result<Status> {
-        Ok(self.node.boot().status())
+        self.node.boot().status().await
     }
 
     async fn exchange(&mut self, frame: &[u8]) -> Result<Reply> {
@@ -65,6 +66,10 @@ impl Hcm for Connection {
 
     async fn reset(&mut self) -> Result<()> {
         self.node.reset().await
+    }
+
+    async fn attest(&mut self, nonce: &Nonce) -> Result<Attestation> {
+        self.node.boot().attest(nonce).await
     }
 }
 
@@ -85,7 +90,7 @@ impl Service for Connection {
         match op {
             "describe" => {
                 let boot = node.boot();
-                let mut description = json!(boot.status());
+                let mut description = json!(boot.status().await?);
                 description["paused"] = boot.facts.borrow().paused.into();
                 description["hcm_pid"] = std::process::id().into();
                 description["qemu_pid"] = boot.qemu_pid.into();

@@ -14,7 +14,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use rimm_bundle::{BaselineScope, Bundle, Expr, Judge, Step};
-use rimm_hcm::{Hcm, State};
+use rimm_hcm::{Hcm, State, Transport};
 use rimm_oracle::Oracle;
 use rimm_wire::{Bin, Error, Info, Result};
 
@@ -157,6 +157,7 @@ impl Session {
             {
                 (report.status, report.reason) = (CheckStatus::Error, error.cause);
             }
+            report.in_band = self.engine.link.status.transport == Transport::InBand;
             reports.push(report);
         }
         Ok(reports)
@@ -252,10 +253,12 @@ impl Session {
     }
 
     pub fn node(&self) -> NodeReport {
-        let Link { info, status, .. } = &self.engine.link;
+        let Link { info, status, attested_by, .. } = &self.engine.link;
         NodeReport {
             platform: info.platform,
             transport: status.transport,
+            caveats: status.transport.caveats(),
+            attested_by: attested_by.clone(),
             emulated: status.emulated,
             cpus: info.cpus,
             boot_id: status.boot_id.clone(),

@@ -10,13 +10,12 @@ use toml_edit::{DocumentMut, InlineTable, Item, TableLike};
 
 use super::{Config, SEE};
 
-/// `way` is `hcm`, `lab` or `snapshot`. With one group in the file, `group` may be left out.
+/// `way` is the keys that say how to reach it. With one group in the file, `group` may be left out.
 pub fn add_node(
     path: &Path,
     name: &str,
     group: Option<&str>,
-    way: &str,
-    address: &str,
+    way: &[(&str, String)],
 ) -> Result<()> {
     edit(path, |config, nodes| {
         if nodes.contains_key(name) {
@@ -28,8 +27,8 @@ pub fn add_node(
             let groups: Vec<_> = config.groups.keys().collect();
             Error::new(format!("the config has the groups {groups:?}"), "Name one with --group.")
         })?;
-        let node = InlineTable::from_iter([("group", group), (way, address)]);
-        nodes.insert(name, toml_edit::value(node));
+        let node = [("group", group)].into_iter().chain(way.iter().map(|(key, to)| (*key, &**to)));
+        nodes.insert(name, toml_edit::value(InlineTable::from_iter(node)));
         Ok(())
     })
 }

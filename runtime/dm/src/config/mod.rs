@@ -171,6 +171,7 @@ pub struct Kernel {
 pub struct Node {
     pub group: String,
     pub hcm: Option<String>,
+    pub attestation_key: Option<PathBuf>,
     pub lab: Option<PathBuf>,
     pub snapshot: Option<PathBuf>,
 }

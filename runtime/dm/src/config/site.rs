@@ -40,7 +40,7 @@ pub struct NodeSpec {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Address {
-    Remote { address: String, credentials: PathBuf },
+    Remote { address: String, credentials: PathBuf, attestation_key: Option<PathBuf> },
     Lab(PathBuf),
     Hosted { program: PathBuf, snapshot: PathBuf },
 }
@@ -69,9 +69,11 @@ impl Config {
     pub fn address(&self, node: &Node) -> Address {
         let at = |path: &Option<PathBuf>| self.at(path.as_deref().unwrap_or(Path::new("")));
         match (&node.hcm, &node.lab) {
-            (Some(address), _) => {
-                Address::Remote { address: address.clone(), credentials: self.credentials_folder() }
-            }
+            (Some(address), _) => Address::Remote {
+                address: address.clone(),
+                credentials: self.credentials_folder(),
+                attestation_key: node.attestation_key.as_ref().map(|path| self.at(path)),
+            },
             (None, Some(_)) => Address::Lab(at(&node.lab)),
             (None, None) => Address::Hosted {
                 program: at(&self.hosted_inspector),
@@ -108,6 +110,9 @@ impl Site {
 
         if config.nodes.values().any(|node| node.hcm.is_some()) {
             rimm_hcm::tls::check_credentials(&config.credentials_folder())?;
+        }
+        for path in config.nodes.values().filter_map(|node| node.attestation_key.as_ref()) {
+            rimm_bem::attestation::pinned_key(&config.at(path))?;
         }
         let snapshots = config.nodes.values().filter_map(|node| node.snapshot.as_ref());
         let mut files = snapshots.chain(&config.hosted_inspector).map(|path| config.at(path));

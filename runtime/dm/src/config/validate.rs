@@ -96,6 +96,10 @@ impl Config {
         )?;
         require(node.hcm.as_deref().is_none_or(is_host_and_port), "`hcm` must be HOST:PORT")?;
         require(
+            node.attestation_key.is_none() || node.hcm.is_some(),
+            "`attestation_key` goes with `hcm`: a node's folder holds its own",
+        )?;
+        require(
             node.snapshot.is_none() || self.hosted_inspector.is_some(),
             "`snapshot` needs `hosted_inspector`, the program that measures it",
         )

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use rimm_hcm::Transport;
 use rimm_oracle::{HistoryEntry, Oracle, Sighting, now_ms};
 use rimm_wire::Result;
 use tokio::sync::{Notify, watch};
@@ -73,7 +74,12 @@ impl Shared {
     }
 
     /// The log line needs no Oracle, so it appears even when that is down.
-    pub fn raise(&self, seen: Sighting) {
+    pub fn raise(&self, mut seen: Sighting) {
+        if self.node(&seen.key.node).is_some_and(|node| lock(&node.status).in_band) {
+            // The title is all that syslog and the tables show.
+            seen.title += " (in-band)";
+            seen.detail["caveats"] = Transport::InBand.caveats().into();
+        }
         let key = &seen.key;
         let line = format!("alert: {} {} {}: {}", key.node, key.kind, key.subject, seen.title);
         let news = lock(&self.desk).raise(seen);

@@ -28,7 +28,8 @@ pub async fn enrol(site: &Site, oracle: &Oracle, name: &str, actor: &str) -> Res
 
     let (node, mut alerts) = (session.node(), session.take_events());
     alerts.retain(|event| event.kind != EventKind::Rebooted);
-    let detail = format!("{}, boot {}, key {}", node.kernel, node.boot_id, node.identity);
+    let mut detail = format!("{}, boot {}, key {}", node.kernel, node.boot_id, node.identity);
+    detail.extend(node.attested_by.iter().map(|name| format!(", in-band, attested by {name}")));
     oracle.audit(actor, "node enrolled", name, &detail).await?;
     // The operator vouches for this boot. Anything else is left for the daemon to raise.
     if alerts.is_empty() {

@@ -16,7 +16,7 @@ pub(crate) use orders::{Order, Requests};
 use port::Port;
 pub(crate) use port::Tenure;
 use rimm_bem::is_other_kernel;
-use rimm_hcm::{Hcm, State};
+use rimm_hcm::{Hcm, State, Transport};
 use rimm_oracle::now_ms;
 use rimm_scheduler::random_gap;
 use rimm_wire::{Error, Result};
@@ -116,6 +116,7 @@ impl Keeper {
         let mut port = self.port().await?;
         let boot = loop {
             let status = port.status().await?;
+            lock(&self.node.status).in_band = status.transport == Transport::InBand;
             if status.state != State::Booting {
                 break status.boot_id;
             }
@@ -148,7 +149,12 @@ impl Keeper {
                 }
                 Ok(())
             }
-            Err(error) => Err(error),
+            Err(error) => {
+                if rimm_inband::is_refusal(&error) {
+                    shared.raise(Kind::Hcm.seen(name, "", &error.cause));
+                }
+                Err(error)
+            }
         }
     }
 

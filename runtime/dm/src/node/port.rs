@@ -1,10 +1,12 @@
 //! The way to a node, and the choice of its Bundle.
 
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rimm_bem::{Options, Session, Tuning, is_other_kernel};
 use rimm_hcm::{Client, Hcm, Hosted, Reply, Status, async_trait};
+use rimm_inband::{Attestation, Nonce};
 use rimm_oracle::Oracle;
 use rimm_wire::{Error, Result};
 
@@ -38,6 +40,7 @@ impl Tenure {
 pub struct Port {
     hcm: Arc<tokio::sync::Mutex<Box<dyn Hcm>>>,
     tenure: Tenure,
+    attestation_key: Option<PathBuf>,
     /// The boot that this handle has been talking to, and when it last did.
     met: Option<(String, Instant)>,
 }
@@ -46,8 +49,8 @@ impl Port {
     pub async fn connect(address: &Address, root_key: &[u8], tenure: Tenure) -> Result<Self> {
         tenure.check()?;
         let hcm: Box<dyn Hcm> = match address {
-            Address::Remote { address, credentials } => {
-                rimm_hcm::tls::connect(address, credentials).await?
+            Address::Remote { address, credentials, attestation_key } => {
+                rimm_hcm::tls::connect(address, credentials, attestation_key.clone()).await?
             }
             Address::Lab(folder) => {
                 let mut client = Client::open(folder).await?;
@@ -58,7 +61,8 @@ impl Port {
                 Box::new(Hosted::start(program, snapshot, root_key).await?)
             }
         };
-        Ok(Self { hcm: Arc::new(hcm.into()), tenure, met: None })
+        let attestation_key = hcm.attestation_key().map(Path::to_path_buf);
+        Ok(Self { hcm: Arc::new(hcm.into()), tenure, attestation_key, met: None })
     }
 
     /// Opens a session with whichever of its group's Bundles is for the node's kernel, trying
@@ -80,6 +84,7 @@ impl Port {
                 (Box::new(Self { met: None, ..self.clone() }), programme.bundle.clone());
             match Session::open(hcm, &site.keys, bundle, oracle.clone(), options).await {
                 Ok(session) => return Ok((session, programme)),
+                Err(error) if rimm_inband::is_refusal(&error) => return Err(error),
                 // Another Bundle may need fewer primitives, so each is tried; but "not this
                 // kernel" is the answer only if every one of them says so.
                 Err(error) => failure = failure.filter(|f| !is_other_kernel(f)).or(Some(error)),
@@ -122,5 +127,13 @@ impl Hcm for Port {
     async fn reset(&mut self) -> Result<()> {
         self.tenure.check()?;
         self.hcm.lock().await.reset().await
+    }
+
+    async fn attest(&mut self, nonce: &Nonce) -> Result<Attestation> {
+        self.hcm.lock().await.attest(nonce).await
+    }
+
+    fn attestation_key(&self) -> Option<&Path> {
+        self.attestation_key.as_deref()
     }
 }

@@ -1,11 +1,15 @@
-//! An HCM as its own process, reached over mutual TLS.
+//! An HCM as its own process, reached over mutual TLS; and the trusted half of an in-band one.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rimm_bem::{Keys, Link, LinkOptions, read_public_key};
+use rimm_bem::{Keys, Link, LinkOptions, attestation, read_public_key};
+use rimm_hcm::attached::Folder;
+use rimm_hcm::in_band::InBand;
+use rimm_hcm::lines::{Piped, Serial};
 use rimm_hcm::server::Shared;
-use rimm_hcm::{Client, Hcm, Hosted, certificates, tls};
+use rimm_hcm::{Client, Hcm, Hosted, State, Transport, certificates, tls};
 use rimm_lab::conformance;
 use rimm_wire::{Error, Explain, Result};
 use serde_json::{Value, json};
@@ -34,6 +38,16 @@ enum Action {
     },
     /// Serve one node to daemons
     Serve(Serve),
+    /// Serve a node's folder through its in-band agent
+    Attach(Attach),
+    /// Pin an in-band node's attestation key
+    Pin {
+        #[command(flatten)]
+        node: Node,
+        /// Pin it even though another is pinned
+        #[arg(long)]
+        replace: bool,
+    },
     /// Test a transport against the rules that every HCM must keep
     Conform {
         #[command(flatten)]
@@ -53,24 +67,50 @@ struct Node {
     /// The operator's folder [default: tls in the key folder]
     #[arg(long)]
     credentials: Option<PathBuf>,
+    /// The file that pins an in-band node's attestation key [default: that in its folder]
+    #[arg(long)]
+    attestation_key: Option<PathBuf>,
 }
 
 impl Node {
     async fn open(&self) -> Result<Client> {
         let folder = PathBuf::from(&self.node);
-        match folder.is_dir() || !self.node.contains(':') {
+        let client = match folder.is_dir() || !self.node.contains(':') {
             true => Client::open(&folder).await,
             false => tls::open(&self.node, &operator(self.credentials.clone())).await,
+        };
+        Ok(client?.with_attestation_key(self.attestation_key.clone()))
+    }
+
+    async fn pin(&self, replace: bool, json: bool) -> Result<()> {
+        let mut hcm = self.open().await?;
+        let path = hcm.attestation_key().map(PathBuf::from).ok_or_else(|| {
+            Error::new("a remote node has no folder for its key", "Give --attestation-key FILE.")
+        })?;
+        let name = attestation::pin(&mut hcm, &path, replace).await?.name();
+        match json {
+            true => println!("{}", json!({"name": name, "file": path.to_string_lossy()})),
+            false => println!("The attestation key {name} is pinned in {}.", path.display()),
         }
+        Ok(())
     }
 
     async fn probe(&self) -> Result<Value> {
         let mut hcm = self.open().await?;
         let status = hcm.status().await?;
-        if let Err(error) = hcm.claim(Duration::from_secs(1)).await {
-            return Ok(
-                json!({"status": status, "inspector": null, "busy": true, "failure": error}),
-            );
+        let caveats = status.transport.caveats();
+        let mut found = json!({"status": status, "caveats": caveats, "attestation": null});
+        if let (Transport::InBand, State::Ready { key }) = (status.transport, &status.state) {
+            found["attestation"] = match attestation::attest(&mut hcm, key).await {
+                Ok(key) => json!({"name": key.name()}),
+                Err(error) => json!({"failure": error}),
+            };
+        }
+        let claim = hcm.claim(Duration::from_secs(1)).await;
+        found["busy"] = claim.is_err().into();
+        if let Err(error) = claim {
+            (found["inspector"], found["failure"]) = (Value::Null, json!(error));
+            return Ok(found);
         }
         let keys = Keys::load_or_create(&Keys::default_folder())?;
         let link = Link::connect(Box::new(hcm), &keys, LinkOptions::default()).await;
@@ -78,7 +118,8 @@ impl Node {
             let primitives: Vec<_> = info.primitives.iter().map(|one| &one.name).collect();
             json!({"cpus": info.cpus, "primitives": primitives})
         });
-        Ok(json!({"status": status, "inspector": inspector, "busy": false, "failure": link.err()}))
+        (found["inspector"], found["failure"]) = (json!(inspector), json!(link.err()));
+        Ok(found)
     }
 }
 
@@ -101,6 +142,44 @@ struct Serve {
     /// The public root key for the hosted Inspector [default: root.pub in the key folder]
     #[arg(long)]
     key: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+struct Attach {
+    /// The node's folder, which is made if need be
+    dir: PathBuf,
+    /// The serial port that the agent is on
+    #[arg(long, required_unless_present = "command", conflicts_with = "command")]
+    serial: Option<PathBuf>,
+    /// The node is an emulator, whose times are not hardware's
+    #[arg(long)]
+    emulated: bool,
+    /// A command that has the agent on its standard input and output
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+async fn attach(Attach { dir, serial, emulated, mut command }: Attach, json: bool) -> Result<()> {
+    let folder = Folder::take(&dir)?;
+    let node = match serial {
+        Some(port) => InBand::dialling(Serial(port), emulated)?,
+        None => InBand::dialling(Piped::new(command.remove(0), command), emulated)?,
+    };
+    match json {
+        true => println!("{}", json!({"node": dir.to_string_lossy()})),
+        false => println!("The in-band HCM serves {}.", dir.display()),
+    }
+    folder.serve(Shared::new(Box::new(node))).await;
+    Ok(())
+}
+
+async fn until_stopped(work: impl Future<Output = Result<()>>) -> Result<u8> {
+    let mut terminate = signal(SignalKind::terminate()).explain("cannot handle signals", "")?;
+    tokio::select! {
+        outcome = work => outcome.map(|()| 0),
+        _ = terminate.recv() => Ok(0),
+        _ = tokio::signal::ctrl_c() => Ok(0),
+    }
 }
 
 fn operator(given: Option<PathBuf>) -> PathBuf {
@@ -151,15 +230,9 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
             }
             Ok(0)
         }
-        Action::Serve(args) => {
-            let mut terminate =
-                signal(SignalKind::terminate()).explain("cannot handle signals", "")?;
-            tokio::select! {
-                outcome = serve(args, json) => outcome.map(|()| 0),
-                _ = terminate.recv() => Ok(0),
-                _ = tokio::signal::ctrl_c() => Ok(0),
-            }
-        }
+        Action::Serve(args) => until_stopped(serve(args, json)).await,
+        Action::Attach(args) => until_stopped(attach(args, json)).await,
+        Action::Pin { node, replace } => node.pin(replace, json).await.map(|()| 0),
         Action::Probe(node) => {
             node.probe().await.map(|document| println!("{document}")).map(|()| 0)
         }

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use rimm_hcm::{State, Status};
+use rimm_hcm::{State, Status, Transport};
 use rimm_lab::config::Config;
 use rimm_lab::control::{self, Lab};
 use rimm_wire::{Explain, Result};
@@ -62,10 +62,15 @@ enum Action {
 fn summary(status: &Status) -> String {
     let state = match &status.state {
         State::Booting => "The node is booting.".into(),
+        State::Ready { key } if status.transport == Transport::InBand => format!(
+            "The node is up, in-band. Its agent offers the key {}...\n\
+             Before its first scan, run `rimm hcm pin DIR`.",
+            hex::encode(&key[..9])
+        ),
         State::Ready { key } => {
             format!("The node is up. Its Inspector's key is {}...", hex::encode(&key[..9]))
         }
-        State::Failed { reason } => format!("The node cannot be measured: {reason}."),
+        State::Failed { reason, .. } => format!("The node cannot be measured: {reason}."),
     };
     status.alerts.iter().fold(state, |text, alert| format!("{text}\nalert: {alert}"))
 }

@@ -27,6 +27,9 @@ enum Action {
         group: Option<String>,
         #[command(flatten)]
         way: Way,
+        /// What `hcm pin` wrote, if the HCM is an in-band one.
+        #[arg(long)]
+        attestation_key: Option<PathBuf>,
     },
     /// Show the config's nodes
     List {
@@ -62,17 +65,21 @@ struct Way {
 
 pub async fn run(args: Args, json: bool) -> Result<u8> {
     match args.action {
-        Action::Add { node, group, way } => {
+        Action::Add { node, group, way, attestation_key } => {
             let absolute = |path: PathBuf| {
                 let path = std::path::absolute(path).explain("the node's path", "Give a path.")?;
                 Ok::<_, Error>(path.to_string_lossy().into_owned())
             };
-            let (way, address) = match way {
+            let mut way = vec![match way {
                 Way { hcm: Some(address), .. } => ("hcm", address),
                 Way { lab: Some(folder), .. } => ("lab", absolute(folder)?),
                 Way { snapshot, .. } => ("snapshot", absolute(snapshot.unwrap_or_default())?),
-            };
-            edit::add_node(&node.config, &node.name, group.as_deref(), way, &address)?;
+            }];
+            if let Some(path) = attestation_key {
+                rimm_bem::attestation::pinned_key(&path)?;
+                way.push(("attestation_key", absolute(path)?));
+            }
+            edit::add_node(&node.config, &node.name, group.as_deref(), &way)?;
             announce(&node, "added", json)
         }
         Action::Remove(node) => {
@@ -144,6 +151,7 @@ async fn enrol(Named { name, config }: &Named, json: bool) -> Result<u8> {
             .iter()
             .map(|c| [format!("{}.{}", c.pack, c.name), word(c.status), c.reason.clone()]);
         println!("{}", table(["check", "status", ""], rows));
+        done.node.caveats.iter().for_each(|caveat| println!("In-band: {caveat}."));
         done.alerts.iter().for_each(|alert| println!("alert: {}", plain(&alert.message)));
         println!("{name} is enrolled: {}, key {}", plain(&done.node.kernel), done.node.identity);
     }

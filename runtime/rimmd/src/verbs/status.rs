@@ -91,7 +91,7 @@ fn show(status: &Status) {
         [
             name,
             group,
-            word(node.state),
+            word(node.state) + if node.in_band { " (in-band)" } else { "" },
             heard,
             alerts,
             tally.join(", "),
@@ -119,6 +119,9 @@ fn show(status: &Status) {
         plain(&status.daemon),
         status.open_alerts + status.unrecorded_alerts as i64
     );
+    if status.nodes.iter().any(|node| node.in_band) {
+        rimm_hcm::Transport::InBand.caveats().iter().for_each(|line| println!("In-band: {line}."));
+    }
     for (part, why) in &status.problems {
         println!("problem: {}", plain(&format!("{part}: {why}")));
     }

@@ -35,6 +35,9 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
                 json!(record.platform).as_str().unwrap_or_default()
             );
             println!("Root key  {}", record.root_key);
+            for caveat in record.report["node"]["caveats"].as_array().into_iter().flatten() {
+                println!("In-band: {}.", rimm_dm::text::plain(caveat.as_str().unwrap_or_default()));
+            }
             if root.is_none() {
                 println!("That root is only the file's own word: give --root FILE to check it.");
             }

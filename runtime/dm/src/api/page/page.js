@@ -86,7 +86,7 @@ function nodeRow(node, now) {
   const times = `mean ${micros(smis.total_ns / smis.count)}, budget ${micros(smis.budget_ns)}`;
   const over = `${smis.over_budget} of ${smis.count} over, ${node.measured_by}`;
   return [
-    element("div", "", node.name, dim(node.group)),
+    element("div", "", node.name, dim(node.group), dim(node.in_band ? "in-band" : "")),
     prose(badge(node.state, node.state.replace("_", " ")), dim(node.escalated ? "escalated" : ""), dim(note)),
     prose(node.kernel),
     node.heard_at_ms ? `${age(now - node.heard_at_ms)} ago` : "",

@@ -1,0 +1,74 @@
+//! The firmware's event log, in the TCG PC Client profile's crypto-agile form.
+
+use nom::bytes::complete::{tag, take};
+use nom::combinator::{map_opt, map_parser, verify};
+use nom::multi::{fold_many0, length_count, length_data};
+use nom::number::complete::{le_u16, le_u32};
+use nom::{IResult, Parser};
+use rimm_wire::{Error, Result, whole};
+
+use crate::Digest;
+use crate::tpm::SHA256;
+
+pub const MAX_SIZE: usize = 1 << 20;
+const MAX_BANKS: u32 = 16;
+/// The type of an event that is logged and not extended.
+const NO_ACTION: u32 = 3;
+
+pub struct Event<'a> {
+    /// In the SHA-256 bank.
+    pub digest: Digest,
+    pub data: &'a [u8],
+}
+
+fn bank_count(input: &[u8]) -> IResult<&[u8], u32> {
+    verify(le_u32, |count| *count <= MAX_BANKS).parse(input)
+}
+
+/// The first event, which gives each bank's algorithm and the size of its digests.
+fn banks(input: &[u8]) -> IResult<&[u8], Vec<(u16, u16)>> {
+    let sizes = length_count(bank_count, (le_u16, le_u16));
+    let specification = (tag(&b"Spec ID Event03\0"[..]), take(8usize), sizes);
+    let mut event = (take(28usize), map_parser(length_data(le_u32), specification));
+    event.parse(input).map(|(rest, (_, (_, _, sizes)))| (rest, sizes))
+}
+
+/// One event, if it extends `pcr`.
+fn event<'a>(
+    input: &'a [u8],
+    banks: &[(u16, u16)],
+    pcr: u32,
+) -> IResult<&'a [u8], Option<Event<'a>>> {
+    let bank = map_opt(le_u16, |id| banks.iter().find(|(known, _)| *known == id));
+    let digest = bank.flat_map(|&(id, size)| take(size).map(move |digest| (id, digest)));
+    let fields = (le_u32, le_u32, length_count(bank_count, digest), length_data(le_u32));
+    let mut event = map_opt(fields, |(index, kind, digests, data)| {
+        if index != pcr || kind == NO_ACTION {
+            return Some(None);
+        }
+        let (_, digest): (_, &[u8]) = digests.into_iter().find(|(id, _)| *id == SHA256)?;
+        Some(Some(Event { digest: digest.try_into().ok()?, data }))
+    });
+    event.parse(input)
+}
+
+pub fn check_size(log: &[u8]) -> Result<()> {
+    if log.len() > MAX_SIZE {
+        return Err(Error::new("the event log is over the limit of 1 MiB", "Inspect the node."));
+    }
+    Ok(())
+}
+
+/// The events that the log says were extended into `pcr`, in order.
+pub fn events_of(log: &[u8], pcr: u32) -> Result<Vec<Event<'_>>> {
+    check_size(log)?;
+    let events = |input| {
+        let (input, banks) = banks(input)?;
+        let keep = |mut kept: Vec<_>, event| {
+            kept.extend(event);
+            kept
+        };
+        fold_many0(|input| event(input, &banks, pcr), Vec::new, keep).parse(input)
+    };
+    whole("the event log", log, events)
+}
