@@ -177,6 +177,16 @@ def test_porting(read):
 
 
 @pytest.mark.lab
+@pytest.mark.full
+def test_in_band(read):
+    reader = read("in-band")
+    reader.finish()
+    assert (reader.folder / "node/attestation-key.json").is_file()
+    assert (reader.folder / "path/to/edk2/RimmPkg/Rimm.dsc.inc").is_file()
+    assert (reader.folder / "rimm-agent").read_bytes().startswith(b"\x7fELF")
+
+
+@pytest.mark.lab
 def test_operations(read, node):
     reader = read("operations")
     lend(node, reader.folder / "node")
