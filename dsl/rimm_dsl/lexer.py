@@ -21,28 +21,29 @@ _TOKEN = re.compile(
 )
 _PACK_NAME = re.compile(r"\s*+(?P<PACK_NAME>[A-Za-z0-9_][A-Za-z0-9_/-]*+)")
 _NESTS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
-_PREFIXES = {"-", "~", "not"}
+_UNBRACKETED = {"-", "~", "not", "."}
 # Far deeper than the parser accepts, so what follows need not be read.
-RUNAWAY_DEPTH = 8192
+_RUNAWAY_DEPTH = 8192
 
 
 def tokenize(source: Source) -> list[Token]:
     """Never fails: what is no token becomes `INVALID` or `OPEN_STRING`.
 
-    It stops early in text that nests deeper than `RUNAWAY_DEPTH`.
+    Text that nests without end stops at a `RUNAWAY`.
     """
     tokens: list[Token] = []
     text, position, depth = source.text, 0, 0
-    importing, brackets, prefixes = False, 0, 0
+    importing, brackets, run = False, 0, 0
     while match := (importing and _PACK_NAME.match(text, position)) or _TOKEN.match(text, position):
         kind = match.lastgroup or ""
         word, position = match[kind], match.end()
         depth += (word in ("(", "[")) - (word in (")", "]"))
-        importing = word == "import" and depth <= 0 and not (tokens and tokens[-1].text == ".")
+        is_member = kind == "NAME" and bool(tokens) and tokens[-1].text == "."
+        importing = word == "import" and depth <= 0 and not is_member
         span = Span(source, match.start(kind), position)
         tokens.append(Token(word if kind == "MARK" else kind, word, span))
         brackets = max(0, brackets + _NESTS.get(word, 0))
-        prefixes = prefixes + 1 if word in _PREFIXES else 0
-        if brackets + prefixes > RUNAWAY_DEPTH:
-            break
+        run = run + 1 if word in _UNBRACKETED or is_member else 0
+        if brackets + run > _RUNAWAY_DEPTH:
+            return [*tokens, Token("RUNAWAY", "", span)]
     return tokens

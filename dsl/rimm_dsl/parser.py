@@ -14,7 +14,7 @@ from rimm_dsl import syntax
 from rimm_dsl.builder import Builder
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Diagnostic, Label, SourceError, did_you_mean, either
-from rimm_dsl.lexer import RUNAWAY_DEPTH, tokenize
+from rimm_dsl.lexer import tokenize
 from rimm_dsl.source import MAX_SOURCE_BYTES, Source, Span, Token
 
 MAX_NESTING = 64
@@ -148,8 +148,6 @@ def _parse(tokens: list[Token]) -> tuple[syntax.Item, ...]:
                 raise _too_deep(token.span)
         elif token.kind in (")", "]", "}"):
             opened.pop()
-        if len(stack) > RUNAWAY_DEPTH // 2:
-            raise _too_deep(token.span)
     for item in items:
         _limit_depth(item)
     return tuple(items)
@@ -170,6 +168,8 @@ def _accepts(terminal: str, stack: list[Any], table: Any) -> bool:
 def _unexpected(
     token: Token, previous: Token | None, expected: set[str], opened: list[Token]
 ) -> SourceError:
+    if token.kind == "RUNAWAY":
+        return _too_deep(token.span)
     if token.kind == "OPEN_STRING":
         help = 'close it on the same line, or use """ for text of several lines'
         return SourceError(Code.BAD_LITERAL, "this string never ends", token.span, help=help)

@@ -62,6 +62,7 @@ SOURCES_PAST = {
     "one level too many": (lambda: nested(65), "limit of 64"),
     "a file full of brackets": (lambda: "let a = " + "(" * (4 * MIB - 8), "limit of 64"),
     "a file full of minus signs": (lambda: "let a = " + "-" * (4 * MIB - 9) + "1", "limit of 64"),
+    "a file full of members": (lambda: "let a = x" + ".a" * (2 * MIB - 5), "limit of 64"),
     "a file full of blocks": (lambda: "for n in [1] {" * (4 * MIB // 14), "limit of 64"),
     "one Check too many": (lambda: loop(100_001), "100,000 Checks"),
     "loops in loops": (
