@@ -24,12 +24,14 @@ _NESTS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _UNBRACKETED = {"-", "~", "not", "."}
 # Far deeper than the parser accepts, so what follows need not be read.
 _RUNAWAY_DEPTH = 8192
+# Twelve for each of the most Checks. A file of one-byte tokens would need gigabytes as a tree.
+MAX_TOKENS = 1_200_000
 
 
 def tokenize(source: Source) -> list[Token]:
     """Never fails: what is no token becomes `INVALID` or `OPEN_STRING`.
 
-    Text that nests without end stops at a `RUNAWAY`.
+    Text that nests without end stops at a `RUNAWAY`, and any text one past `MAX_TOKENS`.
     """
     tokens: list[Token] = []
     text, position, depth = source.text, 0, 0
@@ -46,4 +48,6 @@ def tokenize(source: Source) -> list[Token]:
         run = run + 1 if word in _UNBRACKETED or is_member else 0
         if brackets + run > _RUNAWAY_DEPTH:
             return [*tokens, Token("RUNAWAY", "", span)]
+        if len(tokens) > MAX_TOKENS:
+            break
     return tokens

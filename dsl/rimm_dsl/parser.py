@@ -14,7 +14,7 @@ from rimm_dsl import syntax
 from rimm_dsl.builder import Builder
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Diagnostic, Label, SourceError, did_you_mean, either
-from rimm_dsl.lexer import tokenize
+from rimm_dsl.lexer import MAX_TOKENS, tokenize
 from rimm_dsl.source import MAX_SOURCE_BYTES, Source, Span, Token
 
 MAX_NESTING = 64
@@ -72,16 +72,19 @@ def _grammar() -> tuple[lark.Lark, dict[str, str]]:
 
 def parse_source(source: Source) -> Parsed:
     whole = Span(source, 0, len(source.text))
+    nothing = syntax.File(span=whole, items=())
     if len(source.text) > MAX_SOURCE_BYTES:
-        return Parsed(syntax.File(span=whole, items=()), [too_large(source.name).diagnostic])
+        return Parsed(nothing, [too_large(source.name).diagnostic])
     # The compiler counts after unrolling loops. This spares parsing what is surely too long.
     if surplus := next(islice(_CHECK.finditer(source.text), MAX_CHECKS, None), None):
         message = f"there are more than the limit of {MAX_CHECKS:,} Checks"
         label = Label(Span(source, *surplus.span()))
-        return Parsed(
-            syntax.File(span=whole, items=()), [Diagnostic(Code.LIMIT, message, (label,))]
-        )
+        return Parsed(nothing, [Diagnostic(Code.LIMIT, message, (label,))])
     everything = tokenize(source)
+    if len(everything) > MAX_TOKENS:
+        message = f"this file has more than the limit of {MAX_TOKENS:,} tokens"
+        error = SourceError(Code.LIMIT, message, Span(source, 0, 0), help="split it")
+        return Parsed(nothing, [error.diagnostic])
     tokens = [token for token in everything if token.kind != "COMMENT"]
     comments = [syntax.Word(span=t.span, text=t.text) for t in everything if t.kind == "COMMENT"]
     diagnostics: list[Diagnostic] = []

@@ -64,6 +64,7 @@ SOURCES_PAST = {
     "a file full of minus signs": (lambda: "let a = " + "-" * (4 * MIB - 9) + "1", "limit of 64"),
     "a file full of members": (lambda: "let a = x" + ".a" * (2 * MIB - 5), "limit of 64"),
     "a file full of blocks": (lambda: "for n in [1] {" * (4 * MIB // 14), "limit of 64"),
+    "a file full of numbers": (lambda: "let a = [" + "1,\n" * MIB + "]", "1,200,000 tokens"),
     "one Check too many": (lambda: loop(100_001), "100,000 Checks"),
     "loops in loops": (
         lambda: 'for a in 0 .. 99999 { for b in 0 .. 99999 { check "c${a}_${b}" {} } }',
