@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from rimm_compiler.paths import shipped
 from rimm_compiler.wire import ENUMS
 from rimm_dsl.errors import RimmError
+from rimm_dsl.text import text_of
 
 Profile = Literal["board", "lab", "hosted"]
 Reveal = Literal["registers", "msrs", "translations", "pointers", "sites", "labels", "bulk"]
@@ -30,6 +31,7 @@ class Policy(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    format: Literal[1] = 1
     reveals: list[Reveal]
     min_serial: int = Field(ge=0, lt=1 << 64, strict=True)
     msrs: list[Msr]
@@ -46,7 +48,7 @@ class Policy(BaseModel):
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(text_of(file.read_bytes()))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise RimmError(f"{file}: {error}", "A policy is a TOML file in UTF-8.") from None
 
