@@ -37,11 +37,16 @@ def kernel() -> Iterator[Fuzzer]:
 
 
 def runtime() -> Iterator[Fuzzer]:
-    bundle, result = subprocess.check_output([ROOT / "runtime/fuzz/build"], text=True).splitlines()
+    programs = subprocess.check_output([ROOT / "runtime/fuzz/build"], text=True)
+    bundle, result, in_band = programs.splitlines()
     sample = ROOT / "compiler/tests/language/formats/version-1.bundle"
     yield Fuzzer("bundle", [bundle], [sample.read_bytes()])
     vectors = json.loads((ROOT / "inspector-core/vectors.json").read_text())["vectors"]
     yield Fuzzer("result", [result], [bytes.fromhex(each["hex"]) for each in vectors.values()])
+    formats = ROOT / "runtime/inband/tests/formats"
+    boot = json.loads((formats / "swtpm-boot.json").read_text())
+    key = (formats / "attestation-key-1.json").read_bytes()
+    yield Fuzzer("in_band", [in_band], [key, *map(bytes.fromhex, boot.values())])
 
 
 def inspector() -> Iterator[Fuzzer]:
