@@ -8,6 +8,7 @@
 // between two readings that is slow only in the original was a pause.
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
