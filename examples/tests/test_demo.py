@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import ROOT, booted
-from rimm_compiler.fetch.sources import fetch_kernel
+from harness import ROOT, booted, rimm
+from rimm_compiler.fetch.sources import fetch_edk2, fetch_kernel
 
 pytestmark = pytest.mark.lab
 
@@ -62,3 +62,16 @@ def test_the_other_kernels_and_paging_modes_with_pti_under_load(name, cpu, tmp_p
         both_cpus_in_user_mode(node),
     ):
         assert_drills_are_found(node, tmp_path)
+
+
+@pytest.mark.full
+@pytest.mark.timeout(3600)
+def test_edk2_2025_02(kernel, tmp_path):
+    image, edk2 = tmp_path / "firmware.fd", fetch_edk2("trixie")
+    assert (edk2 / "debian/changelog").read_text().startswith("edk2 (2025.02")
+    rimm("firmware", "build", "--edk2", edk2, "-o", image, timeout=3000)
+    with booted(kernel, "--firmware", image) as node:
+        assert_drills_are_found(node, tmp_path)
+        evidence = tmp_path / "evidence.json"
+        node.scan(ROOT / "examples/demo/demo.rimm", "--sign-bins", "--evidence", evidence)
+        rimm("verify", evidence)

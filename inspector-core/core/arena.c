@@ -6,7 +6,7 @@
 #include "crypto.h"
 
 #define SMALLEST ((size_t)32)
-#define CLASSES 13U
+#define CLASSES 14U // OpenSSL 3.4 asks for a table of just over 128 KiB
 
 typedef struct block {
   struct block *next;

@@ -60,6 +60,7 @@ def _prepare(workspace: Path, edk2: Path, progress: Progress) -> None:
     shutil.rmtree(tools, ignore_errors=True)
     shutil.copytree(edk2 / "BaseTools", tools)
     make = ["make", f"-j{os.cpu_count()}", f"APPLICATIONS={' '.join(_BASE_TOOLS)}"]
+    make.append(f"EDK2_PATH={edk2}")  # later releases take headers from MdePkg
     run("building EDK2's tools", make, tools / "Source/C", _environment(workspace, edk2))
     (workspace / "Conf").mkdir(exist_ok=True)
     for name in ("tools_def", "build_rule", "target"):

@@ -53,7 +53,7 @@ def _replace(text: str, pattern: str, replacement: str, file: Path) -> str:
     if not count:
         raise RimmError(
             f"{file} is not laid out as expected: nothing matches {pattern}",
-            "Use EDK2 2022.11.",
+            "Use EDK2 2022.11 or 2025.02.",
         )
     return changed
 
