@@ -1,10 +1,11 @@
 //! Single Bins of known sizes, with the Inspector timing each phase.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use rimm_bem::{Link, LinkOptions};
-use rimm_hcm::{Hcm, Reply, Status, async_trait};
+use rimm_hcm::{Attestation, Hcm, Nonce, Reply, Status, async_trait};
 use rimm_wire::{Bin, BinResult, Header, Result, Task};
 use serde::Serialize;
 
@@ -107,6 +108,14 @@ impl Hcm for Tap {
 
     async fn reset(&mut self) -> Result<()> {
         self.0.reset().await
+    }
+
+    async fn attest(&mut self, nonce: &Nonce) -> Result<Attestation> {
+        self.0.attest(nonce).await
+    }
+
+    fn attestation_key(&self) -> Option<&Path> {
+        self.0.attestation_key()
     }
 }
 
