@@ -35,6 +35,7 @@ nav:
   - How it works:
       - architecture.md
       - threat-model.md
+      - fuzzing.md
       - kernel-code.md
       - performance.md
       - impact.md

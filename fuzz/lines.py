@@ -24,15 +24,20 @@ Reached = dict[str, dict[int, bool]]
 """By file and line."""
 
 
+def _quietly(command: list[str]) -> str:
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
 def exercise() -> None:
     commands = [[sys.executable, "-m", "pytest", "-q", "-m", "not lab and not full", *TESTS]]
     commands += [[*fuzzer.command, "--seconds=5"] for fuzzer in primitives()]
     for fuzzer in inspector():
         commands.append([*fuzzer.command, "-runs=0", str(corpus_of("inspector", fuzzer))])
     for command in commands:
-        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, errors="replace")
-        if done.returncode:
-            sys.exit(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
+        _quietly(command)
 
 
 def count(folder: Path) -> Reached:
@@ -42,7 +47,7 @@ def count(folder: Path) -> Reached:
     for program in cache_dir("hosted", "programs").glob("counted-*"):
         export = ["llvm-cov", "export", "-format=lcov", f"-instr-profile={profile}", str(program)]
         lines: dict[int, bool] = {}
-        for row in subprocess.check_output(export, text=True).splitlines():
+        for row in _quietly(export).splitlines():
             kind, _, value = row.partition(":")
             if kind == "SF":
                 lines = reached[os.path.normpath(value)]
