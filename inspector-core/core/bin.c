@@ -9,7 +9,7 @@
 #define MAX_TASKS (WIRE_MAX_FRAME / sizeof(wire_task))
 
 // A share of the budget is kept for what no guess foresees, such as a run of cache misses.
-#define MARGIN_SHARE 28U
+#define MARGIN_SHARE 24U
 
 // The fixed costs of closing a Bin, as if they were bytes of Result.
 #define CLOSING_BYTES 1024U

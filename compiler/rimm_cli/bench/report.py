@@ -14,6 +14,7 @@ _WAYS = {
     "memory_all_cpus": "memory, {cpus_used} CPUs",
     "code": "code, steady",
     "code_first_sweep": "code, first sweep",
+    "multi_block": "OpenSSL, multi-block",
     "one_stream": "OpenSSL, one stream",
     "prototype": "After the 2020 prototype",
 }

@@ -6,6 +6,7 @@
 
 #include "crypto.h"
 #include "hosted.h"
+#include "machine.h"
 
 #define CACHE_LINE 64U
 #define PROTOTYPE_TASK_SIZE 272U
@@ -51,10 +52,27 @@ static void measure_as_prototype(const uint8_t *const *pages, size_t count) {
   rimm_copy(OPENSSL_ia32cap_P, caps, sizeof caps);
 }
 
+// The Inspector's hashing with nothing around it: what the CPU allows at that moment.
+static void hash_in_lanes(const uint8_t *const *pages, size_t count) {
+  for (size_t first = 0; first < count; first += RIMM_LANES) {
+    size_t lanes = rimm_min(count - first, RIMM_LANES);
+    rimm_bytes messages[RIMM_LANES];
+    rimm_digest digests[RIMM_LANES];
+    rimm_digest *outputs[RIMM_LANES];
+    for (size_t i = 0; i < lanes; i++) {
+      messages[i] = (rimm_bytes){pages[first + i], RIMM_PAGE_SIZE};
+      outputs[i] = &digests[i];
+    }
+    rimm_sha256_each(messages, outputs, lanes);
+  }
+}
+
 uint64_t hosted_compare(hosted_method method, const uint8_t *const *pages, size_t count) {
   uint64_t started = rimm_platform_now_ns();
   if (method == HOSTED_PROTOTYPE) {
     measure_as_prototype(pages, count);
+  } else if (method == HOSTED_MULTI_BLOCK) {
+    hash_in_lanes(pages, count);
   } else {
     for (size_t i = 0; i < count; i++) {
       rimm_digest digest;

@@ -67,7 +67,12 @@ bool hosted_find_pauses(rimm_bytes *pauses);
 
 void hosted_evict(const uint8_t *const *pages, size_t count);
 
-typedef enum { HOSTED_ONE_STREAM, HOSTED_PROTOTYPE, HOSTED_METHODS } hosted_method;
+typedef enum {
+  HOSTED_ONE_STREAM,
+  HOSTED_PROTOTYPE,
+  HOSTED_MULTI_BLOCK,
+  HOSTED_METHODS
+} hosted_method;
 
 // Measures the pages as other designs would. Returns the nanoseconds.
 uint64_t hosted_compare(hosted_method method, const uint8_t *const *pages, size_t count);

@@ -35,6 +35,7 @@ mod operation {
 pub enum Rival {
     OneStream,
     Prototype,
+    MultiBlock,
 }
 
 pub struct Rig {

@@ -18,6 +18,7 @@ pub struct Speed {
     cpus_used: u32,
     code: Option<f64>,
     code_first_sweep: Option<f64>,
+    multi_block: Option<f64>,
     one_stream: Option<f64>,
     prototype: Option<f64>,
 }
@@ -42,6 +43,7 @@ pub async fn step(
 
 #[derive(Default)]
 struct Rivals {
+    multi_block: Samples,
     one_stream: Samples,
     prototype: Samples,
     turns: u64,
@@ -53,6 +55,7 @@ impl Rivals {
         self.turns += 1;
         let (rival, samples, bytes) = match self.turns % 4 {
             0 => (Rival::Prototype, &mut self.prototype, bytes / 8),
+            2 => (Rival::MultiBlock, &mut self.multi_block, bytes),
             _ => (Rival::OneStream, &mut self.one_stream, bytes),
         };
         let bytes = bytes.next_multiple_of(PAGE).clamp(PAGE, rig.text_bytes());
@@ -118,6 +121,7 @@ pub async fn speed(rig: &Rig, mut hcm: Box<dyn Hcm>, rounds: u32) -> Result<(Spe
         cpus_used: workers.count_ones(),
         code,
         code_first_sweep: first_sweeps.median(),
+        multi_block: rivals.multi_block.median(),
         one_stream: rivals.one_stream.median(),
         prototype: rivals.prototype.median(),
     };
