@@ -11,7 +11,7 @@ import pytest
 
 from fleet_harness import until
 from guides import PAGES, Reader, assert_shown, blocks, commands
-from harness import ROOT, rimm
+from harness import ROOT, booted, rimm
 from rimm_cli.runtime import root_public_key
 from rimm_compiler.lab.initramfs import busybox
 from rimm_compiler.lab.xen import fetch_xen
@@ -64,6 +64,13 @@ def read(request, tmp_path, kernel):
     with ExitStack() as stack:
         yield opened
     assert request.session.testsfailed > failed_before or readers[request.node.name].finished
+
+
+@pytest.fixture(scope="module")
+def node(kernel):
+    """Not the shared one: a new Oracle alerts on the forgeries that other tests have sent it."""
+    with booted(kernel, "--cpu", "max,la57=off") as running:
+        yield running
 
 
 def lend(node, folder):

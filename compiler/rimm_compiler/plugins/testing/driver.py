@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import shutil
 import struct
 import subprocess
 import tempfile
@@ -28,9 +29,11 @@ _FUZZER = (
     "-Qunused-arguments",
     "-Wl,--wrap=rimm_access,--wrap=rimm_scratch",
 )
+# Debian's sanitizers have LLVM's path built in, and name no line when that is not installed.
+_SYMBOLIZER = shutil.which("llvm-symbolizer") or shutil.which("addr2line") or ""
 SANITIZER_OPTIONS = {
-    "ASAN_OPTIONS": "detect_leaks=0:allow_addr2line=1",
-    "UBSAN_OPTIONS": "print_stacktrace=1:allow_addr2line=1",
+    "ASAN_OPTIONS": f'detect_leaks=0:external_symbolizer_path="{_SYMBOLIZER}"',
+    "UBSAN_OPTIONS": f'print_stacktrace=1:external_symbolizer_path="{_SYMBOLIZER}"',
 }
 
 
