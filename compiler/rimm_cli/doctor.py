@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from rimm_cli.daemon import flags
 from rimm_cli.runtime import ask_rimmd, rimmd_path
 from rimm_compiler.firmware.image import BUILD_TOOLS
-from rimm_compiler.firmware.tools import require
+from rimm_compiler.firmware.tools import find_library, require
 from rimm_compiler.keys import keys_dir
 from rimm_compiler.lab.build import QEMU
 from rimm_compiler.lab.initramfs import busybox
@@ -72,8 +72,7 @@ def _header(name: str, package: str) -> str:
 
 
 def _static_libc() -> str:
-    archive = Path(_output(require("gcc", "gcc"), "-print-file-name=libc.a").stdout.strip())
-    if not archive.is_absolute():
+    if not (archive := find_library(require("gcc", "gcc"), "libc.a")):
         raise RimmError("the static C library is not installed", "Install the package libc6-dev.")
     return str(archive.resolve())
 

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from rimm_compiler.firmware.hosted import SANITIZERS, build_program, hosted_sources
+from rimm_compiler.firmware.hosted import SANITIZERS, build_program, hosted_library
 from rimm_compiler.firmware.sources import write_changed
 from rimm_compiler.paths import cache_dir
 from rimm_compiler.plugins import Catalog, load_catalog
@@ -41,9 +41,8 @@ def message_seeds(catalog: Catalog) -> Iterator[bytes]:
 
 
 def build(name: str, catalog: Catalog, seeds: Iterator[bytes]) -> tuple[Path, Path]:
-    files = hosted_sources(catalog)
-    for unwanted in ("main", "serve", "snapshot", "comparison", "twin"):
-        del files[f"Hosted/{unwanted}.c"]
+    files = hosted_library(catalog)
+    del files["Hosted/snapshot.c"]
     if not catalog.plugins:  # the fuzzer brings its own table
         del files["Plugins/rimm_primitives.c"]
     files |= {

@@ -1,7 +1,6 @@
 """Builds the Inspector for this machine, with the system's OpenSSL. It needs no EDK2."""
 
 import os
-import subprocess
 import tempfile
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,7 @@ from pathlib import Path
 from rimm_compiler.firmware import sources
 from rimm_compiler.firmware.policy import load_policy
 from rimm_compiler.firmware.sources import Files
-from rimm_compiler.firmware.tools import require, run
+from rimm_compiler.firmware.tools import find_library, require, run
 from rimm_compiler.paths import cache_dir, locked
 from rimm_compiler.plugins import Catalog, load_catalog
 from rimm_compiler.plugins.guard import guard
@@ -30,11 +29,17 @@ def hosted_sources(catalog: Catalog) -> Files:
     return portable | sources.read_folder("platform/hosted", "Hosted")
 
 
+def hosted_library(catalog: Catalog) -> Files:
+    """Without what only `rimm-hosted` needs, for a program that brings its own `main`."""
+    files = hosted_sources(catalog)
+    for name in ("main", "serve", "comparison", "twin"):
+        del files[f"Hosted/{name}.c"]
+    return files
+
+
 def _static_openssl(compiler: Path) -> Path:
     """The shared library hides the multi-block and AES-NI routines that the firmware calls."""
-    asked = [str(compiler), "-print-file-name=libcrypto.a"]
-    archive = Path(subprocess.run(asked, capture_output=True, text=True).stdout.strip())
-    if not archive.is_absolute():
+    if not (archive := find_library(compiler, "libcrypto.a")):
         raise RimmError(
             "OpenSSL's static library, libcrypto.a, is not installed",
             "Install the package libssl-dev (openssl-static on Fedora).",

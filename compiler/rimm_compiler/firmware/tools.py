@@ -23,6 +23,13 @@ def require(program: str, package: str) -> Path:
     return Path(found)
 
 
+def find_library(compiler: Path, name: str) -> Path | None:
+    """The file that the compiler would link, if it has one."""
+    asked = [str(compiler), f"-print-file-name={name}"]
+    found = Path(subprocess.run(asked, capture_output=True, text=True).stdout.strip())
+    return found if found.is_absolute() else None
+
+
 def run(
     what: str,
     command: Sequence[str | Path],

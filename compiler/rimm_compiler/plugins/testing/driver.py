@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
-from rimm_compiler.firmware.hosted import SANITIZERS, build_program, hosted_sources
+from rimm_compiler.firmware.hosted import SANITIZERS, build_program, hosted_library
 from rimm_compiler.plugins.loader import Catalog, Plugin
 from rimm_compiler.plugins.testing.cases import Case, step_of
 from rimm_compiler.plugins.testing.machine import KERNEL_ROOT
@@ -43,9 +43,7 @@ class Failure(Exception):
 
 def build_driver(plugin: Plugin, sanitize: bool) -> Path:
     catalog = Catalog((plugin,))
-    files = hosted_sources(catalog)
-    for name in ("main", "serve", "comparison", "twin"):
-        del files[f"Hosted/{name}.c"]
+    files = hosted_library(catalog)
     # In the source, not the flags, so that all plugins share the core's objects.
     manifest = plugin.manifest
     defines = (
