@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use rimm_bundle::Check;
-use rimm_oracle::Values;
 
+use crate::judge::baseline::Stored;
 use crate::judge::{Outcome, judge};
 use crate::program::{Context, Run};
 use crate::{CheckReport, Finding};
@@ -28,8 +28,9 @@ pub type Memory = Arc<Mutex<Option<Box<dyn Any + Send>>>>;
 pub struct Job {
     pub context: Context,
     pub index: usize,
-    /// The Check's baseline, if it has one.
-    pub stored: Option<Values>,
+    /// The HCM's name for this boot of the node.
+    pub boot: String,
+    pub stored: Stored,
     /// The percentage to measure this time, if not all.
     pub sample: Option<f64>,
     pub memory: Memory,
@@ -139,7 +140,7 @@ impl Job {
         let confirmed = among(&suspects);
         transient.extend(latest.findings.extract_if(.., |f| !confirmed(f)));
         if latest.findings.is_empty() {
-            latest.observed = None;
+            latest.revision.observed = None;
         }
         latest.transient.extend(transient);
         latest

@@ -67,6 +67,12 @@ pub struct CheckReport {
     /// How many records the judge saw, and how many bytes of memory they cover.
     pub records: u64,
     pub bytes: u64,
+    /// How many things were measured: granules, elements of a walk, or single values.
+    #[serde(default)]
+    pub elements: u64,
+    /// How many CPUs it was measured on. It is 0 for a Check that belongs to no CPU.
+    #[serde(default)]
+    pub cpus: u16,
     /// What the firmware was not built to reveal: `labels`, `values`.
     pub withheld: Vec<String>,
     /// It was measured through an agent in the monitored OS: see the node's `caveats`.
@@ -95,6 +101,8 @@ impl CheckReport {
             vouched_by: None,
             records: 0,
             bytes: 0,
+            elements: 0,
+            cpus: 0,
             withheld: Vec::new(),
             in_band: false,
         }
@@ -106,6 +114,8 @@ impl CheckReport {
 pub enum EventKind {
     Rebooted,
     SurplusSmis,
+    /// The Inspector counted fewer SMIs than the HCM raised.
+    MissingSmis,
     Rejects,
     /// An answer was forged, replayed, malformed or a refusal.
     BadResult,

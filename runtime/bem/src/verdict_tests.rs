@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::CheckStatus::*;
 use crate::job::Job;
 use crate::judge::Outcome;
+use crate::judge::baseline::Stored;
 use crate::program::Context;
 use crate::{CheckReport, Item, Kernel, Measured, crypto};
 
@@ -58,8 +59,9 @@ fn run(
     let context =
         Context { bundle, kernel, cpus: 1, priority: 0, check: None, inbox: Arc::default() };
     let inbox = context.inbox.clone();
-    let mut job =
-        pin!(Job { context, index: 0, stored, sample: None, memory: Arc::default() }.run());
+    let (boot, stored) = ("boot".into(), Stored { values: stored, bounds: None });
+    let job = Job { context, index: 0, boot, stored, sample: None, memory: Arc::default() };
+    let mut job = pin!(job.run());
     let mut answers = answers.into_iter();
     loop {
         if let Poll::Ready(done) =
@@ -136,9 +138,12 @@ fn a_kernel_address_in_a_baseline_outlives_a_new_base() {
     let (first, outcome) = judged(BASE, None, BASE + 0x40);
     assert_eq!(first.status, Baselined);
     let moved = BASE + (64 << 20);
-    assert_eq!(judged(moved, outcome.first_seen.clone(), moved + 0x40).0.status, Unchanged);
+    assert_eq!(
+        judged(moved, outcome.revision.first_seen.clone(), moved + 0x40).0.status,
+        Unchanged
+    );
     for wrong in [moved + 0x48, BASE + 0x40, 0x40] {
-        assert_eq!(judged(moved, outcome.first_seen.clone(), wrong).0.status, Changed);
+        assert_eq!(judged(moved, outcome.revision.first_seen.clone(), wrong).0.status, Changed);
     }
 }
 
@@ -148,12 +153,12 @@ fn half_a_measurement_never_becomes_a_baseline() {
     measured.append(Measured::failed("unmapped"));
     let (report, outcome) =
         run(check(json!({"kind": "baseline"}), false), BASE, None, vec![measured]);
-    assert_eq!((report.status, outcome.first_seen), (Error, None));
+    assert_eq!((report.status, outcome.revision.first_seen), (Error, None));
 }
 
 #[test]
 fn a_record_that_has_gone_is_a_change() {
     let baseline = || check(json!({"kind": "baseline"}), false);
-    let stored = run(baseline(), BASE, None, vec![values(&[(0, 1), (8, 1)])]).1.first_seen;
+    let stored = run(baseline(), BASE, None, vec![values(&[(0, 1), (8, 1)])]).1.revision.first_seen;
     assert_eq!(run(baseline(), BASE, stored, vec![values(&[(0, 1)])]).0.status, Changed);
 }

@@ -107,6 +107,13 @@ pub struct Check {
     pub judge: Option<Judge>,
 }
 
+impl Check {
+    /// Whether something that is read from the monitored system can skip or shrink this Check.
+    pub fn has_bounds(&self) -> bool {
+        self.steps.len() > 1
+    }
+}
+
 #[derive(Debug, Clone, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Judge {

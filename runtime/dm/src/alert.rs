@@ -20,6 +20,7 @@ pub enum Kind {
     Reboot,
     Rejects,
     SurplusSmis,
+    MissingSmis,
     BadResult,
     Late,
     Hcm,
@@ -33,6 +34,7 @@ impl Kind {
         Some(match kind {
             EventKind::Rebooted => Self::Reboot,
             EventKind::SurplusSmis => Self::SurplusSmis,
+            EventKind::MissingSmis => Self::MissingSmis,
             EventKind::Rejects => Self::Rejects,
             EventKind::BadResult => Self::BadResult,
             EventKind::LateResult => Self::Late,
@@ -60,7 +62,10 @@ impl Kind {
             title: title.into(),
             detail: Value::Null,
             marks: Default::default(),
-            lasting: !matches!(self, Reboot | Rejects | SurplusSmis | BadResult | Late | Hcm),
+            lasting: !matches!(
+                self,
+                Reboot | Rejects | SurplusSmis | MissingSmis | BadResult | Late | Hcm
+            ),
             count: 1,
             opened_at_ms: now,
             seen_at_ms: now,

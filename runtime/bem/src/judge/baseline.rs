@@ -11,6 +11,26 @@ use super::Outcome;
 use crate::job::Job;
 use crate::{Finding, Item};
 
+/// What the Oracle holds for one Check.
+#[derive(Debug, Clone, Default)]
+pub struct Stored {
+    /// Its baseline, if it has one.
+    pub values: Option<Values>,
+    /// What the kernel's guards and bounds let it measure before.
+    pub bounds: Option<Values>,
+}
+
+/// What a measurement asks of its Check's baseline.
+#[derive(Debug, Default)]
+pub struct Revision {
+    /// Values that had no baseline, to become it.
+    pub first_seen: Option<Values>,
+    /// The baseline as it would be if the changes were accepted.
+    pub observed: Option<Values>,
+    /// A baseline that may grow, as it was and with the records that have been added since.
+    pub grown: Option<(Values, Values)>,
+}
+
 /// Whether every value is an address in the image, and so means the same in any boot.
 pub fn outlives_reboot(values: &Values) -> bool {
     values.values().all(|value| value.len() == 9 && value[0] == 1)
@@ -34,16 +54,17 @@ fn compare_with(job: &Job, items: &[&Item], grows: bool, outcome: &mut Outcome) 
         let mut names = (1..).map(|n| if n == 1 { stem.clone() } else { format!("{stem}#{n}") });
         let name = names.find(|name| !values.contains_key(name)).unwrap_or(stem);
         let value = normalised(job, item);
-        if let Some(stored) = job.stored.as_ref().map(|stored| stored.get(&name))
+        if let Some(stored) = job.stored.values.as_ref().map(|stored| stored.get(&name))
             && stored.map_or(!grows, |stored| *stored != value)
         {
             differing.push(mismatch(job, item, stored));
         }
         values.insert(name, value);
     }
-    let Some(stored) = &job.stored else {
+    let Some(stored) = &job.stored.values else {
         // Half a baseline would make the other half look new.
-        outcome.first_seen = (outcome.is_complete() && !values.is_empty()).then_some(values);
+        outcome.revision.first_seen =
+            (outcome.is_complete() && !values.is_empty()).then_some(values);
         return;
     };
     let saw_all = outcome.is_complete() && job.sample.is_none() && !values.is_empty();
@@ -60,10 +81,10 @@ fn compare_with(job: &Job, items: &[&Item], grows: bool, outcome: &mut Outcome) 
         }
     }
     if !differing.is_empty() {
-        outcome.observed = Some(values);
+        outcome.revision.observed = Some(values);
     } else if saw_all && values.len() > stored.len() {
         outcome.note = Some(format!("{} added since the last scan", values.len() - stored.len()));
-        outcome.grown = Some((stored.clone(), values));
+        outcome.revision.grown = Some((stored.clone(), values));
     }
     outcome.findings.extend(differing);
 }

@@ -15,6 +15,7 @@ use rimm_bundle::Judge;
 use rimm_oracle::Values;
 use rimm_wire::RecordKind;
 
+use self::baseline::Revision;
 use crate::job::Job;
 use crate::program::Run;
 use crate::{CheckStatus, Finding, Item, Voucher};
@@ -34,12 +35,18 @@ pub struct Outcome {
     pub records: u64,
     pub bytes: u64,
     pub withheld: BTreeSet<&'static str>,
-    /// Values that had no baseline, to become it.
-    pub first_seen: Option<Values>,
-    /// The baseline as it would be if the changes were accepted.
-    pub observed: Option<Values>,
-    /// A baseline that may grow, as it was and with the records that have been added since.
-    pub grown: Option<(Values, Values)>,
+    pub revision: Revision,
+    /// None if what the Oracle holds of the Check's guards and bounds is still right.
+    pub bounds: Option<Bounds>,
+}
+
+/// What a measurement asks of the record of its Check's guards and bounds.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Bounds {
+    /// It measured no less than before. These values take the record's place, unasked.
+    Held(Values),
+    /// It was skipped or shrunk. The record stays, until an operator accepts these values.
+    Broken(Values),
 }
 
 impl Outcome {
@@ -99,7 +106,7 @@ impl Outcome {
             (CheckStatus::Skipped, reason.clone())
         } else if self.records == 0 {
             (CheckStatus::Error, "the Inspector gave no record, so nothing was measured".into())
-        } else if self.first_seen.is_some() {
+        } else if self.revision.first_seen.is_some() {
             let reason = "first value recorded; nothing verified yet";
             (CheckStatus::Baselined, self.note.clone().unwrap_or(reason.into()))
         } else {

@@ -50,11 +50,11 @@ impl Baselines {
         outcome: &Outcome,
     ) -> Result<()> {
         let name = format!("{}/{}", check.pack, check.name);
-        if let (Some(scope), Some(values)) = (stored, &outcome.observed) {
+        if let (Some(scope), Some(values)) = (stored, &outcome.revision.observed) {
             self.settled.remove(&name);
             return self.oracle.record_observed(&self.key(check, scope), values).await;
         }
-        if let (Some(scope), Some((old, grown))) = (stored, &outcome.grown) {
+        if let (Some(scope), Some((old, grown))) = (stored, &outcome.revision.grown) {
             self.oracle.extend_baseline(&self.key(check, scope), old, grown).await?;
         }
         // A change that has been undone must not be there to accept.
@@ -65,7 +65,7 @@ impl Baselines {
         {
             return self.oracle.clear_observed(&self.key(check, scope)).await;
         }
-        let Some(values) = &outcome.first_seen else { return Ok(()) };
+        let Some(values) = &outcome.revision.first_seen else { return Ok(()) };
         let scopes = scopes(check);
         match if outlives_reboot(values) { scopes.first() } else { scopes.last() } {
             Some(scope) => self.oracle.record_baseline(&self.key(check, *scope), values).await,

@@ -22,6 +22,7 @@ use crate::dispatch::Dispatch;
 use crate::evidence::Evidence;
 use crate::job::{Job, Memory};
 use crate::judge::Outcome;
+use crate::judge::baseline::Stored;
 use crate::locate::locate;
 use crate::program::Context;
 use crate::watch::Watch;
@@ -126,7 +127,8 @@ impl Session {
         let job = Job {
             context: Context { priority, check: Some(index), ..self.context.clone() },
             index,
-            stored,
+            boot: self.baselines.boot.clone(),
+            stored: Stored { values: stored, bounds: None },
             sample: check.sample.filter(|percent| *percent < 100.0 && !baselining),
             memory: self.memories.entry(index).or_default().clone(),
         };
