@@ -5,8 +5,14 @@ use sqlx::Executor;
 
 use crate::Oracle;
 
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/1-baselines.sql"), include_str!("../migrations/2-fleet.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/1-baselines.sql"),
+    include_str!("../migrations/2-fleet.sql"),
+    concat!(
+        include_str!("../migrations/3-baselines.sql"),
+        include_str!("../migrations/3-alerts.sql")
+    ),
+];
 
 /// Where the two dialects differ: the placeholder, SQLite's text, PostgreSQL's.
 const DIALECT: &[(&str, &str, &str)] = &[

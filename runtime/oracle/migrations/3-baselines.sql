@@ -1,0 +1,1 @@
+-- Baselines, and the facts that they were taken.
