@@ -4,16 +4,26 @@ use nom::bytes::complete::{tag, take};
 use nom::number::complete::{le_u8, le_u16, le_u32, le_u64};
 use nom::{IResult, Parser, combinator::map_opt, combinator::verify};
 
-use crate::{Result, whole};
+use crate::{Error, Result, whole};
 
 pub const MAX_FRAME: usize = 65536;
 pub const HEADER_SIZE: usize = 24;
 pub const TAG_SIZE: usize = 16;
 /// The flag of a Bin or Result whose plaintext ends in a signature.
 pub const SIGNED: u8 = 1;
+/// The only version of the wire format that this release speaks.
+pub const VERSION: u16 = 1;
 
 const MAGIC: &[u8] = b"RIMM";
-const VERSION: u16 = 1;
+
+/// The refusal of a firmware that speaks `version`, which is not ours.
+pub fn other_version(version: u16) -> Error {
+    Error::new(
+        format!("the firmware speaks wire version {version}, and this release speaks {VERSION}"),
+        "Rebuild it with `rimm firmware build` (for a board, `rimm firmware package`), and boot \
+         the node with the new image.",
+    )
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

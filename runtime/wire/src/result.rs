@@ -10,7 +10,7 @@ use crate::handshake::bytes;
 use crate::{Result, Task, whole};
 
 /// How a Task ended, or why a gap could not be read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Status(pub u16);
 
 impl Status {
@@ -60,7 +60,7 @@ pub struct Record {
     pub label: Vec<u8>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct TaskResult {
     pub status: Status,
     pub worker: u16,
