@@ -73,6 +73,9 @@ pub struct CheckReport {
     /// How many CPUs it was measured on. It is 0 for a Check that belongs to no CPU.
     #[serde(default)]
     pub cpus: u16,
+    /// Names for what it was judged against. An alert ends only with a match against the same.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub against: Vec<String>,
     /// What the firmware was not built to reveal: `labels`, `values`.
     pub withheld: Vec<String>,
     /// It was measured through an agent in the monitored OS: see the node's `caveats`.
@@ -103,6 +106,7 @@ impl CheckReport {
             bytes: 0,
             elements: 0,
             cpus: 0,
+            against: Vec::new(),
             withheld: Vec::new(),
             in_band: false,
         }

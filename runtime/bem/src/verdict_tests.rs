@@ -59,7 +59,7 @@ fn run(
     let context =
         Context { bundle, kernel, cpus: 1, priority: 0, check: None, inbox: Arc::default() };
     let inbox = context.inbox.clone();
-    let (boot, stored) = ("boot".into(), Stored { values: stored, bounds: None });
+    let (boot, stored) = ("boot".into(), Stored { values: stored, ..Stored::default() });
     let job = Job { context, index: 0, boot, stored, sample: None, memory: Arc::default() };
     let mut job = pin!(job.run());
     let mut answers = answers.into_iter();
