@@ -1,17 +1,17 @@
 """Finds the verb, runs it, and turns failures into a message and exit status 2."""
 
 import importlib
-import io
 import os
 import pkgutil
 import signal
 import sys
+import traceback
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from rimm_cli import verbs
+from rimm_cli import streams, verbs
 from rimm_cli.output import fail
 from rimm_dsl.errors import RimmError
 
@@ -61,10 +61,12 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # numpy would start a thread for each core, and we do no linear algebra.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        build_app(_verb())(prog_name="rimm")
+        streams.guard()
+        try:
+            build_app(_verb())(prog_name="rimm")
+        finally:
+            sys.stdout.flush()
     except RimmError as error:
         fail(error.cause, error.cure)
     except MemoryError:
@@ -74,3 +76,7 @@ def main() -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         fail(f"{place}{error.strerror or error}", "Check the path, its permissions and free space.")
+    except Exception as error:
+        # Python's own status for this is 1, which would read as a finding.
+        traceback.print_exc()
+        fail(f"rimm has a bug: {error!r}", "Please report it, with the lines above.")

@@ -3,10 +3,13 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 from rich.console import Console
 from rich.text import Text
+
+from rimm_dsl.errors import RimmError
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -53,5 +56,7 @@ def fail(cause: str, cure: str = "") -> NoReturn:
     if cure:
         err.print(Text.assemble(("help: ", "bold cyan"), plain(cure)))
     if "--json" in sys.argv:
-        print_json({"error": {"cause": cause, "cure": cure}})
+        with suppress(RimmError):
+            print_json({"error": {"cause": cause, "cure": cure}})
+            sys.stdout.flush()
     sys.exit(2)

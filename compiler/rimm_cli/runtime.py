@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -28,26 +30,51 @@ def become_rimmd(*arguments: Argument) -> NoReturn:
     os.execv(rimmd_path(), ["rimmd", *map(str, arguments)])
 
 
-def ask_rimmd(*arguments: Argument) -> tuple[int, Any]:
-    """Run a `rimmd` verb with `--json`; return its exit status and its document."""
+@contextmanager
+def _running(*arguments: Argument, stdin: int | None = None) -> Iterator[subprocess.Popen[bytes]]:
     command = [str(rimmd_path()), "--json", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE) as process:
         try:
-            output, _ = process.communicate()
+            yield process
         except KeyboardInterrupt:
             process.terminate()
             process.wait()
             raise
+
+
+def _document(output: bytes, verb: Argument, process: subprocess.Popen[bytes]) -> Any:
     try:
         document = json.loads(output)
     except ValueError:
+        process.communicate()
         raise RimmError(
-            f"rimmd {arguments[0]} ended with status {process.returncode} and no answer",
+            f"rimmd {verb} ended with status {process.returncode} and no answer",
             "Its own message, if any, is above.",
         ) from None
     if isinstance(document, dict) and set(document) == {"error"}:
         raise RimmError(document["error"]["cause"], document["error"]["cure"])
+    return document
+
+
+def ask_rimmd(*arguments: Argument) -> tuple[int, Any]:
+    """Run a `rimmd` verb with `--json`; return its exit status and its document."""
+    with _running(*arguments) as process:
+        assert process.stdout
+        document = _document(process.stdout.read(), arguments[0], process)
     return process.returncode, document
+
+
+def relay_scan(*arguments: Argument, show: Callable[[Any], None]) -> int:
+    """Run `rimmd scan`, `show` its document, and return its exit status.
+
+    A scan's alerts are reported once. `rimmd` uses them up only when told that they were shown.
+    """
+    with _running("scan", "--relayed", *arguments, stdin=subprocess.PIPE) as process:
+        assert process.stdout
+        show(_document(process.stdout.readline(), "scan", process))
+        sys.stdout.flush()
+        process.communicate(b"shown\n")
+    return process.returncode
 
 
 def root_public_key() -> Path:

@@ -20,6 +20,8 @@ _STYLES = {
     "skipped": "dim",
     "error": "bold yellow",
 }
+_WRAPPED = ("Measured", "Detail", "Ran")
+_UNVERIFIED = 2
 _FINDINGS_SHOWN = 12
 _SYMBOLS_SHOWN = 64
 
@@ -41,6 +43,8 @@ def show_scan(document: Document) -> None:
     if failure := document["failure"]:
         out.print(Text.assemble(("error: ", "bold red"), plain(" - ".join(failure.values()))))
     out.print(_summary(document))
+    if document["outcome"]["exit_status"] == _UNVERIFIED:
+        out.print(document["outcome"]["reason"], style="bold yellow", soft_wrap=True)
 
 
 def _show_node(node: Document) -> None:
@@ -61,23 +65,40 @@ def _status(status: str) -> Text:
 def _table(*headings: str) -> Table:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
-        table.add_column(heading, overflow="fold", no_wrap=heading != headings[-1])
+        table.add_column(heading, overflow="fold", no_wrap=heading not in _WRAPPED)
     return table
 
 
 def _checks_table(checks: list[Document]) -> Table:
     several_packs = len({check["pack"] for check in checks}) > 1
-    table = _table("Check", "Status", "Vouched by", "Detail")
+    table = _table("Check", "Status", "Vouched by", "Measured", "Detail")
     for check in checks:
         name = f"{check['pack']}/{check['name']}" if several_packs else check["name"]
         voucher = (check["vouched_by"] or "").replace("_", " ")
-        detail = check["reason"] or (_size(check["bytes"]) if check["bytes"] else "")
+        detail = check["reason"]
         if [finding["message"] for finding in check["findings"]] == [detail]:
             detail = "1 finding"  # it is spelt out below
         if check["withheld"]:
             detail += f" (the firmware withheld {' and '.join(check['withheld'])})"
-        table.add_row(plain(name), _status(check["status"]), voucher, plain(detail.strip()))
+        status = _status(check["status"])
+        table.add_row(plain(name), status, voucher, _counts(check), plain(detail.strip()))
     return table
+
+
+def _counts(check: Document) -> str:
+    """How much was measured. A Check that passed says so even if that is nothing."""
+    parts = []
+    if check["elements"] or check["status"] in ("unchanged", "baselined"):
+        parts.append(_counted(check["elements"], "element"))
+    if check["bytes"]:
+        parts.append(_size(check["bytes"]))
+    if check["cpus"]:
+        parts.append(_counted(check["cpus"], "CPU"))
+    return ", ".join(parts)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _triggers_table(triggers: list[Document]) -> Table:
@@ -136,4 +157,4 @@ def _size(count: int) -> str:
     for unit, shift in (("MiB", 20), ("KiB", 10)):
         if count >> shift:
             return f"{count / (1 << shift):.1f} {unit}"
-    return f"{count} bytes"
+    return _counted(count, "byte")

@@ -247,5 +247,5 @@ def test_files(read, node):
 @pytest.mark.full
 def test_case_study(read):
     output = read("case-study").finish()
-    assert output.count("exit status 1") == 3
+    assert output.count("exit status 1") == 4
     assert_shown(texts("case-study"), output)

@@ -89,7 +89,7 @@ def test_a_stranger_adds_a_pack_and_detects_a_drill(tmp_path, node):
 
     bundle = stranger / "watch.bundle"
     rimm("compile", "zenith-watch", "--kernel", node.kernel, "-o", bundle, cwd=stranger)
-    node.scan(bundle)
+    assert node.scan(bundle, status=2).statuses == {"late_calls": "baselined"}
     assert node.scan(bundle).statuses == {"late_calls": "unchanged"}
     rimm("drill", "memory", node.folder, "@sys_call_table + 8*300", "--xor", "0x10")
     try:

@@ -17,7 +17,10 @@ def verify(
     root: Annotated[
         Path | None, typer.Option(help="The operator's public root key. Default: your own.")
     ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit 2 if any Check was skipped or baselined.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Verify signed Bins and Results offline, with public keys alone."""
-    pass_on("verify", file, root=root, json=as_json)
+    """Verify evidence offline, with public keys alone, and exit as its scan would."""
+    pass_on("verify", file, root=root, strict=strict, json=as_json)

@@ -1,10 +1,13 @@
 //! `rimmd`: everything that talks to a node. Each verb is one file in `verbs/`.
 
+#[macro_use]
+mod output;
+mod evidence_file;
+mod outcome;
 mod verbs;
 
-use std::process::ExitCode;
-
 use clap::Parser;
+use tracing_appender::non_blocking::WorkerGuard;
 
 #[derive(Parser)]
 #[command(version, about = "The rimmkit runtime: scans and monitors nodes")]
@@ -17,23 +20,45 @@ struct Cli {
 }
 
 #[tokio::main]
-async fn main() -> ExitCode {
-    let cli = Cli::parse();
-    // A log on a full disk must not end the daemon.
-    let log = tracing_subscriber::fmt().log_internal_errors(false);
-    log.with_writer(std::io::stderr).with_target(false).init();
-    match cli.verb.run(cli.json).await {
-        Ok(status) => ExitCode::from(status),
-        Err(error) if cli.json => {
-            println!("{}", serde_json::json!({ "error": error }));
-            ExitCode::from(2)
+async fn main() {
+    // Returning would wait for any blocking task that hangs.
+    std::process::exit(run().await.into())
+}
+
+/// A daemon's log is written by a thread of its own, so that a stalled reader stops no measuring.
+fn start_log(verb: &verbs::Verb) -> Option<WorkerGuard> {
+    let log = tracing_subscriber::fmt().with_target(false);
+    if let verbs::Verb::Run(_) = verb {
+        let (writer, flushes) = tracing_appender::non_blocking(output::Log);
+        log.with_writer(writer).init();
+        return Some(flushes);
+    }
+    log.with_writer(|| output::Log).init();
+    None
+}
+
+async fn run() -> u8 {
+    let (result, json) = match Cli::try_parse() {
+        Ok(cli) => {
+            let _log = start_log(&cli.verb);
+            (cli.verb.run(cli.json).await, cli.json)
         }
+        Err(usage) if usage.use_stderr() => usage.exit(),
+        Err(help) => {
+            output::bytes(help.to_string().as_bytes());
+            (Ok(0), false)
+        }
+    };
+    match result.and_then(|status| output::delivered().map(|()| status)) {
+        Ok(status) => status,
         Err(error) => {
-            eprintln!("error: {}", error.cause);
-            if !error.cure.is_empty() {
-                eprintln!("help: {}", error.cure);
+            if json {
+                output::lines(serde_json::json!({ "error": error }));
             }
-            ExitCode::from(2)
+            if !json || output::delivered().is_err() {
+                output::error(&error);
+            }
+            2
         }
     }
 }

@@ -15,6 +15,8 @@ use rimm_wire::{Error, Explain, Result};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::output;
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -89,8 +91,8 @@ impl Node {
         })?;
         let name = attestation::pin(&mut hcm, &path, replace).await?.name();
         match json {
-            true => println!("{}", json!({"name": name, "file": path.to_string_lossy()})),
-            false => println!("The attestation key {name} is pinned in {}.", path.display()),
+            true => output::lines(json!({"name": name, "file": path.to_string_lossy()})),
+            false => say!("The attestation key {name} is pinned in {}.", path.display()),
         }
         Ok(())
     }
@@ -166,9 +168,10 @@ async fn attach(Attach { dir, serial, emulated, mut command }: Attach, json: boo
         None => InBand::dialling(Piped::new(command.remove(0), command), emulated)?,
     };
     match json {
-        true => println!("{}", json!({"node": dir.to_string_lossy()})),
-        false => println!("The in-band HCM serves {}.", dir.display()),
+        true => output::lines(json!({"node": dir.to_string_lossy()})),
+        false => say!("The in-band HCM serves {}.", dir.display()),
     }
+    output::delivered()?;
     folder.serve(Shared::new(Box::new(node))).await;
     Ok(())
 }
@@ -189,15 +192,18 @@ fn operator(given: Option<PathBuf>) -> PathBuf {
 async fn serve(args: Serve, json: bool) -> Result<()> {
     let server = tls::Server::bind(&args.listen, &args.credentials).await?;
     let address = server.address();
-    let ready = || match json {
-        true => println!("{}", json!({ "address": address })),
-        false => println!("The HCM listens on {address}."),
+    let ready = || {
+        match json {
+            true => output::lines(json!({ "address": address })),
+            false => say!("The HCM listens on {address}."),
+        }
+        output::delivered()
     };
     match (args.node, args.snapshot, args.hosted) {
         (Some(dir), _, _) => {
             // A wrong folder is found now. A node that goes down later may come back.
             Client::open(&dir).await?;
-            ready();
+            ready()?;
             let relay = || {
                 let dir = dir.clone();
                 async move { Client::open(&dir).await }
@@ -208,7 +214,7 @@ async fn serve(args: Serve, json: bool) -> Result<()> {
             let root =
                 read_public_key(&args.key.unwrap_or(Keys::default_folder().join("root.pub")))?;
             let node = Shared::new(Box::new(Hosted::start(&program, &snapshot, &root).await?));
-            ready();
+            ready()?;
             server.run(|| std::future::ready(Ok(node.share()))).await;
         }
         _ => return Err(Error::new("there is nothing to serve", "Give --node or --snapshot.")),
@@ -223,29 +229,27 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
             certificates::certify(&operator, &output, &host, days)?;
             let (output, operator) = (output.display().to_string(), operator.display().to_string());
             match json {
-                true => println!("{}", json!({"server": output, "client": operator})),
-                false => println!(
-                    "The HCM's credentials are in {output}, and the daemons' in {operator}."
-                ),
+                true => output::lines(json!({"server": output, "client": operator})),
+                false => {
+                    say!("The HCM's credentials are in {output}, and the daemons' in {operator}.")
+                }
             }
             Ok(0)
         }
         Action::Serve(args) => until_stopped(serve(args, json)).await,
         Action::Attach(args) => until_stopped(attach(args, json)).await,
         Action::Pin { node, replace } => node.pin(replace, json).await.map(|()| 0),
-        Action::Probe(node) => {
-            node.probe().await.map(|document| println!("{document}")).map(|()| 0)
-        }
+        Action::Probe(node) => node.probe().await.map(output::lines).map(|()| 0),
         Action::Conform { node, reset } => {
             let keys = Keys::load_or_create(&Keys::default_folder())?;
             let verdicts = conformance::check(async || node.open().await, &keys, reset).await?;
             if json {
-                println!("{}", json!({ "rules": verdicts }));
+                output::lines(json!({ "rules": verdicts }));
             }
             for verdict in verdicts.iter().filter(|_| !json) {
                 match &verdict.failure {
-                    None => println!("passed  {}", verdict.rule),
-                    Some(why) => println!("failed  {}: {}", verdict.rule, why.escape_debug()),
+                    None => say!("passed  {}", verdict.rule),
+                    Some(why) => say!("failed  {}: {why}", verdict.rule),
                 }
             }
             Ok(verdicts.iter().any(|verdict| verdict.failure.is_some()).into())

@@ -6,6 +6,8 @@ use rimm_bem::Keys;
 use rimm_wire::Result;
 use serde_json::json;
 
+use crate::output;
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -41,13 +43,12 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
     let (path, root) = (folder.join("root.pub"), Keys::fingerprint(&keys.root));
     if json {
         let path = path.to_string_lossy();
-        println!(
-            "{:#}",
-            json!({"root_public_key": path, "root": root, "bem_serial": keys.serial()})
+        output::document(
+            json!({"root_public_key": path, "root": root, "bem_serial": keys.serial()}),
         );
     } else {
-        println!("Root key {root} in {}", path.display());
-        println!("BEM key number {}, certified by that root", keys.serial());
+        say!("Root key {root} in {}", path.display());
+        say!("BEM key number {}, certified by that root", keys.serial());
     }
     Ok(0)
 }

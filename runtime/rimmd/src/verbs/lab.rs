@@ -1,6 +1,6 @@
 //! Boot and drive a lab node.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 use rimm_hcm::{State, Status, Transport};
@@ -8,6 +8,8 @@ use rimm_lab::config::Config;
 use rimm_lab::control::{self, Lab};
 use rimm_wire::{Explain, Result};
 use serde_json::json;
+
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,25 +61,38 @@ enum Action {
     Down { dir: PathBuf },
 }
 
-fn summary(status: &Status) -> String {
-    let state = match &status.state {
-        State::Booting => "The node is booting.".into(),
-        State::Ready { key } if status.transport == Transport::InBand => format!(
-            "The node is up, in-band. Its agent offers the key {}...\n\
-             Before its first scan, run `rimm hcm pin DIR`.",
-            hex::encode(&key[..9])
-        ),
+fn summary(status: &Status) -> Vec<String> {
+    let mut lines = match &status.state {
+        State::Booting => vec!["The node is booting.".into()],
+        State::Ready { key } if status.transport == Transport::InBand => vec![
+            format!("The node is up, in-band. Its agent offers the key {}...", begin(key)),
+            "Before its first scan, run `rimm hcm pin DIR`.".into(),
+        ],
         State::Ready { key } => {
-            format!("The node is up. Its Inspector's key is {}...", hex::encode(&key[..9]))
+            vec![format!("The node is up. Its Inspector's key is {}...", begin(key))]
         }
-        State::Failed { reason, .. } => format!("The node cannot be measured: {reason}."),
+        State::Failed { reason, .. } => vec![format!("The node cannot be measured: {reason}.")],
     };
-    status.alerts.iter().fold(state, |text, alert| format!("{text}\nalert: {alert}"))
+    lines.extend(status.alerts.iter().map(|alert| format!("alert: {alert}")));
+    lines
+}
+
+fn begin(key: &[u8]) -> String {
+    hex::encode(&key[..key.len().min(9)])
+}
+
+/// The guest's own output, as it is. A reader such as `head` may leave early.
+fn relay(stdout: &[u8], stderr: &[u8]) -> Result<()> {
+    let _ = std::io::stderr().write_all(stderr);
+    match std::io::stdout().write_all(stdout).and_then(|()| std::io::stdout().flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(|error| output::undelivered(&error)),
+    }
 }
 
 pub async fn run(args: Args, json: bool) -> Result<u8> {
     let mut exit = 0;
-    let (document, text) = match args.action {
+    let (document, lines) = match args.action {
         Action::Up(Machine { dir, machine }) => {
             let status = control::up(&dir, &machine).await?;
             (json!(status), summary(&status))
@@ -89,20 +104,16 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
         Action::Exec { dir, command, timeout, hold_smis } => {
             let output = Lab::open(&dir).await?.exec(&command, timeout, hold_smis).await?;
             if output.rebooted {
-                eprintln!("The guest rebooted, and is up again.");
+                note!("The guest rebooted, and is up again.");
             }
             if !json {
-                // A reader such as `head` may leave early.
-                let _ = std::io::stdout().write_all(&output.stdout);
-                let _ = std::io::stdout().flush();
-                let _ = std::io::stderr().write_all(&output.stderr);
-                return Ok(output.status);
+                return relay(&output.stdout, &output.stderr).map(|()| output.status);
             }
             exit = output.status;
             let [stdout, stderr] =
                 [&output.stdout, &output.stderr].map(|b| String::from_utf8_lossy(b));
             let document = json!({"status": exit, "stdout": stdout, "stderr": stderr, "rebooted": output.rebooted});
-            (document, String::new())
+            (document, Vec::new())
         }
         Action::Status { dir } => {
             let description = Lab::open(&dir).await?.describe().await?;
@@ -114,7 +125,9 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
                 || !matches!(status.state, State::Ready { .. })
                 || !status.alerts.is_empty())
             .into();
-            (description, summary(&status) + if paused { "\nIts CPUs are paused." } else { "" })
+            let mut lines = summary(&status);
+            lines.extend(paused.then(|| "Its CPUs are paused.".into()));
+            (description, lines)
         }
         Action::Reset { dir } => {
             let status = Lab::open(&dir).await?.reset().await?;
@@ -123,14 +136,17 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
         Action::Snapshot { dir, output } => {
             let saved = Lab::open(&dir).await?.snapshot(&output).await?;
             let mib = saved["bytes_on_disk"].as_u64().unwrap_or(0) >> 20;
-            (saved, format!("Saved {} ({mib} MiB on disk).", output.display()))
+            (saved, vec![format!("Saved {} ({mib} MiB on disk).", output.display())])
         }
         Action::Down { dir } => {
             let stopped = control::down(&dir).await?;
             let text = if stopped { "The node is down." } else { "The node was not running." };
-            (json!({"stopped": stopped}), text.into())
+            (json!({"stopped": stopped}), vec![text.into()])
         }
     };
-    println!("{}", if json { document.to_string() } else { text });
+    match json {
+        true => output::lines(document),
+        false => lines.iter().for_each(|line| say!("{line}")),
+    }
     Ok(exit)
 }

@@ -1,15 +1,19 @@
 //! Runs a Bundle's Checks once, on a node or a snapshot.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rimm_bem::{CheckReport, CheckStatus, EventKind, Keys, LinkOptions, Options, Session, Tuning};
+use rimm_bem::{EventKind, Keys, LinkOptions, Options, Session, Tuning};
 use rimm_bundle::Bundle;
 use rimm_hcm::{Hcm, Hosted, State};
 use rimm_oracle::Oracle;
-use rimm_wire::{Error, Explain, Result};
+use rimm_wire::{Error, Result};
 use serde_json::json;
+
+use crate::evidence_file::EvidenceFile;
+use crate::outcome::Outcome;
+use crate::output;
 
 const BOOT_WAIT: Duration = Duration::from_secs(300);
 
@@ -37,12 +41,15 @@ pub struct Args {
     /// Sign every Bin and Result.
     #[arg(long)]
     sign_bins: bool,
-    /// Keep the signed Bins and Results in this file.
+    /// Keep the signed Bins and Results in this new file.
     #[arg(long)]
     evidence: Option<PathBuf>,
     /// The time allowed for one SMI, in microseconds.
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=10_000_000))]
     budget_us: Option<u64>,
+    /// Print the document on one line, and count it as delivered when a line comes back.
+    #[arg(long, hide = true)]
+    relayed: bool,
 }
 
 /// Always prints JSON: `rimm scan` makes the table.
@@ -50,7 +57,7 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
     let bundle = Arc::new(Bundle::load(&args.bundle)?);
     let keys = Keys::load_or_create(&Keys::default_folder())?;
     // Found out now, and not when a scan's events have been used up.
-    let mut evidence_file = args.evidence.as_deref().map(draft_of).transpose()?;
+    let evidence_file = args.evidence.as_deref().map(EvidenceFile::reserve).transpose()?;
     let (hcm, node, oracle) = reach(&args, &keys).await?;
     let options = Options {
         node,
@@ -65,11 +72,7 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
     let (reboots, alerts): (Vec<_>, Vec<_>) =
         session.take_events().into_iter().partition(|event| event.kind == EventKind::Rebooted);
     let mut document = json!(scan);
-    let triggers = document["triggers"].as_array().cloned().unwrap_or_default();
-    let alarmed = alerts.iter().any(|alert| alert.kind != EventKind::Silence);
-    let failed = session.broken().is_some()
-        || (args.triggers && triggers.iter().any(|trigger| trigger["status"] == "error"));
-    let status = exit_status(&scan.checks, alarmed, failed, args.strict);
+    document["triggers_only"] = json!(args.triggers);
     document["node"] = json!(session.node());
     document["node"]["rebooted"] = json!(!reboots.is_empty());
     document["alerts"] = json!(alerts);
@@ -77,29 +80,25 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
     document["failure"] = json!(session.broken());
     document["bins"] = json!(session.totals());
     document["bins"]["budget_ns"] = json!(session.tuning().max_bin_ns);
-    if let (Some(path), Some(draft), Some(evidence)) =
-        (&args.evidence, evidence_file.take(), session.take_evidence())
-    {
-        let text = evidence.close(document.clone(), &keys)?;
-        std::fs::write(&draft, text).explain(cannot_write(path), CHECK_FOLDER)?;
-        draft.persist(path).explain(cannot_write(path), CHECK_FOLDER)?;
+    let outcome = Outcome::of_scan(&document, args.strict);
+    document["outcome"] = json!(outcome);
+    if let (Some(file), Some(evidence)) = (evidence_file, session.take_evidence()) {
+        file.keep(&evidence.close(document.clone(), &keys)?)?;
     }
-    println!("{document:#}");
+    if args.relayed {
+        output::lines(&document);
+    } else {
+        output::document(&document);
+    }
+    // Each alert is reported once, so it is used up only when it has reached someone.
+    output::delivered()?;
+    if args.relayed && !matches!(std::io::stdin().lines().next(), Some(Ok(_))) {
+        return Ok(2);
+    }
     if let Err(error) = session.acknowledge_events().await {
         tracing::warn!("the next scan will repeat this one's alerts: {error}");
     }
-    Ok(status)
-}
-
-const CHECK_FOLDER: &str = "Check that its folder exists and has room.";
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
-}
-
-fn draft_of(path: &Path) -> Result<tempfile::TempPath> {
-    let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path).join("."));
-    Ok(draft.explain(cannot_write(path), CHECK_FOLDER)?.into_temp_path())
+    Ok(outcome.exit_status())
 }
 
 /// The transport, the node's name in the Oracle, and where that Oracle is.
@@ -121,51 +120,5 @@ async fn reach(args: &Args, keys: &Keys) -> Result<(Box<dyn Hcm>, String, String
             Ok((Box::new(hosted), node, oracle.clone()))
         }
         _ => Err(Error::new("there is nothing to scan", "Give --node DIR or --snapshot FILE.")),
-    }
-}
-
-/// A change outranks an error, and having verified nothing is an error.
-fn exit_status(checks: &[CheckReport], alarmed: bool, failed: bool, strict: bool) -> u8 {
-    let any = |status| checks.iter().any(|check| check.status == status);
-    let unverified = any(CheckStatus::Skipped) || any(CheckStatus::Baselined);
-    let all_skipped = checks.iter().all(|check| check.status == CheckStatus::Skipped);
-    if alarmed || any(CheckStatus::Changed) {
-        1
-    } else if failed || any(CheckStatus::Error) || all_skipped || (strict && unverified) {
-        2
-    } else {
-        0
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use CheckStatus::*;
-
-    use super::*;
-
-    fn status_of(statuses: &[CheckStatus], strict: bool) -> u8 {
-        let report = |status: &CheckStatus| CheckReport::bare(0, &Default::default(), *status, "");
-        exit_status(&statuses.iter().map(report).collect::<Vec<_>>(), false, false, strict)
-    }
-
-    #[test]
-    fn a_change_outranks_an_error() {
-        assert_eq!(status_of(&[Error, Changed], false), 1);
-        assert_eq!(status_of(&[Error, Unchanged], false), 2);
-    }
-
-    #[test]
-    fn measuring_nothing_is_never_success() {
-        assert_eq!(status_of(&[], false), 2);
-        assert_eq!(status_of(&[Skipped, Skipped], false), 2);
-    }
-
-    #[test]
-    fn only_a_strict_scan_fails_on_what_it_did_not_verify() {
-        for status in [Skipped, Baselined] {
-            assert_eq!(status_of(&[status, Unchanged], false), 0);
-            assert_eq!(status_of(&[status, Unchanged], true), 2);
-        }
     }
 }

@@ -2,47 +2,78 @@
 
 use std::path::PathBuf;
 
-use rimm_bem::evidence::Evidence;
+use rimm_bem::evidence::{Evidence, Verified};
 use rimm_bem::{Keys, read_public_key};
+use rimm_dm::text::word;
 use rimm_wire::Result;
 use serde_json::json;
+
+use crate::outcome::Outcome;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
     file: PathBuf,
-    /// The operator's public root key. By default the user's own, if there is one.
+    /// The operator's public root key. By default the user's own.
     #[arg(long)]
     root: Option<PathBuf>,
+    /// Exit 2 if any Check of the recorded scan was skipped or baselined.
+    #[arg(long)]
+    strict: bool,
 }
 
 pub async fn run(args: Args, json: bool) -> Result<u8> {
     let own = Some(Keys::default_folder().join("root.pub")).filter(|path| path.exists());
     let root = args.root.or(own).map(|path| read_public_key(&path)).transpose()?;
-    let verdict = Evidence::verify_file(&args.file, root.as_deref())?;
-    match &verdict {
-        Ok(record) if json => {
-            println!(
-                "{:#}",
-                json!({"valid": true, "root_checked": root.is_some(), "record": record})
-            );
+    let refuse = |heading: &str, reason: String| match json {
+        true => output::document(
+            json!({"valid": false, "root_checked": root.is_some(), "reason": reason}),
+        ),
+        false => say!("{heading}: {reason}"),
+    };
+    match Evidence::verify_file(&args.file, root.as_deref())? {
+        Err(reason) => {
+            refuse("Rejected", reason);
+            Ok(1)
         }
-        Err(reason) if json => println!("{:#}", json!({"valid": false, "reason": reason})),
+        // Anyone can make a record that agrees with the root that it names.
+        Ok(Verified { root_key, .. }) if root.is_none() => {
+            let reason = format!(
+                "you have no root key to hold it to. It names the root {root_key}. Get root.pub \
+                 from the operator, by a way that you trust, and give it with --root FILE."
+            );
+            refuse("Not verified", reason);
+            Ok(2)
+        }
         Ok(record) => {
-            println!("Valid: {} signed Bins and Results, {} Tasks", record.bins, record.tasks);
-            println!(
-                "Inspector {} ({})",
-                record.inspector_key,
-                json!(record.platform).as_str().unwrap_or_default()
-            );
-            println!("Root key  {}", record.root_key);
-            for caveat in record.report["node"]["caveats"].as_array().into_iter().flatten() {
-                println!("In-band: {}.", rimm_dm::text::plain(caveat.as_str().unwrap_or_default()));
+            let outcome = Outcome::of_scan(&record.report, args.strict);
+            match json {
+                true => output::document(
+                    json!({"valid": true, "root_checked": true, "record": record, "outcome": outcome}),
+                ),
+                false => show(&record, outcome),
             }
-            if root.is_none() {
-                println!("That root is only the file's own word: give --root FILE to check it.");
-            }
+            Ok(outcome.exit_status())
         }
-        Err(reason) => println!("Rejected: {reason}"),
     }
-    Ok(verdict.is_err().into())
+}
+
+fn show(record: &Verified, outcome: Outcome) {
+    say!("Valid: {} signed Bins and Results, {} Tasks", record.bins, record.tasks);
+    say!("Inspector {} ({})", record.inspector_key, word(record.platform));
+    say!("Root key  {}", record.root_key);
+    let report = &record.report;
+    for caveat in report["node"]["caveats"].as_array().into_iter().flatten() {
+        say!("In-band: {}.", word(caveat));
+    }
+    for check in report["checks"].as_array().into_iter().flatten() {
+        if check["status"] != "unchanged" {
+            let [status, pack, name] = ["status", "pack", "name"].map(|key| word(&check[key]));
+            say!("{status:9} {pack}/{name}");
+        }
+    }
+    for alert in report["alerts"].as_array().into_iter().flatten() {
+        say!("alert: {}", word(&alert["message"]));
+    }
+    say!("The recorded scan: {}", outcome.reason());
 }
