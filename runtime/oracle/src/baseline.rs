@@ -23,6 +23,9 @@ pub struct BaselineKey {
 }
 
 impl BaselineKey {
+    /// Stands for the fingerprint in the record of a Check's guards and bounds, which outlives edits.
+    pub const BOUNDS: &str = "bounds";
+
     pub fn scope(&self) -> &'static str {
         match (self.boot.is_empty(), self.node.is_empty()) {
             (false, _) => "boot",
@@ -82,6 +85,17 @@ impl Oracle {
     pub async fn record_baseline(&self, key: &BaselineKey, values: &Values) -> Result<()> {
         let entry = [(key.clone(), values.clone())];
         self.insert_baselines(&entry, "DO NOTHING", "first seen", "rimmd").await.map(drop)
+    }
+
+    /// Replaces the record of a Check's guards and bounds. It is not logged.
+    pub async fn hold_bounds(&self, key: &BaselineKey, values: &Values) -> Result<()> {
+        let sql = format!(
+            "{INSERT} DO UPDATE SET entries = excluded.entries, observed = excluded.observed,
+               observed_at = 0"
+        );
+        let query = key.query(&sql).bind(encode(values)).bind("first seen").bind("rimmd");
+        let query = query.bind(now_ms()).bind(Vec::<u8>::new());
+        query.execute(&self.pool).await.map(drop).map_err(self.failed())
     }
 
     /// Keeps the whole of a measurement that differs from the baseline, for an operator to accept.

@@ -6,8 +6,8 @@ use rimm_bundle::{BaselineScope, Check, Judge};
 use rimm_oracle::{BaselineKey, Oracle, Values};
 use rimm_wire::Result;
 
-use crate::judge::Outcome;
 use crate::judge::baseline::outlives_reboot;
+use crate::judge::{Bounds, Outcome};
 
 /// One boot of one node, as the Oracle knows it.
 pub struct Baselines {
@@ -42,6 +42,21 @@ impl Baselines {
         Ok(None)
     }
 
+    pub async fn load_bounds(&self, check: &Check) -> Result<Option<Values>> {
+        if check.has_bounds() {
+            self.oracle.baseline(&self.bounds_key(check)).await
+        } else {
+            Ok(None)
+        }
+    }
+
+    fn bounds_key(&self, check: &Check) -> BaselineKey {
+        BaselineKey {
+            fingerprint: BaselineKey::BOUNDS.into(),
+            ..self.key(check, BaselineScope::Node)
+        }
+    }
+
     /// Stores a first baseline, or the differing values beside the baseline of scope `stored`.
     pub async fn save(
         &mut self,
@@ -49,6 +64,15 @@ impl Baselines {
         stored: Option<BaselineScope>,
         outcome: &Outcome,
     ) -> Result<()> {
+        match &outcome.bounds {
+            Some(Bounds::Held(values)) => {
+                self.oracle.hold_bounds(&self.bounds_key(check), values).await?;
+            }
+            Some(Bounds::Broken(values)) => {
+                self.oracle.record_observed(&self.bounds_key(check), values).await?;
+            }
+            None => {}
+        }
         let name = format!("{}/{}", check.pack, check.name);
         if let (Some(scope), Some(values)) = (stored, &outcome.revision.observed) {
             self.settled.remove(&name);

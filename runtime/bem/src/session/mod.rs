@@ -122,13 +122,14 @@ impl Session {
     pub async fn submit(&mut self, index: usize, priority: i64) -> Result<()> {
         let check = &self.context.bundle.plan.checks[index];
         let (scope, stored) = self.baselines.load(check).await?.unzip();
+        let bounds = self.baselines.load_bounds(check).await?;
         // A sample can be judged only against a baseline of everything.
         let baselining = stored.is_none() && matches!(check.judge, Some(Judge::Baseline { .. }));
         let job = Job {
             context: Context { priority, check: Some(index), ..self.context.clone() },
             index,
             boot: self.baselines.boot.clone(),
-            stored: Stored { values: stored, bounds: None },
+            stored: Stored { values: stored, bounds },
             sample: check.sample.filter(|percent| *percent < 100.0 && !baselining),
             memory: self.memories.entry(index).or_default().clone(),
         };

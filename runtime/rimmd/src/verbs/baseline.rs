@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rimm_dm::baselines::{self, differences, observation_id};
 use rimm_dm::config::Config;
 use rimm_dm::text::{plain, table, time};
-use rimm_oracle::{Baseline, Oracle, Selection};
+use rimm_oracle::{Baseline, BaselineKey, Oracle, Selection};
 use rimm_wire::{Error, Result};
 use serde_json::{Value, json};
 
@@ -61,7 +61,8 @@ enum Action {
 
 pub async fn run(args: Args, json: bool) -> Result<u8> {
     let (oracle, node) = open(&args).await?;
-    let all = oracle.baselines(&Selection { node: node.clone(), differing: false }).await?;
+    let mut all = oracle.baselines(&Selection { node: node.clone(), differing: false }).await?;
+    all.retain(|one| one.key.fingerprint != BaselineKey::BOUNDS || one.observed.is_some());
     let (document, text) = match &args.action {
         Action::Show { checks } => show(&named(all, checks)?),
         Action::Accept { checks, seen, reason, .. } => {
