@@ -8,7 +8,7 @@ import typer
 from rimm_cli import options
 from rimm_cli.compiling import bundle_for
 from rimm_cli.output import print_json
-from rimm_cli.runtime import Argument, ask_rimmd
+from rimm_cli.runtime import Argument, relay_scan
 from rimm_cli.scan_view import show_scan
 from rimm_compiler.paths import cache_dir
 from rimm_dsl.errors import RimmError
@@ -38,7 +38,8 @@ def scan(
         bool, typer.Option("--sign-bins", help="Sign every Bin and Result.")
     ] = False,
     evidence: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Keep the signed Bins and Results here.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Keep the signed Bins and Results in this new file."),
     ] = None,
     oracle: Annotated[
         str | None, typer.Option(metavar="FILE_OR_URL", help="Another Oracle than the node's own.")
@@ -69,6 +70,4 @@ def scan(
     switches = {"triggers": triggers, "strict": strict, "sign-bins": sign_bins}
     flags: list[Argument] = [f"--{name}={value}" for name, value in values.items() if value]
     flags += [f"--{name}" for name, given in switches.items() if given]
-    status, document = ask_rimmd("scan", *flags, "--", bundle)
-    (print_json if as_json else show_scan)(document)
-    raise typer.Exit(status)
+    raise typer.Exit(relay_scan(*flags, "--", bundle, show=print_json if as_json else show_scan))

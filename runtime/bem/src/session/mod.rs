@@ -293,7 +293,6 @@ impl Session {
         let link = &mut self.engine.link;
         self.watch.on_status(&link.status, &mut self.events);
         self.watch.on_counts(link.counts, &mut self.events);
-        link.counts.throttled = 0;
         self.events.append(&mut link.events);
     }
 }
