@@ -38,7 +38,7 @@ int main(int count, char **arguments) {
   } else if (strcmp(action, "key") == 0) {
     uint8_t *identity = mailbox();
     memset(identity + 8, 0x04, 65);
-    memcpy(identity, "RIMI\1\0\1\0", 8);
+    memcpy(identity, "RIMI\2\0\1\0", 8);
   } else if (strcmp(action, "replay") == 0) {
     static uint8_t old[PAGE];
     uint8_t *response = mailbox() + RESPONSE;

@@ -146,7 +146,7 @@ def test_a_missed_window_is_an_error_until_the_next_reset(kernel, tmp_path):
             # What the OS could do once the Inspector has given up waiting.
             time.sleep(6)
             with (node.folder / "mailbox").open("r+b") as mailbox:
-                mailbox.write(b"RIMI\1\0\1\0" + b"\4" * 65)
+                mailbox.write(b"RIMI\2\0\1\0" + b"\4" * 65)
         finally:
             os.kill(first["hcm_pid"], signal.SIGCONT)
         assert "missed the window" in node.scan(pack, status=2).json["error"]["cause"]

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause-Patent
 //
-// Registers and MSRs.
+// Registers, MSRs and CPUID.
 
 #include "task.h"
 
@@ -31,6 +31,7 @@ uint64_t rimm_register_of(rimm_worker *worker, uint32_t cpu, rimm_register_id id
 uint64_t rimm_register(rimm_task *task, rimm_register_id id) {
   rimm_worker *worker = rimm_worker_of(task);
   rimm_charge(worker, 0);
+  rimm_note_look(worker, 0, 0);
   return rimm_register_of(worker, task->cpu, id);
 }
 
@@ -40,6 +41,7 @@ uint64_t rimm_msr(rimm_task *task, uint32_t index) {
   size_t rules = worker->primitive->flags & RIMM_READS_MSRS ? policy->msr_count : 0;
   rimm_status refusal = RIMM_MSR_DENIED;
   rimm_charge(worker, RIMM_PAGE_SIZE); // asking another CPU takes about as long as a page
+  rimm_note_look(worker, 0, 0);
   for (size_t i = 0; i < rules; i++) {
     uint64_t value;
     if (policy->msrs[i].index != index) {
@@ -55,4 +57,24 @@ uint64_t rimm_msr(rimm_task *task, uint32_t index) {
     refusal = RIMM_MSR_MISSING;
   }
   rimm_end_task(worker, refusal, index);
+}
+
+bool rimm_cpuid(rimm_task *task, uint32_t leaf, uint32_t subleaf, rimm_cpuid_register where,
+                uint32_t *word) {
+  rimm_worker *worker = rimm_worker_of(task);
+  rimm_charge(worker, 0);
+  rimm_note_look(worker, 0, 0);
+  if ((unsigned)where > RIMM_EDX) {
+    rimm_end_task(worker, RIMM_BAD_PARAMETERS, where);
+  }
+  rimm_speculation_barrier();
+  *word = 0;
+  for (size_t i = 0; i < rimm_host.leaf_count; i++) {
+    const wire_leaf *known = &rimm_host.leaves[i];
+    if (known->leaf == leaf && known->subleaf == subleaf) {
+      *word = (uint32_t[]){known->eax, known->ebx, known->ecx, known->edx}[where];
+      return true;
+    }
+  }
+  return false;
 }

@@ -100,6 +100,7 @@ static void digest_granules(rimm_worker *worker, reader *from, rimm_granule *gra
       rimm_end_task(worker, RIMM_BAD_PARAMETERS, granule->address);
     }
     rimm_charge(worker, granule->length);
+    rimm_note_look(worker, granule->address, granule->length);
     granule->digest = (rimm_digest){{0}};
     granule->status = locate(worker, from, granule->address, granule->length, &messages[whole]);
     in_pages[i] = granule->status == RIMM_OK && messages[whole].length < granule->length;
@@ -148,6 +149,7 @@ rimm_status rimm_digest_span(rimm_task *task, rimm_space space) {
   if (!task->length) {
     return rimm_fail(task, RIMM_BAD_PARAMETERS, task->start);
   }
+  rimm_owe(task, task->length);
   while (done < task->length) {
     rimm_granule batch[RIMM_MAX_BATCH];
     size_t count = 0;
@@ -177,6 +179,7 @@ rimm_status rimm_digest_span(rimm_task *task, rimm_space space) {
         rimm_emit_gap(task, batch[i].status, batch[i].address, batch[i].length);
       }
     }
+    rimm_settle(task, bytes);
   }
   return RIMM_OK;
 }

@@ -27,6 +27,15 @@ bool rimm_cpuid_bit(uint32_t leaf, rimm_cpuid_register where, unsigned bit) {
   return __get_cpuid_count(leaf, 0, &out[0], &out[1], &out[2], &out[3]) && (out[where] & BIT(bit));
 }
 
+void rimm_record_cpuid(wire_leaf leaves[RIMM_RECORDED_LEAVES]) {
+  for (uint32_t i = 0; i < RIMM_RECORDED_LEAVES; i++) {
+    uint32_t leaf = (i < RIMM_RECORDED_LEAVES / 2 ? 0 : BIT(31)) | i / 4 % 64;
+    unsigned int out[4] = {0};
+    __get_cpuid_count(leaf, i % 4, &out[0], &out[1], &out[2], &out[3]);
+    leaves[i] = (wire_leaf){leaf, i % 4, out[0], out[1], out[2], out[3]};
+  }
+}
+
 void rimm_choose_features(uint32_t without) {
   unsigned int *caps = OPENSSL_ia32cap_P;
   // SMI entry saves the FXSAVE state alone: an AVX instruction would damage the OS's registers.

@@ -146,6 +146,7 @@ static rimm_status translate(rimm_worker *worker, const rimm_tables *tables, uin
   } else if (canonical) {
     widen_hole(worker, mapping);
   }
+  rimm_note_look(worker, address, mapping->remaining);
   worker->translate_ns += rimm_phase_clock(worker) - started;
   return status;
 }

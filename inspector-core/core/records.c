@@ -58,7 +58,7 @@ void rimm_emit_digests(rimm_task *task, uint64_t address, const rimm_digest *dig
 void rimm_emit_gap(rimm_task *task, rimm_status why, uint64_t address, uint64_t length) {
   rimm_worker *worker = rimm_worker_of(task);
   rimm_charge(worker, 0);
-  if (why <= RIMM_NOT_RUN || why > RIMM_INCONSISTENT) {
+  if (why <= RIMM_NOT_RUN || why > RIMM_LAST_STATUS) {
     why = RIMM_INCONSISTENT;
   }
   if (continues(worker, WIRE_RECORD_GAP, (uint8_t)why, address)) {
@@ -67,6 +67,10 @@ void rimm_emit_gap(rimm_task *task, rimm_status why, uint64_t address, uint64_t 
   } else {
     wire_record gap = {.kind = WIRE_RECORD_GAP, .code = (uint8_t)why, .key = address};
     emit(worker, gap, RIMM_BYTES(length), RIMM_NO_BYTES);
+  }
+  rimm_note_look(worker, address, length);
+  if (worker->tally.walks_opened) { // the element is given up, and the walk goes on
+    worker->tally.owed = 0;
   }
   worker->last_record_end = address + length;
   worker->refusal = RIMM_OK;

@@ -77,6 +77,7 @@ bool rimm_should_stop(rimm_task *task, size_t room) {
   worker->first_unit = false;
   if (!worker->told_to_stop) {
     worker->steps = 0;
+    worker->tally.units++;
   }
   return worker->told_to_stop;
 }
@@ -167,13 +168,14 @@ static void begin(rimm_worker *worker, rimm_slot *slot, bool first, uint64_t now
   worker->refusal = RIMM_OK;
   worker->claimed = first ? RIMM_FIRST_TASK_ROOM : 0;
   worker->last_record = NULL;
+  worker->tally = (rimm_tally){0};
 }
 
 // Kept apart, so that no local variable has to survive the jump.
 static __attribute__((noinline)) void call_primitive(rimm_worker *worker) {
   if (rimm_set_jump(worker->exit) == 0) {
     rimm_status status = worker->primitive->run(&worker->task);
-    bool known = (unsigned)status <= RIMM_INCONSISTENT && status != RIMM_NOT_RUN;
+    bool known = (unsigned)status <= RIMM_LAST_STATUS && status != RIMM_NOT_RUN;
     worker->status = known ? status : RIMM_INCONSISTENT;
   }
 }
@@ -186,8 +188,11 @@ static void finish(rimm_worker *worker) {
     status = worker->refusal;
     entry->detail = worker->refused_address;
   }
+  if (status == RIMM_OK || status == RIMM_PARTIAL) {
+    status = rimm_audit(worker, status);
+  }
   if (status != RIMM_PARTIAL) {
-    entry->done = status == RIMM_OK ? worker->slot->wire->length : 0;
+    entry->done = status == RIMM_OK ? entry->done : 0;
     entry->cursor_length = 0;
   }
   entry->status = (uint16_t)status;

@@ -10,6 +10,8 @@
 #include "rimm_port.h"
 
 #define RIMM_REGIONS 16U
+#define RIMM_ISLANDS 32U
+#define RIMM_LAST_STATUS RIMM_NO_CPUID
 
 // The first Task can count on this much of the Result, whatever the others write.
 #define RIMM_FIRST_TASK_ROOM 12288U
@@ -56,6 +58,30 @@ typedef struct {
   uint64_t allowed;
 } rimm_region;
 
+// Offsets into the span, at the boundaries of granules.
+typedef struct {
+  uint64_t from, to;
+} rimm_island;
+
+// What the running Task has really done.
+typedef struct {
+  uint64_t looks; // calls that examined the monitored system
+  uint64_t units;
+
+  // Of the span, as offsets.
+  uint64_t covered;    // every granule below it was touched
+  uint64_t reach;      // the end of the furthest touch
+  uint64_t last_touch; // where the latest began
+  uint64_t unit_touch; // where the first of the latest unit began
+  uint64_t touched_in; // that unit's number
+  uint64_t stride;     // the widest step from one of either to the next
+  size_t island_count; // runs of touched granules beyond `covered`
+
+  uint64_t walks_asked, walks_opened, walks_ended, walked;
+  bool declared;
+  uint64_t owed, settled;
+} rimm_tally;
+
 // One CPU's state. It begins with what the primitive sees, so the two pointers convert.
 typedef struct {
   rimm_task task;
@@ -80,6 +106,8 @@ typedef struct {
   size_t written;
   wire_record *last_record;
   uint64_t last_record_end;
+  rimm_tally tally;
+  rimm_island islands[RIMM_ISLANDS];
   uint8_t cursor[RIMM_MAX_CURSOR];
 
   // Of the Bin.
@@ -119,6 +147,15 @@ void rimm_charge(rimm_worker *worker, uint64_t bytes);
 // Makes sure that the Task can write `bytes` more.
 bool rimm_claim_room(rimm_worker *worker, size_t bytes);
 void rimm_note_refusal(rimm_worker *worker, rimm_status status, uint64_t address);
+
+// tally.c
+
+// The Task has examined these addresses; with a length of 0, something that has none.
+void rimm_note_look(rimm_worker *worker, uint64_t address, uint64_t length);
+
+// Holds a Task that ends as RIMM_OK or RIMM_PARTIAL to what it was asked, and counts its elements
+// in `detail`. Returns that status, or RIMM_INCOMPLETE.
+rimm_status rimm_audit(rimm_worker *worker, rimm_status status);
 
 // pace.c
 

@@ -7,6 +7,7 @@
 
 #include "channel.h"
 #include "rig.h"
+#include "task.h"
 
 enum { RAW, TAMPERED, SEALED, SIGNED, HELLO, SIGNED_HELLO, MODES };
 
@@ -52,7 +53,7 @@ static void check_result(void) {
   const uint8_t *at = answer.body + sizeof(wire_result);
   for (size_t i = 0; i < ((const wire_result *)answer.body)->task_count; i++) {
     const wire_entry *entry = (const wire_entry *)at;
-    REQUIRE(entry->status <= RIMM_INCONSISTENT && entry->cursor_length <= RIMM_MAX_CURSOR);
+    REQUIRE(entry->status <= RIMM_LAST_STATUS && entry->cursor_length <= RIMM_MAX_CURSOR);
     at += sizeof *entry + entry->cursor_length;
     const uint8_t *end = at + entry->records_length;
     while (at < end) {

@@ -71,6 +71,7 @@ static void compare_digests(rimm_task *task, const rimm_granule *granule) {
 
 static rimm_status compare(rimm_task *task) {
   rimm_granule granules[ADDRESSES];
+  rimm_owe(task, ADDRESSES);
   for (size_t i = 0; i < ADDRESSES; i++) {
     compare_walks(task, addresses[i]);
     compare_walks(task, addresses[i] + RIMM_PAGE_SIZE);
@@ -79,6 +80,7 @@ static rimm_status compare(rimm_task *task) {
   rimm_digest_granules(task, RIMM_VIRTUAL, granules, ADDRESSES);
   for (size_t i = 0; i < ADDRESSES; i++) {
     compare_digests(task, &granules[i]);
+    rimm_settle(task, 1);
   }
   rimm_excuse(task);
   return RIMM_OK;

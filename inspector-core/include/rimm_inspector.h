@@ -14,8 +14,6 @@
 
 // ---- Fixed when the firmware is built -----------------------------------------------------------
 
-typedef enum { RIMM_EAX, RIMM_EBX, RIMM_ECX, RIMM_EDX } rimm_cpuid_register;
-
 // An MSR may be read if a rule names it. It exists if the CPUID bit of one such rule is set.
 typedef struct {
   uint32_t index;
@@ -67,6 +65,8 @@ typedef struct {
   size_t ram_count;
   const rimm_range *smram; // wins where it overlaps RAM
   size_t smram_count;
+  const wire_leaf *leaves; // of CPUID
+  size_t leaf_count;
   uint8_t *mailbox;
   void *memory; // rimm_memory_size(workers) zeroed bytes, aligned to 64
 } rimm_machine;
@@ -86,6 +86,10 @@ void rimm_assume_pinned(void);
 // An SMI with our command byte came; any other SMI came.
 void rimm_serve_smi(void);
 void rimm_count_other_smi(void);
+
+// Fills `leaves` from this CPU: subleaves 0 to 3 of the first 64 basic and extended leaves.
+#define RIMM_RECORDED_LEAVES 512U
+void rimm_record_cpuid(wire_leaf leaves[RIMM_RECORDED_LEAVES]);
 
 bool rimm_cpuid_bit(uint32_t leaf, rimm_cpuid_register where, unsigned bit);
 

@@ -44,6 +44,9 @@ typedef enum {
   RIMM_RESULT_FULL = 14,
   RIMM_WITHHELD = 15,
   RIMM_INCONSISTENT = 16,
+  RIMM_INCOMPLETE = 17,
+  RIMM_CONFINED = 18,
+  RIMM_NO_CPUID = 19,
 } rimm_status;
 
 // ---- The Task -----------------------------------------------------------------------------------
@@ -133,6 +136,40 @@ rimm_status rimm_fail(rimm_task *task, rimm_status status, uint64_t detail);
 
 // Nanoseconds since the SMI began.
 uint64_t rimm_elapsed_ns(rimm_task *task);
+
+// ---- Completion ---------------------------------------------------------------------------------
+//
+// The core does not take RIMM_OK on trust. It becomes RIMM_INCOMPLETE unless all of these hold:
+//
+// - The Task examined something: memory, a page table or a CPU.
+// - Each granule of its span was read, translated, digested, covered by a gap or passed over. If
+//   it loops with rimm_should_stop(), less than one of its strides is left at the span's end.
+// - It ran a walk for each walk parameter, and each walk to its end.
+// - It owes nothing.
+// - It wrote a record, if it has no span, no walk and no debt to be held to.
+//
+// The `done` of rimm_suspend() is held to the granules in the same way.
+
+// Declares that `count` elements are still to be examined, in place of any earlier debt. A
+// primitive that loops by itself calls this before all else, in each Bin, and a count of 0 says
+// that there is nothing to examine. In a walk, a debt is the current element's, and a gap ends it.
+void rimm_owe(rimm_task *task, uint64_t count);
+
+// Pays for `count` elements, once they have been judged and their records written.
+void rimm_settle(rimm_task *task, uint64_t count);
+
+// Says that these bytes of the span hold nothing that the Task was to measure.
+void rimm_pass_over(rimm_task *task, uint64_t address, uint64_t length);
+
+typedef enum {
+  RIMM_WALK_ASKED, // the Task has a walk parameter
+  RIMM_WALK_OPENED,
+  RIMM_WALK_ADVANCED, // to a new element
+  RIMM_WALK_ENDED,
+} rimm_walk_event;
+
+// For the generated decoder and the walk library.
+void rimm_note_walk(rimm_task *task, rimm_walk_event event);
 
 // ---- Memory -------------------------------------------------------------------------------------
 //
@@ -244,6 +281,13 @@ uint64_t rimm_register(rimm_task *task, rimm_register_id id);
 // RIMM_MSR_DENIED, RIMM_MSR_MISSING or RIMM_CPU_ABSENT.
 uint64_t rimm_msr(rimm_task *task, uint32_t index);
 
+typedef enum { RIMM_EAX, RIMM_EBX, RIMM_ECX, RIMM_EDX } rimm_cpuid_register;
+
+// What CPUID gave before any code of the OS ran, since an OS can hide features through MSRs. A
+// leaf that the CPU lacks is all zeros. False, with `word` zeroed, if the leaf was not recorded.
+bool rimm_cpuid(rimm_task *task, uint32_t leaf, uint32_t subleaf, rimm_cpuid_register where,
+                uint32_t *word);
+
 // ---- Records ------------------------------------------------------------------------------------
 //
 // Writing more than the Result can hold ends the Task with RIMM_RESULT_FULL.
@@ -284,6 +328,7 @@ void rimm_emit_gap(rimm_task *task, rimm_status why, uint64_t address, uint64_t 
 
 enum {
   RIMM_READS_MSRS = 1, // its Tasks run first, while the other CPUs are free to answer
+  RIMM_SPLITS = 2,     // its span may be cut at any granule's boundary
 };
 
 typedef struct {
@@ -291,8 +336,7 @@ typedef struct {
   uint64_t abi;
   uint16_t major, minor, patch;
   uint32_t reveals; // RIMM_REVEAL_*
-  uint32_t flags;   // RIMM_READS_MSRS
-  // RIMM_OK means that the whole span was covered.
+  uint32_t flags;   // RIMM_READS_MSRS and RIMM_SPLITS
   rimm_status (*run)(rimm_task *task);
 } rimm_primitive;
 

@@ -57,6 +57,7 @@ static rimm_status buffers(rimm_task *task) {
   rimm_bytes parts[RIMM_MAX_BATCH + 1];
   rimm_digest digests[RIMM_MAX_BATCH + 1];
   size_t count = task->data.length / sizeof(uint64_t);
+  rimm_owe(task, 0);
   for (size_t i = 0; i < count; i++) {
     parts[i] = (rimm_bytes){task->parameters.bytes, ARGUMENT(i)};
   }
@@ -80,6 +81,7 @@ static rimm_status msr(rimm_task *task) {
 // Arguments: whether it is a finding, what it reveals, and the value's length.
 static rimm_status reveal(rimm_task *task) {
   rimm_bytes value = {rimm_scratch(task), ARGUMENT(2)};
+  rimm_owe(task, 0);
   if (ARGUMENT(0)) {
     rimm_emit_finding(task, 7, task->start, (rimm_reveal)ARGUMENT(1), value, task->parameters);
   } else {
@@ -90,11 +92,13 @@ static rimm_status reveal(rimm_task *task) {
 
 // Tells the numbers below its argument, and resumes where it stopped.
 static rimm_status count_up(rimm_task *task) {
-  for (uint64_t n = rimm_load(task->cursor.bytes, task->cursor.length); n < ARGUMENT(0); n++) {
+  uint64_t n = rimm_load(task->cursor.bytes, task->cursor.length);
+  for (rimm_owe(task, ARGUMENT(0) - n); n < ARGUMENT(0); n++) {
     if (rimm_should_stop(task, RIMM_RECORD_SIZE + sizeof n)) {
       return rimm_suspend(task, 0, &n, sizeof n);
     }
     tell(task, &n, sizeof n);
+    rimm_settle(task, 1);
   }
   return RIMM_OK;
 }
@@ -136,6 +140,43 @@ static rimm_status misbehave(rimm_task *task) {
   }
 }
 
+// Makes the calls that its arguments list, in threes: which, and two numbers.
+static rimm_status script(rimm_task *task) {
+  for (size_t at = 0; at < task->data.length / sizeof(uint64_t); at += 3) {
+    uint64_t first = ARGUMENT(at + 1);
+    uint64_t second = ARGUMENT(at + 2);
+    switch (ARGUMENT(at)) {
+    case 0:
+      rimm_should_stop(task, 0);
+      break;
+    case 1:
+      rimm_read_physical(task, rimm_pa(first), rimm_scratch(task), second);
+      break;
+    case 2:
+      rimm_emit_gap(task, RIMM_UNMAPPED, first, second);
+      break;
+    case 3:
+      rimm_pass_over(task, first, second);
+      break;
+    case 4:
+      rimm_owe(task, first);
+      break;
+    case 5:
+      rimm_settle(task, first);
+      break;
+    case 6:
+      rimm_note_walk(task, (rimm_walk_event)first);
+      break;
+    case 7:
+      rimm_emit_value(task, 0, RIMM_REVEAL_NOTHING, RIMM_NO_BYTES, RIMM_NO_BYTES);
+      break;
+    default:
+      return rimm_suspend(task, first, NULL, 0);
+    }
+  }
+  return RIMM_OK;
+}
+
 #define DECLARED (RIMM_REVEAL_POINTERS | RIMM_REVEAL_LABELS)
 
 const rimm_primitive rimm_primitives[] = {
@@ -151,5 +192,7 @@ const rimm_primitive rimm_primitives[] = {
     {.name = "reveal", .run = reveal, .reveals = DECLARED | RIMM_REVEAL_BULK},
     {.name = "count", .run = count_up, .reveals = DECLARED},
     {.name = "misbehave", .run = misbehave, .reveals = DECLARED},
+    {.name = "script", .run = script},
+    {.name = "split_script", .run = script, .flags = RIMM_SPLITS},
 };
 const size_t rimm_primitive_count = sizeof rimm_primitives / sizeof *rimm_primitives;

@@ -20,8 +20,9 @@ def patched(content, offset, number):
     [
         (lambda _: b"", "not a snapshot"),
         (lambda good: b"X" + good[1:], "not a snapshot"),
-        (lambda good: patched(good, 8, 2), "another version"),
+        (lambda good: patched(good, 8, 3), "another version"),
         (lambda good: patched(good, 12, 0xFFFFFFFF), "tables are damaged"),
+        (lambda good: patched(good, RAM_ENTRY + 32 + 2, 1 << 30), "tables are damaged"),
         (lambda good: good[:1000], "tables are damaged"),
         (lambda good: good[:-1], "memory is damaged or cut short"),
         (lambda good: patched(good, RAM_ENTRY, RAM_START + 1), "memory is damaged"),
@@ -73,6 +74,9 @@ def test_a_bad_request_gets_an_error_and_the_next_one_an_answer(start, machine):
         ("use_workers", b"\x02"),
         ("use_twin", b"\x02"),
         ("find_pauses", b""),
+        ("fault", b""),
+        ("fault", b"\x03"),
+        ("fault", b"\x01no such primitive"),
         ("key", b""),
     ]:
         with pytest.raises(RimmError, match="says"):

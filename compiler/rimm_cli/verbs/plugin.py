@@ -62,7 +62,7 @@ def test(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Guard the C, run its cases under sanitizers, fuzz it and check its cost model.
+    """Guard the C, run its cases under sanitizers, stop them early, fuzz it and time it.
 
     With --kernel, also run the tests of its pack on a snapshot.
     """

@@ -50,11 +50,16 @@ def library_files(plugin: Plugin) -> list[Path]:
     return files
 
 
+def _member(parameter: str) -> str:
+    """`register` is a word of C, and too natural a name for a parameter to forbid."""
+    return "register_" if parameter == "register" else parameter
+
+
 def _fields(manifest: Manifest) -> Iterator[tuple[str, int, Slot]]:
     offset = 0
     for name, parameter in manifest.wire_parameters.items():
         for slot in parameter.slots:
-            yield f"{name}.{slot.name}" if slot.name else name, offset, slot
+            yield _member(name) + (f".{slot.name}" if slot.name else ""), offset, slot
             offset += slot.width
 
 
@@ -72,6 +77,7 @@ def _refusals(path: str, slot: Slot, optional: bool) -> Iterator[str]:
 def _header(plugin: Plugin) -> str:
     manifest = plugin.manifest
     fields = list(_fields(manifest))
+    members = {_member(name): value for name, value in manifest.wire_parameters.items()}
     words = [(name, value.choices) for name, value in manifest.parameters.items()]
     words.append(("finding", list(manifest.findings)))
     return (
@@ -82,10 +88,11 @@ def _header(plugin: Plugin) -> str:
             entry=entry_symbol(plugin),
             headers=[file.name for file in library_files(plugin) if file.suffix == ".h"],
             enumerations=[[f"{name}_{word}".upper() for word in group] for name, group in words],
-            members={name: value.slots for name, value in manifest.wire_parameters.items()},
+            members={name: value.slots for name, value in members.items()},
+            walks=[name for name, value in members.items() if value.type == "walk"],
             fields=fields,
             refusals={
-                path: _refusals(path, slot, manifest.parameters[path.split(".")[0]].optional)
+                path: _refusals(path, slot, members[path.split(".")[0]].optional)
                 for path, _, slot in fields
             },
             size=manifest.parameter_bytes,
@@ -120,6 +127,13 @@ def plugin_files(plugin: Plugin) -> dict[str, str]:
     return files
 
 
+def _flags(manifest: Manifest) -> Iterator[str]:
+    if "msrs" in manifest.plugin.reads:
+        yield "RIMM_READS_MSRS"
+    if manifest.span and manifest.span.split:
+        yield "RIMM_SPLITS"
+
+
 def _dispatch(catalog: Catalog) -> str:
     primitives = [
         {
@@ -132,7 +146,7 @@ def _dispatch(catalog: Catalog) -> str:
                 for bit, kind in enumerate(get_args(Reveal))
                 if kind in plugin.manifest.plugin.reveals
             ),
-            "reads_msrs": "msrs" in plugin.manifest.plugin.reads,
+            "flags": " | ".join(_flags(plugin.manifest)) or "0",
         }
         for plugin in catalog
     ]

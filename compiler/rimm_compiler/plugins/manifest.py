@@ -15,10 +15,10 @@ MAX_PARAMETER_BYTES = 1024
 
 # In the order of their bits in the handshake.
 Reveal = Literal["registers", "msrs", "translations", "pointers", "patch-sites", "labels", "memory"]
-Read = Literal["virtual", "physical", "page-tables", "registers", "msrs"]
+Read = Literal["virtual", "physical", "page-tables", "registers", "msrs", "cpuid"]
 
 _C_WORDS = """alignas alignof asm auto bool break case char const constexpr continue default do
-double else enum extern false float for goto if inline int linux long nullptr register restrict
+double else enum extern false float for goto if inline int linux long nullptr restrict
 return short signed sizeof static static_assert struct switch thread_local true typedef typeof union
 unix unsigned void volatile while"""
 

@@ -30,6 +30,11 @@ class Cpu:
         return struct.pack(f"<{len(words)}Q", *words) + unused
 
 
+def leaf_table(leaves: list[dict[str, int]]) -> bytes:
+    """A snapshot's CPUID leaves, each given as the fields of the layout `leaf`."""
+    return struct.pack("<I", len(leaves)) + b"".join(LAYOUTS["leaf"].pack(**x) for x in leaves)
+
+
 class Machine:
     """`size` bytes of RAM at `RAM_START`, SMRAM below it, and CPUs in long mode that share `root`.
 
@@ -108,5 +113,5 @@ class Machine:
         head += pack(
             physical=RAM_START, length=len(self.memory), file_offset=offset, kind=kinds["ram"]
         )
-        file.write_bytes((head + b"{}").ljust(offset, b"\0") + self.memory)
+        file.write_bytes((head + b"{}" + leaf_table([])).ljust(offset, b"\0") + self.memory)
         return file

@@ -63,6 +63,7 @@ class Entry:
     worker: int
     elapsed_ns: int
     done: int
+    elements: int
     detail: int
     cursor: bytes
     records: list[Record]
@@ -113,7 +114,10 @@ def _entry(reader: _Reader) -> Entry:
     records = []
     while not body.finished:
         records.append(_record(body))
-    return Entry(name_of("status", head.pop("status")), **head, cursor=cursor, records=records)
+    status = name_of("status", head.pop("status"))
+    if status in ("ok", "partial"):
+        head |= {"elements": head["detail"], "detail": 0}
+    return Entry(status, **{"elements": 0} | head, cursor=cursor, records=records)
 
 
 def decode_result(content: bytes) -> Result:

@@ -51,7 +51,7 @@ def test_a_scaffold_passes_with_no_firmware_and_rebuilds_only_itself(tmp_path):
     rimm("plugin", "new", folder, "--namespace", "acme")
     report = rimm("plugin", "test", folder, "--seconds", 1, "--json", env=env).json
     assert report["plugin"] == "acme/my_probe"
-    assert {test["stage"] for test in report["tests"]} == {"guard", "case", "fuzz", "cost"}
+    assert {test["stage"] for test in report["tests"]} == {"guard", "case", "stop", "fuzz", "cost"}
     assert {path.name for path in (tmp_path / "cache").iterdir()} == {"hosted", "plugins"}
 
     before = objects()

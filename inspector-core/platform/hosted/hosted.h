@@ -42,8 +42,23 @@ uint64_t hosted_last_smi_ns(void);
 
 // snapshot.c
 
-// Sets `hosted_cpus`, and the machine's CPU count and ranges.
+// Sets `hosted_cpus`, and the machine's CPU count, ranges and CPUID leaves.
 void hosted_load_snapshot(const char *path, rimm_machine *machine);
+
+// fault.c
+
+// How many times a Task called the core: in all, and until it last examined the monitored system.
+typedef struct {
+  uint64_t all, to_last_look;
+} hosted_calls;
+
+extern _Thread_local hosted_calls hosted_last_calls;
+
+// If not 0, each Task returns RIMM_OK in place of its call of this number.
+extern uint64_t hosted_stop_at;
+
+// Gives a WIRE_FAULT_* to the named primitive, or with no name to all. False if either is unknown.
+bool hosted_set_fault(uint8_t how, rimm_bytes name);
 
 // serve.c
 

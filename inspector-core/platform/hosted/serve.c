@@ -152,6 +152,12 @@ static const char *perform(uint8_t operation, uint8_t *buffer, size_t length) {
     return use_twin(body);
   case WIRE_OPERATION_FIND_PAUSES:
     return find_pauses();
+  case WIRE_OPERATION_FAULT:
+    if (!length || !hosted_set_fault(buffer[0], (rimm_bytes){buffer + 1, length - 1})) {
+      return "there is no such fault, or no such primitive";
+    }
+    reply(operation, NULL, 0);
+    return NULL;
   default:
     return "unknown operation";
   }

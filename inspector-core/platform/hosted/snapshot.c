@@ -38,6 +38,17 @@ static int by_start(const void *left, const void *right) {
   return (a > b) - (a < b);
 }
 
+// False if the table that starts at `at` does not lie in the file.
+static bool take_leaves(rimm_bytes file, size_t at, rimm_machine *machine) {
+  size_t first = at + sizeof(uint32_t);
+  if (first > file.length) {
+    return false;
+  }
+  machine->leaves = (const wire_leaf *)(file.bytes + first);
+  machine->leaf_count = rimm_load(file.bytes + at, sizeof(uint32_t));
+  return machine->leaf_count <= (file.length - first) / sizeof(wire_leaf);
+}
+
 void hosted_load_snapshot(const char *path, rimm_machine *machine) {
   static rimm_range ram[MAX_RANGES];
   static rimm_range smram[MAX_RANGES];
@@ -47,12 +58,14 @@ void hosted_load_snapshot(const char *path, rimm_machine *machine) {
   if (memcmp(head->magic, WIRE_LABEL_SNAPSHOT, sizeof head->magic) != 0) {
     hosted_die(path, "not a snapshot; `rimm lab snapshot` makes one");
   }
-  if (head->version != WIRE_SNAPSHOT_VERSION) {
+  if (!head->version || head->version > WIRE_SNAPSHOT_VERSION) {
     hosted_die(path, "a snapshot of another version; take it again with this release");
   }
   size_t ranges_at = sizeof *head + head->cpu_count * sizeof(hosted_cpu);
+  size_t leaves_at = ranges_at + head->range_count * sizeof(wire_range) + head->metadata_length;
   if (!head->cpu_count || head->cpu_count > RIMM_MAX_CPUS || head->range_count > MAX_RANGES ||
-      ranges_at + head->range_count * sizeof(wire_range) > size) {
+      leaves_at > size ||
+      (head->version > 1 && !take_leaves((rimm_bytes){file, size}, leaves_at, machine))) {
     hosted_die(path, "the snapshot's tables are damaged or cut short; take it again");
   }
   hosted_cpus = (hosted_cpu *)(file + sizeof *head);

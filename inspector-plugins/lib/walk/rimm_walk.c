@@ -111,6 +111,7 @@ static void recover(rimm_walk *walk) {
 void rimm_walk_open(rimm_walk *walk, rimm_task *task, rimm_table description) {
   rimm_fill(walk, 0, sizeof(*walk));
   walk->task = task;
+  rimm_note_walk(task, RIMM_WALK_OPENED);
   rimm_walk_state *state = &walk->state;
   if (!parse(walk, (rimm_bytes){description.bytes, description.length}) ||
       task->cursor.length > sizeof(*state)) {
@@ -186,11 +187,16 @@ bool rimm_walk_next(rimm_walk *walk, size_t room) {
     if (depth == walk->level_count) {
       rimm_fill(state->own, 0, sizeof(state->own));
       state->elements++;
+      rimm_note_walk(walk->task, RIMM_WALK_ADVANCED);
       return true;
     }
     if (!enter(walk, depth)) {
       rimm_walk_report(walk);
     }
+  }
+  if (walk->status == RIMM_OK && !walk->ended) {
+    walk->ended = true;
+    rimm_note_walk(walk->task, RIMM_WALK_ENDED);
   }
   return false;
 }

@@ -15,7 +15,7 @@
 // visited at least once; one that comes or goes may be missed. (In a linked structure with no
 // `stamp`, this fails if two neighbours at the cursor are freed, and linked in again side by side
 // further on.) What cannot be read, a cycle and a walk past its limit each give a gap record, so
-// the Check cannot be clean.
+// the Check cannot be clean. A Task that leaves the loop early ends as RIMM_INCOMPLETE.
 
 #ifndef RIMM_WALK_H
 #define RIMM_WALK_H
@@ -74,6 +74,7 @@ typedef struct {
   rimm_status status;
   rimm_status fault;
   uint64_t fault_address;
+  bool ended; // and the core has been told
   uint64_t limit;
   size_t level_count;
   rimm_walk_level levels[RIMM_WALK_MAX_LEVELS];
@@ -116,6 +117,9 @@ bool rimm_walk_field(rimm_walk *walk, rimm_table field, uint64_t *value);
 
 // The same for a list of fields: takes the first off `fields`, whose `count` is 0 after the last.
 bool rimm_walk_take(rimm_walk *walk, rimm_table *fields, rimm_walk_value *value);
+
+// How many fields a list has.
+uint64_t rimm_walk_count_fields(rimm_table fields);
 
 // The fields as text, joined by spaces, with numbers in decimal. What cannot be read is "?".
 rimm_bytes rimm_walk_label(rimm_walk *walk, rimm_table fields, char buffer[RIMM_MAX_LABEL]);

@@ -148,6 +148,15 @@ rimm_bytes rimm_walk_skip(rimm_bytes code, uint64_t count) {
   return code;
 }
 
+uint64_t rimm_walk_count_fields(rimm_table fields) {
+  rimm_bytes code = {fields.bytes, fields.length};
+  uint64_t count = 0;
+  for (instruction now; fetch(&code, &now);) {
+    count += now.operation == END;
+  }
+  return count;
+}
+
 bool rimm_walk_take(rimm_walk *walk, rimm_table *fields, rimm_walk_value *value) {
   rimm_bytes code = {fields->bytes, fields->length};
   bool read = rimm_walk_evaluate(walk, &code, value);

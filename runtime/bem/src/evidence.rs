@@ -9,7 +9,8 @@ use crate::channel::{BIN_LABEL, RESULT_LABEL, check_hello, check_signed, check_w
 use crate::keys::read_text;
 use crate::{Keys, crypto};
 
-const VERSION: u32 = 1;
+/// That of the wire format, in which the Bins and Results are. Both versions verify alike.
+const VERSION: u32 = 2;
 const LABEL: &[u8] = b"rimm evidence 1";
 const MAKE_ONE: &str = "`rimm scan --sign-bins --evidence FILE` writes one.";
 
@@ -93,7 +94,7 @@ impl Evidence {
             ));
         }
         match serde_json::from_slice::<Self>(&text).explain("the record is malformed", "") {
-            Ok(record) if record.rimm_evidence != VERSION => Err(Error::new(
+            Ok(record) if !(1..=VERSION).contains(&record.rimm_evidence) => Err(Error::new(
                 format!("{} has format version {}", path.display(), record.rimm_evidence),
                 "Upgrade rimmkit.",
             )),

@@ -29,6 +29,17 @@ mod operation {
     pub const WRITE: u8 = 3;
     pub const GET_CPU: u8 = 4;
     pub const SET_CPU: u8 = 5;
+    pub const FAULT: u8 = 12;
+}
+
+/// How a primitive is made to misbehave, to test that nothing takes it for a measurement.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    None,
+    /// Each Task reports success at once.
+    Nothing,
+    /// Each Task reports success half way through its work.
+    Half,
 }
 
 struct Process {
@@ -129,6 +140,11 @@ impl HostedHandle {
 
     pub async fn set_cpu(&self, cpu: u32, state: &Cpu) -> Result<()> {
         self.call(operation::SET_CPU, &cpu.to_le_bytes(), &state.to_bytes()).await.map(drop)
+    }
+
+    /// Gives `fault` to one primitive, such as `rimm/walk`, or with `""` to all. It replaces the last.
+    pub async fn fault(&self, fault: Fault, primitive: &str) -> Result<()> {
+        self.call(operation::FAULT, &[fault as u8], primitive.as_bytes()).await.map(drop)
     }
 
     /// The process's id, while it runs.

@@ -20,7 +20,7 @@ use std::path::Path;
 
 pub use async_trait::async_trait;
 pub use client::{Client, connect};
-pub use hosted::{Hosted, HostedHandle};
+pub use hosted::{Fault, Hosted, HostedHandle};
 pub use rimm_inband::{Attestation, Nonce};
 use rimm_wire::Result;
 use serde::{Deserialize, Serialize};

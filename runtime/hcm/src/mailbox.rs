@@ -11,6 +11,8 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use rimm_wire::{Error, VERSION, other_version};
+
 use crate::MAX_FRAME;
 use crate::snapshot::Range;
 
@@ -144,22 +146,23 @@ impl Watch {
         self.unbroken()?;
         match identity {
             None => {}
-            Some(Identity { version: 1, state: 1, key }) => {
+            Some(Identity { version: VERSION, state: 1, key }) => {
                 let memory_map = mailbox.memory_map().map_err(unreadable)?;
                 mailbox.0.write_all_at(&key, PIN).map_err(unreadable)?;
                 self.unbroken()?;
                 self.offered = Some(Pinned { key, memory_map });
             }
-            Some(Identity { version: 1, state: 4, .. }) => {
+            Some(Identity { version: VERSION, state: 4, .. }) => {
                 return Err(
                     "the CPU has no RDSEED or RDRAND, so the Inspector will not work".into()
                 );
             }
-            Some(Identity { version: 1, .. }) => {
+            Some(Identity { version: VERSION, .. }) => {
                 return Err("the HCM missed the window for pinning the Inspector's key".into());
             }
             Some(Identity { version, .. }) => {
-                return Err(format!("the firmware speaks wire version {version}, not 1"));
+                let Error { cause, cure } = other_version(version);
+                return Err(format!("{cause}. {cure}"));
             }
         }
         self.last_look = started;
@@ -188,7 +191,8 @@ mod tests {
     }
 
     fn publish(mailbox: &Mailbox, state: u8, key: u8) {
-        let identity = [&b"RIMI"[..], &[1, 0, state, 0], &[key; KEY_SIZE]].concat();
+        let identity =
+            [&b"RIMI"[..], &VERSION.to_le_bytes(), &[state, 0], &[key; KEY_SIZE]].concat();
         mailbox.0.write_all_at(&identity, 0).unwrap();
     }
 
@@ -229,6 +233,13 @@ mod tests {
             publish(&mailbox, state, 9);
             assert!(watch.look(&mailbox).unwrap_err().contains(reason));
         }
+    }
+
+    #[test]
+    fn a_firmware_of_another_wire_version_is_to_be_rebuilt() {
+        let (mailbox, mut watch) = wiped();
+        mailbox.0.write_all_at(b"RIMI\x01\0\x01\0", 0).unwrap();
+        assert!(watch.look(&mailbox).unwrap_err().contains("rimm firmware build"));
     }
 
     #[test]

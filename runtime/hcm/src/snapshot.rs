@@ -8,9 +8,11 @@ use rimm_wire::{Error, Explain, Result};
 use serde::{Deserialize, Serialize};
 
 const MAGIC: &[u8; 8] = b"RIMMSNAP";
-const VERSION: u32 = 1;
+/// Version 1 ends before the CPUID leaves.
+const VERSION: u32 = 2;
 const HEADER_SIZE: usize = 40;
 const RANGE_SIZE: usize = 32;
+const LEAF_SIZE: usize = 24;
 const MAX_MSRS: usize = 64;
 const MAX_HEADER: u64 = 16 << 20;
 const CURE: &str = "Make one with `rimm lab snapshot DIR -o FILE`.";
@@ -97,6 +99,29 @@ impl Range {
     pub const SMRAM: u64 = 2;
 }
 
+/// What CPUID gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Leaf {
+    pub leaf: u32,
+    pub subleaf: u32,
+    /// EAX, EBX, ECX and EDX.
+    pub registers: [u32; 4],
+}
+
+fn read_leaves(file: &mut File) -> Option<Vec<Leaf>> {
+    let mut count = [0; 4];
+    file.read_exact(&mut count).ok()?;
+    let length = Some(u32::from_le_bytes(count) as usize * LEAF_SIZE);
+    let mut table = vec![0; length.filter(|&length| length as u64 <= MAX_HEADER)?];
+    file.read_exact(&mut table).ok()?;
+    let leaves = table.chunks(LEAF_SIZE).map(|row| {
+        let [leaf, subleaf, registers @ ..]: [u32; 6] =
+            std::array::from_fn(|n| u32::from_le_bytes(row.as_chunks().0[n]));
+        Leaf { leaf, subleaf, registers }
+    });
+    Some(leaves.collect())
+}
+
 /// All of a snapshot but its memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {
@@ -104,6 +129,7 @@ pub struct Header {
     pub cpus: Vec<Cpu>,
     pub ranges: Vec<Range>,
     pub metadata: serde_json::Value,
+    pub cpuid: Vec<Leaf>,
 }
 
 impl Header {
@@ -117,8 +143,9 @@ impl Header {
             return Err(bad("is not a snapshot"));
         }
         let field = |n: usize| u32::from_le_bytes(head.as_chunks().0[2 + n]) as usize;
-        if field(0) != VERSION as usize {
-            return Err(bad(&format!("is a snapshot of version {}, not {VERSION}", field(0))));
+        if !(1..=VERSION as usize).contains(&field(0)) {
+            let version = field(0);
+            return Err(bad(&format!("is a snapshot of version {version}, not 1 to {VERSION}")));
         }
         let (cpus, ranges) = (field(1) * Cpu::SIZE, field(2) * RANGE_SIZE);
         let length = cpus + ranges + field(3);
@@ -147,6 +174,10 @@ impl Header {
                 .ok_or_else(damaged)?,
             ranges,
             metadata: serde_json::from_slice(metadata).unwrap_or_default(),
+            cpuid: match field(0) {
+                1 => Vec::new(),
+                _ => read_leaves(&mut file).ok_or_else(damaged)?,
+            },
         })
     }
 
@@ -161,6 +192,10 @@ impl Header {
         let fields = self.ranges.iter().flat_map(|r| [r.physical, r.length, r.file_offset, r.kind]);
         bytes.extend(fields.flat_map(u64::to_le_bytes));
         bytes.extend(metadata.as_bytes());
+        bytes.extend((self.cpuid.len() as u32).to_le_bytes());
+        let rows =
+            self.cpuid.iter().flat_map(|x| [x.leaf, x.subleaf].into_iter().chain(x.registers));
+        bytes.extend(rows.flat_map(u32::to_le_bytes));
         bytes
     }
 }

@@ -24,7 +24,7 @@ fn done(head: &[u8], body: &[u8]) -> Vec<u8> {
 }
 
 fn identity(state: u8, key: u8) -> Vec<u8> {
-    [&[0; 8][..], b"RIMI", &[1, 0, state, 0], &[key; 65]].concat()
+    [&[0; 8][..], b"RIMI", &rimm_wire::VERSION.to_le_bytes(), &[state, 0], &[key; 65]].concat()
 }
 
 async fn failure(hcm: &mut InBand) -> String {

@@ -6,7 +6,7 @@ use nom::bytes::complete::take;
 use nom::combinator::{rest, verify};
 use nom::number::complete::{le_u8, le_u16, le_u32, le_u64};
 use nom::{IResult, Parser};
-use rimm_wire::{Error, KEY_SIZE, MAX_FRAME, Result, whole};
+use rimm_wire::{Error, KEY_SIZE, MAX_FRAME, Result, VERSION, other_version, whole};
 
 use crate::event_log;
 
@@ -111,15 +111,16 @@ impl Identity {
         let fields = (le_u64, take(4usize), le_u16, le_u16, take(KEY_SIZE));
         let (address, magic, version, state, key) = whole("the agent's answer", body, fields)?;
         let (cause, cure) = match (magic, version, state) {
-            (b"RIMI", 1, 2) => return Ok(Self { address, key: key.to_vec() }),
-            (b"RIMI", 1, 1) => (
+            (b"RIMI", VERSION, 2) => return Ok(Self { address, key: key.to_vec() }),
+            (b"RIMI", VERSION, 1) => (
                 "the firmware could not record the Inspector's key in a TPM",
                 "Enable the TPM 2.0 in the firmware's setup, and reboot.",
             ),
-            (b"RIMI", 1, 4) => (
+            (b"RIMI", VERSION, 4) => (
                 "the CPU has no RDSEED or RDRAND, so the Inspector will not work",
                 "Use another CPU.",
             ),
+            (b"RIMI", ..) if version != VERSION => return Err(other_version(version)),
             _ => (
                 "the Inspector's identity in the mailbox is missing or overwritten",
                 "Inspect the node, then reset it.",

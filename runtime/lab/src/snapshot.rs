@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
-use rimm_hcm::snapshot::{Header, Range};
+use rimm_hcm::snapshot::{Header, Leaf, Range};
 use rimm_wire::{Explain, Result};
 use serde_json::{Value, json};
 
@@ -39,12 +39,15 @@ const MSRS: [u32; 14] = [
     0xc000_0102,
 ];
 
-const ECX: usize = 1;
-const EDX: usize = 2;
-const EBX: usize = 3;
+/// The CPUID leaves that name the processor and its features, each with subleaf 0.
+const LEAVES: [u32; 7] = [0, 1, 7, 0x8000_0000, 0x8000_0001, 0x8000_0007, 0x8000_0008];
+
+const EBX: usize = 1;
+const ECX: usize = 2;
+const EDX: usize = 3;
 
 /// MSRs that exist only with a CPUID bit: index, leaf, register and bit.
-const OPTIONAL_MSRS: [(u32, u64, usize, u32); 5] = [
+const OPTIONAL_MSRS: [(u32, u32, usize, u32); 5] = [
     (0x3a, 1, ECX, 5),
     (0x48, 7, EDX, 26),
     (0x48, 0x8000_0008, EBX, 14),
@@ -80,9 +83,15 @@ fn write(file: &File, header: &mut Header, ram: &Ram) -> io::Result<()> {
 }
 
 async fn capture(halted: &mut Halted<'_>, boot: &Boot, metadata: Value, file: &File) -> Result<()> {
+    let mut cpuid = Vec::new();
+    for leaf in LEAVES {
+        let [eax, ecx, edx, ebx] = halted.cpuid(0, leaf.into()).await?.map(|word| word as u32);
+        cpuid.push(Leaf { leaf, subleaf: 0, registers: [eax, ebx, ecx, edx] });
+    }
     let mut indexes = BTreeSet::from(MSRS);
     for (index, leaf, register, bit) in OPTIONAL_MSRS {
-        if halted.cpuid(0, leaf).await?[register] >> bit & 1 == 1 {
+        if cpuid.iter().any(|known| known.leaf == leaf && known.registers[register] >> bit & 1 == 1)
+        {
             indexes.insert(index);
         }
     }
@@ -102,7 +111,8 @@ async fn capture(halted: &mut Halted<'_>, boot: &Boot, metadata: Value, file: &F
         }
         cpus.push(state);
     }
-    let mut header = Header { boot_id: boot.id, cpus, ranges: halted.memory_map.clone(), metadata };
+    let ranges = halted.memory_map.clone();
+    let mut header = Header { boot_id: boot.id, cpus, ranges, metadata, cpuid };
     tokio::task::block_in_place(|| write(file, &mut header, &boot.ram))
         .explain("cannot write the snapshot", CURE)
 }

@@ -12,7 +12,7 @@ pub const TAG_SIZE: usize = 16;
 /// The flag of a Bin or Result whose plaintext ends in a signature.
 pub const SIGNED: u8 = 1;
 /// The only version of the wire format that this release speaks.
-pub const VERSION: u16 = 1;
+pub const VERSION: u16 = 2;
 
 const MAGIC: &[u8] = b"RIMM";
 
@@ -34,12 +34,14 @@ pub enum Kind {
     Bin,
     Result,
     Refused,
+    /// The sealed answer to a Bin that the rate limit held back.
+    Throttled,
 }
 
 impl Kind {
     fn from_code(code: u8) -> Option<Self> {
         use Kind::*;
-        [Knock, Challenge, Hello, Welcome, Bin, Result, Refused]
+        [Knock, Challenge, Hello, Welcome, Bin, Result, Refused, Throttled]
             .into_iter()
             .find(|kind| *kind as u8 == code)
     }
@@ -75,14 +77,17 @@ impl Header {
 
     /// Splits a frame into its header and body.
     pub fn parse(bytes: &[u8]) -> Result<(Self, &[u8])> {
-        whole("the frame", bytes, frame)
+        match (tag::<_, _, ()>(MAGIC), le_u16).parse(bytes) {
+            Ok((_, (_, version))) if version != VERSION => Err(other_version(version)),
+            _ => whole("the frame", bytes, frame),
+        }
     }
 }
 
 fn frame(input: &[u8]) -> IResult<&[u8], (Header, &[u8])> {
     let (input, (_, _, kind, flags, length, channel, counter)) = (
         tag(MAGIC),
-        verify(le_u16, |version| *version == VERSION),
+        le_u16,
         map_opt(le_u8, Kind::from_code),
         le_u8,
         verify(le_u32, |length| *length as usize <= MAX_FRAME - HEADER_SIZE),
@@ -106,6 +111,7 @@ pub fn refusal_text(body: &[u8]) -> &'static str {
         Some(7) => "bad signature",
         Some(8) => "stale challenge",
         Some(9) => "rate limit",
+        Some(10) => "the BEM's key is revoked",
         _ => "no known reason",
     }
 }

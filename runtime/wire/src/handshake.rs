@@ -75,6 +75,9 @@ pub struct Info {
     pub max_task_bytes: u32,
     pub max_bin_us: u32,
     pub max_bins_per_minute: u32,
+    /// How many Hellos the rate limit refused since the Welcome before this one.
+    #[serde(skip)]
+    pub throttled_hellos: u32,
     pub primitives: Vec<Primitive>,
 }
 
@@ -97,8 +100,8 @@ fn info(input: &[u8]) -> IResult<&[u8], Info> {
     });
     let (input, (platform, _, cpus, features, reveals)) =
         (platform, le_u8, le_u16, le_u32, le_u32).parse(input)?;
-    let (input, (max_task_bytes, max_bin_us, max_bins_per_minute, listed, _)) =
-        (le_u32, le_u32, le_u32, le_u16, take(6usize)).parse(input)?;
+    let (input, (max_task_bytes, max_bin_us, max_bins_per_minute, listed, throttled_hellos, _)) =
+        (le_u32, le_u32, le_u32, le_u16, le_u32, le_u16).parse(input)?;
     let (input, primitives) = count(primitive, listed.into()).parse(input)?;
     let info = Info {
         platform,
@@ -108,6 +111,7 @@ fn info(input: &[u8]) -> IResult<&[u8], Info> {
         max_task_bytes,
         max_bin_us,
         max_bins_per_minute,
+        throttled_hellos,
         primitives,
     };
     Ok((input, info))

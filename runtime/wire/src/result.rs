@@ -18,6 +18,7 @@ impl Status {
     pub const PARTIAL: Self = Self(1);
     pub const NOT_RUN: Self = Self(2);
     pub const UNMAPPED: Self = Self(3);
+    pub const INCOMPLETE: Self = Self(17);
 
     /// The failure in words. `detail` is the address, MSR or CPU that it is about.
     pub fn describe(self, detail: u64) -> String {
@@ -36,6 +37,12 @@ impl Status {
             14 => "the primitive overfilled its result".into(),
             15 => "withheld: the firmware does not allow what this primitive reveals".into(),
             16 => format!("the structure at {detail:#x} is cyclic, broken or in mid-update"),
+            17 if detail != 0 => format!("the primitive stopped at {detail:#x}, before its end"),
+            17 => "the primitive stopped before it had examined all that it was asked to".into(),
+            18 => "the firmware's `reveals` let out only digests of whole pages, and this needs \
+                   more"
+                .into(),
+            19 => format!("CPUID leaf {detail:#x} was not recorded at boot, or in this snapshot"),
             other => format!("the Inspector gave status {other}"),
         }
     }
@@ -65,7 +72,12 @@ pub struct TaskResult {
     pub status: Status,
     pub worker: u16,
     pub elapsed_ns: u32,
+    /// How many bytes of the span the Task covered in this Bin.
     pub done: u64,
+    /// What it examined in this Bin: granules of a span, entries of a table, elements of a walk,
+    /// or 1 for a single value. 0 if it failed.
+    pub elements: u64,
+    /// The address, MSR or CPU that a failure is about.
     pub detail: u64,
     pub cursor: Vec<u8>,
     pub records: Vec<Record>,
@@ -126,10 +138,14 @@ fn task_result(input: &[u8]) -> IResult<&[u8], TaskResult> {
     let cursor_length = verify(le_u16, |length| usize::from(*length) <= Task::MAX_CURSOR);
     let (input, (status, worker, elapsed_ns, done, detail, cursor_length, records_length)) =
         (le_u16.map(Status), le_u16, le_u32, le_u64, le_u64, cursor_length, le_u16).parse(input)?;
+    let (elements, detail) = match status {
+        Status::OK | Status::PARTIAL => (detail, 0),
+        _ => (0, detail),
+    };
     let (input, cursor) = bytes(cursor_length.into())(input)?;
     let (input, records) =
         take(records_length).and_then(all_consuming(many0(record))).parse(input)?;
-    Ok((input, TaskResult { status, worker, elapsed_ns, done, detail, cursor, records }))
+    Ok((input, TaskResult { status, worker, elapsed_ns, done, elements, detail, cursor, records }))
 }
 
 fn record(input: &[u8]) -> IResult<&[u8], Record> {

@@ -49,6 +49,7 @@ fn welcome() {
     assert_eq!(info.platform, Platform::Smm);
     same_numbers!(info, parts[1], cpus, features, reveals);
     same_numbers!(info, parts[1], max_task_bytes, max_bin_us, max_bins_per_minute);
+    same_numbers!(info, parts[1], throttled_hellos);
     let (primitive, given) = (&info.primitives[0], &parts[2]["fields"]);
     same_numbers!(primitive, parts[2], abi);
     assert_eq!(json!(primitive.version), json!([given["major"], given["minor"], given["patch"]]));
@@ -76,11 +77,20 @@ fn result() {
     same_numbers!(result, parts[0], last_seal_ns, last_sign_ns, last_total_ns);
     let task = &result.tasks[0];
     assert_eq!(task.status.0, parts[1]["fields"]["status"]);
-    same_numbers!(task, parts[1], worker, elapsed_ns, done, detail);
+    same_numbers!(task, parts[1], worker, elapsed_ns, done);
+    assert_eq!((json!(task.elements), task.detail), (parts[1]["fields"]["detail"].clone(), 0));
     let record = &task.records[0];
     assert_eq!(record.kind, RecordKind::Finding);
     assert!(record.value_withheld && !record.label_withheld);
     same_numbers!(record, parts[3], code, key);
     same_bytes!(task.cursor => parts[2]["bytes"], record.value => parts[4]["bytes"]);
     same_bytes!(record.label => parts[5]["bytes"]);
+}
+
+#[test]
+fn a_frame_of_another_version_is_refused_with_the_cure() {
+    let (mut bytes, _) = vector("frame");
+    bytes[4] = 1;
+    let error = Header::parse(&bytes).unwrap_err();
+    assert!(error.cause.contains("wire version 1") && error.cure.contains("rimm firmware build"));
 }

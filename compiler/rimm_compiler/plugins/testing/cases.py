@@ -17,7 +17,7 @@ MAX_CONTENT_BYTES = 16 << 20
 Status = Literal[
     "ok", "partial", "not_run", "unmapped", "smram", "not_ram", "msr_denied", "msr_missing",
     "cpu_absent", "no_paging", "bad_parameters", "unknown_primitive", "too_large", "step_limit",
-    "result_full", "withheld", "inconsistent",
+    "result_full", "withheld", "inconsistent", "incomplete", "confined", "no_cpuid",
 ]  # fmt: skip
 Register = Literal[
     "cr0", "cr3", "cr4", "efer", "idtr_base", "idtr_limit", "gdtr_base", "gdtr_limit", "ldtr_base",
@@ -86,6 +86,18 @@ class Msr(StrictModel):
     value: Word
 
 
+Half = Annotated[int, Field(ge=0, lt=1 << 32)]
+
+
+class Leaf(StrictModel):
+    leaf: Half
+    subleaf: Half = 0
+    eax: Half = 0
+    ebx: Half = 0
+    ecx: Half = 0
+    edx: Half = 0
+
+
 class Value(Content):
     key: Word | None = None
     label: str | None = None
@@ -101,6 +113,7 @@ class Setting(StrictModel):
     memory: list[Memory] = Field(default_factory=list)
     registers: dict[Register, Word] = Field(default_factory=dict)
     msrs: list[Msr] = Field(default_factory=list, max_length=32)
+    cpuid: list[Leaf] = Field(default_factory=list)
 
 
 class Case(Setting):
@@ -151,6 +164,7 @@ def load_cases(plugin: Plugin) -> list[Case]:
                 "memory": shared.memory + case.memory,
                 "registers": shared.registers | case.registers,
                 "msrs": shared.msrs + case.msrs,
+                "cpuid": case.cpuid + shared.cpuid,  # the first match counts
             }
         )
         try:

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
 //
 // Runs plaintext Bins on the real core, over the snapshots that the arguments name. A request is
-// `machine u32 | length u32 | Bin`, and its reply `length u32 | Result`. With RIMM_FUZZ defined
-// this is also a libFuzzer target, unless the first argument is "serve".
+// `machine u32 | stop_at u32 | length u32 | Bin`, and its reply `length u32 | hosted_calls |
+// Result`. With RIMM_FUZZ defined this is also a libFuzzer target, unless the first argument is
+// "serve".
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,21 +46,25 @@ static size_t run_bin(size_t machine, const uint8_t *text, size_t length) {
   machine %= machine_count;
   rimm_host.ram = machines[machine].machine.ram;
   rimm_host.ram_count = machines[machine].machine.ram_count;
+  rimm_host.leaves = machines[machine].machine.leaves;
+  rimm_host.leaf_count = machines[machine].machine.leaf_count;
   hosted_cpus = machines[machine].cpus;
   rimm_clock clock = {.entered_ns = rimm_platform_now_ns()};
   return rimm_run_bin((rimm_bytes){text, length}, clock, result, sizeof result);
 }
 
 static _Noreturn void serve(void) {
-  uint32_t request[2];
+  uint32_t request[3];
   while (fread(request, sizeof request, 1, stdin) == 1) {
-    uint8_t *text = malloc(request[1]); // of the exact size, so that ASan sees a read past it
-    if (!text || fread(text, request[1], 1, stdin) != 1) {
+    uint8_t *text = malloc(request[2]); // of the exact size, so that ASan sees a read past it
+    if (!text || fread(text, request[2], 1, stdin) != 1) {
       break;
     }
-    uint32_t length = (uint32_t)run_bin(request[0], text, request[1]);
+    hosted_stop_at = request[1];
+    uint32_t length = (uint32_t)run_bin(request[0], text, request[2]);
     free(text);
     (void)fwrite(&length, sizeof length, 1, stdout);
+    (void)fwrite(&hosted_last_calls, sizeof hosted_last_calls, 1, stdout);
     (void)fwrite(result, length, 1, stdout);
     (void)fflush(stdout);
   }

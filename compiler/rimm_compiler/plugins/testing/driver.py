@@ -17,10 +17,11 @@ from rimm_compiler.firmware.hosted import SANITIZERS, build_program, hosted_libr
 from rimm_compiler.plugins.loader import Catalog, Plugin
 from rimm_compiler.plugins.testing.cases import Case, step_of
 from rimm_compiler.plugins.testing.machine import KERNEL_ROOT
-from rimm_compiler.wire.messages import NO_CPU, Record, Task, decode_result, encode_bin
+from rimm_compiler.wire.messages import NO_CPU, Entry, Record, Task, decode_result, encode_bin
 
 HANG_SECONDS = 10
 _MAX_BINS = 100_000
+_REPLY = struct.Struct("<IQQ")
 _FUZZER = (
     *SANITIZERS,
     "-fsanitize=fuzzer",
@@ -86,12 +87,25 @@ def task_of(plugin: Plugin, case: Case) -> Task:
     )
 
 
+@dataclass(frozen=True)
+class Turn:
+    """One Bin of a Task."""
+
+    task: Task
+    entry: Entry
+    calls: int
+    """How many times it called the core."""
+    calls_to_last_look: int
+    """How many of those came no later than its last look at the monitored system."""
+
+
 @dataclass
 class Answer:
     status: str = "ok"
     records: list[Record] = field(default_factory=list)
     elapsed_ns: int = 0
     suspended: bool = False
+    turns: list[Turn] = field(default_factory=list)
 
     def of_kind(self, kind: str) -> list[Record]:
         return [record for record in self.records if record.kind == kind]
@@ -111,7 +125,8 @@ class Driver:
 
     def _finish(self, machine: int, task: Task, budget_us: int, answer: Answer) -> None:
         for _ in range(_MAX_BINS):
-            (entry,) = decode_result(self._exchange(machine, encode_bin([task], budget_us))).entries
+            answer.turns.append(self.turn(machine, task, budget_us))
+            entry = answer.turns[-1].entry
             cursor, done = entry.cursor, entry.done
             answer.records += entry.records
             answer.elapsed_ns += entry.elapsed_ns
@@ -124,19 +139,23 @@ class Driver:
             task = replace(task, cursor=cursor, start=task.start + done, length=task.length - done)
         raise Failure(f"it has not finished after {_MAX_BINS} Bins")
 
-    def _exchange(self, machine: int, text: bytes) -> bytes:
+    def turn(self, machine: int, task: Task, budget_us: int, stop_at: int = 0) -> Turn:
+        """One Bin. With `stop_at`, the Task returns RIMM_OK in place of that call of the core."""
+        text = encode_bin([task], budget_us)
         requests, replies = self._process.stdin, self._process.stdout
         assert requests and replies
-        os.write(requests.fileno(), struct.pack("<II", machine, len(text)) + text)
+        os.write(requests.fileno(), struct.pack("<III", machine, stop_at, len(text)) + text)
         if not select.select([replies], [], [], HANG_SECONDS)[0]:
             raise Failure("it hangs in a loop that never calls the core, and would hang a machine")
-        length = replies.read(4)
-        if len(length) < 4:
+        head = replies.read(_REPLY.size)
+        if len(head) < _REPLY.size:
             self._process.wait()
             self._log.seek(0)
             summary = crash_summary(self._log.read().decode(errors="replace"))
             raise Failure(summary or f"it crashed with status {self._process.returncode}")
-        return replies.read(int.from_bytes(length, "little"))
+        length, calls, to_last_look = _REPLY.unpack(head)
+        (entry,) = decode_result(replies.read(length)).entries
+        return Turn(task, entry, calls, to_last_look)
 
 
 @contextmanager

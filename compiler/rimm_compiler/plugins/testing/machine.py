@@ -8,7 +8,7 @@ from itertools import count, groupby
 from rimm_compiler.plugins.testing.cases import Memory, Setting
 from rimm_compiler.plugins.values import WORD
 from rimm_compiler.wire import CONSTANTS, ENUMS, LABELS, LAYOUTS
-from rimm_compiler.wire.machine import PAGE, SMRAM, Cpu
+from rimm_compiler.wire.machine import PAGE, SMRAM, Cpu, leaf_table
 
 _DATA = 1 << 40  # above all that a case may name
 KERNEL_ROOT = 1 << 41  # only page tables lie from here on
@@ -96,7 +96,8 @@ def snapshot_of(setting: Setting) -> bytes:
     head += Cpu(registers, msrs).encode()
     layout, kinds = LAYOUTS["range"], ENUMS["range"]
     head += layout.pack(physical=SMRAM.start, length=len(SMRAM), kind=kinds["smram"])
-    first = (len(head) + len(runs) * layout.size + PAGE - 1) & -PAGE
+    leaves = leaf_table([leaf.model_dump() for leaf in setting.cpuid])
+    first = (len(head) + len(runs) * layout.size + len(leaves) + PAGE - 1) & -PAGE
     for run in runs:
         index, frame = run[0]
         head += layout.pack(
@@ -105,4 +106,5 @@ def snapshot_of(setting: Setting) -> bytes:
             file_offset=first + index * PAGE,
             kind=kinds["ram"],
         )
-    return head.ljust(first, b"\0") + b"".join(machine.frames[frame] for frame in frames)
+    content = b"".join(machine.frames[frame] for frame in frames)
+    return (head + leaves).ljust(first, b"\0") + content

@@ -19,6 +19,7 @@ from rimm_compiler.plugins.testing.cases import (
     cases_path,
     load_cases,
 )
+from rimm_compiler.plugins.testing.completion import check_completion
 from rimm_compiler.plugins.testing.driver import (
     HANG_SECONDS,
     SANITIZER_OPTIONS,
@@ -67,6 +68,11 @@ def _guard(plugin: Plugin) -> str:
 def _case(plugin: Plugin, case: Case, program: Path, snapshot: Path) -> None:
     with running(program, [snapshot]) as driver:
         check_case(plugin, case, driver, 0)
+
+
+def _completion(plugin: Plugin, cases: list[Case], program: Path, snapshots: list[Path]) -> str:
+    with running(program, snapshots) as driver:
+        return check_completion(plugin, cases, driver)
 
 
 def _seeds(machine: int, task: Task) -> Iterator[bytes]:
@@ -144,8 +150,11 @@ def run_stages(plugin: Plugin, fuzz_seconds: int) -> Iterator[Outcome]:
         if not passed:
             return
         tasks = [task_of(plugin, case) for case in cases]
-        if not cases:
-            yield Outcome("case", "and cost", "skipped", f"there is no {cases_path(plugin)}")
+        if cases:
+            stopped = partial(_completion, plugin, cases, program, snapshots)
+            yield _outcome("stop", "doing nothing, or stopping half way", stopped)
+        else:
+            yield Outcome("case", "stops and cost", "skipped", f"there is no {cases_path(plugin)}")
             snapshots = [Path(folder, "blank.snapshot")]
             snapshots[0].write_bytes(snapshot_of(_BLANK))
             tasks = [Task(0, length=PAGE, parameters=bytes(plugin.manifest.parameter_bytes))]

@@ -13,6 +13,9 @@ from rimm_compiler.wire.messages import Task
 
 WHOLE_BUDGET_US = 250_000
 _MAX_PIECES = 64
+_INCOMPLETE = """it ends before it has examined all that it was asked to
+Read the whole span, and run each walk to its end. Name what it skips on purpose with \
+rimm_pass_over(), and say with rimm_owe(task, 0) that there is nothing to examine."""
 
 
 def _pieces(task: Task) -> list[Task]:
@@ -23,8 +26,13 @@ def _pieces(task: Task) -> list[Task]:
 
 
 def _status(answer: Answer) -> str:
+    """A primitive may give up at its first gap or finding, as its Check cannot be clean."""
     gaps = answer.of_kind("gap")
-    return name_of("status", gaps[0].code) if gaps and answer.status == "ok" else answer.status
+    if answer.status not in ("ok", "incomplete"):
+        return answer.status
+    if gaps:
+        return name_of("status", gaps[0].code)
+    return "ok" if answer.of_kind("finding") else answer.status
 
 
 def _findings(plugin: Plugin, answer: Answer) -> list[str]:
@@ -66,6 +74,8 @@ def check_case(plugin: Plugin, case: Case, driver: Driver, machine: int) -> None
     manifest = plugin.manifest
     task = task_of(plugin, case)
     whole = driver.run(machine, [task], WHOLE_BUDGET_US)
+    if _status(whole) == "incomplete" != case.status:
+        raise Failure(_INCOMPLETE)
     for what, found, wanted in _comparisons(plugin, case, whole):
         if found != wanted:
             raise Failure(f"{what}: expected {wanted}, found {found}")

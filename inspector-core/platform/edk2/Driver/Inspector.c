@@ -40,12 +40,16 @@ STATIC EFI_STATUS PlaceMailbox(rimm_machine *Machine) {
 }
 
 STATIC EFI_STATUS Describe(rimm_machine *Machine) {
+  STATIC wire_leaf Leaves[RIMM_RECORDED_LEAVES];
   if (gSmst->NumberOfCpus > RIMM_MAX_CPUS) {
     return EFI_UNSUPPORTED;
   }
   Machine->policy = rimm_built_policy;
   Machine->platform = WIRE_PLATFORM_SMM;
   Machine->cpus = (UINT32)gSmst->NumberOfCpus;
+  rimm_record_cpuid(Leaves);
+  Machine->leaves = Leaves;
+  Machine->leaf_count = RIMM_RECORDED_LEAVES;
   Machine->workers = MIN(Machine->cpus, FixedPcdGet32(PcdRimmWorkers));
   UINTN Size = rimm_memory_size(Machine->workers);
   Machine->memory = AllocatePages(EFI_SIZE_TO_PAGES(Size));

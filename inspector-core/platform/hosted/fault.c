@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: Apache-2.0
+//
+// Makes a primitive return RIMM_OK before its work is done, so that tests can show that nothing
+// takes that for a measurement. The linker wraps two functions of the core: no firmware has this.
+
+#include <string.h>
+
+#include "hosted.h"
+#include "task.h"
+
+uint64_t hosted_stop_at;
+_Thread_local hosted_calls hosted_last_calls;
+
+static uint8_t fault;
+static const rimm_primitive *faulty; // or NULL for all
+
+// Of the Task that this thread runs.
+static _Thread_local uint64_t stop_at, looks;
+
+bool hosted_set_fault(uint8_t how, rimm_bytes name) {
+  const rimm_primitive *named = NULL;
+  for (size_t i = 0; i < rimm_primitives_in_use(); i++) {
+    const char *known = rimm_primitives[i].name;
+    if (strlen(known) == name.length && memcmp(known, name.bytes, name.length) == 0) {
+      named = &rimm_primitives[i];
+    }
+  }
+  if (how > WIRE_FAULT_HALF || (name.length && !named)) {
+    return false;
+  }
+  fault = how;
+  faulty = named;
+  return true;
+}
+
+static void note_looks(const rimm_worker *worker) {
+  if (worker->tally.looks > looks) {
+    hosted_last_calls.to_last_look = hosted_last_calls.all;
+  }
+  looks = worker->tally.looks;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+
+void __real_rimm_charge(rimm_worker *worker, uint64_t bytes);
+void __wrap_rimm_charge(rimm_worker *worker, uint64_t bytes) {
+  note_looks(worker);
+  if (++hosted_last_calls.all == stop_at) {
+    rimm_end_task(worker, RIMM_OK, 0);
+  }
+  __real_rimm_charge(worker, bytes);
+}
+
+void __real_rimm_run_task(rimm_worker *worker, rimm_slot *slot, bool first);
+
+static void run(rimm_worker *worker, rimm_slot *slot, bool first, uint64_t stop) {
+  hosted_last_calls = (hosted_calls){0};
+  stop_at = stop;
+  looks = worker->tally.looks = 0;
+  __real_rimm_run_task(worker, slot, first);
+  note_looks(worker);
+}
+
+// Rehearses the Task to learn where half way is. The deadline is lifted, so both runs go alike.
+static void run_half(rimm_worker *worker, rimm_slot *slot, bool first) {
+  rimm_shared *shared = worker->shared;
+  rimm_slot rehearsal = *slot;
+  size_t used = worker->output_used;
+  __atomic_fetch_add(&shared->deadline_ns, 1ULL << 40, __ATOMIC_RELAXED);
+  run(worker, &rehearsal, first, 0);
+  if (rehearsal.output) {
+    size_t kept_for_it = first ? RIMM_FIRST_TASK_ROOM + RIMM_MAX_CURSOR : 0;
+    __atomic_fetch_add(&shared->room, worker->output_used - used - kept_for_it, __ATOMIC_RELAXED);
+    worker->output_used = used;
+  }
+  run(worker, slot, first, hosted_last_calls.to_last_look / 2 + 1);
+  __atomic_fetch_sub(&shared->deadline_ns, 1ULL << 40, __ATOMIC_RELAXED);
+}
+
+void __wrap_rimm_run_task(rimm_worker *worker, rimm_slot *slot, bool first) {
+  bool chosen = !faulty || faulty - rimm_primitives == slot->wire->primitive;
+  if (chosen && fault == WIRE_FAULT_HALF) {
+    run_half(worker, slot, first);
+  } else {
+    run(worker, slot, first, chosen && fault == WIRE_FAULT_NOTHING ? 1 : hosted_stop_at);
+  }
+}
+
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
