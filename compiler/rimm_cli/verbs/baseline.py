@@ -90,3 +90,15 @@ def import_file(
 ) -> None:
     """Read baselines from a file, all or none. With --node they become that node's."""
     pass_on("baseline import", file, replace=replace, **_place(context))
+
+
+@app.command()
+def init(
+    context: typer.Context,
+    node: Annotated[str | None, typer.Option(metavar="DIR", help="A node's folder.")] = None,
+    config: Config = None,
+    oracle: Oracle = None,
+    as_json: Json = False,
+) -> None:
+    """Start afresh, when the Oracle is lost, damaged or new. A damaged file is set aside."""
+    pass_on("baseline init", **_place(context))

@@ -10,7 +10,7 @@ from rimm_cli.compiling import bundle_for
 from rimm_cli.output import print_json
 from rimm_cli.runtime import Argument, relay_scan
 from rimm_cli.scan_view import show_scan
-from rimm_compiler.paths import cache_dir
+from rimm_cli.snapshot_oracle import snapshot_oracle
 from rimm_dsl.errors import RimmError
 
 app = typer.Typer()
@@ -58,7 +58,7 @@ def scan(
         from rimm_compiler.firmware import build_hosted
 
         hosted = build_hosted(plugins=plugins or [])
-        oracle = oracle or str(cache_dir() / "snapshots.sqlite")
+        oracle = oracle or str(snapshot_oracle())
     values = {
         "node": node,
         "snapshot": snapshot,

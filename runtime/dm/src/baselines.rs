@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use rimm_oracle::{Baseline, BaselineKey, Values};
+use rimm_oracle::{BOOT_ENTRY, Baseline, BaselineKey, Values};
 use rimm_wire::{Error, Explain, Result};
 use serde::{Deserialize, Serialize};
 
@@ -17,8 +17,12 @@ pub struct Difference {
     pub observed: Option<String>,
 }
 
-pub fn differences(baseline: &Values, observed: &Values) -> Vec<Difference> {
-    let names: BTreeSet<_> = baseline.keys().chain(observed.keys()).collect();
+/// How what was last measured differs from `one`.
+pub fn differences(one: &Baseline) -> Vec<Difference> {
+    let (baseline, Some((observed, _))) = (&one.values, &one.observed) else { return Vec::new() };
+    let show = if one.key.is_bounds() { show_bounds } else { show };
+    let names = baseline.keys().chain(observed.keys()).filter(|name| *name != BOOT_ENTRY);
+    let names: BTreeSet<_> = names.collect();
     let differing = names.into_iter().filter(|name| baseline.get(*name) != observed.get(*name));
     let difference = |name: &String| Difference {
         entry: name.clone(),
@@ -43,9 +47,16 @@ fn show(entry: &[u8]) -> String {
     }
 }
 
+/// A record of guards and bounds holds bare words.
+fn show_bounds(entry: &[u8]) -> String {
+    let word = |word: &[u8; 8]| format!("{:#x}", u64::from_le_bytes(*word));
+    entry.as_chunks().0.iter().map(word).collect::<Vec<_>>().join(" ")
+}
+
 /// A short name for one observation, with which an operator accepts exactly what they saw.
 pub fn observation_id(values: &Values) -> String {
-    hex::encode(&openssl::sha::sha256(serde_json::json!(values).to_string().as_bytes())[..8])
+    let measured: BTreeMap<_, _> = rimm_oracle::measured(values).collect();
+    hex::encode(&openssl::sha::sha256(serde_json::json!(measured).to_string().as_bytes())[..8])
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,7 +73,12 @@ struct Entry {
     values: BTreeMap<String, String>,
 }
 
+/// It replaces an earlier export, and no other file.
 pub fn export(baselines: &[Baseline], path: &Path) -> Result<()> {
+    if path.metadata().is_ok_and(|found| found.len() > 0) && read(path, None).is_err() {
+        let cause = format!("{} exists, and is not an earlier export", path.display());
+        return Err(Error::new(cause, "Name another file, or remove this one."));
+    }
     let entry = |one: &Baseline| Entry {
         key: one.key.clone(),
         values: one.values.iter().map(|(name, value)| (name.clone(), hex::encode(value))).collect(),
@@ -71,7 +87,7 @@ pub fn export(baselines: &[Baseline], path: &Path) -> Result<()> {
     crate::state::write(path, &format!("{:#}\n", serde_json::json!(file)))
 }
 
-/// A file's baselines. With `node`, those that belong to a node are given to that one.
+/// A file's baselines, in its order. With `node`, those that belong to a node are given to that one.
 pub fn read(path: &Path, node: Option<&str>) -> Result<Vec<(BaselineKey, Values)>> {
     let doing = format!("cannot import {}", path.display());
     let text = std::fs::read_to_string(path).explain(&doing, CURE)?;
@@ -83,7 +99,7 @@ pub fn read(path: &Path, node: Option<&str>) -> Result<Vec<(BaselineKey, Values)
             "Upgrade rimmkit.",
         ));
     }
-    let mut all = BTreeMap::new();
+    let (mut all, mut places) = (Vec::new(), BTreeMap::new());
     for Entry { mut key, values } in file.baselines {
         let values = values.into_iter().map(|(name, value)| Ok((name, hex::decode(value)?)));
         let values = values.collect::<Result<Values, hex::FromHexError>>().explain(&doing, CURE)?;
@@ -96,14 +112,16 @@ pub fn read(path: &Path, node: Option<&str>) -> Result<Vec<(BaselineKey, Values)
         if let Some(node) = node.filter(|_| !key.node.is_empty()) {
             key.node = node.into();
         }
-        if all.get(&key).is_some_and(|other| *other != values) {
+        let place = *places.entry(key.clone()).or_insert(all.len());
+        if place == all.len() {
+            all.push((key, values));
+        } else if all[place].1 != values {
             let cause = format!("{doing}: it has two different baselines for {key}");
             return Err(Error::new(cause, "Export from the one node that you trust, with --node."));
         }
-        all.insert(key, values);
     }
     if all.is_empty() {
         return Err(Error::new(format!("{doing}: it holds no baseline"), CURE));
     }
-    Ok(all.into_iter().collect())
+    Ok(all)
 }

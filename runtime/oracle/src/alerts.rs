@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use rimm_wire::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, Row};
 
+use crate::sql::*;
 use crate::{Oracle, now_ms};
 
 /// At most one alert with a given key is open.
@@ -57,13 +56,13 @@ impl Oracle {
     pub async fn raise(&self, seen: &Sighting, repeat_ms: i64, sinks: &[&str]) -> Result<Alert> {
         let AlertKey { node, kind, subject } = &seen.key;
         let keyed =
-            |sql| sqlx::query(sql).bind(node.as_str()).bind(kind.as_str()).bind(subject.as_str());
-        let lock = if self.postgres { "FOR UPDATE" } else { "" };
+            |text: &str| sql(text).bind(node.as_str()).bind(kind.as_str()).bind(subject.as_str());
+        let lock = if self.is_shared() { "FOR UPDATE" } else { "" };
         let select = format!("SELECT * FROM alerts WHERE {OPEN} {lock}");
         let mut tx = self.begin().await?;
-        let old = keyed(&select).fetch_optional(&mut *tx).await.map_err(self.failed())?;
+        let old = tx.rows(keyed(&select)).await?.pop();
         let (event, marks) = match &old {
-            Some(row) => news(row, seen, repeat_ms).map_err(self.failed())?,
+            Some(row) => news(row, seen, repeat_ms)?,
             None => (Some("opened"), seen.marks.clone()),
         };
         let mut update = "severity = $4, content = $5, count = count + $6, seen_at = $7".to_owned();
@@ -80,26 +79,25 @@ impl Oracle {
         if old.is_none() {
             query = query.bind(seen.opened_at_ms).bind(i64::from(seen.lasting));
         }
-        let alert =
-            query.fetch_one(&mut *tx).await.and_then(|row| read(&row)).map_err(self.failed())?;
+        let alert = read(&tx.rows(query).await?[0])?;
         if let Some(event) = event {
             self.announce(&mut tx, event, &alert, sinks).await?;
         }
-        tx.commit().await.map_err(self.failed())?;
+        tx.commit().await?;
         Ok(alert)
     }
 
     /// Resolves the open alert with this key, if there is one.
     pub async fn resolve(&self, key: &AlertKey, sinks: &[&str]) -> Result<Option<Alert>> {
-        let sql = format!("UPDATE alerts SET resolved_at = $4 WHERE {OPEN} RETURNING *");
-        let query = sqlx::query(&sql).bind(&key.node).bind(&key.kind).bind(&key.subject);
+        let text = format!("UPDATE alerts SET resolved_at = $4 WHERE {OPEN} RETURNING *");
+        let query = sql(&text).bind(&key.node).bind(&key.kind).bind(&key.subject);
         let mut tx = self.begin().await?;
-        let row = query.bind(now_ms()).fetch_optional(&mut *tx).await.map_err(self.failed())?;
-        let alert = row.as_ref().map(read).transpose().map_err(self.failed())?;
+        let row = tx.rows(query.bind(now_ms())).await?.pop();
+        let alert = row.as_ref().map(read).transpose()?;
         if let Some(alert) = &alert {
             self.announce(&mut tx, "resolved", alert, sinks).await?;
         }
-        tx.commit().await.map_err(self.failed())?;
+        tx.commit().await?;
         Ok(alert)
     }
 
@@ -112,48 +110,50 @@ impl Oracle {
         close: bool,
         sinks: &[&str],
     ) -> Result<Option<Alert>> {
-        let query = sqlx::query(
-            "UPDATE alerts SET acknowledged_at = $2, acknowledged_by = $3,
+        let query = sql("UPDATE alerts SET acknowledged_at = $2, acknowledged_by = $3,
                resolved_at = CASE WHEN lasting <= $4 THEN $2 ELSE 0 END
-             WHERE id = $1 AND resolved_at = 0 RETURNING *",
-        );
+             WHERE id = $1 AND resolved_at = 0 RETURNING *");
         let query = query.bind(id).bind(now_ms()).bind(actor).bind(i64::from(close));
         let mut tx = self.begin().await?;
-        let row = query.fetch_optional(&mut *tx).await.map_err(self.failed())?;
-        let alert = row.as_ref().map(read).transpose().map_err(self.failed())?;
+        let row = tx.rows(query).await?.pop();
+        let alert = row.as_ref().map(read).transpose()?;
         if let Some(alert) = &alert {
             let event = if alert.resolved_at_ms.is_some() { "resolved" } else { "acknowledged" };
             self.announce(&mut tx, event, alert, sinks).await?;
             let (action, subject) = (format!("alert {event}"), format!("alert {id}"));
             self.audit_in(&mut tx, [actor, &action, &subject, note]).await?;
         }
-        tx.commit().await.map_err(self.failed())?;
+        tx.commit().await?;
         Ok(alert)
     }
 
     /// The newest `limit` alerts, newest first.
     pub async fn alerts(&self, resolved_too: bool, limit: u32) -> Result<Vec<Alert>> {
         let which = if resolved_too { "" } else { "WHERE resolved_at = 0" };
-        let sql = format!("SELECT * FROM alerts {which} ORDER BY id DESC LIMIT $1");
-        let rows = sqlx::query(&sql).bind(i64::from(limit)).fetch_all(&self.pool).await;
-        rows.and_then(|rows| rows.iter().map(read).collect()).map_err(self.failed())
+        let text = format!("SELECT * FROM alerts {which} ORDER BY id DESC LIMIT $1");
+        let rows = self.read(sql(&text).bind(i64::from(limit))).await;
+        rows.and_then(|rows| rows.iter().map(read).collect())
     }
 
     pub async fn open_alerts_of(&self, node: &str) -> Result<Vec<Alert>> {
-        let query = sqlx::query("SELECT * FROM alerts WHERE node = $1 AND resolved_at = 0");
-        let rows = query.bind(node).fetch_all(&self.pool).await;
-        rows.and_then(|rows| rows.iter().map(read).collect()).map_err(self.failed())
+        let query = sql("SELECT * FROM alerts WHERE node = $1 AND resolved_at = 0");
+        let rows = self.read(query.bind(node)).await;
+        rows.and_then(|rows| rows.iter().map(read).collect())
     }
 
     /// How many alerts are open on each node that has any.
     pub async fn open_alert_counts(&self) -> Result<Vec<(String, i64)>> {
-        let sql = "SELECT node, COUNT(*) FROM alerts WHERE resolved_at = 0 GROUP BY node";
-        sqlx::query_as(sql).fetch_all(&self.pool).await.map_err(self.failed())
+        let text = "SELECT node, COUNT(*) AS n FROM alerts WHERE resolved_at = 0 GROUP BY node";
+        self.read(sql(text))
+            .await?
+            .iter()
+            .map(|row| Ok((row.get("node")?, row.get("n")?)))
+            .collect()
     }
 
     async fn announce(
         &self,
-        tx: &mut AnyConnection,
+        tx: &mut Transaction,
         event: &str,
         alert: &Alert,
         sinks: &[&str],
@@ -161,8 +161,8 @@ impl Oracle {
         let body =
             json!({"format": 1, "event": event, "at_ms": now_ms(), "alert": alert}).to_string();
         for sink in sinks {
-            let insert = sqlx::query("INSERT INTO outbox (sink, body, due_at) VALUES ($1, $2, 0)");
-            insert.bind(*sink).bind(&body).execute(&mut *tx).await.map_err(self.failed())?;
+            let insert = sql("INSERT INTO outbox (sink, body, due_at) VALUES ($1, $2, 0)");
+            tx.write(insert.bind(*sink).bind(&body)).await?;
         }
         Ok(())
     }
@@ -170,13 +170,13 @@ impl Oracle {
 
 /// What to announce of a sighting of an open alert, and the marks that are then known.
 fn news(
-    row: &AnyRow,
+    row: &Row,
     seen: &Sighting,
     repeat_ms: i64,
-) -> sqlx::Result<(Option<&'static str>, BTreeSet<u64>)> {
+) -> Result<(Option<&'static str>, BTreeSet<u64>)> {
     let old = read(row)?;
     let (quiet_ms, mut known) =
-        (seen.seen_at_ms - row.try_get::<i64, _>("notified_at")?, old.sighting.marks);
+        (seen.seen_at_ms - row.get::<i64>("notified_at")?, old.sighting.marks);
     if quiet_ms >= repeat_ms / 10 && !seen.marks.is_subset(&known) {
         if known.len() > MAX_MARKS {
             known.clear();
@@ -186,30 +186,30 @@ fn news(
     Ok(((quiet_ms >= repeat_ms && old.acknowledged_at_ms.is_none()).then_some("repeated"), known))
 }
 
-fn read(row: &AnyRow) -> sqlx::Result<Alert> {
-    let time = |name| row.try_get::<i64, _>(name).map(|at| (at != 0).then_some(at));
-    let mut content: Value = serde_json::from_str(&row.try_get::<String, _>("content")?)
-        .map_err(|error| sqlx::Error::Decode(error.into()))?;
+fn read(row: &Row) -> Result<Alert> {
+    let time = |name| row.get::<i64>(name).map(|at| (at != 0).then_some(at));
+    let mut content: Value = serde_json::from_str(&row.get::<String>("content")?)
+        .map_err(|error| rimm_wire::Error::new(error.to_string(), ""))?;
     let acknowledged_at_ms = time("acknowledged_at")?;
     Ok(Alert {
-        id: row.try_get("id")?,
+        id: row.get("id")?,
         sighting: Sighting {
             key: AlertKey {
-                node: row.try_get("node")?,
-                kind: row.try_get("kind")?,
-                subject: row.try_get("subject")?,
+                node: row.get("node")?,
+                kind: row.get("kind")?,
+                subject: row.get("subject")?,
             },
-            severity: row.try_get("severity")?,
+            severity: row.get("severity")?,
             title: content["title"].as_str().unwrap_or_default().into(),
             detail: content.get_mut("detail").map(Value::take).unwrap_or_default(),
             marks: BTreeSet::deserialize(&content["marks"]).unwrap_or_default(),
-            lasting: row.try_get::<i64, _>("lasting")? != 0,
-            count: row.try_get("count")?,
-            opened_at_ms: row.try_get("opened_at")?,
-            seen_at_ms: row.try_get("seen_at")?,
+            lasting: row.get::<i64>("lasting")? != 0,
+            count: row.get("count")?,
+            opened_at_ms: row.get("opened_at")?,
+            seen_at_ms: row.get("seen_at")?,
         },
         acknowledged_at_ms,
-        acknowledged_by: acknowledged_at_ms.map(|_| row.try_get("acknowledged_by")).transpose()?,
+        acknowledged_by: acknowledged_at_ms.map(|_| row.get("acknowledged_by")).transpose()?,
         resolved_at_ms: time("resolved_at")?,
     })
 }

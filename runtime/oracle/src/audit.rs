@@ -2,8 +2,8 @@
 
 use rimm_wire::Result;
 use serde::{Deserialize, Serialize};
-use sqlx::AnyConnection;
 
+use crate::sql::*;
 use crate::{Oracle, now_ms};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,8 +24,7 @@ impl Oracle {
         subject: &str,
         detail: &str,
     ) -> Result<()> {
-        let mut connection = self.pool.acquire().await.map_err(self.failed())?;
-        self.audit_in(&mut connection, [actor, action, subject, detail]).await
+        self.audit_all(actor, &[[action, subject, detail].map(String::from)]).await
     }
 
     /// Logs several actions, each with its subject and detail, all or none.
@@ -34,18 +33,18 @@ impl Oracle {
         for [action, subject, detail] in entries {
             self.audit_in(&mut tx, [actor, action, subject, detail]).await?;
         }
-        tx.commit().await.map_err(self.failed())
+        tx.commit().await
     }
 
     /// Logs actor, action, subject and detail in the transaction that makes the change.
-    pub(crate) async fn audit_in(&self, tx: &mut AnyConnection, entry: [&str; 4]) -> Result<()> {
+    pub(crate) async fn audit_in(&self, tx: &mut Transaction, entry: [&str; 4]) -> Result<()> {
         let insert =
             "INSERT INTO audit (at, actor, action, subject, detail) VALUES ($1, $2, $3, $4, $5)";
         // PostgreSQL's text cannot hold a zero byte.
-        let query = entry.iter().fold(sqlx::query(insert).bind(now_ms()), |query, text| {
-            query.bind(text.replace('\0', "\\0"))
-        });
-        query.execute(tx).await.map_err(self.failed())?;
+        let query = entry
+            .iter()
+            .fold(sql(insert).bind(now_ms()), |query, text| query.bind(text.replace('\0', "\\0")));
+        tx.write(query).await?;
         Ok(())
     }
 
@@ -53,17 +52,19 @@ impl Oracle {
     pub async fn audit_log(&self, limit: u32) -> Result<Vec<AuditEntry>> {
         let select =
             "SELECT id, at, actor, action, subject, detail FROM audit ORDER BY id DESC LIMIT $1";
-        let rows = sqlx::query_as(select).bind(i64::from(limit)).fetch_all(&self.pool).await;
-        let entries = rows.map_err(self.failed())?.into_iter().rev();
-        Ok(entries
-            .map(|(id, at_ms, actor, action, subject, detail)| AuditEntry {
-                id,
-                at_ms,
-                actor,
-                action,
-                subject,
-                detail,
+        let rows = self.read(sql(select).bind(i64::from(limit))).await;
+        let entries = rows?.into_iter().rev();
+        entries
+            .map(|row| {
+                Ok(AuditEntry {
+                    id: row.get("id")?,
+                    at_ms: row.get("at")?,
+                    actor: row.get("actor")?,
+                    action: row.get("action")?,
+                    subject: row.get("subject")?,
+                    detail: row.get("detail")?,
+                })
             })
-            .collect())
+            .collect()
     }
 }

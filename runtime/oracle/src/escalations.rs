@@ -3,6 +3,7 @@
 use rimm_wire::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::sql::*;
 use crate::{Oracle, now_ms};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,22 +17,26 @@ pub struct Escalation {
 impl Oracle {
     /// Starts an escalation, or prolongs it.
     pub async fn escalate(&self, escalation: &Escalation) -> Result<()> {
-        let query = sqlx::query(
+        let query = sql(
             "INSERT INTO escalations VALUES ($1, $2, $3) ON CONFLICT (node, subject)
              DO UPDATE SET ends_at = excluded.ends_at WHERE escalations.ends_at < excluded.ends_at",
         );
         let query = query.bind(&escalation.node).bind(&escalation.subject);
-        query.bind(escalation.ends_at_ms).execute(&self.pool).await.map(drop).map_err(self.failed())
+        self.write(query.bind(escalation.ends_at_ms)).await.map(drop)
     }
 
     /// Those in force.
     pub async fn escalations(&self) -> Result<Vec<Escalation>> {
-        let query =
-            sqlx::query_as("SELECT node, subject, ends_at FROM escalations WHERE ends_at > $1");
-        let rows = query.bind(now_ms()).fetch_all(&self.pool).await.map_err(self.failed())?;
-        Ok(rows
-            .into_iter()
-            .map(|(node, subject, ends_at_ms)| Escalation { node, subject, ends_at_ms })
-            .collect())
+        let query = sql("SELECT node, subject, ends_at FROM escalations WHERE ends_at > $1");
+        let rows = self.read(query.bind(now_ms())).await?;
+        rows.iter()
+            .map(|row| {
+                Ok(Escalation {
+                    node: row.get("node")?,
+                    subject: row.get("subject")?,
+                    ends_at_ms: row.get("ends_at")?,
+                })
+            })
+            .collect()
     }
 }

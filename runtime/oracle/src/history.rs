@@ -3,7 +3,9 @@
 use rimm_wire::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::Oracle;
+use crate::sql::{Row, sql};
+use crate::state::CURRENT_BOOT;
+use crate::{BaselineKey, Oracle, rows};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HistoryEntry {
@@ -14,58 +16,78 @@ pub struct HistoryEntry {
     pub detail: String,
 }
 
+/// How many rows one statement deletes, so that a backlog does not outlast its deadline.
+const BATCH: u64 = 10_000;
+
 impl Oracle {
     pub async fn record_history(&self, entries: &[HistoryEntry]) -> Result<()> {
+        const INSERT: &str =
+            "INSERT INTO history (at, node, subject, status, detail) VALUES ($1, $2, $3, $4, $5)";
         let mut tx = self.begin().await?;
         for entry in entries {
-            sqlx::query("INSERT INTO history (at, node, subject, status, detail) VALUES ($1, $2, $3, $4, $5)")
-                .bind(entry.at_ms)
-                .bind(&entry.node)
-                .bind(&entry.subject)
-                .bind(&entry.status)
-                .bind(entry.detail.replace('\0', "\\0"))
-                .execute(&mut *tx)
-                .await
-                .map_err(self.failed())?;
+            let insert = sql(INSERT).bind(entry.at_ms).bind(&entry.node).bind(&entry.subject);
+            tx.write(insert.bind(&entry.status).bind(entry.detail.replace('\0', "\\0"))).await?;
         }
-        tx.commit().await.map_err(self.failed())
+        tx.commit().await
     }
 
     /// A node's newest `limit` entries, newest first.
     pub async fn history(&self, node: &str, limit: u32) -> Result<Vec<HistoryEntry>> {
-        let sql = "SELECT at, node, subject, status, detail FROM history WHERE node = $1
-                   ORDER BY id DESC LIMIT $2";
-        let rows =
-            sqlx::query_as(sql).bind(node).bind(i64::from(limit)).fetch_all(&self.pool).await;
-        let rows = rows.map_err(self.failed())?.into_iter();
-        Ok(rows
-            .map(|(at_ms, node, subject, status, detail)| HistoryEntry {
-                at_ms,
-                node,
-                subject,
-                status,
-                detail,
+        let select = sql("SELECT * FROM history WHERE node = $1 ORDER BY id DESC LIMIT $2");
+        let entry = |row: &Row| {
+            Ok(HistoryEntry {
+                at_ms: row.get("at")?,
+                node: row.get("node")?,
+                subject: row.get("subject")?,
+                status: row.get("status")?,
+                detail: row.get("detail")?,
             })
-            .collect())
+        };
+        self.read(select.bind(node).bind(i64::from(limit))).await?.iter().map(entry).collect()
     }
 
     /// Deletes what ended before `before_ms`: history, resolved alerts, escalations, dead daemons,
     /// and the baselines of a boot that a later one has replaced.
     pub async fn prune(&self, before_ms: i64) -> Result<u64> {
+        let history = format!(
+            "DELETE FROM history WHERE id IN (SELECT id FROM history WHERE at < $1 LIMIT {BATCH})"
+        );
         let mut deleted = 0;
-        for sql in [
-            "DELETE FROM history WHERE at < $1",
+        for text in [
+            history.as_str(),
             "DELETE FROM alerts WHERE resolved_at <> 0 AND resolved_at < $1",
             "DELETE FROM escalations WHERE ends_at < $1",
             "DELETE FROM daemons WHERE expires_at < $1",
-            "DELETE FROM baselines WHERE boot <> '' AND EXISTS (SELECT 1 FROM baselines later
-               WHERE later.node = baselines.node AND later.boot NOT IN ('', baselines.boot)
-               AND later.origin = 'first seen' AND later.recorded_at > baselines.recorded_at
-               AND later.recorded_at < $1)",
         ] {
-            let done = sqlx::query(sql).bind(before_ms).execute(&self.pool).await;
-            deleted += done.map_err(self.failed())?.rows_affected();
+            let mut batch = BATCH;
+            while batch == BATCH {
+                batch = self.write(sql(text).bind(before_ms)).await?;
+                deleted += batch;
+            }
         }
-        Ok(deleted)
+        Ok(deleted + self.prune_baselines(before_ms).await?)
+    }
+
+    /// The clock says only how long to wait. Which boot is the later is told by the order of their
+    /// baselines, and the node's current boot is spared whatever that says.
+    async fn prune_baselines(&self, before_ms: i64) -> Result<u64> {
+        let replaced = sql("
+            SELECT old.* FROM baselines_taken old
+            JOIN node_state state ON state.node = old.node AND state.name = $2
+            WHERE old.boot NOT IN ('', state.value) AND EXISTS (
+              SELECT 1 FROM baselines_taken later
+              JOIN baselines USING (node, kernel, boot, pack, check_name, fingerprint)
+              WHERE later.node = old.node AND later.pack = old.pack
+                AND later.check_name = old.check_name AND later.boot <> old.boot
+                AND later.id > old.id AND origin = 'first seen' AND later.fingerprint <> $3
+                AND recorded_at < $1)");
+        let replaced = replaced.bind(before_ms).bind(CURRENT_BOOT).bind(BaselineKey::BOUNDS);
+        let replaced = self.read(replaced).await?;
+        for row in &replaced {
+            let mut tx = self.begin().await?;
+            rows::delete(&mut tx, &rows::key(row)?).await?;
+            tx.commit().await?;
+        }
+        Ok(replaced.len() as u64)
     }
 }

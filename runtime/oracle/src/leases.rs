@@ -6,6 +6,7 @@
 use rimm_wire::Result;
 
 use crate::Oracle;
+use crate::sql::*;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Lease {
@@ -30,19 +31,19 @@ impl Oracle {
             "INSERT INTO daemons VALUES ($1, $2, {now} + $3) ON CONFLICT (id)
              DO UPDATE SET roster = excluded.roster, expires_at = excluded.expires_at"
         );
-        let query = sqlx::query(&announce).bind(&daemon.id).bind(&daemon.roster).bind(for_ms);
-        query.execute(&self.pool).await.map_err(self.failed())?;
+        let query = sql(&announce).bind(&daemon.id).bind(&daemon.roster).bind(for_ms);
+        self.write(query).await?;
         let renew = format!(
             "UPDATE leases SET expires_at = {now} + $2 WHERE owner = $1 AND expires_at > {now} RETURNING node"
         );
-        let query = sqlx::query_scalar(&renew).bind(&daemon.id).bind(for_ms);
-        query.fetch_all(&self.pool).await.map_err(self.failed())
+        let query = sql(&renew).bind(&daemon.id).bind(for_ms);
+        self.returning(query).await?.iter().map(|row| row.get("node")).collect()
     }
 
     /// Takes those of `nodes` that nobody holds, and returns them.
     pub async fn acquire(&self, owner: &str, nodes: &[String], for_ms: i64) -> Result<Vec<String>> {
         let now = self.clock();
-        let sql = format!(
+        let text = format!(
             "INSERT INTO leases VALUES ($1, $2, {now} + $3, 0) ON CONFLICT (node)
              DO UPDATE SET owner = excluded.owner, expires_at = excluded.expires_at
              WHERE leases.expires_at <= {now}"
@@ -52,33 +53,32 @@ impl Oracle {
         nodes.sort();
         let (mut tx, mut taken) = (self.begin().await?, Vec::new());
         for node in nodes {
-            let done =
-                sqlx::query(&sql).bind(&node).bind(owner).bind(for_ms).execute(&mut *tx).await;
-            if done.map_err(self.failed())?.rows_affected() == 1 {
+            let done = tx.write(sql(&text).bind(&node).bind(owner).bind(for_ms)).await;
+            if done? == 1 {
                 taken.push(node);
             }
         }
-        tx.commit().await.map_err(self.failed())?;
+        tx.commit().await?;
         Ok(taken)
     }
 
     /// Passes a node that `owner` has stopped measuring to another daemon, or frees it.
     pub async fn hand_over(&self, node: &str, owner: &str, to: Option<&str>) -> Result<()> {
-        let query = sqlx::query(
+        let query = sql(
             "UPDATE leases SET owner = $3, expires_at = CASE WHEN $3 = '' THEN 0 ELSE expires_at END
              WHERE node = $1 AND owner = $2",
         );
         let query = query.bind(node).bind(owner).bind(to.unwrap_or(""));
-        query.execute(&self.pool).await.map(drop).map_err(self.failed())
+        self.write(query).await.map(drop)
     }
 
     /// Frees all of a daemon's nodes, and withdraws it.
     pub async fn retire(&self, owner: &str) -> Result<()> {
-        for sql in [
+        for text in [
             "DELETE FROM daemons WHERE id = $1",
             "UPDATE leases SET expires_at = 0 WHERE owner = $1",
         ] {
-            sqlx::query(sql).bind(owner).execute(&self.pool).await.map_err(self.failed())?;
+            self.write(sql(text).bind(owner)).await?;
         }
         Ok(())
     }
@@ -86,30 +86,32 @@ impl Oracle {
     pub async fn set_costs(&self, leases: &[Lease]) -> Result<()> {
         let mut tx = self.begin().await?;
         for Lease { node, owner, cost } in leases {
-            let query = sqlx::query("UPDATE leases SET cost = $3 WHERE node = $1 AND owner = $2");
-            query
-                .bind(node)
-                .bind(owner)
-                .bind(cost)
-                .execute(&mut *tx)
-                .await
-                .map_err(self.failed())?;
+            let query = sql("UPDATE leases SET cost = $3 WHERE node = $1 AND owner = $2");
+            tx.write(query.bind(node).bind(owner).bind(*cost)).await?;
         }
-        tx.commit().await.map_err(self.failed())
+        tx.commit().await
     }
 
     /// The leases in force.
     pub async fn leases(&self) -> Result<Vec<Lease>> {
-        let sql =
+        let text =
             format!("SELECT node, owner, cost FROM leases WHERE expires_at > {}", self.clock());
-        let rows = sqlx::query_as(&sql).fetch_all(&self.pool).await.map_err(self.failed())?;
-        Ok(rows.into_iter().map(|(node, owner, cost)| Lease { node, owner, cost }).collect())
+        let rows = self.read(sql(&text)).await?;
+        rows.iter()
+            .map(|row| {
+                Ok(Lease {
+                    node: row.get("node")?,
+                    owner: row.get("owner")?,
+                    cost: row.get("cost")?,
+                })
+            })
+            .collect()
     }
 
     /// The daemons that are alive.
     pub async fn peers(&self) -> Result<Vec<Peer>> {
-        let sql = format!("SELECT id, roster FROM daemons WHERE expires_at > {}", self.clock());
-        let rows = sqlx::query_as(&sql).fetch_all(&self.pool).await.map_err(self.failed())?;
-        Ok(rows.into_iter().map(|(id, roster)| Peer { id, roster }).collect())
+        let text = format!("SELECT id, roster FROM daemons WHERE expires_at > {}", self.clock());
+        let rows = self.read(sql(&text)).await?;
+        rows.iter().map(|row| Ok(Peer { id: row.get("id")?, roster: row.get("roster")? })).collect()
     }
 }

@@ -1,9 +1,9 @@
 //! Migrations. A released one never changes; a new one goes at the end.
 
 use rimm_wire::{Error, Result};
-use sqlx::Executor;
 
-use crate::Oracle;
+use crate::sql::{Row, sql};
+use crate::{Oracle, released};
 
 const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/1-baselines.sql"),
@@ -31,24 +31,29 @@ const DIALECT: &[(&str, &str, &str)] = &[
     ),
 ];
 
-const VERSION: &str = "SELECT COALESCE(MAX(version), 0) FROM schema_version";
+const VERSION: &str = "SELECT COALESCE(MAX(version), 0) AS version FROM schema_version";
+
+fn version(rows: Vec<Row>) -> Result<i64> {
+    rows.first().map_or(Ok(0), |row| row.get("version"))
+}
 
 impl Oracle {
     pub(crate) async fn migrate(&self) -> Result<()> {
         let latest = MIGRATIONS.len() as i64;
+        // A failure to connect is reported as that, and once.
+        self.0.readers.lease().await?.release();
         // An Oracle that is up to date opens without a write, even on a full disk.
-        if sqlx::query_scalar(VERSION).fetch_one(&self.pool).await.ok() == Some(latest) {
+        if self.read(sql(VERSION)).await.and_then(version) == Ok(latest) {
             return Ok(());
         }
         let mut tx = self.begin().await?;
-        if self.postgres {
-            let lock = "DO 'BEGIN PERFORM pg_advisory_xact_lock(1919511917); END'";
-            tx.execute(lock).await.map_err(self.failed())?;
+        if self.is_shared() {
+            let lock = "SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(1919511917)";
+            tx.script(sql(lock).patient()).await?;
         }
-        let table = "CREATE TABLE IF NOT EXISTS schema_version (version BIGINT NOT NULL)";
-        tx.execute(table).await.map_err(self.failed())?;
-        let found: i64 =
-            sqlx::query_scalar(VERSION).fetch_one(&mut *tx).await.map_err(self.failed())?;
+        tx.script(sql("CREATE TABLE IF NOT EXISTS schema_version (version BIGINT NOT NULL)"))
+            .await?;
+        let found = version(tx.rows(sql(VERSION)).await?)?;
         if found > latest {
             return Err(Error::new(
                 format!("the Oracle has schema {found}, and this rimmd knows up to {latest}"),
@@ -57,11 +62,14 @@ impl Oracle {
         }
         for (version, text) in (1i64..).zip(MIGRATIONS).skip(found as usize) {
             let text = DIALECT.iter().fold(text.to_string(), |text, (name, sqlite, postgres)| {
-                text.replace(name, if self.postgres { postgres } else { sqlite })
+                text.replace(name, if self.is_shared() { postgres } else { sqlite })
             });
             let text = format!("{text}\nINSERT INTO schema_version VALUES ({version});");
-            tx.execute(text.as_str()).await.map_err(self.failed())?;
+            tx.script(sql(text).patient()).await?;
         }
-        tx.commit().await.map_err(self.failed())
+        if found < 3 {
+            released::seal_baselines(&mut tx).await?;
+        }
+        tx.commit().await
     }
 }

@@ -3,28 +3,28 @@
 use rimm_wire::Result;
 
 use crate::Oracle;
+use crate::sql::{Statement, sql};
+
+/// The name of the boot in which a node was last measured. Retention spares its baselines.
+pub const CURRENT_BOOT: &str = "boot";
+
+pub(crate) fn set(node: &str, name: &str, value: Option<&str>) -> Statement {
+    const SET: &str = "INSERT INTO node_state VALUES ($1, $2, $3) ON CONFLICT (node, name)
+                       DO UPDATE SET value = excluded.value WHERE node_state.value <> excluded.value";
+    match value {
+        Some(value) => sql(SET).bind(node).bind(name).bind(value),
+        None => sql("DELETE FROM node_state WHERE node = $1 AND name = $2").bind(node).bind(name),
+    }
+}
 
 impl Oracle {
     pub async fn node_state(&self, node: &str, name: &str) -> Result<Option<String>> {
-        sqlx::query_scalar("SELECT value FROM node_state WHERE node = $1 AND name = $2")
-            .bind(node)
-            .bind(name)
-            .fetch_optional(&self.pool)
-            .await
-            .map_err(self.failed())
+        let select = sql("SELECT value FROM node_state WHERE node = $1 AND name = $2");
+        let rows = self.read(select.bind(node).bind(name)).await?;
+        rows.first().map(|row| row.get("value")).transpose()
     }
 
     pub async fn set_node_state(&self, node: &str, name: &str, value: &str) -> Result<()> {
-        sqlx::query(
-            "INSERT INTO node_state VALUES ($1, $2, $3) ON CONFLICT (node, name)
-             DO UPDATE SET value = excluded.value WHERE node_state.value <> excluded.value",
-        )
-        .bind(node)
-        .bind(name)
-        .bind(value)
-        .execute(&self.pool)
-        .await
-        .map_err(self.failed())?;
-        Ok(())
+        self.write(set(node, name, Some(value))).await.map(drop)
     }
 }

@@ -2,10 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use rimm_wire::{Error, Result};
-
-/// What a Check measured, by names that its judge chose. The Oracle does not look inside.
+/// What a Check measured, by names that its judge chose.
 pub type Values = BTreeMap<String, Vec<u8>>;
+
+/// The entry that names the boot in which the others were measured, if some hold for it alone.
+pub const BOOT_ENTRY: &str = "boot";
+
+/// Every entry but [`BOOT_ENTRY`].
+pub fn measured(values: &Values) -> impl Iterator<Item = (&String, &Vec<u8>)> {
+    values.iter().filter(|(name, _)| *name != BOOT_ENTRY)
+}
 
 const FORMAT: u8 = 1;
 
@@ -18,16 +24,7 @@ pub(crate) fn encode(values: &Values) -> Vec<u8> {
     blob
 }
 
-pub(crate) fn decode(blob: &[u8]) -> Result<Values> {
-    parse(blob).ok_or_else(|| {
-        Error::new(
-            "a baseline in the Oracle is damaged",
-            "Restore the Oracle from a backup, or the baseline with `rimm baseline import`.",
-        )
-    })
-}
-
-fn parse(blob: &[u8]) -> Option<Values> {
+pub(crate) fn decode(blob: &[u8]) -> Option<Values> {
     fn part<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
         let length = u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?);
         rest.split_off(..length as usize)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rimm_oracle::*;
 use serde_json::{Value, json};
-use sqlx::{AnyConnection, Connection, Executor};
+use server::raw;
 
 const AWKWARD: &str = "x'); DROP TABLE alerts; -- \u{e9}\"\n";
 
@@ -14,31 +14,33 @@ const AWKWARD: &str = "x'); DROP TABLE alerts; -- \u{e9}\"\n";
 async fn sqlite() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("oracle.sqlite");
-    suite(path.to_str().unwrap(), &format!("sqlite://{}", path.display())).await;
+    suite(path.to_str().unwrap()).await;
 }
 
 #[tokio::test]
 async fn postgres() {
     let server = server::Postgres::start();
-    suite(&server.url(), &server.url()).await;
+    suite(&server.url()).await;
 }
 
-async fn suite(location: &str, url: &str) {
+async fn suite(location: &str) {
     let (one, other) = tokio::join!(Oracle::open(location), Oracle::open(location));
     let (one, other) = (one.unwrap(), other.unwrap());
     only_an_operator_replaces_a_baseline(&one).await;
     node_state_is_kept(&one, &other).await;
+    the_first_of_two_nodes_gives_a_shared_baseline(&one, &other).await;
+    an_accept_reaches_another_process(&one, &other).await;
     an_alert_opens_repeats_and_resolves(&one).await;
     a_message_stays_until_it_is_delivered(&one, &other).await;
     a_node_has_one_owner(&one, &other).await;
     an_escalation_is_never_shortened(&one).await;
-    retention_spares_what_is_in_use(&one).await;
+    retention_spares_what_is_in_use(&one, location).await;
+    a_damaged_or_deleted_row_is_lost_until_an_operator_acts(&one, location).await;
 
-    let mut raw = AnyConnection::connect(url).await.unwrap();
     for sql in ["DELETE FROM audit", "UPDATE audit SET actor = 'other'"] {
-        assert!(raw.execute(sql).await.unwrap_err().to_string().contains("append-only"));
+        assert!(raw(location, sql).await.unwrap_err().contains("append-only"));
     }
-    raw.execute("INSERT INTO schema_version VALUES (99)").await.unwrap();
+    raw(location, "INSERT INTO schema_version VALUES (99)").await.unwrap();
     assert!(Oracle::open(location).await.err().unwrap().cause.contains("schema 99"));
 }
 
@@ -50,36 +52,109 @@ fn values(byte: u8) -> Values {
     (0..3000).map(|n| (format!("{n}\0"), vec![byte; n % 40])).collect()
 }
 
+/// Reads the records of node `a`, changes them, and stores that.
+async fn store(oracle: &Oracle, change: Change) {
+    oracle.node("a").reload().await.unwrap();
+    oracle.node("a").revise(change);
+    oracle.flush().await.unwrap();
+}
+
+fn first(key: &BaselineKey, values: Values) -> Change {
+    let event = Some(Change::FIRST_SEEN);
+    Change { key: key.clone(), was: None, values: Some(values), observed: None, event }
+}
+
+async fn stored(oracle: &Oracle, key: &BaselineKey) -> Baseline {
+    oracle.baselines(None).await.unwrap().into_iter().find(|one| one.key == *key).unwrap()
+}
+
+async fn observe(oracle: &Oracle, key: &BaselineKey, values: Option<Values>) {
+    store(oracle, Change::observing(&stored(oracle, key).await, values)).await;
+}
+
 async fn only_an_operator_replaces_a_baseline(oracle: &Oracle) {
     let key = key(AWKWARD, "");
-    let differing = Selection { node: Some("a".into()), differing: true };
-    assert_eq!(oracle.baseline(&key).await.unwrap(), None);
-    oracle.record_baseline(&key, &values(1)).await.unwrap();
-    oracle.record_baseline(&key, &values(2)).await.unwrap();
-    oracle.record_observed(&key, &values(2)).await.unwrap();
-    assert_eq!(oracle.baseline(&key).await.unwrap(), Some(values(1)));
+    assert_eq!(oracle.baselines(Some("a")).await.unwrap(), []);
+    store(oracle, first(&key, values(1))).await;
+    store(oracle, first(&key, values(2))).await;
+    observe(oracle, &key, Some(values(2))).await;
+    assert_eq!(stored(oracle, &key).await.values, values(1));
 
-    oracle.clear_observed(&key).await.unwrap();
-    assert_eq!(oracle.baselines(&differing).await.unwrap(), []);
+    observe(oracle, &key, None).await;
+    assert_eq!(stored(oracle, &key).await.observed, None);
     assert!(!oracle.accept_baseline(&key, &values(2), "op", "").await.unwrap());
 
-    oracle.record_observed(&key, &values(3)).await.unwrap();
+    observe(oracle, &key, Some(values(3))).await;
     assert!(!oracle.accept_baseline(&key, &values(2), "op", "").await.unwrap());
     assert!(oracle.accept_baseline(&key, &values(3), "op", "why\0").await.unwrap());
-    assert_eq!(oracle.baseline(&key).await.unwrap(), Some(values(3)));
+    assert_eq!(stored(oracle, &key).await.values, values(3));
 
-    let import = [(key.clone(), Values::new())];
-    assert_eq!(oracle.import_baselines(&import, "op").await.unwrap(), 1);
-    assert_eq!(oracle.import_baselines(&import, "op").await.unwrap(), 0);
-    assert_eq!(oracle.baseline(&key).await.unwrap(), Some(Values::new()));
+    let import = async |replace| {
+        oracle.import_baselines(vec![(key.clone(), Values::new())], replace, "op").await
+    };
+    assert!(import(false).await.unwrap_err().cure.contains("--replace"));
+    assert_eq!([import(true).await, import(false).await], [Ok(1), Ok(0)]);
     let (none, one) = (Values::new(), Values::from([("k".into(), vec![1])]));
-    for (old, grown) in [(&none, &one), (&one, &values(4)), (&none, &values(4))] {
-        oracle.extend_baseline(&key, old, grown).await.unwrap();
-        assert_eq!(oracle.baseline(&key).await.unwrap().as_ref(), Some(&one));
+    for (was, grown) in [(&none, &one), (&values(3), &values(4)), (&none, &values(4))] {
+        let grown = Change { was: Some(was.clone()), event: None, ..first(&key, grown.clone()) };
+        store(oracle, grown).await;
+        assert_eq!(stored(oracle, &key).await.values, one);
     }
     let log = oracle.audit_log(9).await.unwrap();
     let actions: Vec<_> = log.iter().map(|entry| entry.action.as_str()).collect();
     assert_eq!(actions, ["baseline first seen", "baseline accepted", "baseline imported"]);
+}
+
+/// Waits until `records` have `wanted` as their one baseline of `check`.
+async fn comes_to(records: &Records, check: &str, wanted: &Values) {
+    server::eventually(|| {
+        records.baselines("", check).unwrap().iter().map(|one| &one.values).eq([wanted])
+    })
+    .await;
+}
+
+async fn the_first_of_two_nodes_gives_a_shared_baseline(one: &Oracle, other: &Oracle) {
+    let key = BaselineKey { node: String::new(), ..key("shared", "") };
+    let nodes = [one.node("p"), other.node("q"), one.node("idle")];
+    for records in &nodes {
+        records.reload().await.unwrap();
+    }
+    assert!(nodes[0].revise(first(&key, values(1))) && nodes[1].revise(first(&key, values(2))));
+    assert_eq!(tokio::join!(one.flush(), other.flush()), (Ok(()), Ok(())));
+    let kept = stored(one, &key).await.values;
+    for records in &nodes {
+        comes_to(records, "shared", &kept).await;
+    }
+    let log = one.audit_log(99).await.unwrap();
+    assert_eq!(log.iter().filter(|entry| entry.subject == key.to_string()).count(), 1);
+}
+
+async fn an_accept_reaches_another_process(one: &Oracle, other: &Oracle) {
+    let key = key("accepted", "");
+    store(one, Change { observed: Some(values(2)), ..first(&key, values(1)) }).await;
+    assert!(other.accept_baseline(&key, &values(2), "op", "").await.unwrap());
+    comes_to(&one.node("a"), "accepted", &values(2)).await;
+}
+
+async fn a_damaged_or_deleted_row_is_lost_until_an_operator_acts(oracle: &Oracle, location: &str) {
+    let key = key("hurt", "");
+    store(oracle, first(&key, values(1))).await;
+    for damage in [
+        "DELETE FROM baselines",
+        "UPDATE baselines SET entries = observed",
+        "UPDATE baselines SET entries = substr(entries, 1, 20)",
+        "UPDATE baselines SET observed_at = 0",
+        "UPDATE baselines SET fingerprint = 'flipped'",
+    ] {
+        observe(oracle, &key, Some(values(2))).await;
+        raw(location, &format!("{damage} WHERE check_name = 'hurt'")).await.unwrap();
+        store(oracle, first(&key, values(2))).await;
+        let lost = stored(oracle, &key).await;
+        assert_eq!((lost.origin.as_str(), lost.trusted()), ("lost", None), "{damage}");
+        observe(oracle, &key, Some(values(1))).await;
+        assert!(oracle.accept_baseline(&key, &values(1), "op", "").await.unwrap());
+        assert_eq!(stored(oracle, &key).await.trusted(), Some(&values(1)));
+    }
 }
 
 async fn node_state_is_kept(one: &Oracle, other: &Oracle) {
@@ -183,7 +258,7 @@ async fn an_escalation_is_never_shortened(oracle: &Oracle) {
     assert_eq!(oracle.escalations().await.unwrap(), [until(i64::MAX)]);
 }
 
-async fn retention_spares_what_is_in_use(oracle: &Oracle) {
+async fn retention_spares_what_is_in_use(oracle: &Oracle, location: &str) {
     let entry = |at_ms| HistoryEntry {
         at_ms,
         node: "a".into(),
@@ -193,13 +268,23 @@ async fn retention_spares_what_is_in_use(oracle: &Oracle) {
     };
     oracle.record_history(&[entry(1), entry(i64::MAX)]).await.unwrap();
     for boot in ["old", "current"] {
-        oracle.record_baseline(&key("c", boot), &values(1)).await.unwrap();
-        tokio::time::sleep(Duration::from_millis(3)).await;
+        store(oracle, first(&key("c", boot), values(1))).await;
     }
-    oracle.prune(now_ms() + 1).await.unwrap();
+    // The old boot was enrolled while the clock was an hour fast.
+    let fast = "UPDATE baselines SET recorded_at = recorded_at + 3600000 WHERE boot = 'old'";
+    raw(location, fast).await.unwrap();
+    let kept = async |current, before_ms| {
+        oracle.set_node_state("a", CURRENT_BOOT, current).await.unwrap();
+        oracle.prune(before_ms).await.unwrap();
+        let all = oracle.baselines(None).await.unwrap().into_iter().map(|one| one.key);
+        all.filter(|key| key.check == "c").map(|key| key.boot).collect::<Vec<_>>()
+    };
+    let later = now_ms() + 91 * 86_400_000;
+    assert_eq!(kept("current", 2).await, ["old", "current"]);
+    assert_eq!(kept("old", later).await, ["old", "current"]);
+    assert_eq!(kept("current", later).await, ["current"]);
+    assert_eq!(stored(oracle, &key(AWKWARD, "")).await.origin, "imported");
     assert_eq!(oracle.history("a", 9).await.unwrap(), [entry(i64::MAX)]);
-    let kept = oracle.baselines(&Selection::default()).await.unwrap();
-    assert_eq!(kept.iter().map(|one| one.key.boot.as_str()).collect::<Vec<_>>(), ["current", ""]);
     assert_eq!(oracle.alerts(true, 99).await.unwrap(), oracle.alerts(false, 99).await.unwrap());
     assert_eq!(oracle.alerts(false, 99).await.unwrap().len(), 2);
 }
@@ -208,15 +293,11 @@ async fn retention_spares_what_is_in_use(oracle: &Oracle) {
 async fn an_oracle_of_schema_1_is_migrated_with_its_baselines() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("old.sqlite");
-    sqlx::any::install_default_drivers();
-    let url = format!("sqlite://{}?mode=rwc", path.display());
-    let mut raw = AnyConnection::connect(&url).await.unwrap();
-    raw.execute(include_str!("formats/schema-1.sql")).await.unwrap();
-    raw.close().await.unwrap();
+    raw(path.to_str().unwrap(), include_str!("formats/schema-1.sql")).await.unwrap();
 
     let oracle = Oracle::open(path.to_str().unwrap()).await.unwrap();
     let expected = Values::from([("cr0".into(), vec![0x33, 0x80])]);
-    assert_eq!(oracle.baseline(&key("c", "")).await.unwrap(), Some(expected));
+    assert_eq!(stored(&oracle, &key("c", "")).await.trusted(), Some(&expected));
     assert_eq!(oracle.alerts(true, 9).await.unwrap(), []);
 }
 

@@ -1,52 +1,223 @@
-//! Which baseline a Check has in the Oracle, and what is written back.
+//! Which baseline judges a Check, and what is written back.
+//!
+//! A first sight is allowed only if nothing says that it would replace a baseline that was lost, or
+//! a verdict of `changed` that still stands.
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
 use rimm_bundle::{BaselineScope, Check, Judge};
-use rimm_oracle::{BaselineKey, Oracle, Values};
-use rimm_wire::Result;
+use rimm_oracle::{BOOT_ENTRY, Baseline, BaselineKey, Change, Records, Values};
 
-use crate::judge::baseline::outlives_reboot;
+use crate::judge::baseline::{Revision, Stored};
 use crate::judge::{Bounds, Outcome};
+use crate::{CheckReport, CheckStatus, Finding};
+
+const ACCEPT: &str = "If the node is sound, run `rimm baseline accept`";
 
 /// One boot of one node, as the Oracle knows it.
 pub struct Baselines {
-    pub oracle: Oracle,
+    pub records: Records,
     pub node: String,
     pub kernel: String,
     pub boot: String,
-    pub cpus: u16,
-    /// The Checks that are known to have no differing values waiting to be accepted.
-    pub settled: HashSet<String>,
 }
 
-/// The scopes in which a Check's baseline may lie, the longest-lived first.
-fn scopes(check: &Check) -> Vec<BaselineScope> {
-    match check.judge {
-        Some(Judge::Baseline { scope: BaselineScope::Auto, .. }) => {
-            vec![BaselineScope::Node, BaselineScope::Boot]
-        }
-        Some(Judge::Baseline { scope, .. }) => vec![scope],
-        Some(Judge::Reference(_)) => vec![BaselineScope::Boot],
-        _ => Vec::new(),
-    }
+/// What one measurement starts from.
+#[derive(Default)]
+pub struct Basis {
+    pub stored: Stored,
+    /// Where its baseline is or will be, for a Check that is judged by one.
+    pub key: Option<BaselineKey>,
+    /// Why it may take no baseline by itself: [`Baseline::LOST`] or [`Baseline::EDITED`].
+    bar: Option<&'static str>,
+    bounds_lost: bool,
+    /// Why the Oracle could not say any of this.
+    unknown: Option<String>,
+    /// Its baseline has just been moved to `key`.
+    moved: bool,
 }
 
 impl Baselines {
-    pub async fn load(&self, check: &Check) -> Result<Option<(BaselineScope, Values)>> {
-        for scope in scopes(check) {
-            if let Some(values) = self.oracle.baseline(&self.key(check, scope)).await? {
-                return Ok(Some((scope, values)));
+    pub fn load(&self, check: &Check) -> Basis {
+        let key = scope(check).map(|scope| self.key(check, scope));
+        let mut all = match self.records.baselines(&check.pack, &check.name) {
+            Ok(all) => all,
+            Err(error) => {
+                let unknown = (key.is_some() || check.has_bounds()).then_some(error.cause);
+                return Basis { key, unknown, ..Basis::default() };
             }
+        };
+        let mut basis = Basis { key: key.clone(), ..Basis::default() };
+        let bounds_key = self.bounds_key(check);
+        if let Some(bounds) = all.iter().find(|one| one.key == bounds_key && check.has_bounds()) {
+            basis.stored.bounds = bounds.trusted().cloned();
+            basis.bounds_lost = basis.stored.bounds.is_none();
         }
-        Ok(None)
+        all.retain(|one| !one.key.is_bounds());
+        let Some(key) = key else {
+            let waiting = all.last().is_some_and(|last| last.observed.is_some());
+            basis.bar = waiting.then_some(Baseline::EDITED);
+            return basis;
+        };
+        all.retain(|one| one.origin != Baseline::EDITED);
+        let mut own = all.iter().find(|one| one.key == key).cloned();
+        if own.is_none() && scope(check) == Some(BaselineScope::Auto) {
+            own = self.move_from_a_boot(&key, &all);
+            basis.moved = own.is_some();
+        }
+        match own {
+            Some(own) => {
+                basis.stored.values = own.trusted().cloned();
+                basis.bar = own.trusted().is_none().then_some(Baseline::LOST);
+            }
+            None => basis.bar = self.bar(&key, all.last()),
+        }
+        basis
     }
 
-    pub async fn load_bounds(&self, check: &Check) -> Result<Option<Values>> {
-        if check.has_bounds() {
-            self.oracle.baseline(&self.bounds_key(check)).await
+    /// What forbids a first sight for `key`. A reboot alone forbids none.
+    fn bar(&self, key: &BaselineKey, last: Option<&Arc<Baseline>>) -> Option<&'static str> {
+        let of_another = last.filter(|last| edition(&last.key) != edition(key));
+        let mismatch = self.records.state(&key.mismatch()).ok().flatten();
+        if of_another.is_some_and(|last| last.origin == Baseline::LOST) {
+            Some(Baseline::LOST)
+        } else if of_another.is_some_and(|last| last.observed.is_some())
+            || mismatch.is_some_and(|of| of != edition(key))
+        {
+            Some(Baseline::EDITED)
         } else {
-            Ok(None)
+            None
+        }
+    }
+
+    /// Oracles of schema 2 keep an `auto` baseline under its boot. This boot's, or else the last,
+    /// becomes the node's.
+    fn move_from_a_boot(&self, key: &BaselineKey, all: &[Arc<Baseline>]) -> Option<Arc<Baseline>> {
+        let same = all.iter().filter(|one| edition(&one.key) == edition(key));
+        let old = same.max_by_key(|one| one.key.boot == self.boot)?;
+        let dated = |values: &Values| {
+            let boot = (BOOT_ENTRY.into(), old.key.boot.clone().into());
+            values.clone().into_iter().chain([boot]).collect::<Values>()
+        };
+        let Some(values) = old.trusted().map(dated) else { return Some(old.clone()) };
+        self.records.revise(Change {
+            key: key.clone(),
+            was: None,
+            values: Some(values.clone()),
+            observed: old.observed.as_ref().map(|(values, _)| dated(values)),
+            event: Some("carried over"),
+        });
+        self.records.revise(Change::observing(old, None));
+        Some(Arc::new(Baseline { values, ..Baseline::clone(old) }))
+    }
+
+    /// Queues what a measurement asks of the Oracle, and corrects its report for what the judge
+    /// could not know. Returns whether a baseline or a record of bounds has to be stored.
+    pub fn conclude(
+        &self,
+        check: &Check,
+        basis: &Basis,
+        outcome: Outcome,
+        report: &mut CheckReport,
+    ) -> bool {
+        let of_this_boot =
+            outcome.revision.of_this_boot || scope(check) == Some(BaselineScope::Boot);
+        let mut revised = basis.moved;
+        if let Some(cause) = &basis.unknown {
+            unverified(report, format!("its baseline is unknown: {cause}"));
+        } else {
+            let Outcome { mut revision, bounds, .. } = outcome;
+            if matches!(bounds, Some(Bounds::Broken(_))) {
+                // A baseline of less would make the rest look new.
+                (revision.first_seen, revision.grown) = (None, None);
+            }
+            revised |= self.save_values(basis, revision);
+            revised |= self.save_bounds(check, basis, bounds);
+            if basis.bar.is_none() {
+                revised |= self.save_verdict(check, basis, report.status);
+            }
+            overrule(basis, report);
+        }
+        report.against = self.against(check, report.status, of_this_boot);
+        revised
+    }
+
+    fn save_values(&self, basis: &Basis, revision: Revision) -> bool {
+        let Revision { first_seen, grown, observed, .. } = revision;
+        let (Some(key), was) = (basis.key.clone(), basis.stored.values.clone()) else {
+            return false;
+        };
+        if first_seen.is_none() && grown.is_none() && observed.is_none() {
+            return false;
+        }
+        self.records.revise(if basis.bar.is_some() {
+            Change { key, was, values: None, observed: first_seen, event: basis.bar }
+        } else {
+            let event = if was.is_some() { "renewed" } else { Change::FIRST_SEEN };
+            let event = first_seen.is_some().then_some(event);
+            Change { key, values: first_seen.or(grown).or(was.clone()), was, observed, event }
+        })
+    }
+
+    fn save_bounds(&self, check: &Check, basis: &Basis, bounds: Option<Bounds>) -> bool {
+        let (key, was) = (self.bounds_key(check), basis.stored.bounds.clone());
+        let (values, observed, event) = match bounds {
+            None => return false,
+            Some(Bounds::Held(seen) | Bounds::Broken(seen)) if basis.bounds_lost => {
+                (None, Some(seen), Some(Baseline::LOST))
+            }
+            Some(Bounds::Held(seen)) => {
+                (Some(seen), None, was.is_none().then_some(Change::FIRST_SEEN))
+            }
+            Some(Bounds::Broken(seen)) => (was.clone(), Some(seen), None),
+        };
+        self.records.revise(Change { key, was, values, observed, event })
+    }
+
+    /// Remembers a verdict of `changed`, whatever the judge, until a whole measurement passes.
+    fn save_verdict(&self, check: &Check, basis: &Basis, status: CheckStatus) -> bool {
+        let own = self.key(check, BaselineScope::Node);
+        let whole = check.sample.is_none_or(|percent| percent == 100.0);
+        if status == CheckStatus::Changed {
+            self.records.set_state(&own.mismatch(), &edition(&own));
+        }
+        if status != CheckStatus::Baselined && !(status == CheckStatus::Unchanged && whole) {
+            return false;
+        }
+        let differed = self.records.state(&own.mismatch()).is_ok_and(|of| of.is_some());
+        self.records.clear_state(&own.mismatch());
+        // A change that has been undone must not be there to accept, unless it is another node's.
+        let mut all = self.records.baselines(&check.pack, &check.name).unwrap_or_default();
+        all.retain(|one| {
+            let of_this = Some(&one.key) == basis.key.as_ref()
+                || one.key == self.bounds_key(check) && !basis.bounds_lost
+                || one.origin == Baseline::EDITED;
+            of_this && one.observed.is_some() && (differed || !one.key.node.is_empty())
+        });
+        all.iter().filter(|one| self.records.revise(Change::observing(one, None))).count() > 0
+    }
+
+    /// A mismatch names what a later match must be with, and a match names all that it was with.
+    fn against(&self, check: &Check, status: CheckStatus, of_this_boot: bool) -> Vec<String> {
+        let lasting = format!("{:.12}/{:.12}", check.fingerprint, self.kernel);
+        let in_this_boot = format!("{lasting}/{:.12}", self.boot);
+        match status {
+            CheckStatus::Baselined | CheckStatus::Skipped | CheckStatus::Error => Vec::new(),
+            _ if scope(check).is_none() => vec![format!("{:.12}", check.fingerprint)],
+            CheckStatus::Unchanged => vec![lasting, in_this_boot],
+            CheckStatus::Changed => vec![if of_this_boot { in_this_boot } else { lasting }],
+        }
+    }
+
+    fn key(&self, check: &Check, scope: BaselineScope) -> BaselineKey {
+        let unless = |omit: bool, text: &str| if omit { String::new() } else { text.to_owned() };
+        BaselineKey {
+            node: unless(scope == BaselineScope::Kernel, &self.node),
+            kernel: self.kernel.clone(),
+            boot: unless(scope != BaselineScope::Boot, &self.boot),
+            pack: check.pack.clone(),
+            check: check.name.clone(),
+            fingerprint: check.fingerprint.clone(),
         }
     }
 
@@ -56,58 +227,39 @@ impl Baselines {
             ..self.key(check, BaselineScope::Node)
         }
     }
+}
 
-    /// Stores a first baseline, or the differing values beside the baseline of scope `stored`.
-    pub async fn save(
-        &mut self,
-        check: &Check,
-        stored: Option<BaselineScope>,
-        outcome: &Outcome,
-    ) -> Result<()> {
-        match &outcome.bounds {
-            Some(Bounds::Held(values)) => {
-                self.oracle.hold_bounds(&self.bounds_key(check), values).await?;
-            }
-            Some(Bounds::Broken(values)) => {
-                self.oracle.record_observed(&self.bounds_key(check), values).await?;
-            }
-            None => {}
-        }
-        let name = format!("{}/{}", check.pack, check.name);
-        if let (Some(scope), Some(values)) = (stored, &outcome.revision.observed) {
-            self.settled.remove(&name);
-            return self.oracle.record_observed(&self.key(check, scope), values).await;
-        }
-        if let (Some(scope), Some((old, grown))) = (stored, &outcome.revision.grown) {
-            self.oracle.extend_baseline(&self.key(check, scope), old, grown).await?;
-        }
-        // A change that has been undone must not be there to accept.
-        if let Some(scope) = stored
-            && outcome.is_complete()
-            && check.sample.is_none_or(|percent| percent == 100.0)
-            && self.settled.insert(name)
-        {
-            return self.oracle.clear_observed(&self.key(check, scope)).await;
-        }
-        let Some(values) = &outcome.revision.first_seen else { return Ok(()) };
-        let scopes = scopes(check);
-        match if outlives_reboot(values) { scopes.first() } else { scopes.last() } {
-            Some(scope) => self.oracle.record_baseline(&self.key(check, *scope), values).await,
-            None => Ok(()),
-        }
+fn scope(check: &Check) -> Option<BaselineScope> {
+    if let Some(Judge::Baseline { scope, .. }) = check.judge { Some(scope) } else { None }
+}
+
+/// What is measured, and of which kernel. A new kernel edits every Check.
+fn edition(key: &BaselineKey) -> String {
+    format!("{}/{}", key.fingerprint, key.kernel)
+}
+
+/// Lets no Check pass whose baseline waits for an operator.
+fn overrule(basis: &Basis, report: &mut CheckReport) {
+    let passed = matches!(report.status, CheckStatus::Unchanged | CheckStatus::Baselined);
+    if basis.bar == Some(Baseline::EDITED) && passed {
+        report.status = CheckStatus::Changed;
+        report.reason = format!(
+            "it had changed, and then the Check was edited or the kernel replaced. {ACCEPT}"
+        );
+        let (message, severity) = (report.reason.clone(), report.severity);
+        report.findings.push(Finding { message, severity, ..Finding::default() });
+    } else if basis.bar == Some(Baseline::LOST) || basis.bounds_lost {
+        let what = if basis.bounds_lost { "record of guards and bounds" } else { "baseline" };
+        let cure = format!("Restore it from a backup. {ACCEPT} instead");
+        unverified(report, format!("its {what} is lost, as the Oracle is damaged. {cure}"));
     }
+}
 
-    fn key(&self, check: &Check, scope: BaselineScope) -> BaselineKey {
-        let unless = |omit: bool, text: &str| if omit { String::new() } else { text.to_owned() };
-        // With another number of CPUs it is another measurement, and no change.
-        let cpus = unless(!check.per_cpu, &format!("/{}cpus", self.cpus));
-        BaselineKey {
-            node: unless(scope == BaselineScope::Kernel, &self.node),
-            kernel: self.kernel.clone(),
-            boot: unless(scope != BaselineScope::Boot, &self.boot),
-            pack: check.pack.clone(),
-            check: check.name.clone(),
-            fingerprint: format!("{}{cpus}", check.fingerprint),
-        }
+/// A change outranks an error, and the reason then gives both.
+pub fn unverified(report: &mut CheckReport, why: String) {
+    if matches!(report.status, CheckStatus::Changed | CheckStatus::Error) {
+        report.reason += &format!("; {why}");
+    } else {
+        (report.status, report.reason) = (CheckStatus::Error, why);
     }
 }

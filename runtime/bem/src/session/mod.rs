@@ -1,4 +1,6 @@
 //! One Bundle measured on one boot of one node.
+//!
+//! Only [`Session::measure`] and [`Session::acknowledge_events`] wait for the Oracle.
 
 mod baselines;
 mod engine;
@@ -7,32 +9,35 @@ mod primitives;
 use std::collections::{HashMap, HashSet};
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
-use baselines::Baselines;
+use baselines::{Baselines, Basis};
 use engine::Engine;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use rimm_bundle::{BaselineScope, Bundle, Expr, Judge, Step};
+use rimm_bundle::{Bundle, Expr, Step};
 use rimm_hcm::{Hcm, State, Transport};
-use rimm_oracle::Oracle;
+use rimm_oracle::{CURRENT_BOOT, Oracle};
 use rimm_wire::{Bin, Error, Info, Result};
 
 use crate::dispatch::Dispatch;
 use crate::evidence::Evidence;
 use crate::job::{Job, Memory};
 use crate::judge::Outcome;
-use crate::judge::baseline::Stored;
 use crate::locate::locate;
-use crate::program::Context;
+use crate::program::{Context, Run};
 use crate::watch::Watch;
 use crate::{
-    BinStats, CheckReport, CheckStatus, Event, Kernel, Keys, Link, LinkOptions, NodeReport, Totals,
-    Tuning,
+    BinStats, CheckReport, Event, Kernel, Keys, Link, LinkOptions, NodeReport, Totals, Tuning,
 };
 
 /// An emulated node's budget is this many of its empty Bins, which is about what hardware gets.
 const EMULATED_BUDGET_FACTOR: u64 = 100;
+/// How long a new session waits for the Oracle before it goes by what was last read.
+const ORACLE_WAIT: Duration = Duration::from_secs(1);
+/// The node state that holds the [`Watch`].
+const WATCH: &str = "watch";
 
 #[derive(Clone)]
 pub struct Options {
@@ -49,18 +54,20 @@ impl Default for Options {
     }
 }
 
-type Finished = (CheckReport, Outcome, Option<BaselineScope>);
+type Finished = (CheckReport, Outcome, Basis);
 
 pub struct Session {
     engine: Engine,
     context: Context,
     anchors: Vec<String>,
+    oracle: Oracle,
     baselines: Baselines,
+    /// The Checks whose measurements have given the Oracle something to store.
+    revised: HashSet<usize>,
     jobs: FuturesUnordered<BoxFuture<'static, Finished>>,
     memories: HashMap<usize, Memory>,
-    watch: Watch,
-    /// The watch as the Oracle has it.
-    saved_watch: Watch,
+    /// None until the Oracle has said what was reported before. Counts only rise, so none is missed.
+    watch: Option<Watch>,
     events: Vec<Event>,
 }
 
@@ -92,26 +99,21 @@ impl Session {
         let anchors;
         (context.kernel, anchors) = engine.broken.clone().map_or(located, Err)?;
 
-        let saved = oracle.node_state(&options.node, "watch").await?;
-        let watch: Watch =
-            saved.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        // Another process may have had the node since its records were read.
+        let records = oracle.node(&options.node);
+        let _ = tokio::time::timeout(ORACLE_WAIT, records.reload()).await;
+        records.set_state(CURRENT_BOOT, &boot);
         let kernel = context.bundle.plan.target.id.clone();
         let mut session = Self {
             engine,
             context,
             anchors,
-            baselines: Baselines {
-                oracle,
-                node: options.node,
-                kernel,
-                boot,
-                cpus,
-                settled: HashSet::new(),
-            },
+            oracle,
+            baselines: Baselines { records, node: options.node, kernel, boot },
+            revised: HashSet::new(),
             jobs: FuturesUnordered::new(),
             memories: HashMap::new(),
-            saved_watch: watch.clone(),
-            watch,
+            watch: None,
             events: Vec::new(),
         };
         session.observe();
@@ -121,19 +123,18 @@ impl Session {
     /// Starts a measurement of the Bundle's Check `index`. [`Session::run_bin`] gives its report.
     pub async fn submit(&mut self, index: usize, priority: i64) -> Result<()> {
         let check = &self.context.bundle.plan.checks[index];
-        let (scope, stored) = self.baselines.load(check).await?.unzip();
-        let bounds = self.baselines.load_bounds(check).await?;
-        // A sample can be judged only against a baseline of everything.
-        let baselining = stored.is_none() && matches!(check.judge, Some(Judge::Baseline { .. }));
+        let basis = self.baselines.load(check);
+        let baselining = basis.key.is_some()
+            && basis.stored.needs_all(check, &self.baselines.boot, self.context.cpus);
         let job = Job {
             context: Context { priority, check: Some(index), ..self.context.clone() },
             index,
             boot: self.baselines.boot.clone(),
-            stored: Stored { values: stored, bounds },
+            stored: basis.stored.clone(),
             sample: check.sample.filter(|percent| *percent < 100.0 && !baselining),
             memory: self.memories.entry(index).or_default().clone(),
         };
-        self.jobs.push(job.run().map(move |(report, outcome)| (report, outcome, scope)).boxed());
+        self.jobs.push(job.run().map(move |(report, outcome)| (report, outcome, basis)).boxed());
         Ok(())
     }
 
@@ -153,12 +154,10 @@ impl Session {
         }
         self.observe();
         let mut reports = Vec::new();
-        for (mut report, outcome, scope) in finished {
+        for (mut report, outcome, basis) in finished {
             let check = &self.context.bundle.plan.checks[report.index];
-            if let Err(error) = self.baselines.save(check, scope, &outcome).await
-                && report.status != CheckStatus::Changed
-            {
-                (report.status, report.reason) = (CheckStatus::Error, error.cause);
+            if self.baselines.conclude(check, &basis, outcome, &mut report) {
+                self.revised.insert(report.index);
             }
             report.in_band = self.engine.link.status.transport == Transport::InBand;
             reports.push(report);
@@ -167,7 +166,13 @@ impl Session {
     }
 
     /// Measures these Checks once each, and gives their reports in the same order.
+    ///
+    /// It ends when their baselines are on disk. A Check whose baseline is not says so.
     pub async fn measure(&mut self, checks: &[usize]) -> Result<Vec<CheckReport>> {
+        if !self.baselines.records.is_read() {
+            self.baselines.records.reload().await?;
+        }
+        self.revised.clear();
         let mut submitted = HashSet::new();
         for &index in checks.iter().filter(|index| submitted.insert(**index)).collect::<Vec<_>>() {
             self.submit(index, self.context.bundle.plan.checks[index].priority).await?;
@@ -176,7 +181,19 @@ impl Session {
         while self.has_work() {
             reports.extend(self.run_bin().await?.into_iter().map(|report| (report.index, report)));
         }
+        if !self.revised.is_empty()
+            && let Err(error) = self.oracle.flush().await
+        {
+            for report in reports.values_mut().filter(|one| self.revised.contains(&one.index)) {
+                baselines::unverified(report, format!("not stored, as {error}. {}", error.cure));
+            }
+        }
         Ok(checks.iter().map(|index| reports[index].clone()).collect())
+    }
+
+    /// Runs `steps` for `cpu`, and gives their records.
+    pub async fn run_steps(&mut self, steps: &[Step], cpu: u16) -> Run {
+        self.engine.complete(self.context.run(steps, Some(cpu), None).boxed()).await
     }
 
     /// Runs `steps` for `cpu`, and works out `values` from their records.
@@ -186,7 +203,7 @@ impl Session {
         cpu: u16,
         values: &[Expr],
     ) -> Result<Vec<u64>> {
-        let run = self.engine.complete(self.context.run(steps, Some(cpu), None).boxed()).await;
+        let run = self.run_steps(steps, cpu).await;
         let values =
             run.complete().and_then(|run| values.iter().map(|v| run.evaluate(v)).collect());
         values.map_err(|reason| Error::new(reason, ""))
@@ -200,14 +217,17 @@ impl Session {
         std::mem::take(&mut self.events)
     }
 
-    /// Records that the events taken so far have reached someone.
-    pub async fn acknowledge_events(&mut self) -> Result<()> {
-        if self.watch != self.saved_watch && self.events.is_empty() {
-            let text = serde_json::json!(self.watch).to_string();
-            self.baselines.oracle.set_node_state(&self.baselines.node, "watch", &text).await?;
-            self.saved_watch = self.watch.clone();
+    /// Notes that the events taken so far have reached someone. It is stored in the background.
+    pub fn note_events_delivered(&mut self) {
+        if let Some(watch) = self.watch.as_ref().filter(|_| self.events.is_empty()) {
+            self.baselines.records.set_state(WATCH, &serde_json::json!(watch).to_string());
         }
-        Ok(())
+    }
+
+    /// The same, and waits until that is on disk.
+    pub async fn acknowledge_events(&mut self) -> Result<()> {
+        self.note_events_delivered();
+        self.oracle.flush().await
     }
 
     /// Asks the HCM for its own alerts, and whether this boot is still the current one.
@@ -291,8 +311,16 @@ impl Session {
 
     fn observe(&mut self) {
         let link = &mut self.engine.link;
-        self.watch.on_status(&link.status, &mut self.events);
-        self.watch.on_counts(link.counts, &mut self.events);
+        if self.watch.is_none()
+            && let Ok(saved) = self.baselines.records.state(WATCH)
+        {
+            self.watch =
+                Some(saved.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default());
+        }
+        if let Some(watch) = &mut self.watch {
+            watch.on_status(&link.status, &mut self.events);
+            watch.on_counts(link.counts, &mut self.events);
+        }
         self.events.append(&mut link.events);
     }
 }

@@ -1,9 +1,16 @@
 //! A PostgreSQL server of the test's own, reached through a socket in a temporary folder.
 
+// Each file of tests uses a part.
+#![allow(dead_code)]
+
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
+
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions, Connection, Executor};
 
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65_534;
@@ -46,4 +53,29 @@ impl Drop for Postgres {
     fn drop(&mut self) {
         self.run("pg_ctl", &["-D", "data", "-m", "immediate", "stop"]);
     }
+}
+
+/// Runs statements on an Oracle's database, as another program would.
+pub async fn raw(location: &str, statements: &str) -> Result<(), String> {
+    if location.contains("://") {
+        let url = location.replace("@localhost", "@");
+        let (client, driver) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+        tokio::spawn(driver);
+        return client.batch_execute(statements).await.map_err(|error| format!("{error:?}"));
+    }
+    let options = SqliteConnectOptions::new().filename(location).create_if_missing(true);
+    let mut connection = options.connect().await.unwrap();
+    let done = connection.execute(statements).await.map(drop).map_err(|error| error.to_string());
+    connection.close().await.unwrap();
+    done
+}
+
+pub async fn eventually(holds: impl Fn() -> bool) {
+    for _ in 0..3000 {
+        if holds() {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    panic!("it did not happen");
 }

@@ -1,13 +1,15 @@
-//! Show, accept, export and import baselines.
+//! Show, accept, export and import baselines, or start afresh.
 
 use std::path::{Path, PathBuf};
 
 use rimm_dm::baselines::{self, differences, observation_id};
 use rimm_dm::config::Config;
 use rimm_dm::text::{plain, table, time};
-use rimm_oracle::{Baseline, BaselineKey, Oracle, Selection};
+use rimm_oracle::{Baseline, Oracle, measured};
 use rimm_wire::{Error, Result};
 use serde_json::{Value, json};
+
+use crate::output;
 
 const DIFFERENCES_SHOWN: usize = 10;
 
@@ -57,72 +59,106 @@ enum Action {
         #[arg(long)]
         replace: bool,
     },
+    /// Start afresh, when the Oracle is lost, damaged or new
+    Init,
 }
 
 pub async fn run(args: Args, json: bool) -> Result<u8> {
-    let (oracle, node) = open(&args).await?;
-    let mut all = oracle.baselines(&Selection { node: node.clone(), differing: false }).await?;
-    all.retain(|one| one.key.fingerprint != BaselineKey::BOUNDS || one.observed.is_some());
     let (document, text) = match &args.action {
-        Action::Show { checks } => show(&named(all, checks)?),
+        Action::Show { checks } => show(&chosen(&args, checks).await?.1),
         Action::Accept { checks, seen, reason, .. } => {
-            accept(&oracle, named(all, checks)?, seen.as_deref(), reason, node.is_some()).await?
+            let (oracle, all) = chosen(&args, checks).await?;
+            accept(&oracle, all, seen.as_deref(), reason, args.node.is_some()).await?
         }
-        Action::Export { checks, output } => {
-            let chosen = named(all, checks)?;
-            if chosen.is_empty() {
-                return Err(Error::new(
-                    "there is no baseline to export",
-                    "Scan or enrol the node first.",
-                ));
-            }
-            baselines::export(&chosen, output)?;
-            let of_a_boot = chosen.iter().filter(|one| one.key.scope() == "boot").count();
-            let text =
-                format!("Exported: {}, of which {of_a_boot} hold for one boot only.", chosen.len());
-            (json!({"exported": chosen.len(), "boot_scope": of_a_boot}), text)
-        }
-        Action::Import { file, replace } => {
-            import(&oracle, file, node.as_deref(), *replace).await?
-        }
+        Action::Export { checks, output } => export(chosen(&args, checks).await?.1, output)?,
+        Action::Import { file, replace } => import(&args, file, *replace).await?,
+        Action::Init => init(&args).await?,
     };
-    println!("{}", if json { format!("{document:#}") } else { text });
+    if json {
+        output::document(document)
+    } else {
+        output::lines(text)
+    }
     Ok(0)
+}
+
+fn missing(cause: impl Into<String>) -> Error {
+    Error::new(cause, "Give --node DIR, --config FILE or --oracle FILE.")
+}
+
+fn node_folder(folder: &str) -> Result<&Path> {
+    let found = Some(Path::new(folder)).filter(|path| path.is_dir());
+    found.ok_or_else(|| missing(format!("{folder} is not a node's folder")))
 }
 
 /// The Oracle, and the node's name in it.
 async fn open(args: &Args) -> Result<(Oracle, Option<String>)> {
-    let missing =
-        |cause: String| Error::new(cause, "Give --node DIR, --config FILE or --oracle FILE.");
-    let importing = matches!(args.action, Action::Import { .. });
-    let (location, node) = match (&args.config, &args.oracle, &args.node) {
+    let must_exist = |location: &str| {
+        let importing = matches!(args.action, Action::Import { .. });
+        if importing || Oracle::is_postgres(location) || Path::new(location).exists() {
+            return Ok(());
+        }
+        let cause = format!("there is no Oracle at {}", Oracle::redact(location));
+        Err(Error::new(cause, "Scan the node first."))
+    };
+    match (&args.config, &args.oracle, &args.node) {
         (Some(path), _, node) => {
             let config = Config::load(path)?;
             node.iter().try_for_each(|name| config.node(name).map(drop))?;
-            return Ok((config.open_oracle().await?, node.clone()));
+            Ok((config.open_oracle().await?, node.clone()))
         }
-        (_, Some(location), node) => (location.clone(), node.clone()),
-        (_, _, Some(folder)) if Path::new(folder).is_dir() => {
-            (format!("{folder}/oracle.sqlite"), Some("local".into()))
+        (_, Some(location), node) => {
+            must_exist(location)?;
+            Ok((Oracle::open(location).await?, node.clone()))
         }
-        (_, _, Some(folder)) => return Err(missing(format!("{folder} is not a node's folder"))),
-        _ => return Err(missing("whose baselines?".into())),
-    };
-    if !importing && !Oracle::is_postgres(&location) && !Path::new(&location).exists() {
-        return Err(Error::new(
-            format!("there is no Oracle at {location}"),
-            "Scan the node first.",
-        ));
+        (_, _, Some(folder)) => {
+            let (location, folder) = (format!("{folder}/oracle.sqlite"), node_folder(folder)?);
+            if !Oracle::is_known_to(folder) {
+                must_exist(&location)?;
+            }
+            Ok((Oracle::open_for(&location, folder, Some("local")).await?, Some("local".into())))
+        }
+        _ => Err(missing("whose baselines?")),
     }
-    Ok((Oracle::open(&location).await?, node))
+}
+
+async fn init(args: &Args) -> Result<(Value, String)> {
+    let (location, folder) = match (&args.config, &args.oracle, &args.node) {
+        (Some(_), _, Some(_)) => {
+            return Err(Error::new(
+                "a daemon starts afresh with all its nodes",
+                "Leave out --node.",
+            ));
+        }
+        (Some(path), ..) => {
+            let config = Config::load(path)?;
+            (config.oracle_location(), Some(config.state_folder()))
+        }
+        (_, location, Some(folder)) => {
+            let own = || format!("{folder}/oracle.sqlite");
+            (location.clone().unwrap_or_else(own), Some(node_folder(folder)?.into()))
+        }
+        (_, Some(location), _) => (location.clone(), None),
+        _ => return Err(missing("whose baselines?")),
+    };
+    let aside = Oracle::init(&location, folder.as_deref(), &rimm_dm::operator()).await?;
+    let (name, aside) = (Oracle::redact(&location), aside.map(|old| old.display().to_string()));
+    let mut text = format!("{name} is ready. A Check that has no baseline there will take one.");
+    text.extend(aside.iter().map(|old| format!(" The damaged file is kept as {old}.")));
+    Ok((json!({"oracle": name, "damaged": aside}), plain(&text)))
 }
 
 fn subject(one: &Baseline) -> String {
     format!("{}.{}", one.key.pack, one.key.check)
 }
 
-/// The baselines of these Checks, each as `name` or `pack.name`; or with none, all.
-fn named(mut all: Vec<Baseline>, checks: &[String]) -> Result<Vec<Baseline>> {
+/// The baselines of these Checks, each as `name` or `pack.name`; or with none, all. Records of
+/// guards and bounds, and first values that were held back, are left out unless they need an operator.
+async fn chosen(args: &Args, checks: &[String]) -> Result<(Oracle, Vec<Baseline>)> {
+    let (oracle, node) = open(args).await?;
+    let mut all = oracle.baselines(node.as_deref()).await?;
+    all.retain(|one| one.observed.is_some() || one.origin == Baseline::LOST || is_exported(one));
+    all.sort_by_cached_key(|one| (one.key.node.clone(), subject(one)));
     let is = |one: &Baseline, name: &String| one.key.check == *name || subject(one) == *name;
     if let Some(name) = checks.iter().find(|name| !all.iter().any(|one| is(one, name))) {
         return Err(Error::new(
@@ -131,15 +167,19 @@ fn named(mut all: Vec<Baseline>, checks: &[String]) -> Result<Vec<Baseline>> {
         ));
     }
     all.retain(|one| checks.is_empty() || checks.iter().any(|name| is(one, name)));
-    Ok(all)
+    Ok((oracle, all))
+}
+
+fn is_exported(one: &Baseline) -> bool {
+    one.trusted().is_some() && !one.key.is_bounds()
 }
 
 fn describe(one: &Baseline) -> Value {
     let observed = one.observed.as_ref().map(|(values, at_ms)| {
-        json!({"id": observation_id(values), "at_ms": at_ms, "differences": differences(&one.values, values)})
+        json!({"id": observation_id(values), "at_ms": at_ms, "differences": differences(one)})
     });
     let mut document = json!({
-        "scope": one.key.scope(), "values": one.values.len(), "origin": one.origin,
+        "scope": one.key.scope(), "values": measured(&one.values).count(), "origin": one.origin,
         "recorded_by": one.recorded_by, "recorded_at_ms": one.recorded_at_ms, "observed": observed,
     });
     for (name, part) in json!(one.key).as_object().into_iter().flatten() {
@@ -151,14 +191,15 @@ fn describe(one: &Baseline) -> Value {
 /// Lines that say how the last measurement differs, if it does.
 fn differing(one: &Baseline) -> Vec<String> {
     let Some((values, at_ms)) = &one.observed else { return Vec::new() };
-    let found = differences(&one.values, values);
+    let found = differences(one);
     let id = observation_id(values);
-    let head = format!(
-        "{}: {} of its values differed at {} (seen {id})",
-        one.key,
-        found.len(),
-        time(*at_ms)
-    );
+    let what = match one.origin.as_str() {
+        Baseline::LOST => "values stand in for lost ones, as measured",
+        Baseline::EDITED => "values of the edited Check were held back",
+        _ if one.key.is_bounds() => "of its guards and bounds differed",
+        _ => "of its values differed",
+    };
+    let head = format!("{}: {} {what} at {} (seen {id})", one.key, found.len(), time(*at_ms));
     let lines = found.iter().take(DIFFERENCES_SHOWN).map(|difference| {
         let [old, new] =
             [&difference.baseline, &difference.observed].map(|v| v.as_deref().unwrap_or("absent"));
@@ -170,8 +211,14 @@ fn differing(one: &Baseline) -> Vec<String> {
 fn show(all: &[Baseline]) -> (Value, String) {
     let rows = all.iter().map(|one| {
         let scope = format!("{} {:.8}", one.key.scope(), one.key.boot);
-        let (kernel, count) = (format!("{:.8}", one.key.kernel), one.values.len().to_string());
-        let origin = format!("{} by {}", one.origin, one.recorded_by);
+        let (kernel, count) =
+            (format!("{:.8}", one.key.kernel), measured(&one.values).count().to_string());
+        let origin = match one.origin.as_str() {
+            Baseline::LOST => "lost: the Oracle is damaged".into(),
+            Baseline::EDITED => "waits to be accepted".into(),
+            _ if one.key.is_bounds() => "guards and bounds".into(),
+            origin => format!("{origin} by {}", one.recorded_by),
+        };
         [subject(one), one.key.node.clone(), kernel, scope, count, time(one.recorded_at_ms), origin]
     });
     let head = table(["check", "node", "kernel", "scope", "values", "recorded", ""], rows);
@@ -199,8 +246,7 @@ async fn accept(
         if seen.is_some_and(|seen| !seen.trim().eq_ignore_ascii_case(&id)) {
             continue;
         }
-        let detail =
-            format!("seen {id}, differences: {}. {reason}", differences(&one.values, values).len());
+        let detail = format!("seen {id}, differences: {}. {reason}", differences(one).len());
         if !oracle.accept_baseline(&one.key, values, &rimm_dm::operator(), detail.trim()).await? {
             let cause = format!(
                 "{} changed again just now; accepted before it: {}",
@@ -219,21 +265,25 @@ async fn accept(
     Ok((json!({ "accepted": accepted }), text))
 }
 
-async fn import(
-    oracle: &Oracle,
-    file: &Path,
-    node: Option<&str>,
-    replace: bool,
-) -> Result<(Value, String)> {
-    let all = baselines::read(file, node)?;
-    for (key, values) in all.iter().filter(|_| !replace) {
-        if oracle.baseline(key).await?.is_some_and(|stored| stored != *values) {
-            let cause = format!("{key} already has another baseline, so nothing was imported");
-            return Err(Error::new(cause, "Add --replace if the file's is the one to trust."));
-        }
+fn export(mut all: Vec<Baseline>, file: &Path) -> Result<(Value, String)> {
+    let lost = all.iter().filter(|one| one.origin == Baseline::LOST).count();
+    all.retain(is_exported);
+    if all.is_empty() {
+        return Err(Error::new("there is no baseline to export", "Scan or enrol the node first."));
     }
-    let imported = oracle.import_baselines(&all, &rimm_dm::operator()).await?;
-    let same = all.len() as u64 - imported;
+    baselines::export(&all, file)?;
+    let of_a_boot = all.iter().filter(|one| one.key.scope() == "boot").count();
+    let mut text = format!("Exported: {}, of which {of_a_boot} hold for one boot only.", all.len());
+    text.extend((lost > 0).then(|| format!(" Lost, and so left out: {lost}.")));
+    Ok((json!({"exported": all.len(), "boot_scope": of_a_boot, "lost": lost}), text))
+}
+
+async fn import(args: &Args, file: &Path, replace: bool) -> Result<(Value, String)> {
+    let (oracle, node) = open(args).await?;
+    let all = baselines::read(file, node.as_deref())?;
+    let count = all.len() as u64;
+    let imported = oracle.import_baselines(all, replace, &rimm_dm::operator()).await?;
+    let same = count - imported;
     Ok((
         json!({"imported": imported, "unchanged": same}),
         format!("Imported: {imported}. Already there: {same}."),

@@ -59,13 +59,16 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
     // Found out now, and not when a scan's events have been used up.
     let evidence_file = args.evidence.as_deref().map(EvidenceFile::reserve).transpose()?;
     let (hcm, node, oracle) = reach(&args, &keys).await?;
+    let oracle = match &args.node {
+        Some(folder) => Oracle::open_for(&oracle, folder, Some(&node)).await?,
+        None => Oracle::open(&oracle).await?,
+    };
     let options = Options {
         node,
         tuning: args.budget_us.map(|us| Tuning::for_budget(us * 1000)),
         link: LinkOptions { sign: args.sign_bins, evidence: args.evidence.is_some() },
     };
-    let mut session =
-        Session::open(hcm, &keys, bundle, Oracle::open(&oracle).await?, options).await?;
+    let mut session = Session::open(hcm, &keys, bundle, oracle, options).await?;
     let scan = rimm_dm::scan(&mut session, args.triggers).await?;
     session.refresh_status().await;
 
