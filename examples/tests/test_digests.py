@@ -58,7 +58,7 @@ def test_smm_and_qemu_agree_on_every_page(request, which, tmp_path):
         check low { measure physical(0x10000, length: 64KiB) }
         """
     )
-    scan = node.scan(pack, "--sign-bins", "--evidence", evidence)
+    scan = node.scan(pack, "--sign-bins", "--evidence", evidence, status=2)
     assert scan.json["node"]["platform"] == "smm"
     # The guest's own word on its base, which the scan must have found without it.
     base = int(node.exec("grep -m1 ' _text$' /proc/kallsyms").split()[0], 16)

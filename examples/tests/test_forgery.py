@@ -2,6 +2,7 @@
 
 import json
 import socket
+import struct
 import threading
 from contextlib import contextmanager
 
@@ -11,7 +12,7 @@ from harness import ROOT, Node, rimm
 
 pytestmark = pytest.mark.lab
 
-RESULT, WELCOME = 6, 4
+CHALLENGE, WELCOME, RESULT, REFUSED, THROTTLED = 2, 4, 6, 7, 8
 
 
 @pytest.fixture
@@ -22,8 +23,11 @@ def pack(tmp_path):
 
 
 @contextmanager
-def relayed(node, folder, alter):
-    """A node whose answers pass through `alter(frame)`, as a hostile mailbox would have it."""
+def relayed(node, folder, alter, swallowed=0):
+    """A node whose answers pass through `alter(frame)`, as a hostile mailbox would have it.
+
+    Its HCM counts `swallowed` SMIs more than reached the Inspector.
+    """
 
     def carry(source, sink, rewrite):
         with source.makefile("rb") as lines:
@@ -35,6 +39,7 @@ def relayed(node, folder, alter):
         message = json.loads(line)
         if isinstance(reply := message.get("ok"), dict) and "frame" in reply:
             reply["frame"] = alter(bytes.fromhex(reply["frame"])).hex()
+            reply["smis_raised"] += swallowed
         return json.dumps(message).encode() + b"\n"
 
     def serve():
@@ -58,11 +63,19 @@ def flipped(frame):
     return frame[:40] + bytes([frame[40] ^ 1]) + frame[41:]
 
 
-def nth_result(number, forge):
+def rate_limit(frame):
+    return frame[:6] + struct.pack("<BBIIQI", REFUSED, 0, 4, 0, 0, 9)
+
+
+def relabelled(frame):
+    return frame[:6] + bytes([THROTTLED]) + frame[7:]
+
+
+def nth_answer(number, forge, kind=RESULT):
     seen = []
 
     def alter(frame):
-        if frame[6] != RESULT:
+        if frame[6] != kind:
             return frame
         seen.append(frame)
         return forge(seen) if len(seen) == number else frame
@@ -76,16 +89,39 @@ def nth_result(number, forge):
         (lambda seen: flipped(seen[-1]), "seal"),
         (lambda seen: seen[-2], "does not answer"),
         (lambda seen: seen[-1][:24] + seen[-2][24:], "seal"),
+        (lambda seen: rate_limit(seen[-1]), "rate limit"),
+        (lambda seen: relabelled(seen[-1]), "seal"),
     ],
-    ids=["flipped bit", "replayed", "old body under a new counter"],
+    ids=["flipped bit", "replayed", "old body under a new counter", "rate limit", "throttled"],
 )
 def test_a_forged_result_is_an_alert_and_the_next_bin_works(node, pack, tmp_path, forge, reason):
-    with relayed(node, tmp_path, nth_result(2, forge)) as behind_relay:
+    with relayed(node, tmp_path, nth_answer(2, forge)) as behind_relay:
         scan = behind_relay.scan(pack, "--oracle", node.folder / "oracle.sqlite", status=1)
     [alert] = scan.json["alerts"]
     assert alert["kind"] == "bad_result"
     assert reason in alert["message"]
     assert scan.statuses == {"entry": "unchanged"}
+
+
+@pytest.mark.parametrize("kind", [CHALLENGE, WELCOME])
+def test_a_forged_rate_limit_on_the_handshake_is_an_alert(node, pack, tmp_path, kind):
+    alter = nth_answer(1, lambda seen: rate_limit(seen[-1]), kind)
+    with relayed(node, tmp_path, alter) as behind_relay:
+        scan = behind_relay.scan(pack, "--oracle", node.folder / "oracle.sqlite", status=1)
+    [alert] = scan.json["alerts"]
+    assert (alert["kind"], scan.statuses) == ("bad_result", {"entry": "unchanged"})
+    assert "rate limit" in alert["message"]
+
+
+def test_fewer_smis_counted_than_raised_is_an_alert(node, pack, tmp_path):
+    assert node.scan(pack).json["alerts"] == []
+    with relayed(node, tmp_path, bytes, swallowed=2) as behind_relay:
+        scan = behind_relay.scan(pack, "--oracle", node.folder / "oracle.sqlite", status=1)
+    [alert] = scan.json["alerts"]
+    assert (alert["kind"], alert["message"][-3:]) == ("missing_smis", ": 2")
+    # The true count is now two above the one that was last seen.
+    assert [alert["kind"] for alert in node.scan(pack, status=1).json["alerts"]] == ["surplus_smis"]
+    assert node.scan(pack).json["alerts"] == []
 
 
 @pytest.mark.parametrize(("kind", "reason"), [(RESULT, "seal"), (WELCOME, "pinned")])

@@ -1,6 +1,7 @@
 """Whatever our own guest does to the mailbox, the SMI port or its page tables, it is noticed."""
 
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -10,6 +11,7 @@ import pytest
 
 from harness import booted, rimm
 from lab_processes import described, ended, eventually
+from rimm_cli.runtime import root_public_key
 
 pytestmark = pytest.mark.lab
 
@@ -97,6 +99,19 @@ def test_page_tables_that_lead_into_smram_reveal_nothing(guest, tmp_path):
         assert "SMRAM" in check["reason"]
     assert guest.scan(pack, status=2).statuses["as_data"] == "unchanged"
     guest.assert_alive()
+
+
+def test_a_rotated_key_revokes_the_old_one_once_it_has_been_used(guest, scan, tmp_path):
+    (tmp_path / "wp.rimm").write_text(PACK)
+    rotated = {"RIMM_KEYS": shutil.copytree(root_public_key().parent, tmp_path / "keys")}
+    rimm("keys", "rotate", env=rotated)
+    scan()
+    assert guest.scan(tmp_path / "wp.rimm", env=rotated).statuses == {"wp": "unchanged"}
+    error = scan(status=2).json["error"]
+    assert "revoked" in error["cause"]
+    assert "rimm keys rotate" in error["cure"]
+    rimm("lab", "reset", guest.folder)  # this firmware was built before the rotation
+    assert scan(status=None).statuses == {"wp": "unchanged"}
 
 
 def test_a_planted_key_is_an_alert_and_is_not_accepted_after_a_reboot(guest, scan):

@@ -67,6 +67,7 @@ def test_the_core_stops_an_unruly_plugin_by_name(extended, outside):
         "smram": "SMRAM",
         "overfill": "overfilled",
         "undeclared": "reveal",
+        "idle": "before it had examined",
     }
     pack = outside / "unruly.rimm"
     pack.write_text("".join(f"check {x} {{ measure unruly({x}) }}\n" for x in [*reasons, "none"]))

@@ -95,7 +95,7 @@ static void set_terms(const wire_bin *head, rimm_clock clock, size_t capacity) {
 // Finds out which of the CPUs that Tasks name are in SMM. The save state of any other is stale.
 static void call_roll(void) {
   rimm_shared *shared = &bin->shared;
-  uint64_t give_up_ns = shared->entered_ns + rimm_host.policy.cpu_wait_us * 1000ULL;
+  uint64_t wait_ns = rimm_host.policy.cpu_wait_us * 1000ULL;
   uint32_t calls = 0;
   rimm_fill(shared->presence, RIMM_UNASKED, rimm_host.cpus);
   shared->presence[shared->lead_cpu] = RIMM_PRESENT;
@@ -105,7 +105,8 @@ static void call_roll(void) {
       if (rimm_platform_cpu_present(cpu)) {
         shared->presence[cpu] = RIMM_PRESENT;
       } else if (++calls >= MOST_ROLL_CALLS ||
-                 (calls >= FEWEST_ROLL_CALLS && rimm_platform_now_ns() > give_up_ns)) {
+                 (calls >= FEWEST_ROLL_CALLS &&
+                  rimm_platform_now_ns() - shared->entered_ns > wait_ns)) {
         shared->presence[cpu] = RIMM_ABSENT;
       }
       rimm_pause();
@@ -118,10 +119,11 @@ static bool reads_msrs(const rimm_slot *slot) {
   return index < rimm_primitives_in_use() && (rimm_primitives[index].flags & RIMM_READS_MSRS);
 }
 
-static rimm_worker *next_worker(uint32_t cpu) {
+static rimm_worker *next_worker(uint32_t cpu, uint64_t now) {
   rimm_worker *worker = &bin->workers[bin->hired];
   worker->shared = &bin->shared;
   worker->cpu = cpu;
+  worker->seen_ns = now;
   worker->skew_ns = worker->translate_ns = worker->hash_ns = 0;
   worker->output_used = 0;
   return worker;
@@ -138,9 +140,6 @@ static bool run_next(rimm_worker *worker) {
 
 void rimm_help(void *argument) {
   rimm_worker *worker = argument;
-  // A clock that the OS has set back must not move this CPU's deadline.
-  uint64_t now = rimm_platform_now_ns();
-  worker->skew_ns = now < worker->launched_ns ? worker->launched_ns - now : 0;
   while (run_next(worker)) {
     rimm_pause();
   }
@@ -152,8 +151,7 @@ static void hire_helpers(size_t wanted) {
     if (cpu == bin->shared.lead_cpu) {
       continue;
     }
-    rimm_worker *worker = next_worker(cpu);
-    worker->launched_ns = rimm_platform_now_ns();
+    rimm_worker *worker = next_worker(cpu, rimm_now(&bin->workers[0]));
     __atomic_fetch_add(&bin->helping, 1, __ATOMIC_RELEASE);
     if (rimm_platform_start_helper(cpu, worker)) {
       bin->hired++;
@@ -166,7 +164,7 @@ static void hire_helpers(size_t wanted) {
 static void run_tasks(bool alone) {
   bin->next = 0;
   bin->hired = 0;
-  rimm_worker *lead = next_worker(bin->shared.lead_cpu);
+  rimm_worker *lead = next_worker(bin->shared.lead_cpu, bin->shared.entered_ns);
   bin->hired = 1;
   size_t left = bin->count;
   for (size_t i = 0; i < bin->count; i++) {

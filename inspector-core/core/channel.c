@@ -19,8 +19,12 @@ static void forget(rimm_channel *channel) {
 }
 
 bool rimm_set_pending(const rimm_digest *transcript, uint8_t keys[2][RIMM_SECRET_SIZE],
-                      EC_KEY *bem_key) {
+                      EC_KEY *bem_key, uint64_t serial) {
+  if (current->serial < serial) {
+    forget(current);
+  }
   forget(pending);
+  pending->serial = serial;
   pending->id = (uint32_t)rimm_load(transcript->bytes, sizeof pending->id);
   pending->transcript = *transcript;
   pending->bem_key = bem_key;
@@ -68,7 +72,7 @@ rimm_refusal rimm_screen(const wire_header *header) {
 static uint32_t lap(uint64_t *mark) {
   uint64_t before = *mark;
   *mark = rimm_platform_now_ns();
-  return rimm_short_ns(*mark - before);
+  return *mark > before ? rimm_short_ns(*mark - before) : 0; // the OS can make the clock wrap
 }
 
 static bool verify_bin(const rimm_channel *channel, uint64_t counter, rimm_bytes bin) {
@@ -103,6 +107,14 @@ static void tell_history(wire_result *result) {
   result->last_total_ns = rimm_life.last_total_ns;
 }
 
+static void seal_answer(rimm_channel *channel, const wire_header *bin, uint8_t kind, size_t length,
+                        rimm_frame *response) {
+  response->header = *bin;
+  response->header.kind = kind;
+  response->header.length = (uint32_t)(length + WIRE_TAG_SIZE);
+  rimm_seal(&channel->results, &response->header, response->body);
+}
+
 rimm_refusal rimm_answer_bin(rimm_frame *request, rimm_frame *response) {
   const wire_header *header = &request->header;
   rimm_channel *channel = channel_of(header);
@@ -116,8 +128,9 @@ rimm_refusal rimm_answer_bin(rimm_frame *request, rimm_frame *response) {
   rimm_speculation_barrier();
   // Spent even if it is refused below, or the OS could send it again at a time of its choosing.
   channel->counter = header->counter;
-  if (!rimm_rate_allows(&bins, rimm_host.policy.max_bins_per_minute, rimm_life.entered_ns)) {
-    return WIRE_REFUSAL_RATE_LIMIT;
+  if (!rimm_rate_allows(&bins, rimm_host.policy.max_bins_per_minute)) {
+    seal_answer(channel, header, WIRE_KIND_THROTTLED, 0, response);
+    return RIMM_ACCEPTED;
   }
   uint32_t open_ns = lap(&mark);
   if (signature && !verify_bin(channel, header->counter, bin)) {
@@ -149,9 +162,6 @@ rimm_refusal rimm_answer_bin(rimm_frame *request, rimm_frame *response) {
   }
   rimm_life.last_sign_ns = signature ? lap(&mark) : 0;
   rimm_life.sealing_ns = mark;
-  response->header = *header;
-  response->header.kind = WIRE_KIND_RESULT;
-  response->header.length = (uint32_t)(length + signature + WIRE_TAG_SIZE);
-  rimm_seal(&channel->results, &response->header, response->body);
+  seal_answer(channel, header, WIRE_KIND_RESULT, length + signature, response);
   return RIMM_ACCEPTED;
 }

@@ -5,6 +5,8 @@
 // Invariants:
 // - Nothing unauthenticated changes the open channel, the pending one or the challenge.
 // - Only a Bin that opens spends the Bins' rate limit.
+// - A Bin that the rate limit holds back gets a sealed answer, which the OS cannot put in the place
+//   of a Result.
 // - A counter is accepted once, so no nonce is used twice under the Result key.
 
 #ifndef RIMM_CHANNEL_H
@@ -25,6 +27,7 @@ typedef uint32_t rimm_refusal; // WIRE_REFUSAL_*, or RIMM_ACCEPTED
 typedef struct {
   bool keyed;
   uint32_t id;
+  uint64_t serial; // of the BEM's certificate
   uint64_t counter;
   rimm_digest transcript;
   rimm_cipher bins;
@@ -51,7 +54,7 @@ typedef struct {
 } rimm_rate;
 
 // Allows `per_minute` evenly, and a tenth of that at once.
-bool rimm_rate_allows(rimm_rate *rate, uint32_t per_minute, uint64_t now_ns);
+bool rimm_rate_allows(rimm_rate *rate, uint32_t per_minute);
 
 // handshake.c
 
@@ -63,9 +66,9 @@ rimm_refusal rimm_answer_hello(const rimm_frame *request, rimm_frame *response);
 
 // channel.c
 
-// Takes over `bem_key`, and replaces any channel that is pending.
+// Takes over `bem_key`, and replaces any channel that is pending. Closes one of a lower serial.
 bool rimm_set_pending(const rimm_digest *transcript, uint8_t keys[2][RIMM_SECRET_SIZE],
-                      EC_KEY *bem_key);
+                      EC_KEY *bem_key, uint64_t serial);
 
 // Checks what the header alone can show, so that junk is dropped before its body is copied.
 rimm_refusal rimm_screen(const wire_header *header);

@@ -31,6 +31,7 @@ uint64_t rimm_register_of(rimm_worker *worker, uint32_t cpu, rimm_register_id id
 uint64_t rimm_register(rimm_task *task, rimm_register_id id) {
   rimm_worker *worker = rimm_worker_of(task);
   rimm_charge(worker, 0);
+  rimm_confine(worker, RIMM_REVEAL_REGISTERS);
   rimm_note_look(worker, 0, 0);
   return rimm_register_of(worker, task->cpu, id);
 }
@@ -41,6 +42,7 @@ uint64_t rimm_msr(rimm_task *task, uint32_t index) {
   size_t rules = worker->primitive->flags & RIMM_READS_MSRS ? policy->msr_count : 0;
   rimm_status refusal = RIMM_MSR_DENIED;
   rimm_charge(worker, RIMM_PAGE_SIZE); // asking another CPU takes about as long as a page
+  rimm_confine(worker, RIMM_REVEAL_MSRS);
   rimm_note_look(worker, 0, 0);
   for (size_t i = 0; i < rules; i++) {
     uint64_t value;

@@ -102,7 +102,11 @@ static void digest_granules(rimm_worker *worker, reader *from, rimm_granule *gra
     rimm_charge(worker, granule->length);
     rimm_note_look(worker, granule->address, granule->length);
     granule->digest = (rimm_digest){{0}};
-    granule->status = locate(worker, from, granule->address, granule->length, &messages[whole]);
+    // Digests of spans that differ by a byte would give that byte away.
+    bool confined = (granule->address | granule->length) % RIMM_PAGE_SIZE && rimm_confined();
+    granule->status =
+        confined ? RIMM_CONFINED
+                 : locate(worker, from, granule->address, granule->length, &messages[whole]);
     in_pages[i] = granule->status == RIMM_OK && messages[whole].length < granule->length;
     if (granule->status == RIMM_OK && !in_pages[i]) {
       digests[whole++] = &granule->digest;

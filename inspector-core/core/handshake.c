@@ -10,6 +10,8 @@ static uint8_t identity_point[WIRE_KEY_SIZE];
 static EC_KEY *root;
 static uint8_t challenge[32];
 static rimm_rate handshakes;
+static uint32_t throttled_hellos; // since the last Welcome
+static uint64_t newest_serial;    // of the BEMs that were welcomed
 
 const uint8_t *rimm_make_identity(void) {
   root = rimm_key_import(rimm_host.policy.root_key);
@@ -41,6 +43,7 @@ static size_t describe(uint8_t *out) {
       .max_bin_us = policy->max_bin_us,
       .max_bins_per_minute = policy->max_bins_per_minute,
       .primitive_count = (uint16_t)rimm_primitives_in_use(),
+      .throttled_hellos = throttled_hellos,
   };
   wire_primitive *entries = (wire_primitive *)(out + sizeof(wire_info));
   for (size_t i = 0; i < rimm_primitives_in_use(); i++) {
@@ -58,8 +61,7 @@ static bool certified(const wire_hello *hello) {
   uint64_t serial = hello->serial;
   rimm_bytes text[] = {RIMM_LABEL(WIRE_LABEL_CERTIFICATE), RIMM_BYTES(hello->bem_key),
                        RIMM_BYTES(serial)};
-  return serial >= rimm_host.policy.min_serial &&
-         rimm_verify(root, text, RIMM_COUNT(text), hello->certificate);
+  return rimm_verify(root, text, RIMM_COUNT(text), hello->certificate);
 }
 
 static bool signed_by(EC_KEY *bem_key, const wire_hello *hello) {
@@ -95,12 +97,15 @@ rimm_refusal rimm_answer_hello(const rimm_frame *request, rimm_frame *response) 
   if (rimm_compare(hello->challenge, challenge, sizeof challenge) != 0) {
     return WIRE_REFUSAL_STALE_CHALLENGE;
   }
-  if (!rimm_rate_allows(&handshakes, rimm_host.policy.max_handshakes_per_minute,
-                        rimm_life.entered_ns)) {
+  if (!rimm_rate_allows(&handshakes, rimm_host.policy.max_handshakes_per_minute)) {
+    throttled_hellos += throttled_hellos < UINT32_MAX;
     return WIRE_REFUSAL_RATE_LIMIT;
   }
   if (!certified(hello)) {
     return WIRE_REFUSAL_BAD_CERTIFICATE;
+  }
+  if (hello->serial < rimm_host.policy.min_serial || hello->serial < newest_serial) {
+    return WIRE_REFUSAL_REVOKED;
   }
   EC_KEY *bem_key = rimm_key_import(hello->bem_key);
   if (!signed_by(bem_key, hello)) {
@@ -115,7 +120,9 @@ rimm_refusal rimm_answer_hello(const rimm_frame *request, rimm_frame *response) 
               welcome(hello, response, &transcript, keys);
   if (good) {
     rimm_copy(challenge, next_challenge, sizeof challenge);
-    good = rimm_set_pending(&transcript, keys, bem_key);
+    throttled_hellos = 0;
+    newest_serial = hello->serial;
+    good = rimm_set_pending(&transcript, keys, bem_key, hello->serial);
   } else {
     EC_KEY_free(bem_key);
   }

@@ -128,7 +128,7 @@ void rimm_serve_smi(void) {
   response->header = blank;
   rimm_refusal refusal = answer(&memory->request, response);
   if (refusal) {
-    rimm_life.rejects++;
+    rimm_life.rejects += refusal != WIRE_REFUSAL_RATE_LIMIT; // the next Welcome tells of those
     response->header = blank;
     response->header.kind = WIRE_KIND_REFUSED;
     response->header.length = sizeof refusal;

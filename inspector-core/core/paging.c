@@ -23,26 +23,6 @@
 #define LEVEL_BITS 9U
 #define ENTRIES 512U
 
-static const rimm_tables *tables_for(rimm_worker *worker, rimm_root root) {
-  rimm_tables *tables = &worker->tables[root];
-  if (tables->levels) {
-    return tables;
-  }
-  uint64_t given = root == RIMM_ROOT_TASK ? worker->slot->wire->root : 0;
-  uint32_t cpu = worker->slot->wire->cpu;
-  if (given && cpu == RIMM_NO_CPU) {
-    cpu = worker->shared->lead_cpu;
-  }
-  uint64_t efer = rimm_register_of(worker, cpu, RIMM_EFER);
-  if (!(efer & EFER_LMA) || !(rimm_register_of(worker, cpu, RIMM_CR0) & CR0_PG)) {
-    rimm_end_task(worker, RIMM_NO_PAGING, cpu);
-  }
-  tables->root = (given ? given : rimm_register_of(worker, cpu, RIMM_CR3)) & FRAME;
-  tables->no_execute = efer & EFER_NXE;
-  tables->levels = rimm_register_of(worker, cpu, RIMM_CR4) & CR4_LA57 ? 5 : 4;
-  return tables;
-}
-
 static bool is_leaf(const rimm_region *at) {
   return at->shift == PAGE_SHIFT || (at->entry & LARGE);
 }
@@ -119,6 +99,51 @@ static rimm_status walk(rimm_worker *worker, const rimm_tables *tables, uint64_t
   return status;
 }
 
+// The CPU whose mode of paging a root is walked in.
+static uint32_t cpu_for(const rimm_worker *worker, bool given_root) {
+  uint32_t cpu = worker->slot->wire->cpu;
+  return given_root && cpu == RIMM_NO_CPU ? worker->shared->lead_cpu : cpu;
+}
+
+// How a walk ends tells of the words that it read. So a confined build takes a page for a top table
+// only if that page maps the IDT where the CPU's own tables do, as all of a kernel's tables must.
+static void confine_root(rimm_worker *worker, const rimm_tables *given) {
+  if (!rimm_confined()) {
+    return;
+  }
+  uint32_t cpu = cpu_for(worker, true);
+  uint64_t idt = rimm_register_of(worker, cpu, RIMM_IDTR_BASE);
+  rimm_tables own = *given;
+  own.root = rimm_register_of(worker, cpu, RIMM_CR3) & FRAME;
+  rimm_mapping by_own;
+  rimm_mapping by_given;
+  if (given->root != own.root && (walk(worker, &own, idt, &by_own) != RIMM_OK ||
+                                  walk(worker, given, idt, &by_given) != RIMM_OK ||
+                                  by_own.physical.value != by_given.physical.value)) {
+    rimm_end_task(worker, RIMM_CONFINED, 0);
+  }
+}
+
+static const rimm_tables *tables_for(rimm_worker *worker, rimm_root root) {
+  rimm_tables *tables = &worker->tables[root];
+  if (tables->levels) {
+    return tables;
+  }
+  uint64_t given = root == RIMM_ROOT_TASK ? worker->slot->wire->root : 0;
+  uint32_t cpu = cpu_for(worker, given);
+  uint64_t efer = rimm_register_of(worker, cpu, RIMM_EFER);
+  if (!(efer & EFER_LMA) || !(rimm_register_of(worker, cpu, RIMM_CR0) & CR0_PG)) {
+    rimm_end_task(worker, RIMM_NO_PAGING, cpu);
+  }
+  tables->root = (given ? given : rimm_register_of(worker, cpu, RIMM_CR3)) & FRAME;
+  tables->no_execute = efer & EFER_NXE;
+  tables->levels = rimm_register_of(worker, cpu, RIMM_CR4) & CR4_LA57 ? 5 : 4;
+  if (given) {
+    confine_root(worker, tables);
+  }
+  return tables;
+}
+
 // Adds the absent entries that follow the hole's own, in the same table.
 static void widen_hole(rimm_worker *worker, rimm_mapping *hole) {
   uint64_t next = hole->entry_address.value + sizeof hole->entry;
@@ -138,6 +163,7 @@ static void widen_hole(rimm_worker *worker, rimm_mapping *hole) {
 static rimm_status translate(rimm_worker *worker, const rimm_tables *tables, uint64_t address,
                              rimm_mapping *mapping) {
   rimm_charge(worker, 0);
+  rimm_confine(worker, RIMM_REVEAL_TRANSLATIONS);
   uint64_t started = rimm_phase_clock(worker);
   rimm_status status = walk(worker, tables, address, mapping);
   bool canonical = mapping->page_size <= 1ULL << (PAGE_SHIFT + 4 * LEVEL_BITS);
@@ -169,5 +195,6 @@ rimm_status rimm_translate_under(rimm_task *task, rimm_physical root, rimm_virtu
   rimm_worker *worker = rimm_worker_of(task);
   rimm_tables tables = *tables_for(worker, RIMM_ROOT_TASK);
   tables.root = root.value & FRAME;
+  confine_root(worker, &tables);
   return translate(worker, &tables, address.value, mapping);
 }

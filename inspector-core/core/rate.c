@@ -4,7 +4,8 @@
 
 #define MINUTE_NS 60000000000ULL
 
-bool rimm_rate_allows(rimm_rate *rate, uint32_t per_minute, uint64_t now_ns) {
+bool rimm_rate_allows(rimm_rate *rate, uint32_t per_minute) {
+  uint64_t now_ns = rimm_platform_steady_ns();
   uint64_t passed = now_ns > rate->seen_ns ? now_ns - rate->seen_ns : 0;
   rate->seen_ns = now_ns;
   rate->debt_ns -= passed < rate->debt_ns ? passed : rate->debt_ns;

@@ -43,6 +43,7 @@ rimm_status rimm_locate_run(rimm_worker *worker, rimm_space space, uint64_t addr
 static rimm_status copy_in(rimm_worker *worker, rimm_space space, uint64_t from, uint8_t *to,
                            size_t length, uint64_t *refused) {
   rimm_charge(worker, length);
+  rimm_confine(worker, RIMM_REVEAL_BULK);
   rimm_note_look(worker, from, length);
   for (size_t done = 0; done < length;) {
     rimm_bytes piece;

@@ -113,7 +113,7 @@ typedef struct {
   // Of the Bin.
   rimm_shared *shared;
   uint32_t cpu;
-  uint64_t launched_ns;
+  uint64_t seen_ns; // the latest rimm_now()
   uint64_t skew_ns;
   uint64_t translate_ns;
   uint64_t hash_ns;
@@ -127,8 +127,15 @@ typedef struct {
 
 static inline rimm_worker *rimm_worker_of(rimm_task *task) { return (rimm_worker *)task; }
 
-static inline uint64_t rimm_now(const rimm_worker *worker) {
-  return rimm_platform_now_ns() + worker->skew_ns;
+// Never goes back, so a clock that the OS has set behind, or to wrap, does not move the deadline.
+static inline uint64_t rimm_now(rimm_worker *worker) {
+  uint64_t now = rimm_platform_now_ns() + worker->skew_ns;
+  if (now < worker->seen_ns) {
+    worker->skew_ns += worker->seen_ns - now;
+  } else {
+    worker->seen_ns = now;
+  }
+  return worker->seen_ns;
 }
 
 // For timing a phase: 0 unless the Bin asks for that.
@@ -143,6 +150,20 @@ _Noreturn void rimm_end_task(rimm_worker *worker, rimm_status status, uint64_t d
 
 // Charges one call that reads or hashes `bytes`.
 void rimm_charge(rimm_worker *worker, uint64_t bytes);
+
+// Whether the build reveals no bytes of memory. A primitive that saw any could pass them on in a
+// key, a cursor, a count or a verdict, so it is then shown nothing but digests of whole pages.
+static inline bool rimm_confined(void) {
+  return !(rimm_host.policy.reveals &
+           (RIMM_REVEAL_POINTERS | RIMM_REVEAL_SITES | RIMM_REVEAL_LABELS | RIMM_REVEAL_BULK));
+}
+
+// Called before a primitive is shown something of this kind. It may end the Task.
+static inline void rimm_confine(rimm_worker *worker, rimm_reveal kind) {
+  if (rimm_confined() && !(rimm_host.policy.reveals & kind)) {
+    rimm_end_task(worker, RIMM_CONFINED, 0);
+  }
+}
 
 // Makes sure that the Task can write `bytes` more.
 bool rimm_claim_room(rimm_worker *worker, size_t bytes);

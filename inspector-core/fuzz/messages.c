@@ -149,7 +149,7 @@ int LLVMFuzzerInitialize(const int *count, char ***arguments) {
                         RIMM_BYTES(serial)};
   REQUIRE(rimm_sign(root, parts, RIMM_COUNT(parts), good_hello.certificate));
   REQUIRE(rimm_cipher_set(&bins, keys[0]) && rimm_cipher_set(&results, keys[1]));
-  REQUIRE(rimm_set_pending(&transcript, keys, rimm_key_import(good_hello.bem_key)));
+  REQUIRE(rimm_set_pending(&transcript, keys, rimm_key_import(good_hello.bem_key), serial));
   send_empty_bin();
   return 0;
 }

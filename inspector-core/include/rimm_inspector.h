@@ -101,8 +101,12 @@ bool rimm_saved_register(rimm_save_state_layout layout, const uint8_t *state, ri
 
 // ---- Provided by the platform -------------------------------------------------------------------
 
-// On any CPU. The OS may be able to move this clock between SMIs, and to set the CPUs' apart.
+// A fast clock, on any CPU, that stays below 2^63. The OS may be able to move it between SMIs, to
+// set the CPUs' apart, and to make it wrap during one.
 uint64_t rimm_platform_now_ns(void);
+
+// A clock that the OS cannot set, for the rate limits. It may lose time, but must not gain any.
+uint64_t rimm_platform_steady_ns(void);
 
 uint32_t rimm_platform_lead_cpu(void);
 

@@ -174,6 +174,10 @@ void rimm_note_walk(rimm_task *task, rimm_walk_event event);
 // ---- Memory -------------------------------------------------------------------------------------
 //
 // Virtual addresses go through the Task's root. Only RAM is ever read.
+//
+// In a build that reveals no bytes of memory, every read ends the Task with RIMM_CONFINED. So does
+// a translation, a register or an MSR, unless the build reveals that kind. Only whole, aligned
+// pages are digested there.
 
 // A refused read ends the Task with RIMM_UNMAPPED, RIMM_SMRAM, RIMM_NOT_RAM and so on.
 void rimm_read(rimm_task *task, rimm_virtual from, void *to, size_t length);

@@ -3,9 +3,10 @@
 import struct
 
 import pytest
+from cryptography.exceptions import InvalidTag
 
 from inspector_socket import live_inspector
-from rimm_compiler.wire import LAYOUTS
+from rimm_compiler.wire import ENUMS, LAYOUTS
 from rimm_compiler.wire.client import (
     Channel,
     Credentials,
@@ -166,21 +167,60 @@ def test_junk_does_not_use_up_the_rate_of_bins(start, machine):
         assert refusal(channel.exchange, flipped(channel.seal(EMPTY), 8 * 30)) == "bad_seal"
     channel.run([])
     held_back = channel.seal(EMPTY)
-    assert refusal(channel.exchange, held_back) == "rate_limit"
+    with pytest.raises(RefusedError, match="throttled"):
+        channel.open(channel.exchange(held_back))
     assert refusal(channel.exchange, held_back) == "replay"
+
+
+def test_only_the_inspector_can_say_that_it_held_a_bin_back(channel):
+    result = channel.exchange(channel.seal(EMPTY))
+    relabelled = result[:6] + bytes([ENUMS["kind"]["throttled"]]) + result[7:]
+    with pytest.raises(InvalidTag):
+        channel.open(relabelled)
+
+
+def test_a_clock_that_the_os_moves_on_does_not_lift_the_rate_limits(start, machine):
+    probed = start(machine, "--max-bins-per-minute", "1", "--max-handshakes-per-minute", "1")
+    probed.hosted.ask("fault", bytes([ENUMS["fault"]["clock_leaps"]]))
+    assert probed.channel.run([]).head["time_ns"] > 60 * 10**9
+    with pytest.raises(RefusedError, match="throttled"):
+        probed.channel.run([])
+    with pytest.raises(RefusedError, match="rate_limit"):
+        probed.hosted.connect()
 
 
 def test_handshakes_have_a_rate_of_their_own(start, machine):
     probed = start(machine, "--max-handshakes-per-minute", "1")
     with pytest.raises(RefusedError, match="rate_limit"):
         probed.hosted.connect()
-    probed.channel.run([])
+    assert probed.channel.run([]).head["rejects"] == 0
 
 
 def test_a_revoked_serial_is_refused(start, machine):
     hosted = start(machine, "--min-serial", "1").hosted
-    with pytest.raises(RefusedError, match="bad_certificate"):
+    with pytest.raises(RefusedError, match="revoked"):
         Channel(hosted.smi, hosted.identity, Credentials.issue(hosted.root, serial=0))
+
+
+def test_a_handshake_with_a_newer_key_revokes_the_older_ones(start, machine):
+    probed = start(machine)
+    hosted, old = probed.hosted, probed.channel
+
+    def connect(credentials):
+        return Channel(hosted.smi, hosted.identity, credentials)
+
+    old.run([])
+    newer = Credentials.issue(hosted.root, serial=2)
+    for unproven in (Credentials.issue(new_key(), serial=9), Credentials.issue(hosted.root, 9)):
+        frame = hello(hosted.smi, hosted.identity, unproven, point(new_key()))
+        assert refusal(hosted.smi, flipped(frame, 8 * 60)) in ("bad_certificate", "bad_signature")
+    old.run([])
+
+    connect(newer)
+    assert refusal(hosted.smi, old.seal(EMPTY)) == "unknown_channel"
+    with pytest.raises(RefusedError, match="revoked"):
+        connect(Credentials.issue(hosted.root, serial=1))
+    connect(newer).run([])
 
 
 def test_handshakes_and_signatures_do_not_use_up_the_arena(start, machine):

@@ -4,12 +4,15 @@ import base64
 import lzma
 import re
 import subprocess
+import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
+from harness import booted, rimm
 from inspector_socket import live_inspector
 from rimm_cli.runtime import root_public_key
 from rimm_compiler.firmware import build_firmware
@@ -17,6 +20,7 @@ from rimm_compiler.firmware.image import find_edk2, workspace_of
 from rimm_compiler.firmware.policy import read_root_key
 from rimm_compiler.paths import locked
 from rimm_compiler.wire import ENUMS
+from rimm_compiler.wire.client import RefusedError
 from rimm_compiler.wire.messages import Task
 
 pytestmark = pytest.mark.lab
@@ -60,6 +64,43 @@ def test_the_guests_vector_registers_survive_smis(node, tmp_path):
         assert re.findall(r"\) (\w) ", states) == ["R", "R"]
     finally:
         node.exec("kill $(pidof hold_vectors); rm /hold_vectors", status=None)
+
+
+def test_cpuid_is_recorded_at_boot_as_a_snapshot_reads_it(node, tmp_path):
+    pack = tmp_path / "features.rimm"
+    pack.write_text("""
+        check smep { measure cpuid(7, register: ebx, mask: bit(7)) expect bit(7) }
+        check long_mode { measure cpuid(0x80000001, register: edx, mask: bit(29)) expect bit(29) }
+        check absent { measure cpuid(0x3F, register: eax) expect 0 }
+    """)
+    assert set(node.scan(pack).statuses.values()) == {"unchanged"}
+    rimm("lab", "snapshot", node.folder, "-o", tmp_path / "node.snapshot")
+    saved = ("--kernel", node.kernel, "--snapshot", tmp_path / "node.snapshot")
+    statuses = rimm("scan", pack, *saved, "--json", status=2).statuses
+    assert statuses == {"smep": "unchanged", "long_mode": "unchanged", "absent": "error"}
+
+
+@pytest.mark.full
+def test_a_strict_policy_holds_in_smm_and_raises_no_alarm(kernel, tmp_path):
+    policy, pack = tmp_path / "policy.toml", tmp_path / "strict.rimm"
+    policy.write_text('max_bins_per_minute = 300\nreveals = ["registers", "msrs", "translations"]')
+    pack.write_text("""
+        check page { measure memory(@idt_table, length: 4KiB) }
+        check byte { measure memory(@idt_table, length: 1) }
+    """)
+    with booted(kernel, "--firmware", build_firmware(root_public_key(), policy=policy)) as node:
+        with live_inspector(node.folder) as inspector:
+            channel, started, accepted = inspector.connect(), time.monotonic(), 0
+            while accepted < 40:
+                with suppress(RefusedError):
+                    channel.run([])
+                    accepted += 1
+            # 30 may come at once, and then five a second by the ACPI timer.
+            assert accepted <= 31 + 5 * (time.monotonic() - started)
+        scan = node.scan(pack, status=2)
+    assert scan.json["alerts"] == []
+    assert scan.statuses == {"page": "baselined", "byte": "error"}
+    assert "whole pages" in scan.checks["byte"]["reason"]
 
 
 def test_the_image_holds_the_public_root_and_no_secret():

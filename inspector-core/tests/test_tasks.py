@@ -61,6 +61,14 @@ def test_the_firmwares_caps_override_the_bins(start, filled):
     assert capped.run("physical", **span, granule_shift=20).status == "too_large"
 
 
+def test_a_clock_that_wraps_during_the_smi_does_not_move_the_deadline(start, filled):
+    probed = start(filled)
+    probed.hosted.ask("fault", bytes([ENUMS["fault"]["clock_wraps"]]))
+    for _ in range(10):
+        entry = probed.run("physical", start=RAM_START, length=4 << 20, budget_us=100)
+        assert entry.status == "partial"
+
+
 def test_an_absent_cpu_only_leaves_more_for_the_others(start, filled):
     whole, short = start(filled), start(filled, "--workers", "2", "--absent-cpu", "1")
     expected, entries = (to_the_end(probed, quarters(probed)) for probed in (whole, short))

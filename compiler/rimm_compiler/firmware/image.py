@@ -14,7 +14,7 @@ from pathlib import Path
 from rimm_compiler.fetch.sources import fetch_edk2
 from rimm_compiler.firmware import ovmf, sources
 from rimm_compiler.firmware.package import package_files
-from rimm_compiler.firmware.policy import load_policy, read_root_key
+from rimm_compiler.firmware.policy import policy_and_key
 from rimm_compiler.firmware.sources import Files
 from rimm_compiler.firmware.tools import Progress, require, run
 from rimm_compiler.paths import cache_dir, locked, write_atomically
@@ -108,7 +108,7 @@ def build_firmware(
 ) -> Path:
     """One flash image, variables and code, in the cache. Copy it before booting from it."""
     catalog = load_catalog(plugins)
-    allowed, root_key = load_policy("lab", policy), read_root_key(root_public_key)
+    allowed, root_key = policy_and_key("lab", policy, root_public_key)
     package = package_files(catalog, allowed, root_key, in_band)
     edk2 = find_edk2(edk2, progress)
     files = {f"RimmPkg/{name}": content for name, content in package.items()}

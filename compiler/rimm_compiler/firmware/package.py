@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rimm_compiler.firmware import sources
-from rimm_compiler.firmware.policy import Policy, load_policy, read_root_key
+from rimm_compiler.firmware.policy import Policy, policy_and_key
 from rimm_compiler.firmware.sources import Files
 from rimm_compiler.paths import shipped
 from rimm_compiler.plugins import Catalog, load_catalog
@@ -53,8 +53,8 @@ def write_package(
 ) -> Path:
     """Make `parent/RimmPkg`, with a board's caps."""
     catalog = load_catalog(plugins)
-    allowed = load_policy("board", policy)
-    files = package_files(catalog, allowed, read_root_key(root_public_key), in_band)
+    allowed, root_key = policy_and_key("board", policy, root_public_key)
+    files = package_files(catalog, allowed, root_key, in_band)
     files["Include/RimmStmResources.h"] = stm_resources(catalog, allowed)
     guide = shipped("inspector-core") / "platform/PORTING.md"
     files["README.md"] = guide.read_bytes()

@@ -1,5 +1,6 @@
 """What a build allows, and whose Bins it obeys."""
 
+import json
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rimm_compiler.paths import shipped
-from rimm_compiler.wire import ENUMS
+from rimm_compiler.wire import ENUMS, LABELS
 from rimm_dsl.errors import RimmError
 from rimm_dsl.text import text_of
 
@@ -53,11 +54,11 @@ def _read(file: Path) -> dict[str, Any]:
         raise RimmError(f"{file}: {error}", "A policy is a TOML file in UTF-8.") from None
 
 
-def load_policy(profile: Profile, overrides: Path | None = None) -> Policy:
+def load_policy(profile: Profile, overrides: Path | None = None, min_serial: int = 0) -> Policy:
     """The default policy with a profile's caps, and then the keys of the file `overrides`."""
     defaults = shipped("inspector-core") / "policy.toml"
     settings = _read(defaults)
-    settings |= settings.pop("caps")[profile]
+    settings |= settings.pop("caps")[profile] | {"min_serial": min_serial}
     try:
         return Policy.model_validate(settings | (_read(overrides) if overrides else {}))
     except ValidationError as error:
@@ -88,3 +89,35 @@ def read_root_key(file: Path) -> bytes:
     return key.public_bytes(
         serialization.Encoding.X962, serialization.PublicFormat.UncompressedPoint
     )
+
+
+def _serial_under(root_key: bytes, file: Path) -> int:
+    """The serial of the certificate in `file`, or 0 if there is none or another root signed it."""
+    from cryptography.exceptions import InvalidSignature
+
+    from rimm_compiler.wire.client import verified
+
+    if not file.exists():
+        return 0
+    try:
+        certificate = json.loads(file.read_bytes())
+        serial: int = certificate["serial"]
+        text = bytes.fromhex(certificate["key"]) + serial.to_bytes(8, "little")
+        verified(root_key, LABELS["certificate"], text + bytes.fromhex(certificate["signature"]))
+    except InvalidSignature:
+        return 0
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+        raise RimmError(
+            f"{file} is not a certificate, so the build cannot tell which BEM keys to revoke",
+            "Restore it, or make a new BEM key with `rimm keys rotate`.",
+        ) from None
+    return serial
+
+
+def policy_and_key(profile: Profile, overrides: Path | None, root: Path) -> tuple[Policy, bytes]:
+    """What a firmware is built with. By default it obeys no BEM key older than the current one."""
+    from rimm_compiler.keys import keys_dir
+
+    key = read_root_key(root)
+    serial = max(_serial_under(key, folder / "bem.cert") for folder in (root.parent, keys_dir()))
+    return load_policy(profile, overrides, serial), key

@@ -51,7 +51,7 @@ def sign(key: PrivateKey, text: bytes) -> bytes:
     return r.to_bytes(32) + s.to_bytes(32)
 
 
-def _verified(key: bytes, prefix: bytes, signed: bytes) -> bytes:
+def verified(key: bytes, prefix: bytes, signed: bytes) -> bytes:
     """The text of `signed`, which ends in a signature over `prefix` and that text."""
     text, r, s = signed[:-_SIGNATURE], signed[-_SIGNATURE:-32], signed[-32:]
     signature = utils.encode_dss_signature(int.from_bytes(r), int.from_bytes(s))
@@ -117,7 +117,7 @@ class Channel:
         ephemeral = new_key()
         self.hello = hello(exchange, identity, bem, point(ephemeral))
         said, welcome = self.hello[_HEADER.size :], body_of(exchange(self.hello), "welcome")
-        text = _verified(identity, LABELS["welcome"] + hashlib.sha256(said).digest(), welcome)
+        text = verified(identity, LABELS["welcome"] + hashlib.sha256(said).digest(), welcome)
 
         self.info = LAYOUTS["info"].unpack(text, _KEY)
         starts = range(_KEY + LAYOUTS["info"].size, len(text), LAYOUTS["primitive"].size)
@@ -147,10 +147,15 @@ class Channel:
         return head + self._bins.encrypt(_nonce(self.counter), plaintext, head)
 
     def open(self, frame: bytes) -> Result:
-        head, body = _HEADER.unpack(frame), body_of(frame, "result")
+        """The Result in `frame`. An authentic Throttled raises `RefusedError`."""
+        head = _HEADER.unpack(frame)
+        throttled = head["kind"] == ENUMS["kind"]["throttled"]
+        body = body_of(frame, "throttled" if throttled else "result")
         text = self._results.decrypt(_nonce(head["counter"]), body, frame[: _HEADER.size])
+        if throttled:
+            raise RefusedError("throttled")
         if head["flags"]:
-            text = _verified(self._identity, self.signed_prefix("result", head["counter"]), text)
+            text = verified(self._identity, self.signed_prefix("result", head["counter"]), text)
         return decode_result(text)
 
     def run(

@@ -1,6 +1,10 @@
 """`rimm firmware`, short of building an image."""
 
+import re
+import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives import serialization
@@ -99,6 +103,29 @@ def test_a_package_holds_its_sources_key_and_policy(key, tmp_path):
 
     with pytest.raises(RimmError, match="exists already"):
         write_package(tmp_path, key)
+
+
+def test_a_build_revokes_the_bem_keys_before_the_current_one(key, tmp_path):
+    def min_serial(*options, **env):
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        rimm("firmware", "package", "-o", folder, *options, env=env)
+        text = (folder / "RimmPkg/Core/rimm_policy.c").read_text()
+        return int(re.search(r"min_serial = (\d+)", text)[1])
+
+    keys = tmp_path / "keys"
+    for verb in ("init", "rotate", "rotate"):
+        rimm("keys", verb, env={"RIMM_KEYS": keys})
+    copy = shutil.copy(keys / "root.pub", tmp_path / "copy.pub")
+    (tmp_path / "policy.toml").write_text("min_serial = 2\n")
+    assert min_serial(RIMM_KEYS=keys) == 3
+    assert min_serial("--key", keys / "root.pub") == 3
+    assert min_serial("--key", copy, RIMM_KEYS=keys) == 3
+    assert min_serial("--key", key, RIMM_KEYS=keys) == 0  # another root's
+    assert min_serial("--policy", tmp_path / "policy.toml", RIMM_KEYS=keys) == 2
+
+    (keys / "bem.cert").write_text("{}")
+    with pytest.raises(RimmError, match=r"bem\.cert is not a certificate"):
+        write_package(tmp_path, keys / "root.pub")
 
 
 def test_the_stm_list_asks_only_for_what_the_primitives_read(key, tmp_path):

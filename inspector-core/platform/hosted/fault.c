@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 //
-// Makes a primitive return RIMM_OK before its work is done, so that tests can show that nothing
-// takes that for a measurement. The linker wraps two functions of the core: no firmware has this.
+// Faults for tests: a primitive that returns RIMM_OK before its work is done, and a clock that an
+// OS has tampered with. The linker wraps two functions of the core, so no firmware has any of this.
 
 #include <string.h>
 
@@ -17,6 +17,18 @@ static const rimm_primitive *faulty; // or NULL for all
 // Of the Task that this thread runs.
 static _Thread_local uint64_t stop_at, looks;
 
+#define HOUR_NS 3600000000000ULL
+
+static uint64_t readings;
+
+static uint64_t leaping(uint64_t now) {
+  return now + __atomic_add_fetch(&readings, 1, __ATOMIC_RELAXED) * HOUR_NS;
+}
+
+static uint64_t wrapping(uint64_t now) {
+  return now + (1ULL << 62) - __atomic_add_fetch(&readings, 1, __ATOMIC_RELAXED) / 5 * HOUR_NS;
+}
+
 bool hosted_set_fault(uint8_t how, rimm_bytes name) {
   const rimm_primitive *named = NULL;
   for (size_t i = 0; i < rimm_primitives_in_use(); i++) {
@@ -25,11 +37,14 @@ bool hosted_set_fault(uint8_t how, rimm_bytes name) {
       named = &rimm_primitives[i];
     }
   }
-  if (how > WIRE_FAULT_HALF || (name.length && !named)) {
+  if (how > WIRE_FAULT_CLOCK_WRAPS || (name.length && !named)) {
     return false;
   }
   fault = how;
   faulty = named;
+  hosted_clock_filter = how == WIRE_FAULT_CLOCK_LEAPS   ? leaping
+                        : how == WIRE_FAULT_CLOCK_WRAPS ? wrapping
+                                                        : NULL;
   return true;
 }
 

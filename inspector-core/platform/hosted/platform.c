@@ -68,6 +68,8 @@ uint64_t rimm_platform_now_ns(void) {
   return hosted_clock_filter ? hosted_clock_filter(now) : now;
 }
 
+uint64_t rimm_platform_steady_ns(void) { return read_clock(CLOCK_MONOTONIC); }
+
 uint32_t rimm_platform_lead_cpu(void) { return 0; }
 bool rimm_platform_cpu_present(uint32_t cpu) { return cpu != hosted_absent_cpu; }
 

@@ -2,7 +2,7 @@
 //!
 //! - A channel exists only after the Welcome was signed by the pinned key, over our fresh Hello.
 //! - No counter is used twice, so no GCM nonce is.
-//! - Only the Result of the latest Bin opens, and it is signed if that Bin was.
+//! - Only the answer to the latest Bin opens, and a Result is signed if that Bin was.
 //! - Nothing here is ever stored.
 
 use openssl::symm::{Cipher, decrypt_aead, encrypt_aead};
@@ -133,16 +133,20 @@ impl Channel {
         Ok(([&header[..], &sealed, &tag].concat(), plaintext))
     }
 
-    /// Opens the Result of the latest Bin. Gives its plaintext, and its signature if it has one.
-    pub fn open(&self, header: &Header, body: &[u8]) -> Result<(Vec<u8>, Vec<u8>)> {
-        if *header != self.header(Kind::Result, body.len()) {
+    /// The plaintext of the Inspector's answer to the latest Bin, which must be of `kind`.
+    pub fn unseal(&self, kind: Kind, header: &Header, body: &[u8]) -> Result<Vec<u8>> {
+        if *header != self.header(kind, body.len()) {
             return Err(forged("a Result was rejected: it does not answer the Bin that was sent"));
         }
         let (sealed, tag) = body.split_last_chunk::<TAG_SIZE>().unwrap_or((&[], &[0; TAG_SIZE]));
         let (cipher, key) = (Cipher::aes_256_gcm(), &self.keys[32..]);
-        let mut plaintext =
-            decrypt_aead(cipher, key, Some(&self.nonce()), &header.encode(), sealed, tag)
-                .map_err(|_| forged("a Result was rejected: its seal is not the Inspector's"))?;
+        decrypt_aead(cipher, key, Some(&self.nonce()), &header.encode(), sealed, tag)
+            .map_err(|_| forged("a Result was rejected: its seal is not the Inspector's"))
+    }
+
+    /// Opens the Result of the latest Bin. Gives its plaintext, and its signature if it has one.
+    pub fn open(&self, header: &Header, body: &[u8]) -> Result<(Vec<u8>, Vec<u8>)> {
+        let mut plaintext = self.unseal(Kind::Result, header, body)?;
         if self.signer.is_none() {
             return Ok((plaintext, Vec::new()));
         }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rimm_hcm::{Hcm, State, Status, Transport};
-use rimm_wire::{Bin, BinResult, Error, Header, Info, Kind, Platform, Result, refusal_text};
+use rimm_wire::{Bin, BinResult, Error, Header, Info, Kind, Platform, Refusal, Result};
 
 use crate::attestation::attest;
 use crate::channel::{Channel, Handshake};
@@ -15,7 +15,6 @@ const ATTEMPTS: u32 = 3;
 /// A rate limit is waited out, a little longer each time: 14 s in all.
 const THROTTLED_ATTEMPTS: u32 = 16;
 const THROTTLED_PAUSE: Duration = Duration::from_millis(100);
-const RATE_LIMIT: [u8; 4] = 9u32.to_le_bytes();
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct LinkOptions {
@@ -32,7 +31,8 @@ pub struct Link {
     /// The name of the TPM key that vouched for an in-band Inspector.
     pub attested_by: Option<String>,
     pub(crate) events: Vec<Event>,
-    pub(crate) counts: Counts,
+    /// As the latest Result gave them.
+    pub(crate) counts: Option<Counts>,
     pub(crate) evidence: Option<Evidence>,
     hcm: Box<dyn Hcm>,
     channel: Channel,
@@ -59,7 +59,7 @@ impl Tries {
         match miss {
             Miss::Throttled if self.throttled == THROTTLED_ATTEMPTS => Err(Error::new(
                 "the Inspector keeps refusing us for its rate limit",
-                "Look for something on the node that floods it with SMIs.",
+                "Look for something on the node that floods it with SMIs, or hides its ACPI timer.",
             )),
             Miss::Throttled => {
                 self.throttled += 1;
@@ -87,20 +87,35 @@ fn bad_answer(error: Error) -> Miss {
     Miss::Failed(EventKind::BadResult, error)
 }
 
-/// Sends `frame`, and gives the answer if it is of `kind`, with the HCM's count of SMIs.
-async fn ask(hcm: &mut dyn Hcm, frame: &[u8], kind: Kind) -> Result<(Header, Vec<u8>, u64), Miss> {
+fn refused(refusal: Refusal) -> Error {
+    let cure = match refusal {
+        Refusal::REVOKED => {
+            "Use the bem.key and bem.cert of the latest `rimm keys rotate`. If these are \
+             those, someone else has a newer key, or something alters the mailbox."
+        }
+        _ => {
+            "Use the keys that the firmware was built for (RIMM_KEYS), or build it again with \
+             `rimm firmware build`. If they are right, something alters the mailbox."
+        }
+    };
+    Error::new(format!("the Inspector refused our message: {}", refusal.describe()), cure)
+}
+
+/// Sends `frame`, and gives the answer if it is what was `due`, with the HCM's count of SMIs.
+async fn ask(hcm: &mut dyn Hcm, frame: &[u8], due: Kind) -> Result<(Header, Vec<u8>, u64), Miss> {
     let reply = hcm.exchange(frame).await.map_err(|e| Miss::Failed(EventKind::Silence, e))?;
     let (header, body) = Header::parse(&reply.frame).map_err(bad_answer)?;
-    match header.kind {
-        found if found == kind => Ok((header, body.to_vec(), reply.smis_raised)),
-        Kind::Refused if body == RATE_LIMIT => Err(Miss::Throttled),
-        Kind::Refused => Err(bad_answer(Error::new(
-            format!("the Inspector refused our message: {}", refusal_text(body)),
-            "Use the keys that the firmware was built for (RIMM_KEYS), or build it again \
-             with `rimm firmware build`. If they are right, something alters the mailbox.",
-        ))),
-        found => Err(bad_answer(Error::new(
-            format!("the answer is a {found:?}, where a {kind:?} was due"),
+    match (due, header.kind) {
+        (Kind::Result, Kind::Result | Kind::Throttled)
+        | (Kind::Challenge, Kind::Challenge)
+        | (Kind::Welcome, Kind::Welcome) => Ok((header, body.to_vec(), reply.smis_raised)),
+        // No key can vouch for this one yet. The Welcome will say whether it was the Inspector's.
+        (Kind::Welcome, Kind::Refused) if Refusal::parse(body) == Refusal::RATE_LIMIT => {
+            Err(Miss::Throttled)
+        }
+        (_, Kind::Refused) => Err(bad_answer(refused(Refusal::parse(body)))),
+        (_, found) => Err(bad_answer(Error::new(
+            format!("the answer is a {found:?}, where a {due:?} was due"),
             "Something alters the mailbox: inspect the node.",
         ))),
     }
@@ -158,22 +173,24 @@ impl Link {
                 Err(miss) => tries.after(miss, &mut events).await?,
             }
         };
-        let counts = Counts { throttled: tries.throttled.into(), ..Counts::default() };
-        let due = Instant::now();
+        if tries.throttled > info.throttled_hellos {
+            let message = "a handshake was refused for a rate limit, and not by the Inspector";
+            events.push(Event::new(EventKind::BadResult, message));
+        }
+        let (counts, due) = (None, Instant::now());
         Ok(Self { info, status, attested_by, events, counts, evidence, hcm, channel, due })
     }
 
     /// Runs one Bin. A lost or forged answer is an event, and the Bin goes again under a new counter.
     pub async fn run(&mut self, bin: &Bin) -> Result<BinResult> {
         let mut tries = Tries::default();
+        self.pace().await;
         loop {
-            self.pace().await;
             let miss = match self.exchange(bin).await {
                 Ok(result) => return Ok(result),
                 Err(miss) => miss,
             };
             self.refresh_status().await?;
-            self.counts.throttled += u64::from(matches!(miss, Miss::Throttled));
             tries.after(miss, &mut self.events).await?;
         }
     }
@@ -197,6 +214,10 @@ impl Link {
         let sent = Instant::now();
         let (header, body, smis_raised) = ask(self.hcm.as_mut(), &frame, Kind::Result).await?;
         let took = sent.elapsed();
+        if header.kind == Kind::Throttled {
+            self.channel.unseal(Kind::Throttled, &header, &body).map_err(bad_answer)?;
+            return Err(Miss::Throttled);
+        }
         let (plaintext, signature) = self.channel.open(&header, &body).map_err(bad_answer)?;
         let result = BinResult::parse(&plaintext).map_err(bad_answer)?;
         if result.counter != self.channel.counter() || result.tasks.len() != bin.tasks.len() {
@@ -207,8 +228,7 @@ impl Link {
             let message = format!("a Result came {:.1} s after its Bin", took.as_secs_f64());
             self.events.push(Event::new(EventKind::LateResult, message));
         }
-        self.counts.surplus_smis = result.smis.saturating_sub(smis_raised);
-        self.counts.rejects = result.rejects;
+        self.counts = Some(Counts { smis: result.smis, smis_raised, rejects: result.rejects });
         if let Some(evidence) = &mut self.evidence {
             evidence.add(result.counter, sealed, [plaintext, signature].concat());
         }

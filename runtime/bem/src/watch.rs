@@ -10,18 +10,19 @@ use crate::{Event, EventKind};
 pub struct Watch {
     boot_id: String,
     surplus_smis: u64,
+    missing_smis: u64,
     rejects: u64,
     hcm_alerts: usize,
 }
 
 /// The counts of this boot so far.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub struct Counts {
-    /// SMIs with our command byte that the HCM did not raise.
-    pub surplus_smis: u64,
+    /// SMIs with our command byte, as the Inspector counted them.
+    pub smis: u64,
+    /// The same, as the HCM counted them.
+    pub smis_raised: u64,
     pub rejects: u64,
-    /// Of `rejects`, those that were our own messages held back by a rate limit.
-    pub throttled: u64,
 }
 
 impl Watch {
@@ -39,45 +40,59 @@ impl Watch {
         self.hcm_alerts = status.alerts.len();
     }
 
-    pub fn on_counts(&mut self, counts: Counts, events: &mut Vec<Event>) {
-        let surplus = counts.surplus_smis.saturating_sub(self.surplus_smis);
-        if surplus > 0 {
-            let message =
-                format!("SMIs with our command byte that the HCM did not raise: {surplus}");
+    pub fn on_counts(&mut self, counts: Option<Counts>, events: &mut Vec<Event>) {
+        let Some(Counts { smis, smis_raised, rejects }) = counts else { return };
+        // An SMI of the OS's own can make up for one of ours that it swallowed, and the other way
+        // round, so each move of the balance is reported.
+        let balance = i128::from(smis) - i128::from(smis_raised);
+        let moved = balance - (i128::from(self.surplus_smis) - i128::from(self.missing_smis));
+        if moved > 0 {
+            let message = format!("SMIs with our command byte that the HCM did not raise: {moved}");
             events.push(Event::new(EventKind::SurplusSmis, message));
+        } else if moved < 0 {
+            let message =
+                format!("SMIs that the HCM raised and the Inspector never saw: {}", -moved);
+            events.push(Event::new(EventKind::MissingSmis, message));
         }
-        let rejects = counts.rejects.saturating_sub(self.rejects + counts.throttled);
-        if rejects > 0 {
+        if rejects > self.rejects {
             let message = format!(
-                "forged, replayed or malformed messages rejected by the Inspector: {rejects}"
+                "forged, replayed or malformed messages rejected by the Inspector: {}",
+                rejects - self.rejects
             );
             events.push(Event::new(EventKind::Rejects, message));
         }
-        (self.surplus_smis, self.rejects) = (counts.surplus_smis, counts.rejects);
+        self.surplus_smis = smis.saturating_sub(smis_raised);
+        self.missing_smis = smis_raised.saturating_sub(smis);
+        self.rejects = rejects;
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use EventKind::{MissingSmis, Rejects, SurplusSmis};
 
-    fn kinds(watch: &mut Watch, counts: Counts) -> Vec<EventKind> {
+    fn kinds(watch: &mut Watch, smis: u64, smis_raised: u64, rejects: u64) -> Vec<EventKind> {
         let mut events = Vec::new();
-        watch.on_counts(counts, &mut events);
+        watch.on_counts(None, &mut events);
+        watch.on_counts(Some(Counts { smis, smis_raised, rejects }), &mut events);
         events.iter().map(|event| event.kind).collect()
     }
 
     #[test]
     fn each_stray_message_is_reported_once() {
-        let (mut watch, counts) =
-            (Watch::default(), Counts { surplus_smis: 2, rejects: 1, throttled: 0 });
-        assert_eq!(kinds(&mut watch, counts), [EventKind::SurplusSmis, EventKind::Rejects]);
-        assert_eq!(kinds(&mut watch, counts), []);
+        let mut watch = Watch::default();
+        assert_eq!(kinds(&mut watch, 3, 3, 0), []);
+        assert_eq!(kinds(&mut watch, 6, 4, 1), [SurplusSmis, Rejects]);
+        assert_eq!(kinds(&mut watch, 7, 5, 1), []);
     }
 
     #[test]
-    fn our_own_throttled_messages_are_no_alert() {
-        let counts = Counts { surplus_smis: 0, rejects: 3, throttled: 3 };
-        assert_eq!(kinds(&mut Watch::default(), counts), []);
+    fn a_missing_smi_is_reported_once_and_hides_no_surplus_one() {
+        let mut watch = Watch::default();
+        assert_eq!(kinds(&mut watch, 3, 4, 0), [MissingSmis]);
+        assert_eq!(kinds(&mut watch, 4, 5, 0), []);
+        assert_eq!(kinds(&mut watch, 8, 6, 0), [SurplusSmis]);
+        assert_eq!(kinds(&mut watch, 9, 8, 0), [MissingSmis]);
     }
 }

@@ -99,19 +99,31 @@ fn frame(input: &[u8]) -> IResult<&[u8], (Header, &[u8])> {
     Ok((input, (Header { kind, flags, length, channel, counter }, body)))
 }
 
-/// The reason in the body of a Refused frame, in words.
-pub fn refusal_text(body: &[u8]) -> &'static str {
-    match body.first_chunk().map(|code| u32::from_le_bytes(*code)) {
-        Some(1) => "malformed message",
-        Some(2) => "another version of the wire format",
-        Some(3) => "unknown channel",
-        Some(4) => "replay",
-        Some(5) => "bad seal",
-        Some(6) => "the certificate is not from the firmware's root key",
-        Some(7) => "bad signature",
-        Some(8) => "stale challenge",
-        Some(9) => "rate limit",
-        Some(10) => "the BEM's key is revoked",
-        _ => "no known reason",
+/// The body of a Refused frame. Nothing authenticates it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Refusal(u32);
+
+impl Refusal {
+    pub const RATE_LIMIT: Self = Self(9);
+    pub const REVOKED: Self = Self(10);
+
+    pub fn parse(body: &[u8]) -> Self {
+        Self(body.try_into().map_or(0, u32::from_le_bytes))
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self.0 {
+            1 => "malformed message",
+            2 => "another version of the wire format",
+            3 => "unknown channel",
+            4 => "replay",
+            5 => "bad seal",
+            6 => "the certificate is not from the firmware's root key",
+            7 => "bad signature",
+            8 => "stale challenge",
+            9 => "rate limit",
+            10 => "this BEM key is revoked, as the root has certified a newer one",
+            _ => "no known reason",
+        }
     }
 }

@@ -12,7 +12,7 @@ mod result;
 pub use bin::{Bin, NO_CPU, Task};
 pub use error::{Error, Explain, Result};
 pub use frame::{
-    HEADER_SIZE, Header, Kind, MAX_FRAME, SIGNED, TAG_SIZE, VERSION, other_version, refusal_text,
+    HEADER_SIZE, Header, Kind, MAX_FRAME, Refusal, SIGNED, TAG_SIZE, VERSION, other_version,
 };
 pub use handshake::{Hello, Info, KEY_SIZE, Platform, Primitive, SIGNATURE_SIZE, Welcome};
 pub use parse::whole;

@@ -57,7 +57,8 @@ STATIC EFI_STATUS Describe(rimm_machine *Machine) {
     return EFI_OUT_OF_RESOURCES;
   }
   ZeroMem(Machine->memory, Size);
-  return PlaceMailbox(Machine);
+  EFI_STATUS Status = FindTimer();
+  return EFI_ERROR(Status) ? Status : PlaceMailbox(Machine);
 }
 
 STATIC EFI_STATUS Start(VOID) {

@@ -20,6 +20,9 @@
 /** Measures the time-stamp counter against the platform's timer. **/
 EFI_STATUS CalibrateClock(VOID);
 
+/** Finds the ACPI power-management timer, and checks that it runs. Needs boot services. **/
+EFI_STATUS FindTimer(VOID);
+
 /** Copies the machine's RAM and SMRAM ranges into SMRAM. Needs boot services. **/
 EFI_STATUS CaptureMemoryMap(rimm_machine *Machine);
 
