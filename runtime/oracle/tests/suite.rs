@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rimm_oracle::*;
 use serde_json::{Value, json};
-use server::raw;
+use server::{first, key, raw, store};
 
 const AWKWARD: &str = "x'); DROP TABLE alerts; -- \u{e9}\"\n";
 
@@ -44,24 +44,8 @@ async fn suite(location: &str) {
     assert!(Oracle::open(location).await.err().unwrap().cause.contains("schema 99"));
 }
 
-fn key(check: &str, boot: &str) -> BaselineKey {
-    BaselineKey { node: "a".into(), check: check.into(), boot: boot.into(), ..Default::default() }
-}
-
 fn values(byte: u8) -> Values {
     (0..3000).map(|n| (format!("{n}\0"), vec![byte; n % 40])).collect()
-}
-
-/// Reads the records of node `a`, changes them, and stores that.
-async fn store(oracle: &Oracle, change: Change) {
-    oracle.node("a").reload().await.unwrap();
-    oracle.node("a").revise(change);
-    oracle.flush().await.unwrap();
-}
-
-fn first(key: &BaselineKey, values: Values) -> Change {
-    let event = Some(Change::FIRST_SEEN);
-    Change { key: key.clone(), was: None, values: Some(values), observed: None, event }
 }
 
 async fn stored(oracle: &Oracle, key: &BaselineKey) -> Baseline {
@@ -302,6 +286,64 @@ async fn an_oracle_of_schema_1_is_migrated_with_its_baselines() {
 }
 
 #[tokio::test]
+async fn baselines_of_schema_2_lose_their_counts_of_cpus_and_nothing_else() {
+    let (folder, server) = (tempfile::tempdir().unwrap(), server::Postgres::start());
+    let file = folder.path().join("old.sqlite").to_string_lossy().into_owned();
+    for (location, bytes, serial, blob) in [
+        (file, "BLOB", "INTEGER PRIMARY KEY AUTOINCREMENT", "X'"),
+        (server.url(), "BYTEA", "BIGSERIAL PRIMARY KEY", "'\\x"),
+    ] {
+        let schema = concat!(
+            include_str!("../migrations/1-baselines.sql"),
+            include_str!("../migrations/2-fleet.sql")
+        );
+        let schema = schema.replace("{BYTES}", bytes).replace("{SERIAL}", serial);
+        let entries = |cpus: &[u8]| {
+            let entry =
+                |(cpu, value)| format!("06000000637075{:02x}2f7801000000{value:02x}", 0x30 + cpu);
+            format!("{blob}01{}'", cpus.iter().enumerate().map(entry).collect::<String>())
+        };
+        let row = |boot, check, fingerprint, values: &[u8], at, observed: &[u8]| {
+            let (values, observed_at, observed) =
+                (entries(values), observed.len(), entries(observed));
+            format!(
+                "INSERT INTO baselines VALUES ('a', '', '{boot}', '', '{check}', '{fingerprint}',
+                   {values}, 'first seen', 'rimmd', {at}, {observed}, {observed_at});"
+            )
+        };
+        let script = [
+            schema.replace("{AUDIT_IS_APPEND_ONLY}", ""),
+            "CREATE TABLE schema_version (version BIGINT); INSERT INTO schema_version VALUES (2);"
+                .into(),
+            r#"INSERT INTO node_state VALUES ('a', 'watch', '{"boot_id":"new"}');"#.into(),
+            row("", "shrunk", "f/3cpus", &[1, 1, 1], 1, &[]),
+            row("", "shrunk", "f/1cpus", &[2], 2, &[]),
+            row("", "blessed", "f/1cpus", &[1], 3, &[2]),
+            row("", "blessed", "f/2cpus", &[2, 2], 4, &[]),
+            row("new", "clock", "f", &[1], 5, &[]),
+            row("old", "clock", "f", &[2], 3_600_000, &[]),
+        ];
+        raw(&location, &script.concat()).await.unwrap();
+
+        let all = Oracle::open(&location).await.unwrap().baselines(None).await.unwrap();
+        let line = |one: &Baseline| {
+            let BaselineKey { boot, check, fingerprint, .. } = &one.key;
+            let values: Vec<_> = one.values.values().flatten().collect();
+            format!("{check}{boot} {fingerprint} {values:?} {}", one.observed.is_some())
+        };
+        let expected = [
+            "shrunk f/3cpus [1, 1, 1] false",
+            "shrunk f [2, 1, 1] false",
+            "blessed f [1, 2] true",
+            "blessed f/2cpus [2, 2] false",
+            "clockold f [2] false",
+            "clocknew f [1] false",
+        ];
+        assert_eq!(all.iter().map(line).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[tokio::test]
 async fn locations_are_taken_literally_and_errors_hide_passwords() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a b?c#d%41.sqlite");
@@ -318,6 +360,19 @@ async fn locations_are_taken_literally_and_errors_hide_passwords() {
     assert!(Oracle::open(text.to_str().unwrap()).await.err().unwrap().cause.contains("notes.txt"));
     assert!(std::fs::read_to_string(&text).unwrap().starts_with("not a database"));
 
-    let url = format!("postgres://u:hunter2@localhost/db?host={}", folder.path().display());
-    assert!(!Oracle::open(&url).await.err().unwrap().cause.contains("hunter2"));
+    let place = format!("host={}", folder.path().display());
+    for location in [
+        format!("postgres://u:hunter2@localhost/db?{place}"),
+        format!("postgres://u:a@hunter2@localhost/db?{place}"),
+        format!("postgres://u:hunter2/a@localhost/db?{place}"),
+        format!("postgres://u:hunter2?a@localhost/db?{place}"),
+        format!("postgres://localhost/db?{place}&password=a@hunter2"),
+        format!("postgres://localhost?password=a@hunter2&{place}"),
+        format!("postgres://localhost/db?{place}&sslpassword=hunter2"),
+        format!("postgres://localhost/db?{place}&pasword=hunter2"),
+        format!("{place} password=hunter2"),
+    ] {
+        let error = Oracle::open(&location).await.err().unwrap();
+        assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");
+    }
 }
