@@ -69,7 +69,7 @@ impl Postgres {
         if self.folder().metadata().unwrap().uid() == NOBODY {
             command.uid(NOBODY).gid(NOBODY);
         }
-        command.current_dir(self.folder());
+        command.current_dir(self.folder()).env("HOME", self.folder());
         command
     }
 
