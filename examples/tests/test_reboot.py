@@ -13,7 +13,14 @@ check entry { measure msr(0xC0000082) }
 check gates { measure memory(@idt_table, length: 4KiB) }
 check smep { measure register(cr4, mask: bit(20))
              expect bit(20) }
+check number { measure value(@dmesg_restrict, width: 4) }
+check text { measure value(@core_pattern, text: 128) }
+check number_on_the_heap { measure value(read(@kthreadd_task) + offset(task_struct.pid), width: 4) }
+check heap_address { measure value(@kthreadd_task, width: 8) }
+check physical_address { measure value(@phys_base, width: 8) }
 """
+LASTING = ["entry", "smep", "number", "text", "number_on_the_heap"]
+SHIPPED = ["linux-core", "linux-settings", "linux-hooks", "linux-hidden"]
 
 
 def test_scans_follow_the_node_through_resets_and_its_own_reboots(kernel, tmp_path):

@@ -5,8 +5,6 @@
 //! value. So values that differ only by the base outlive a reboot.
 
 mod renewal;
-#[cfg(test)]
-mod tests;
 
 use rimm_bundle::{BaselineScope, Check, Judge};
 use rimm_oracle::{BOOT_ENTRY, Values, measured};

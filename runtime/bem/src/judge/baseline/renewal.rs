@@ -66,11 +66,11 @@ impl Renewal {
             } else {
                 continue;
             };
-            let (value, trusted) = match old {
+            let value = match &old {
                 Some(old) if entry.item.kind == RecordKind::Value => with_addresses_of(entry, old),
-                _ => (entry.value.clone(), true),
+                _ => entry.value.clone(),
             };
-            renewed += usize::from(trusted);
+            renewed += usize::from(old.as_ref() != Some(&value));
             self.values.insert(entry.name.clone(), value);
         }
         // Records that have gone with the old boot are not verified either.
@@ -164,13 +164,11 @@ fn addresses(entry: &Entry, value: &[u8]) -> impl Iterator<Item = usize> {
     })
 }
 
-/// `old` with each of its addresses replaced by the entry's, where that has one in the same word;
-/// and whether there was any.
-fn with_addresses_of(entry: &Entry, mut old: Vec<u8>) -> (Vec<u8>, bool) {
-    let new: Vec<_> = addresses(entry, &entry.value).collect();
-    let both: Vec<_> = addresses(entry, &old).filter(|at| new.contains(at)).collect();
-    for &at in &both {
-        old[at..at + 8].copy_from_slice(&entry.value[at..at + 8]);
+/// `old` with each of its addresses replaced by the entry's, where that has one in the same word.
+fn with_addresses_of(entry: &Entry, old: &[u8]) -> Vec<u8> {
+    let (mut value, new) = (old.to_vec(), addresses(entry, &entry.value).collect::<Vec<_>>());
+    for at in addresses(entry, old).filter(|at| new.contains(at)) {
+        value[at..at + 8].copy_from_slice(&entry.value[at..at + 8]);
     }
-    (old, !both.is_empty())
+    value
 }
