@@ -15,7 +15,7 @@ check smep { measure register(cr4, mask: bit(20))
              expect bit(20) }
 check number { measure value(@dmesg_restrict, width: 4) }
 check text { measure value(@core_pattern, text: 128) }
-check on_the_heap { measure value(read(@kthreadd_task) + offsetof(task_struct.pid), width: 4) }
+check on_the_heap { measure value(deref(@kthreadd_task) + offsetof(task_struct.pid), width: 4) }
 check heap_address { measure value(@kthreadd_task, width: 8) }
 check physical_address { measure value(@phys_base, width: 8) }
 """

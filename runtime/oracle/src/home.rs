@@ -35,10 +35,18 @@ pub(crate) struct Home {
     oracle: String,
 }
 
+/// One name for a file that may not exist, however its folder is reached.
+fn full_name(path: &Path) -> String {
+    let path = absolute(path);
+    let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
+    let resolved = folder.zip(path.file_name()).map(|(folder, name)| folder.join(name));
+    resolved.unwrap_or(path).to_string_lossy().into()
+}
+
 impl Home {
     fn new(folder: &Path, location: &str) -> Self {
-        let file = absolute(location).to_string_lossy().into();
-        let oracle = if Oracle::is_postgres(location) { Oracle::redact(location) } else { file };
+        let name = Oracle::redact(location);
+        let oracle = if location.contains("://") { name } else { full_name(Path::new(&name)) };
         Self { folder: folder.into(), oracle }
     }
 
@@ -74,8 +82,7 @@ impl Home {
 
     /// Fails unless an Oracle with no baselines may be used.
     async fn allow_empty(&self, node: Option<&str>) -> Result<()> {
-        let own = absolute(&self.folder.join("oracle.sqlite").to_string_lossy());
-        let own = own.to_string_lossy().into_owned();
+        let own = full_name(&self.folder.join("oracle.sqlite"));
         let known = match self.read()? {
             Some(note) if note.oracle == self.oracle && !note.baselines => return Ok(()),
             Some(note) => note.oracle,
@@ -102,10 +109,6 @@ impl Oracle {
     /// refuses an Oracle that holds none, or none of `node`.
     pub async fn open_for(location: &str, folder: &Path, node: Option<&str>) -> Result<Self> {
         let home = Home::new(folder, location);
-        if location == ":memory:" {
-            home.allow_empty(node).await?;
-            return Self::open(location).await;
-        }
         // A refusal should leave no file behind.
         if Self::redact(location) == location
             && !location.contains("://")
@@ -118,7 +121,7 @@ impl Oracle {
         if !used {
             home.allow_empty(node).await?;
         }
-        *lock(&oracle.0.home) = Some(home);
+        *lock(&oracle.0.home) = Some(home).filter(|_| location != ":memory:");
         if used {
             oracle.tell_home();
         }

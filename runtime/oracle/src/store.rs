@@ -52,7 +52,7 @@ impl Oracle {
         } else if *name != *location || location.contains("://") {
             return Err(Fault::new(Kind::Location, "it is neither a file nor such a URL"));
         } else {
-            let connections = sqlite::Connection::open(&absolute(location)).await?;
+            let connections = sqlite::Connection::open(&absolute(location.as_ref())).await?;
             connections.map(|one| Pool::of_sqlite(name.clone(), one))
         };
         let (clerk, home) = Default::default();
@@ -108,6 +108,6 @@ impl Oracle {
     }
 }
 
-pub(crate) fn absolute(location: &str) -> PathBuf {
-    std::path::absolute(location).unwrap_or_else(|_| Path::new(".").join(location))
+pub(crate) fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| Path::new(".").join(path))
 }

@@ -228,7 +228,7 @@ fn show(all: &[Baseline]) -> (Value, String) {
 
 async fn accept(
     oracle: &Oracle,
-    all: Vec<Baseline>,
+    mut all: Vec<Baseline>,
     seen: Option<&str>,
     reason: &str,
     one_node: bool,
@@ -240,6 +240,8 @@ async fn accept(
         return Err(Error::new("this would accept whatever any node last showed", cure));
     }
     let (mut accepted, mut lines) = (Vec::new(), Vec::new());
+    // An edited Check's values come first: with its old baseline accepted, a daemon would take its own.
+    all.sort_by_key(|one| one.origin != Baseline::EDITED);
     for one in &all {
         let Some((values, _)) = &one.observed else { continue };
         let id = observation_id(values);
