@@ -29,10 +29,10 @@ typedef struct {
   uint32_t id;
   uint64_t serial; // of the BEM's certificate
   uint64_t counter;
+  EC_KEY *bem_key;
   rimm_digest transcript;
   rimm_cipher bins;
   rimm_cipher results;
-  EC_KEY *bem_key;
 } rimm_channel;
 
 // What a Result tells of the Inspector's life.
