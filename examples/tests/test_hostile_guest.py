@@ -111,6 +111,7 @@ def test_a_rotated_key_revokes_the_old_one_once_it_has_been_used(guest, scan, tm
     assert "revoked" in error["cause"]
     assert "rimm keys rotate" in error["cure"]
     rimm("lab", "reset", guest.folder)  # this firmware was built before the rotation
+    guest.exec(FIND_MAILBOX)
     assert scan(status=None).statuses == {"wp": "unchanged"}
 
 

@@ -21,7 +21,7 @@ const WELCOME_LABEL: &[u8] = b"rimm welcome 1";
 const CHANNEL_LABEL: &[u8] = b"rimm channel 1";
 
 fn forged(cause: &str) -> Error {
-    Error::new(cause, "Something between here and the Inspector alters messages: inspect the node.")
+    Error::new(cause, "Something alters the mailbox, or messages on their way: inspect the node.")
 }
 
 /// Splits off the signature that ends `message`.
