@@ -1,6 +1,7 @@
 """Runs real daemons on configs that tests write."""
 
 import json
+import os
 import signal
 import subprocess
 import time
@@ -17,6 +18,7 @@ from rimm_cli.runtime import rimmd_path, root_public_key
 
 PACK = Path(__file__).with_name("fleet_pack")
 WRITE_PROTECT, ALIGNMENT = 16, 18
+FAKETIME = "/usr/lib/x86_64-linux-gnu/faketime/libfaketimeMT.so.1"
 _HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -63,7 +65,26 @@ class Daemon:
     def __init__(self, config, settings):
         self.config, self.settings, self.process = config, {}, None
         self.state, self.log = config.with_suffix(".state"), config.with_suffix(".log")
+        self.environment = {}
         self.configure(**settings)
+
+    def set_clock(self, seconds):
+        """Puts the wall clock of the daemon's process, and no other clock, this far ahead.
+
+        The first call must come before the start. A later one takes effect within a second or two.
+        """
+        assert Path(FAKETIME).exists(), "this test needs libfaketime installed"
+        clock, draft = self.config.with_suffix(".clock"), self.config.with_suffix(".draft")
+        draft.write_text(f"{seconds:+}\n")
+        draft.rename(clock)
+        self.environment = {
+            "LD_PRELOAD": FAKETIME,
+            "FAKETIME_TIMESTAMP_FILE": str(clock),
+            "FAKETIME_CACHE_DURATION": "0",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        }
+        if self.process:
+            until(lambda: abs(self.status()["now_ms"] / 1000 - time.time() - seconds) < 60)
 
     def configure(self, **changes):
         self.settings = merged(self.settings, changes)
@@ -74,7 +95,9 @@ class Daemon:
         with self.log.open("a") as log:
             # SIGXFSZ stays ignored, so that a limit on file size acts like a full disk.
             command = [rimmd_path(), "run", self.config]
-            self.process = subprocess.Popen(command, stderr=log, restore_signals=False)
+            self.process = subprocess.Popen(
+                command, stderr=log, restore_signals=False, env=os.environ | self.environment
+            )
 
     def start(self):
         self.launch()
@@ -86,7 +109,11 @@ class Daemon:
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
-        return self.process.wait(60)
+        status = self.process.wait(90)
+        # libfaketime removes these only at a clean exit.
+        for name in ("faketime_shm", "sem.faketime_sem") if self.environment else ():
+            Path(f"/dev/shm/{name}_{self.process.pid}").unlink(missing_ok=True)
+        return status
 
     def close(self):
         if self.process and self.process.poll() != 0:
@@ -127,10 +154,26 @@ class Daemon:
         checks = self.node(node).get("checks", [])
         return next((one for one in checks if one["subject"].endswith(f".{name}")), {"runs": 0})
 
+    def measured(self, node, name, times):
+        """Waits for so many more runs of a Check, and gives its state."""
+        goal = self.check(node, name)["runs"] + times
+        return until(lambda: (check := self.check(node, name))["runs"] >= goal and check)
+
     def verified(self, *nodes):
         """Waits until both scheduled Checks have been found unchanged on these nodes."""
         for node in nodes:
             until(lambda node=node: self.node(node)["tally"].get("unchanged", 0) >= 2)
+        return self
+
+    def stored(self, *nodes):
+        """Waits until the Oracle has both baselines of these nodes."""
+        wanted = {(node, check) for node in nodes for check in ("alignment", "table")}
+
+        def found():
+            shown = self.rimmd("baseline", "show").get("baselines", [])
+            return {(one["node"], one["check"]) for one in shown}
+
+        until(lambda: wanted <= found())
         return self
 
     def alerts(self, resolved=False, **wanted):
@@ -158,6 +201,11 @@ class Fleet(ExitStack):
         self.nodes[name] = {"group": "all", "lab": name}
         return self.own(MockNode(self.folder / name, self.snapshot))
 
+    def group(self, source):
+        """The settings that watch every node with a pack of this text, whose name is `own`."""
+        (path := self.folder / "own.rimm").write_text(source)
+        return {"all": {"bundles": [bundle_for([str(path)], self.kernel, None, None, None, None)]}}
+
     def daemon(self, name="site", **changes):
         """Not started yet. Its times are short, but for those whose end would raise an alert."""
         settings = {
@@ -173,5 +221,6 @@ class Fleet(ExitStack):
 
 def json_lines(path):
     with suppress(FileNotFoundError):
-        return [json.loads(line) for line in path.read_text().splitlines()]
+        whole = path.read_text().rpartition("\n")[0]
+        return [json.loads(line) for line in whole.splitlines()]
     return []

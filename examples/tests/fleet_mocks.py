@@ -1,6 +1,7 @@
-"""What stands around a daemon under test: nodes, a webhook's receiver and a PostgreSQL server."""
+"""What stands around a daemon under test: nodes, its outputs' receivers and a PostgreSQL server."""
 
 import json
+import math
 import os
 import secrets
 import shutil
@@ -10,7 +11,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -35,9 +36,9 @@ def _root_key():
     return key.public_bytes(Encoding.X962, PublicFormat.UncompressedPoint).hex()
 
 
-def _serve(server):
+def serve(server):
     server.daemon_threads = True
-    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
     return server
 
 
@@ -53,12 +54,14 @@ class MockNode:
     """The hosted Inspector behind an HCM's socket, which a test can change, reboot and hang.
 
     Unlike a real HCM it grants every claim, so that only the leases keep daemons apart.
-    `callers` lists the process behind each run of SMIs.
+    `callers` lists the process behind each run of SMIs. A connection is closed after `cut_after`
+    SMIs, and `around_smi` gives the context in which each is raised.
     """
 
     def __init__(self, folder, snapshot):
         self.folder, self.snapshot, self.inspector = folder, snapshot, None
         self.lock, self.callers, self.boots = threading.RLock(), [], 0
+        self.cut_after, self.around_smi = math.inf, nullcontext
         self.awake = threading.Event()
         self.awake.set()
         self.reboot()
@@ -68,11 +71,15 @@ class MockNode:
             def handle(self):
                 peer = self.request.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
                 caller, boots, asked_at = int.from_bytes(peer[:4], "little"), node.boots, 0
+                smis = 0
                 with suppress(OSError, ValueError):
                     self.wfile.write(b'{"rimm_hcm": 1}\n')
                     for line in self.rfile:
                         node.awake.wait()
                         request = json.loads(line)
+                        smis += request["op"] == "exchange"
+                        if smis > node.cut_after:
+                            return
                         with node.lock:
                             answer = {"id": request["id"]}
                             # A real boot takes a second at least, and its HCM raises no SMI.
@@ -87,7 +94,7 @@ class MockNode:
 
         folder.mkdir()
         short = os.open(folder, os.O_RDONLY)
-        self.server = _serve(
+        self.server = serve(
             socketserver.ThreadingUnixStreamServer(f"/proc/self/fd/{short}/hcm.sock", Handler)
         )
         os.close(short)
@@ -97,7 +104,8 @@ class MockNode:
             if request["op"] == "exchange":
                 self.callers += [caller] if self.callers[-1:] != [caller] else []
                 self.smis += 1
-                frame = self.inspector.smi(bytes.fromhex(request["frame"]))
+                with self.around_smi():
+                    frame = self.inspector.smi(bytes.fromhex(request["frame"]))
                 return {"frame": frame.hex(), "smis_raised": self.smis}
             if request["op"] == "reset":
                 self.reboot()
@@ -136,21 +144,25 @@ class MockNode:
 
 
 class Webhook:
-    """Keeps what it is sent while `status` is 200."""
+    """Keeps what it is sent while `status` is 200. `tries` has the time of every request."""
 
     def __init__(self, tls=None):
         self.status, self.messages, self.tokens, self.refused = 200, [], set(), 0
+        self.headers, self.tries, self.spurned = {}, [], lambda _message: False
         hook = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 with suppress(OSError, ValueError):
                     message = json.loads(self.rfile.read(int(self.headers["content-length"])))
-                    status = hook.status
+                    status, headers = 400 if hook.spurned(message) else hook.status, hook.headers
+                    hook.tries.append(time.monotonic())
                     hook.tokens.add(self.headers["authorization"])
                     hook.messages += [message] if status == 200 else []
                     hook.refused += status != 200 and "alert" in message
                     self.send_response(status)
+                    for name, value in headers.items():
+                        self.send_header(name, value)
                     self.end_headers()
 
             def log_message(self, *_):
@@ -159,12 +171,47 @@ class Webhook:
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
-        self.server = _serve(server)
+        self.server = serve(server)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}/hook"
 
     def events(self, kind):
         alerts = [message for message in self.messages if "alert" in message]
         return [message["event"] for message in alerts if message["alert"]["kind"] == kind]
+
+    def close(self):
+        self.server.shutdown()
+        self.server.server_close()
+
+
+class Syslog:
+    """A socket like /dev/log, in `folder`."""
+
+    def __init__(self, folder):
+        self.path, self.lines = folder / "log.sock", []
+        syslog = self
+
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self):
+                syslog.lines.append(self.request[0].decode())
+
+        self.server = serve(socketserver.UnixDatagramServer(str(self.path), Handler))
+
+    @property
+    def messages(self):
+        """Each with its `priority`."""
+        parts = (line.partition(": ") for line in self.lines.copy())
+        return [
+            json.loads(body) | {"priority": int(head[1:].partition(">")[0])}
+            for head, _, body in parts
+        ]
+
+    @contextmanager
+    def away(self):
+        moved = self.path.rename(self.path.with_suffix(".away"))
+        try:
+            yield
+        finally:
+            moved.rename(self.path)
 
     def close(self):
         self.server.shutdown()
@@ -189,7 +236,11 @@ class Postgres:
         subprocess.run(command, cwd=self.folder, check=check, stdout=subprocess.DEVNULL, **user)
 
     def start(self):
-        self._run("pg_ctl", "-l", "log", "-o", f"-k {self.folder} -c listen_addresses=''", "start")
+        options = f"-k {self.folder} -c listen_addresses='' -c max_connections=300 -c fsync=off"
+        self._run("pg_ctl", "-l", "log", "-o", options, "start")
+
+    def create(self, name):
+        subprocess.run(["createdb", "-h", self.folder, "-U", "rimm", name], check=True)
 
     def crash(self):
         self._run("pg_ctl", "-m", "immediate", "stop", check=False)

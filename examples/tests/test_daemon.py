@@ -44,6 +44,7 @@ def test_a_change_alerts_every_output_escalates_on_another_node_and_resolves(fle
     }
     daemon = fleet.daemon(outputs=outputs, commands=[command]).start().verified("a", "b")
     assert daemon.alerts(resolved=True) == []
+    until(lambda: daemon.check("a", "table")["runs"] and daemon.check("b", "table")["runs"])
     assert "watching" in daemon.rimm("status").stdout
     assert daemon.check("b", "table")["runs"] == 1
 
@@ -200,10 +201,14 @@ def test_lasting_errors_and_missed_schedules_are_alerts(fleet, tmp_path):
     assert "the budget gives 800" in daemon.log.read_text()
 
 
-def test_changes_need_the_token_and_a_second_daemon_is_refused(fleet):
+def test_all_but_local_metrics_need_the_token_and_a_second_daemon_is_refused(fleet):
     daemon = fleet.daemon().start()
-    assert daemon.request("/api/status")[0] == 200
-    assert daemon.request("/api/status", host="rebound.example")[0] == 401
+    for path in ("/api/status", "/api/alerts", "/api/audit", "/api/nodes/a/history"):
+        assert daemon.request(path)[0] == 401
+    assert "--token-file" in rimmd("status", "--url", daemon.url, status=2).stderr
+    assert daemon.request("/metrics")[0] == 200
+    assert daemon.request("/metrics", host="rebound.example")[0] == 401
+    assert daemon.request("/metrics", forwarded="for=unknown")[0] == 401
     for path in ("/api/reload", "/api/alerts/1/acknowledge", "/api/nodes/a/enrol"):
         assert daemon.request(path, {}, authorization="Bearer wrong")[0] == 401
     assert (daemon.state / "token").stat().st_mode & 0o077 == 0
@@ -216,7 +221,11 @@ def test_changes_need_the_token_and_a_second_daemon_is_refused(fleet):
     assert "no daemon is running" in daemon.rimmd("status", status=2)["error"]["cause"]
     daemon.configure(api={"token_for_reads": True})
     assert daemon.start().request("/metrics")[0] == 401
-    rimmd("status", "--url", daemon.url, "--token-file", daemon.state / "token")
+    token = ["--token-file", daemon.state / "token"]
+    rimmd("alerts", "list", "--url", daemon.url, *token)
+    # This reaches the same daemon, by an address that is not a loopback one.
+    unsure = daemon.url.replace("127.0.0.1", "0.0.0.0")
+    assert "in clear" in rimmd("alerts", "list", "--url", unsure, *token, status=2).stderr
 
 
 def test_nodes_of_each_kind_are_added_enrolled_and_removed(fleet, tmp_path):

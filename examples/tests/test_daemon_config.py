@@ -51,6 +51,9 @@ def test_the_example_of_50_nodes_is_valid_and_needs_its_signatures(tmp_path, ker
         ({"budget": {"bins_per_second": 0.01}}, "would seem silent"),
         ({"oracle": "mysql://u:hunter2@localhost/x"}, "or a postgres:// URL"),
         ({"outputs": {"webhook": "localhost/hook"}}, "http:// or https://"),
+        ({"outputs": {"webhook": "http://u:hunter2@siem.example/"}}, "in clear"),
+        ({"alerts": {"stale_after_periods": 2}}, "from 3 to 1000"),
+        ({"alerts": {"transients": {"within": 10}}}, "from 1 to `within`"),
         ({"outputs": {"jsonl": "nowhere/alerts.jsonl"}}, "nowhere"),
         ({"commands": [{"run": ["true"], "on": ["chagned"]}]}, "unknown variant `chagned`"),
         ({"overrides": {"watch.tabel": {"disable": True}}}, '"watch.tabel" names no Check'),
@@ -67,6 +70,14 @@ def test_a_mistake_is_named(fleet, changes, words):
     cause = refusal(fleet.daemon(**changes).config)
     assert words in cause
     assert "hunter2" not in cause
+
+
+def test_a_token_crosses_the_network_in_clear_only_if_the_config_says_so(fleet, tmp_path):
+    (tmp_path / "secret").write_text("sesame")
+    site = fleet.daemon(outputs={"webhook": "http://siem.example/", "webhook_token_file": "secret"})
+    assert "in clear" in refusal(site.config)
+    site.configure(outputs={"webhook_secret_in_clear": True})
+    rimmd("check", site.config)
 
 
 def test_a_syntax_error_has_its_place_and_does_not_show_the_line(tmp_path):

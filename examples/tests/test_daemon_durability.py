@@ -1,7 +1,6 @@
 """A fleet loses nothing: not to kill -9, a full disk, a database restart or a dead daemon."""
 
 import random
-import resource
 import signal
 import sqlite3
 import time
@@ -9,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from fleet_faults import full_disk
 from fleet_harness import ALIGNMENT, WRITE_PROTECT, Fleet, json_lines, until
 from fleet_mocks import Postgres, Webhook
 
@@ -40,7 +40,7 @@ def test_kill_9_loses_no_baseline_and_no_recorded_alert(fleet, tmp_path, kills):
     )
     outputs = {"webhook": hook.url, "jsonl": "alerts.jsonl"}
     daemon = fleet.daemon(outputs=outputs, alerts={"resolve_after": "1ms"}).start()
-    daemon.verified(*"abc").stop(signal.SIGKILL)
+    daemon.verified(*"abc").stored(*"abc").stop(signal.SIGKILL)
     kept, recorded = baselines(daemon), set()
     for kill in range(kills):
         # A reboot brings new baselines to write, and a drill new alerts.
@@ -85,20 +85,16 @@ def test_a_full_disk_delays_alerts_and_loses_nothing(fleet, tmp_path):
     node, hook = fleet.node("a"), fleet.own(Webhook())
     outputs = {"webhook": hook.url, "jsonl": "alerts.jsonl"}
     daemon = fleet.daemon(outputs=outputs, alerts={"heartbeat": "200ms"}).start().verified("a")
-    kept = baselines(daemon)
-    limits = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+    kept = baselines(daemon.stored("a"))
+    with full_disk(daemon):
+        node.flip_cr0(ALIGNMENT)
+        beat = until(
+            lambda: [m for m in hook.messages if m["unrecorded"] and "alerts" in m["problems"]]
+        )
+        assert beat[0]["unrecorded"][0]["node"] == "a"
+        node.flip_cr0(ALIGNMENT)
+        until(lambda: daemon.check("a", "alignment")["status"] != "changed")
 
-    # No file can be written from here on: not the Oracle, the JSON lines or the log.
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (0, limits[1]))
-    node.flip_cr0(ALIGNMENT)
-    beat = until(
-        lambda: [m for m in hook.messages if m["unrecorded"] and "alerts" in m["problems"]]
-    )
-    assert beat[0]["unrecorded"][0]["node"] == "a"
-    node.flip_cr0(ALIGNMENT)
-    until(lambda: daemon.check("a", "alignment")["status"] != "changed")
-
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, limits)
     until(lambda: hook.events("changed") == ["opened", "resolved"])
     until(lambda: announced(json_lines(tmp_path / "alerts.jsonl")))
     until(lambda: not daemon.status()["problems"])
@@ -114,10 +110,14 @@ def test_two_daemons_share_nodes_and_outlive_a_database_crash_and_each_other(fle
     nodes = {name: fleet.node(name) for name in "abcd"}
     shared = {"oracle": database.url, "fleet": {"lease": "2s"}, "outputs": {"webhook": hook.url}}
     one = fleet.daemon("one", **shared).start().verified(*nodes)
-    kept = baselines(one)
+    kept = baselines(one.stored(*nodes))
     two = fleet.daemon("two", **shared).start()
     until(lambda: owned(two) and owned(one) | owned(two) == set(nodes))
     assert not owned(one) & owned(two)
+
+    # Neither can vouch for the other's nodes.
+    until(lambda: one.rimmd("status", "--own")["outcome"]["exit_status"] == 0)
+    assert "elsewhere" in one.rimm("status", status=2).stdout
 
     # A detection under one daemon escalates under the other.
     here, there = min(owned(one)), min(owned(two))
@@ -125,10 +125,13 @@ def test_two_daemons_share_nodes_and_outlive_a_database_crash_and_each_other(fle
     (alert,) = until(lambda: two.alerts(kind="changed"))
     until(lambda: two.node(there)["escalated"])
 
-    # With no database nobody can hold a lease, so nobody measures.
+    # With no database, each goes on with the nodes that it has.
     database.crash()
-    until(lambda: not owned(one) and not owned(two) and "leases" in one.status()["problems"])
+    until(lambda: "leases" in one.status()["problems"])
+    for daemon in (one, two):
+        daemon.measured(min(owned(daemon)), "alignment", 15)
     database.start()
+    until(lambda: not one.status()["problems"] and not two.status()["problems"])
     until(lambda: owned(one) and owned(two) and owned(one) | owned(two) == set(nodes))
 
     # A daemon that was frozen past its lease raises no SMI when it wakes.
@@ -144,5 +147,8 @@ def test_two_daemons_share_nodes_and_outlive_a_database_crash_and_each_other(fle
     until(lambda: "resolved" in hook.events("changed"))
     assert baselines(one) == kept
     # An SMI from a former owner would be rejected, as its channel has been replaced.
-    assert {found["kind"] for found in one.alerts(resolved=True)} == {"changed", "detected"}
+    assert {found["kind"] for found in one.alerts(resolved=True) if found["node"]} == {
+        "changed",
+        "detected",
+    }
     assert all(len(node.callers) <= 10 for node in nodes.values())

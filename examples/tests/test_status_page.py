@@ -4,6 +4,7 @@ import os
 
 import pytest
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
 
 from fleet_harness import WRITE_PROTECT, Fleet, until
 from headless import chromium
@@ -34,6 +35,10 @@ def test_the_page_shows_a_hostile_title_as_text_and_says_when_it_is_stale(
         changed.flip_cr0(WRITE_PROTECT)
         until(lambda: len(daemon.alerts()) == 2)
         browser.get(daemon.url)
+        until(lambda: browser.find_element(By.ID, "welcome").is_displayed())
+        assert count("main table") == 0
+        browser.find_element(By.ID, "token").send_keys(daemon.token)
+        browser.refresh()
         until(lambda: count("#alerts button") == 2 and count("#map .fresh"))
         assert HOSTILE in text("#alerts")
         assert HOSTILE in text("#map")
@@ -41,12 +46,14 @@ def test_the_page_shows_a_hostile_title_as_text_and_says_when_it_is_stale(
         assert browser.title.endswith("rimmkit")
         assert count("#map .changed") == 1
         assert "no node is running" in text("#nodes")
+        assert "2 CPUs" in text("#map")
         assert "hosted" in text("#nodes")
         browser.save_screenshot(os.environ.get("RIMM_SCREENSHOT", str(tmp_path / "page.png")))
 
+        browser.find_element(By.ID, "token").send_keys("x")
         acknowledge()
         until(lambda: "needs the daemon's token" in text("#refusal"))
-        browser.find_element(By.ID, "token").send_keys(daemon.token)
+        browser.find_element(By.ID, "token").send_keys(Keys.BACKSPACE)
         acknowledge()
         until(lambda: daemon.alerts(acknowledged_by="status page"))
 

@@ -25,7 +25,7 @@ def alerts(
     token_file: TokenFile = None,
     as_json: Json = False,
 ) -> None:
-    """List a daemon's open alerts, and acknowledge them. Exits 1 if one is open."""
+    """List a daemon's open alerts. Exits 1 if one is open, or else 2 if no daemon runs."""
     context.obj = {"config": config, "url": url, "token_file": token_file, "json": as_json}
     if context.invoked_subcommand is None:
         become_rimmd("alerts", "list", *flags(all=resolved, limit=limit, **context.obj))

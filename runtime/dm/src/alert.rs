@@ -13,7 +13,9 @@ use crate::text::word;
 pub enum Kind {
     Changed,
     Detected,
+    Transient,
     Error,
+    Stale,
     Overdue,
     Silence,
     NoBundle,
@@ -26,6 +28,7 @@ pub enum Kind {
     Hcm,
     RefreshFailed,
     Config,
+    Overload,
 }
 
 impl Kind {
@@ -62,6 +65,7 @@ impl Kind {
             title: title.into(),
             detail: Value::Null,
             marks: Default::default(),
+            against: Default::default(),
             lasting: !matches!(
                 self,
                 Reboot | Rejects | SurplusSmis | MissingSmis | BadResult | Late | Hcm

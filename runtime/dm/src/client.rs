@@ -32,8 +32,21 @@ impl Client {
     }
 
     pub fn at(url: &str, token_file: Option<&Path>) -> Result<Self> {
+        let parsed = outputs::http_url(url).ok_or_else(|| {
+            Error::new("--url is not an http:// or https:// URL", "Give the daemon's address.")
+        })?;
+        if !parsed.username().is_empty() || parsed.password().is_some() {
+            let cure = "The daemon takes only its token: give that with --token-file.";
+            return Err(Error::new("--url has a user or a password in it", cure));
+        }
+        if token_file.is_some() && !outputs::is_private(&parsed) {
+            return Err(Error::new(
+                format!("the token would cross the network in clear to {parsed}"),
+                "Put a TLS proxy in front of the daemon and use https://, or forward its port with SSH.",
+            ));
+        }
         let token = token_file.map(state::read_token).transpose()?;
-        Ok(Self { url: url.trim_end_matches('/').into(), token })
+        Ok(Self { url: parsed.as_str().trim_end_matches('/').into(), token })
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<T> {

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use rimm_bem::BinStats;
-use rimm_oracle::Escalation;
+use rimm_oracle::{Escalation, now_ms};
 use serde::{Deserialize, Serialize};
+
+pub const PENDING: &str = "pending";
+pub const STALE: &str = "stale";
 
 /// The upper ends of the histogram of SMI times, as shares of the budget. One more holds the rest.
 pub const SMI_BUCKETS: [f64; 7] = [0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0];
@@ -107,8 +110,8 @@ impl Smis {
 pub struct Item {
     pub subject: String,
     pub title: String,
-    /// As in a scan; or `pending` before the first result, and `stale` for a clean one from a
-    /// node that is no longer watched.
+    /// As in a scan; or `pending` before the first result, and `stale` for a clean one that is
+    /// too old, or from a node that is no longer watched.
     pub status: String,
     pub reason: String,
     pub every_ms: Option<i64>,
@@ -116,8 +119,30 @@ pub struct Item {
     pub since_ms: i64,
     /// When it was last found unchanged.
     pub verified_at_ms: Option<i64>,
+    /// The Bundle or the config keeps it from running.
+    #[serde(skip)]
+    pub off: bool,
+    /// What its last measurement covered.
     pub bytes: u64,
+    pub elements: u64,
+    pub cpus: u16,
     /// How many times it has run, and how many of those saw a mismatch that did not last.
     pub runs: u64,
     pub transients: u64,
+}
+
+impl Item {
+    /// Returns whether the status is a new one.
+    pub(crate) fn update(&mut self, status: String, reason: &str, verified: bool) -> bool {
+        let news = self.status != status;
+        if news {
+            (self.status, self.since_ms) = (status, now_ms());
+        }
+        reason.clone_into(&mut self.reason);
+        self.runs += 1;
+        if verified {
+            self.verified_at_ms = Some(now_ms());
+        }
+        news
+    }
 }

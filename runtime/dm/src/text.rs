@@ -9,14 +9,23 @@ pub fn word(value: impl Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().into()
 }
 
+/// Whether a character can end a line, command a terminal or reorder what it shows.
+fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escaped(text: &str, escape: fn(char) -> String) -> String {
+    text.chars().map(|c| if is_active(c) { escape(c) } else { c.to_string() }).collect()
+}
+
 /// Text from a pack or a node, with control characters shown instead of obeyed.
 pub fn plain(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let shown = |c: char| match c.is_control() || reorders(c) {
-        true => c.escape_default().to_string(),
-        false => c.to_string(),
-    };
-    text.chars().map(shown).collect()
+    escaped(text, |c| c.escape_default().to_string())
+}
+
+/// JSON that is one line for every reader. JSON itself escapes only the first 32 characters.
+pub fn json_line(value: &serde_json::Value) -> String {
+    escaped(&value.to_string(), |c| format!("\\u{:04x}", u32::from(c)))
 }
 
 /// RFC 3339, to the second.

@@ -1,12 +1,12 @@
 //! Alerts. Each change of one, and the messages that announce it, commit together.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use rimm_wire::Result;
+use rimm_wire::{Explain, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::sql::*;
+use crate::sql::{Row, Statement, Transaction, sql};
 use crate::{Oracle, now_ms};
 
 /// At most one alert with a given key is open.
@@ -18,6 +18,9 @@ pub struct AlertKey {
     pub subject: String,
 }
 
+/// For each Check, the names of the values that its measurement was compared with.
+pub type Against = BTreeMap<String, BTreeSet<String>>;
+
 /// Something wrong, seen `count` times.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Sighting {
@@ -26,9 +29,12 @@ pub struct Sighting {
     pub severity: String,
     pub title: String,
     pub detail: Value,
-    /// A digest of each finding's place, which tells new findings from known ones.
+    /// A digest of each finding's place and value, which tells new findings from known ones.
     #[serde(skip)]
     pub marks: BTreeSet<u64>,
+    /// What the Checks that differed were compared with.
+    #[serde(skip)]
+    pub against: Against,
     /// A state, which resolves when it ends. Otherwise an event, which acknowledging resolves.
     pub lasting: bool,
     pub count: i64,
@@ -46,59 +52,115 @@ pub struct Alert {
     pub resolved_at_ms: Option<i64>,
 }
 
+/// What may be announced of a sighting. The caller times that, by its monotonic clock.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Pace {
+    /// A write whose answer was lost is tried again with the same token, and counts once.
+    pub token: u64,
+    pub grow: bool,
+    pub repeat: bool,
+}
+
+/// What a sighting came to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum News {
+    Known,
+    Opened,
+    Grew,
+    Repeated,
+    /// It has new findings, and the pace allows no message yet. It must be offered again.
+    Withheld,
+}
+
+/// The `content` column.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Content {
+    title: String,
+    detail: Value,
+    marks: BTreeSet<u64>,
+    against: Against,
+    last_write: Option<(u64, News)>,
+}
+
 const MAX_MARKS: usize = 4096;
 const OPEN: &str = "node = $1 AND kind = $2 AND subject = $3 AND resolved_at = 0";
 
 impl Oracle {
-    /// Opens an alert, or adds to the open one. That is announced to `sinks` again after
-    /// `repeat_ms`, unless it is acknowledged. New findings undo an acknowledgement, so that
-    /// nothing can hide behind a known alert, and are announced after a tenth of that time.
-    pub async fn raise(&self, seen: &Sighting, repeat_ms: i64, sinks: &[&str]) -> Result<Alert> {
-        let AlertKey { node, kind, subject } = &seen.key;
-        let keyed =
-            |text: &str| sql(text).bind(node.as_str()).bind(kind.as_str()).bind(subject.as_str());
-        let lock = if self.is_shared() { "FOR UPDATE" } else { "" };
-        let select = format!("SELECT * FROM alerts WHERE {OPEN} {lock}");
+    /// Opens an alert, or adds to the open one. New findings undo an acknowledgement, and are then
+    /// announced whatever the pace, so that nothing can hide behind a known alert.
+    pub async fn raise(
+        &self,
+        seen: &Sighting,
+        pace: Pace,
+        sinks: &[&str],
+    ) -> Result<(Alert, News)> {
         let mut tx = self.begin().await?;
-        let old = tx.rows(keyed(&select)).await?.pop();
-        let (event, marks) = match &old {
-            Some(row) => news(row, seen, repeat_ms)?,
-            None => (Some("opened"), seen.marks.clone()),
-        };
-        let mut update = "severity = $4, content = $5, count = count + $6, seen_at = $7".to_owned();
-        update += if event.is_some() { ", notified_at = $7" } else { "" };
-        update += if event == Some("grew") { ", acknowledged_at = 0" } else { "" };
-        let update = format!("UPDATE alerts SET {update} WHERE {OPEN} RETURNING *");
-        let insert = "INSERT INTO alerts (node, kind, subject, severity, content, count, seen_at,
-               opened_at, lasting, notified_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $7)
-             RETURNING *";
-        let content =
-            json!({"title": seen.title, "detail": seen.detail, "marks": marks}).to_string();
-        let mut query = keyed(if old.is_some() { &update } else { insert });
-        query = query.bind(&seen.severity).bind(content).bind(seen.count).bind(seen.seen_at_ms);
-        if old.is_none() {
-            query = query.bind(seen.opened_at_ms).bind(i64::from(seen.lasting));
+        let (old, before) = self.open_alert(&mut tx, &seen.key).await?.unzip();
+        let Content { mut marks, mut against, last_write, .. } = before.unwrap_or_default();
+        if let (Some(old), Some((token, news))) = (&old, last_write)
+            && token == pace.token
+        {
+            return Ok((old.clone(), news));
         }
-        let alert = read(&tx.rows(query).await?[0])?;
-        if let Some(event) = event {
-            self.announce(&mut tx, event, &alert, sinks).await?;
+        let grown = !seen.marks.is_subset(&marks);
+        let news = match old.as_ref().map(|old| old.acknowledged_at_ms.is_some()) {
+            None => News::Opened,
+            Some(acknowledged) if grown && (acknowledged || pace.grow) => News::Grew,
+            Some(_) if grown => News::Withheld,
+            Some(false) if pace.repeat => News::Repeated,
+            Some(_) => News::Known,
+        };
+        if matches!(news, News::Opened | News::Grew) {
+            if marks.len() > MAX_MARKS {
+                marks.clear();
+            }
+            marks.extend(&seen.marks);
+        }
+        against.extend(seen.against.clone());
+        let (title, detail) = (seen.title.clone(), seen.detail.clone());
+        let content =
+            Content { title, detail, marks, against, last_write: Some((pace.token, news)) };
+
+        let heed = if news == News::Grew { ", acknowledged_at = 0" } else { "" };
+        let update = format!(
+            "UPDATE alerts SET severity = $4, content = $5, count = count + $6, seen_at = $7 {heed}
+             WHERE {OPEN} RETURNING *"
+        );
+        let insert = "INSERT INTO alerts (node, kind, subject, severity, content, count, seen_at,
+               opened_at, lasting) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING *";
+        let mut write = keyed(if old.is_some() { &update } else { insert }, &seen.key);
+        write = write.bind(&seen.severity).bind(json!(content).to_string());
+        write = write.bind(seen.count).bind(seen.seen_at_ms);
+        if old.is_none() {
+            write = write.bind(seen.opened_at_ms).bind(i64::from(seen.lasting));
+        }
+        let alert = read(&tx.rows(write).await?[0])?;
+        if !matches!(news, News::Known | News::Withheld) {
+            self.announce(&mut tx, json!(news), &alert, sinks).await?;
         }
         tx.commit().await?;
-        Ok(alert)
+        Ok((alert, news))
     }
 
-    /// Resolves the open alert with this key, if there is one.
-    pub async fn resolve(&self, key: &AlertKey, sinks: &[&str]) -> Result<Option<Alert>> {
-        let text = format!("UPDATE alerts SET resolved_at = $4 WHERE {OPEN} RETURNING *");
-        let query = sql(&text).bind(&key.node).bind(&key.kind).bind(&key.subject);
+    /// Resolves the open alert with this key, if one of `matches` is with what it was raised against.
+    pub async fn resolve(
+        &self,
+        key: &AlertKey,
+        matches: &[Against],
+        sinks: &[&str],
+    ) -> Result<Option<Alert>> {
         let mut tx = self.begin().await?;
-        let row = tx.rows(query.bind(now_ms())).await?.pop();
-        let alert = row.as_ref().map(read).transpose()?;
-        if let Some(alert) = &alert {
-            self.announce(&mut tx, "resolved", alert, sinks).await?;
+        let open = self.open_alert(&mut tx, key).await?;
+        if !open.is_some_and(|(_, open)| matches.iter().any(|one| answers(one, &open.against))) {
+            return Ok(None);
         }
+        let update = format!("UPDATE alerts SET resolved_at = $4 WHERE {OPEN} RETURNING *");
+        let alert = read(&tx.rows(keyed(&update, key).bind(now_ms())).await?[0])?;
+        self.announce(&mut tx, json!("resolved"), &alert, sinks).await?;
         tx.commit().await?;
-        Ok(alert)
+        Ok(Some(alert))
     }
 
     /// Stops an open alert's repeats. With `close`, or if it is an event, resolves it as well.
@@ -110,16 +172,15 @@ impl Oracle {
         close: bool,
         sinks: &[&str],
     ) -> Result<Option<Alert>> {
-        let query = sql("UPDATE alerts SET acknowledged_at = $2, acknowledged_by = $3,
-               resolved_at = CASE WHEN lasting <= $4 THEN $2 ELSE 0 END
+        let update = sql("UPDATE alerts SET acknowledged_at = $2, acknowledged_by = $3,
+               resolved_at = CASE WHEN lasting <= $4 THEN $2 ELSE resolved_at END
              WHERE id = $1 AND resolved_at = 0 RETURNING *");
-        let query = query.bind(id).bind(now_ms()).bind(actor).bind(i64::from(close));
+        let update = update.bind(id).bind(now_ms()).bind(actor).bind(i64::from(close));
         let mut tx = self.begin().await?;
-        let row = tx.rows(query).await?.pop();
-        let alert = row.as_ref().map(read).transpose()?;
+        let alert = tx.rows(update).await?.first().map(read).transpose()?;
         if let Some(alert) = &alert {
             let event = if alert.resolved_at_ms.is_some() { "resolved" } else { "acknowledged" };
-            self.announce(&mut tx, event, alert, sinks).await?;
+            self.announce(&mut tx, json!(event), alert, sinks).await?;
             let (action, subject) = (format!("alert {event}"), format!("alert {id}"));
             self.audit_in(&mut tx, [actor, &action, &subject, note]).await?;
         }
@@ -130,79 +191,70 @@ impl Oracle {
     /// The newest `limit` alerts, newest first.
     pub async fn alerts(&self, resolved_too: bool, limit: u32) -> Result<Vec<Alert>> {
         let which = if resolved_too { "" } else { "WHERE resolved_at = 0" };
-        let text = format!("SELECT * FROM alerts {which} ORDER BY id DESC LIMIT $1");
-        let rows = self.read(sql(&text).bind(i64::from(limit))).await;
-        rows.and_then(|rows| rows.iter().map(read).collect())
+        let select = sql(format!("SELECT * FROM alerts {which} ORDER BY id DESC LIMIT $1"));
+        self.read(select.bind(i64::from(limit))).await?.iter().map(read).collect()
     }
 
-    pub async fn open_alerts_of(&self, node: &str) -> Result<Vec<Alert>> {
-        let query = sql("SELECT * FROM alerts WHERE node = $1 AND resolved_at = 0");
-        let rows = self.read(query.bind(node)).await;
-        rows.and_then(|rows| rows.iter().map(read).collect())
+    /// The open alerts that resolve when their cause ends.
+    pub async fn lasting_alerts(&self) -> Result<Vec<AlertKey>> {
+        let select =
+            "SELECT node, kind, subject FROM alerts WHERE resolved_at = 0 AND lasting <> 0";
+        self.read(sql(select)).await?.iter().map(key).collect()
     }
 
     /// How many alerts are open on each node that has any.
     pub async fn open_alert_counts(&self) -> Result<Vec<(String, i64)>> {
-        let text = "SELECT node, COUNT(*) AS n FROM alerts WHERE resolved_at = 0 GROUP BY node";
-        self.read(sql(text))
-            .await?
-            .iter()
-            .map(|row| Ok((row.get("node")?, row.get("n")?)))
-            .collect()
+        let select = "SELECT node, COUNT(*) AS n FROM alerts WHERE resolved_at = 0 GROUP BY node";
+        let rows = self.read(sql(select)).await?;
+        rows.iter().map(|row| Ok((row.get("node")?, row.get("n")?))).collect()
     }
 
-    async fn announce(
+    /// Nobody else can change it until the transaction ends.
+    async fn open_alert(
         &self,
         tx: &mut Transaction,
-        event: &str,
-        alert: &Alert,
-        sinks: &[&str],
-    ) -> Result<()> {
-        let body =
-            json!({"format": 1, "event": event, "at_ms": now_ms(), "alert": alert}).to_string();
-        for sink in sinks {
-            let insert = sql("INSERT INTO outbox (sink, body, due_at) VALUES ($1, $2, 0)");
-            tx.write(insert.bind(*sink).bind(&body)).await?;
-        }
-        Ok(())
+        key: &AlertKey,
+    ) -> Result<Option<(Alert, Content)>> {
+        let lock = if self.is_shared() { "FOR UPDATE" } else { "" };
+        let rows =
+            tx.rows(keyed(&format!("SELECT * FROM alerts WHERE {OPEN} {lock}"), key)).await?;
+        rows.first().map(|row| Ok((read(row)?, content(row)?))).transpose()
     }
 }
 
-/// What to announce of a sighting of an open alert, and the marks that are then known.
-fn news(
-    row: &Row,
-    seen: &Sighting,
-    repeat_ms: i64,
-) -> Result<(Option<&'static str>, BTreeSet<u64>)> {
-    let old = read(row)?;
-    let (quiet_ms, mut known) =
-        (seen.seen_at_ms - row.get::<i64>("notified_at")?, old.sighting.marks);
-    if quiet_ms >= repeat_ms / 10 && !seen.marks.is_subset(&known) {
-        if known.len() > MAX_MARKS {
-            known.clear();
-        }
-        return Ok((Some("grew"), &known | &seen.marks));
-    }
-    Ok(((quiet_ms >= repeat_ms && old.acknowledged_at_ms.is_none()).then_some("repeated"), known))
+fn keyed(text: &str, key: &AlertKey) -> Statement {
+    sql(text).bind(&key.node).bind(&key.kind).bind(&key.subject)
+}
+
+/// A trigger may clear without consulting each Check that made it detect, but not without any.
+fn answers(matched: &Against, raised: &Against) -> bool {
+    let same =
+        raised.iter().filter_map(|(check, names)| Some(names.is_subset(matched.get(check)?)));
+    raised.is_empty() || same.min() == Some(true)
+}
+
+fn key(row: &Row) -> Result<AlertKey> {
+    Ok(AlertKey { node: row.get("node")?, kind: row.get("kind")?, subject: row.get("subject")? })
+}
+
+fn content(row: &Row) -> Result<Content> {
+    serde_json::from_str(&row.get::<String>("content")?)
+        .explain("an alert in the Oracle is damaged", "Restore the Oracle from a backup.")
 }
 
 fn read(row: &Row) -> Result<Alert> {
     let time = |name| row.get::<i64>(name).map(|at| (at != 0).then_some(at));
-    let mut content: Value = serde_json::from_str(&row.get::<String>("content")?)
-        .map_err(|error| rimm_wire::Error::new(error.to_string(), ""))?;
+    let Content { title, detail, marks, against, .. } = content(row)?;
     let acknowledged_at_ms = time("acknowledged_at")?;
     Ok(Alert {
         id: row.get("id")?,
         sighting: Sighting {
-            key: AlertKey {
-                node: row.get("node")?,
-                kind: row.get("kind")?,
-                subject: row.get("subject")?,
-            },
+            key: key(row)?,
             severity: row.get("severity")?,
-            title: content["title"].as_str().unwrap_or_default().into(),
-            detail: content.get_mut("detail").map(Value::take).unwrap_or_default(),
-            marks: BTreeSet::deserialize(&content["marks"]).unwrap_or_default(),
+            title,
+            detail,
+            marks,
+            against,
             lasting: row.get::<i64>("lasting")? != 0,
             count: row.get("count")?,
             opened_at_ms: row.get("opened_at")?,

@@ -3,7 +3,7 @@
 use rimm_wire::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::sql::*;
+use crate::sql::{Statement, Transaction, sql};
 use crate::{Oracle, now_ms};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +16,12 @@ pub struct AuditEntry {
     pub detail: String,
 }
 
+fn insert(at_ms: i64, entry: [&str; 4]) -> Statement {
+    let text = "INSERT INTO audit (at, actor, action, subject, detail) VALUES ($1, $2, $3, $4, $5)";
+    // PostgreSQL's text cannot hold a zero byte.
+    entry.iter().fold(sql(text).bind(at_ms), |all, one| all.bind(one.replace('\0', "\\0")))
+}
+
 impl Oracle {
     pub async fn audit(
         &self,
@@ -24,7 +30,12 @@ impl Oracle {
         subject: &str,
         detail: &str,
     ) -> Result<()> {
-        self.audit_all(actor, &[[action, subject, detail].map(String::from)]).await
+        self.audit_past(now_ms(), [actor, action, subject, detail]).await
+    }
+
+    /// Logs actor, action, subject and detail of something that happened at an earlier time.
+    pub async fn audit_past(&self, at_ms: i64, entry: [&str; 4]) -> Result<()> {
+        self.write(insert(at_ms, entry)).await.map(drop)
     }
 
     /// Logs several actions, each with its subject and detail, all or none.
@@ -38,14 +49,7 @@ impl Oracle {
 
     /// Logs actor, action, subject and detail in the transaction that makes the change.
     pub(crate) async fn audit_in(&self, tx: &mut Transaction, entry: [&str; 4]) -> Result<()> {
-        let insert =
-            "INSERT INTO audit (at, actor, action, subject, detail) VALUES ($1, $2, $3, $4, $5)";
-        // PostgreSQL's text cannot hold a zero byte.
-        let query = entry
-            .iter()
-            .fold(sql(insert).bind(now_ms()), |query, text| query.bind(text.replace('\0', "\\0")));
-        tx.write(query).await?;
-        Ok(())
+        tx.write(insert(now_ms(), entry)).await.map(drop)
     }
 
     /// The newest `limit` entries, oldest first.

@@ -3,8 +3,8 @@
 use rimm_wire::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::sql::*;
-use crate::{Oracle, now_ms};
+use crate::Oracle;
+use crate::sql::{Row, sql};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Escalation {
@@ -12,31 +12,41 @@ pub struct Escalation {
     pub node: String,
     pub subject: String,
     pub ends_at_ms: i64,
+    /// How long it had left when it was written. Each daemon times that for itself.
+    #[serde(skip)]
+    pub for_ms: i64,
+    /// It differs at each write.
+    #[serde(skip)]
+    pub serial: i64,
 }
 
 impl Oracle {
     /// Starts an escalation, or prolongs it.
-    pub async fn escalate(&self, escalation: &Escalation) -> Result<()> {
-        let query = sql(
-            "INSERT INTO escalations VALUES ($1, $2, $3) ON CONFLICT (node, subject)
-             DO UPDATE SET ends_at = excluded.ends_at WHERE escalations.ends_at < excluded.ends_at",
-        );
-        let query = query.bind(&escalation.node).bind(&escalation.subject);
-        self.write(query.bind(escalation.ends_at_ms)).await.map(drop)
+    pub async fn escalate(&self, one: &Escalation) -> Result<()> {
+        let insert = sql("INSERT INTO escalations (node, subject, ends_at, for_ms, serial)
+             VALUES ($1, $2, $3, $4, $5) ON CONFLICT (node, subject) DO UPDATE
+             SET ends_at = excluded.ends_at, for_ms = excluded.for_ms, serial = excluded.serial");
+        let insert = insert.bind(&one.node).bind(&one.subject).bind(one.ends_at_ms);
+        self.write(insert.bind(one.for_ms).bind(one.serial)).await.map(drop)
     }
 
-    /// Those in force.
+    /// Removes an escalation whose time is up, unless it has been written since.
+    pub async fn end_escalation(&self, one: &Escalation) -> Result<()> {
+        let delete =
+            sql("DELETE FROM escalations WHERE node = $1 AND subject = $2 AND serial = $3");
+        self.write(delete.bind(&one.node).bind(&one.subject).bind(one.serial)).await.map(drop)
+    }
+
     pub async fn escalations(&self) -> Result<Vec<Escalation>> {
-        let query = sql("SELECT node, subject, ends_at FROM escalations WHERE ends_at > $1");
-        let rows = self.read(query.bind(now_ms())).await?;
-        rows.iter()
-            .map(|row| {
-                Ok(Escalation {
-                    node: row.get("node")?,
-                    subject: row.get("subject")?,
-                    ends_at_ms: row.get("ends_at")?,
-                })
+        let escalation = |row: &Row| {
+            Ok(Escalation {
+                node: row.get("node")?,
+                subject: row.get("subject")?,
+                ends_at_ms: row.get("ends_at")?,
+                for_ms: row.get("for_ms")?,
+                serial: row.get("serial")?,
             })
-            .collect()
+        };
+        self.read(sql("SELECT * FROM escalations")).await?.iter().map(escalation).collect()
     }
 }

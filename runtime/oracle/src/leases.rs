@@ -1,12 +1,13 @@
 //! Which daemon owns which node.
 //!
-//! A node has one row, and so one owner. The row changes hands only once it has expired by the
-//! database's clock, or by its owner's own act. The daemons' clocks need not agree.
+//! A node has one row, and so one owner. The row changes hands by its owner's own act, or when
+//! another daemon has seen the owner's beat stand still for a whole lease. Each times that by its
+//! own monotonic clock, so no wall clock has a say, and nor has time in which the Oracle was down.
 
 use rimm_wire::Result;
 
-use crate::Oracle;
-use crate::sql::*;
+use crate::sql::{Row, sql};
+use crate::{Oracle, now_ms};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Lease {
@@ -16,45 +17,38 @@ pub struct Lease {
     pub cost: i64,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Peer {
     pub id: String,
     /// Equal for daemons that are configured with the same nodes.
     pub roster: String,
+    /// It rises at each renewal.
+    pub beat: i64,
+    pub lease_ms: i64,
 }
 
 impl Oracle {
-    /// Announces a daemon and prolongs its leases that have not expired. Returns their nodes.
-    pub async fn renew(&self, daemon: &Peer, for_ms: i64) -> Result<Vec<String>> {
-        let now = self.clock();
-        let announce = format!(
-            "INSERT INTO daemons VALUES ($1, $2, {now} + $3) ON CONFLICT (id)
-             DO UPDATE SET roster = excluded.roster, expires_at = excluded.expires_at"
-        );
-        let query = sql(&announce).bind(&daemon.id).bind(&daemon.roster).bind(for_ms);
-        self.write(query).await?;
-        let renew = format!(
-            "UPDATE leases SET expires_at = {now} + $2 WHERE owner = $1 AND expires_at > {now} RETURNING node"
-        );
-        let query = sql(&renew).bind(&daemon.id).bind(for_ms);
-        self.returning(query).await?.iter().map(|row| row.get("node")).collect()
+    /// Says that a daemon is alive, and returns the nodes that it owns.
+    pub async fn renew(&self, daemon: &Peer) -> Result<Vec<String>> {
+        let announce = sql("INSERT INTO daemons (id, roster, beat, lease_ms, expires_at)
+             VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE
+             SET roster = excluded.roster, beat = excluded.beat, expires_at = excluded.expires_at");
+        let announce = announce.bind(&daemon.id).bind(&daemon.roster).bind(daemon.beat);
+        self.write(announce.bind(daemon.lease_ms).bind(now_ms() + daemon.lease_ms)).await?;
+        let own = sql("SELECT node FROM leases WHERE owner = $1").bind(&daemon.id);
+        self.read(own).await?.iter().map(|row| row.get("node")).collect()
     }
 
     /// Takes those of `nodes` that nobody holds, and returns them.
-    pub async fn acquire(&self, owner: &str, nodes: &[String], for_ms: i64) -> Result<Vec<String>> {
-        let now = self.clock();
-        let text = format!(
-            "INSERT INTO leases VALUES ($1, $2, {now} + $3, 0) ON CONFLICT (node)
-             DO UPDATE SET owner = excluded.owner, expires_at = excluded.expires_at
-             WHERE leases.expires_at <= {now}"
-        );
+    pub async fn acquire(&self, owner: &str, nodes: &[String]) -> Result<Vec<String>> {
+        let take = "INSERT INTO leases (node, owner, cost) VALUES ($1, $2, 0) ON CONFLICT (node)
+                    DO UPDATE SET owner = excluded.owner WHERE leases.owner = ''";
         // One order for every daemon, so that two of them cannot deadlock.
         let mut nodes = nodes.to_vec();
         nodes.sort();
         let (mut tx, mut taken) = (self.begin().await?, Vec::new());
         for node in nodes {
-            let done = tx.write(sql(&text).bind(&node).bind(owner).bind(for_ms)).await;
-            if done? == 1 {
+            if tx.write(sql(take).bind(&node).bind(owner)).await? == 1 {
                 taken.push(node);
             }
         }
@@ -64,54 +58,45 @@ impl Oracle {
 
     /// Passes a node that `owner` has stopped measuring to another daemon, or frees it.
     pub async fn hand_over(&self, node: &str, owner: &str, to: Option<&str>) -> Result<()> {
-        let query = sql(
-            "UPDATE leases SET owner = $3, expires_at = CASE WHEN $3 = '' THEN 0 ELSE expires_at END
-             WHERE node = $1 AND owner = $2",
-        );
-        let query = query.bind(node).bind(owner).bind(to.unwrap_or(""));
-        self.write(query).await.map(drop)
+        let update = sql("UPDATE leases SET owner = $3 WHERE node = $1 AND owner = $2");
+        self.write(update.bind(node).bind(owner).bind(to.unwrap_or(""))).await.map(drop)
     }
 
-    /// Frees all of a daemon's nodes, and withdraws it.
-    pub async fn retire(&self, owner: &str) -> Result<()> {
-        for text in [
-            "DELETE FROM daemons WHERE id = $1",
-            "UPDATE leases SET expires_at = 0 WHERE owner = $1",
-        ] {
-            self.write(sql(text).bind(owner)).await?;
-        }
-        Ok(())
+    /// Withdraws a daemon and frees its nodes, unless it has renewed since `beat`.
+    pub async fn retire(&self, daemon: &str, beat: i64) -> Result<()> {
+        let withdraw = sql("DELETE FROM daemons WHERE id = $1 AND beat <= $2");
+        let free = sql(
+            "UPDATE leases SET owner = '' WHERE owner = $1 AND owner NOT IN (SELECT id FROM daemons)",
+        );
+        let mut tx = self.begin().await?;
+        tx.write(withdraw.bind(daemon).bind(beat)).await?;
+        tx.write(free.bind(daemon)).await?;
+        tx.commit().await
     }
 
     pub async fn set_costs(&self, leases: &[Lease]) -> Result<()> {
         let mut tx = self.begin().await?;
         for Lease { node, owner, cost } in leases {
-            let query = sql("UPDATE leases SET cost = $3 WHERE node = $1 AND owner = $2");
-            tx.write(query.bind(node).bind(owner).bind(*cost)).await?;
+            let update = sql("UPDATE leases SET cost = $3 WHERE node = $1 AND owner = $2");
+            tx.write(update.bind(node).bind(owner).bind(*cost)).await?;
         }
         tx.commit().await
     }
 
-    /// The leases in force.
+    /// The nodes that have an owner.
     pub async fn leases(&self) -> Result<Vec<Lease>> {
-        let text =
-            format!("SELECT node, owner, cost FROM leases WHERE expires_at > {}", self.clock());
-        let rows = self.read(sql(&text)).await?;
-        rows.iter()
-            .map(|row| {
-                Ok(Lease {
-                    node: row.get("node")?,
-                    owner: row.get("owner")?,
-                    cost: row.get("cost")?,
-                })
-            })
-            .collect()
+        let lease = |row: &Row| {
+            Ok(Lease { node: row.get("node")?, owner: row.get("owner")?, cost: row.get("cost")? })
+        };
+        self.read(sql("SELECT * FROM leases WHERE owner <> ''")).await?.iter().map(lease).collect()
     }
 
-    /// The daemons that are alive.
+    /// The daemons that have not been retired.
     pub async fn peers(&self) -> Result<Vec<Peer>> {
-        let text = format!("SELECT id, roster FROM daemons WHERE expires_at > {}", self.clock());
-        let rows = self.read(sql(&text)).await?;
-        rows.iter().map(|row| Ok(Peer { id: row.get("id")?, roster: row.get("roster")? })).collect()
+        let peer = |row: &Row| {
+            let (beat, lease_ms) = (row.get("beat")?, row.get("lease_ms")?);
+            Ok(Peer { id: row.get("id")?, roster: row.get("roster")?, beat, lease_ms })
+        };
+        self.read(sql("SELECT * FROM daemons")).await?.iter().map(peer).collect()
     }
 }

@@ -26,7 +26,7 @@ mod state;
 mod store;
 mod values;
 
-pub use alerts::{Alert, AlertKey, Sighting};
+pub use alerts::{Against, Alert, AlertKey, News, Pace, Sighting};
 pub use audit::AuditEntry;
 pub use baseline::{Baseline, BaselineKey};
 pub use change::Change;

@@ -119,13 +119,6 @@ impl Oracle {
         tx.commit().await.map(|()| changed)
     }
 
-    /// The same, for a statement with `RETURNING`.
-    pub(crate) async fn returning(&self, statement: Statement) -> Result<Vec<Row>> {
-        let mut tx = self.begin().await?;
-        let rows = tx.rows(statement).await?;
-        tx.commit().await.map(|()| rows)
-    }
-
     pub(crate) async fn begin(&self) -> Result<Transaction> {
         // Neither a frozen daemon nor an abandoned statement may keep its locks. The settings are
         // local, as a pooler may give each transaction another connection.

@@ -87,15 +87,6 @@ impl Oracle {
         self.0.postgres
     }
 
-    /// SQL for the database's own time, in milliseconds since 1970.
-    pub(crate) fn clock(&self) -> &'static str {
-        if self.is_shared() {
-            "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)"
-        } else {
-            "CAST(unixepoch('subsec') * 1000 AS INTEGER)"
-        }
-    }
-
     /// Moves SQLite's log into its file, if it can. SQLite drops a damaged log in silence, and a
     /// baseline would go together with the fact that it was taken.
     pub(crate) async fn fold_log(&self) {

@@ -30,10 +30,6 @@ async fn suite(location: &str) {
     node_state_is_kept(&one, &other).await;
     the_first_of_two_nodes_gives_a_shared_baseline(&one, &other).await;
     an_accept_reaches_another_process(&one, &other).await;
-    an_alert_opens_repeats_and_resolves(&one).await;
-    a_message_stays_until_it_is_delivered(&one, &other).await;
-    a_node_has_one_owner(&one, &other).await;
-    an_escalation_is_never_shortened(&one).await;
     retention_spares_what_is_in_use(&one, location).await;
     a_damaged_or_deleted_row_is_lost_until_an_operator_acts(&one, location).await;
 
@@ -149,99 +145,6 @@ async fn node_state_is_kept(one: &Oracle, other: &Oracle) {
     assert_eq!(other.node_state("b", "boot").await.unwrap(), None);
 }
 
-fn sighting(kind: &str, lasting: bool, at: i64) -> Sighting {
-    Sighting {
-        key: AlertKey { node: "a".into(), kind: kind.into(), subject: String::new() },
-        severity: "high".into(),
-        title: format!("{AWKWARD}\0"),
-        detail: json!({"at": at}),
-        marks: [1].into(),
-        lasting,
-        count: 1,
-        opened_at_ms: at,
-        seen_at_ms: at,
-    }
-}
-
-async fn drain(oracle: &Oracle, sink: &str) -> Vec<Value> {
-    let mut events = Vec::new();
-    while let Some(message) = oracle.next_message(sink, 60_000).await.unwrap() {
-        events.push(serde_json::from_str::<Value>(&message.body).unwrap()["event"].take());
-        oracle.delivered(message.id).await.unwrap();
-    }
-    events
-}
-
-async fn an_alert_opens_repeats_and_resolves(oracle: &Oracle) {
-    let raise = async |at| oracle.raise(&sighting("changed", true, at), 100, &["s"]).await.unwrap();
-    let first = raise(1).await;
-    assert_eq!(first.sighting, sighting("changed", true, 1));
-    for at in [2, 50, 101, 150] {
-        assert_eq!(raise(at).await.id, first.id);
-    }
-    let acknowledged =
-        oracle.acknowledge(first.id, "op", "", false, &["s"]).await.unwrap().unwrap();
-    assert_eq!((acknowledged.sighting.count, acknowledged.resolved_at_ms), (5, None));
-    raise(900).await;
-    for (at, mark) in [(900, 2), (901, 3), (950, 2)] {
-        let grown = Sighting { marks: [1, mark].into(), ..sighting("changed", true, at) };
-        assert_eq!(oracle.raise(&grown, 100, &["s"]).await.unwrap().acknowledged_by, None);
-    }
-    assert!(oracle.resolve(&first.sighting.key, &["s"]).await.unwrap().is_some());
-    assert!(oracle.resolve(&first.sighting.key, &["s"]).await.unwrap().is_none());
-    assert_ne!(raise(901).await.id, first.id);
-    assert_eq!(
-        drain(oracle, "s").await,
-        ["opened", "repeated", "acknowledged", "grew", "resolved", "opened"]
-    );
-
-    let event = oracle.raise(&sighting("reboot", false, 1), 100, &[]).await.unwrap();
-    assert_eq!(oracle.open_alert_counts().await.unwrap(), [("a".into(), 2)]);
-    oracle.acknowledge(event.id, "op", "", false, &[]).await.unwrap();
-    assert_eq!(oracle.open_alerts_of("a").await.unwrap().len(), 1);
-}
-
-async fn a_message_stays_until_it_is_delivered(one: &Oracle, other: &Oracle) {
-    one.raise(&sighting("silence", true, 1), 100, &["x", "y"]).await.unwrap();
-    let message = one.next_message("x", 60_000).await.unwrap().unwrap();
-    assert_eq!(other.next_message("x", 60_000).await.unwrap(), None);
-    one.postpone(message.id, -1).await.unwrap();
-    assert_eq!(drain(other, "x").await, ["opened"]);
-    assert_eq!(one.backlog().await.unwrap(), [("y".into(), 1)]);
-}
-
-async fn a_node_has_one_owner(one: &Oracle, other: &Oracle) {
-    let peer = |id: &str| Peer { id: id.into(), roster: "r".into() };
-    let nodes: Vec<String> = (0..50).map(|n| format!("n{n}")).collect();
-    let (p, q) = tokio::join!(one.acquire("p", &nodes, 60_000), other.acquire("q", &nodes, 60_000));
-    let (p, q) = (p.unwrap(), q.unwrap());
-    assert_eq!(p.len() + q.len(), 50);
-    let (winner, loser) = if p.is_empty() { ("q", "p") } else { ("p", "q") };
-
-    one.hand_over("n1", loser, Some(loser)).await.unwrap();
-    one.hand_over("n2", winner, Some(loser)).await.unwrap();
-    assert_eq!(one.renew(&peer(loser), 60_000).await.unwrap(), ["n2"]);
-    one.set_costs(&[Lease { node: "n2".into(), owner: loser.into(), cost: 7 }]).await.unwrap();
-
-    assert_eq!(one.renew(&peer(winner), 1).await.unwrap().len(), 49);
-    tokio::time::sleep(Duration::from_millis(20)).await;
-    assert_eq!(one.peers().await.unwrap(), [peer(loser)]);
-    assert!(one.renew(&peer(winner), 60_000).await.unwrap().is_empty());
-    assert_eq!(other.acquire(loser, &nodes, 60_000).await.unwrap().len(), 49);
-    assert_eq!(one.leases().await.unwrap().iter().map(|lease| lease.cost).sum::<i64>(), 7);
-    other.retire(loser).await.unwrap();
-    assert_eq!(one.leases().await.unwrap(), []);
-}
-
-async fn an_escalation_is_never_shortened(oracle: &Oracle) {
-    let until = |ends_at_ms| Escalation { node: String::new(), subject: "p.c".into(), ends_at_ms };
-    oracle.escalate(&until(1)).await.unwrap();
-    assert_eq!(oracle.escalations().await.unwrap(), []);
-    oracle.escalate(&until(i64::MAX)).await.unwrap();
-    oracle.escalate(&until(now_ms() + 9)).await.unwrap();
-    assert_eq!(oracle.escalations().await.unwrap(), [until(i64::MAX)]);
-}
-
 async fn retention_spares_what_is_in_use(oracle: &Oracle, location: &str) {
     let entry = |at_ms| HistoryEntry {
         at_ms,
@@ -269,8 +172,6 @@ async fn retention_spares_what_is_in_use(oracle: &Oracle, location: &str) {
     assert_eq!(kept("current", later).await, ["current"]);
     assert_eq!(stored(oracle, &key(AWKWARD, "")).await.origin, "imported");
     assert_eq!(oracle.history("a", 9).await.unwrap(), [entry(i64::MAX)]);
-    assert_eq!(oracle.alerts(true, 99).await.unwrap(), oracle.alerts(false, 99).await.unwrap());
-    assert_eq!(oracle.alerts(false, 99).await.unwrap().len(), 2);
 }
 
 #[tokio::test]

@@ -27,6 +27,8 @@ const ESCALATED: i64 = 100;
 struct Slot {
     due: Option<Instant>,
     asked_at: Option<Instant>,
+    /// When an earlier session asked for it in vain.
+    owed_since: Option<Instant>,
     /// Whether the outstanding request has been counted as a miss.
     missed: bool,
     late_since: Option<Instant>,
@@ -69,6 +71,20 @@ impl Agenda {
         agenda
     }
 
+    /// Takes over an earlier session's debts, so that a channel that breaks excuses no lateness.
+    pub fn inherit(&mut self, old: &Self) {
+        let debts = old.slots.iter().enumerate().map(|(n, slot)| (&old.rule(n).subject, slot));
+        let debts: BTreeMap<_, _> = debts.collect();
+        for entry in 0..self.slots.len() {
+            let scheduled = self.slots[entry].due.is_some();
+            if let Some(debt) = debts.get(&self.rule(entry).subject).filter(|_| scheduled) {
+                let slot = &mut self.slots[entry];
+                (slot.late_since, slot.missed) = (debt.late_since, debt.missed);
+                slot.owed_since = debt.asked_at.or(debt.owed_since);
+            }
+        }
+    }
+
     /// Takes new rules for the same Bundle. What was off and is now on is due at once.
     pub fn revise(&mut self, programme: Arc<Programme>, recheck: Duration, now: Instant) {
         let before: Vec<_> = (0..self.slots.len()).map(|entry| self.rule(entry).clone()).collect();
@@ -102,8 +118,8 @@ impl Agenda {
         while let Some(&(_, entry)) = self.calendar.first().filter(|(due, _)| *due <= now) {
             let next = self.next_time(entry, now);
             self.book(entry, next);
-            self.note_lateness(entry, now);
             self.ask(entry, None, now);
+            self.note_lateness(entry, now);
         }
     }
 
@@ -181,7 +197,7 @@ impl Agenda {
         if self.slots[entry].asked_at.is_some() {
             return;
         }
-        self.slots[entry].asked_at = Some(now);
+        self.slots[entry].asked_at = self.slots[entry].owed_since.take().or(Some(now));
         if let Some(index) = entry.checked_sub(self.programme.checks.len()) {
             self.evaluating
                 .insert(index, known.map(|r| (r.index, r.clone())).into_iter().collect());

@@ -122,3 +122,16 @@ fn a_trigger_that_needs_a_disabled_check_is_an_error() {
     agenda.revise(programme(json!({})), SECOND, now);
     assert_eq!(due(&mut agenda, now), [0]);
 }
+
+#[test]
+fn a_new_session_owes_what_the_last_one_did() {
+    let mut now = Instant::now();
+    let mut agenda = settled(now);
+    for _ in 0..20 {
+        now += 30 * SECOND;
+        let old = std::mem::replace(&mut agenda, Agenda::new(programme(json!({})), SECOND, now));
+        agenda.inherit(&old);
+        agenda.advance(now);
+    }
+    assert_eq!(agenda.overdue(300 * SECOND, now), ["p.cheap"]);
+}

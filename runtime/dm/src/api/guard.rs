@@ -1,4 +1,5 @@
-//! Who may ask what. Only a read, on a loopback address, by a loopback name, needs no token.
+//! Who may ask what. Everything needs the token but the metrics, which hold nothing of a kernel,
+//! when they are read on a loopback address, by a loopback name, and not through a proxy.
 
 use std::net::IpAddr;
 
@@ -13,19 +14,21 @@ use rimm_wire::Error;
 use super::Refusal;
 use crate::config::Api;
 
+const PROXIED: [&str; 4] = ["forwarded", "via", "x-forwarded-for", "x-real-ip"];
+
 #[derive(Clone)]
 pub struct Guard {
     token_digest: [u8; 32],
-    open_reads: bool,
+    open_metrics: bool,
 }
 
 impl Guard {
     pub fn new(api: &Api, token: &str) -> Self {
-        let open_reads = api.listen.ip().is_loopback() && !api.token_for_reads;
-        Self { token_digest: sha256(token.as_bytes()), open_reads }
+        let open_metrics = api.listen.ip().is_loopback() && !api.token_for_reads;
+        Self { token_digest: sha256(token.as_bytes()), open_metrics }
     }
 
-    fn allows(&self, method: &Method, headers: &HeaderMap) -> bool {
+    fn allows(&self, method: &Method, path: &str, headers: &HeaderMap) -> bool {
         let text = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
         // A web page that points its own name at 127.0.0.1 still sends that name.
         let local = text(header::HOST).parse::<Authority>().is_ok_and(|authority| {
@@ -37,7 +40,9 @@ impl Guard {
             scheme.eq_ignore_ascii_case("bearer")
                 && openssl::memcmp::eq(&sha256(token.trim().as_bytes()), &self.token_digest)
         });
-        bearer || self.open_reads && local && matches!(*method, Method::GET | Method::HEAD)
+        let proxied = PROXIED.iter().any(|name| headers.contains_key(*name));
+        let scrape = path == "/metrics" && matches!(*method, Method::GET | Method::HEAD);
+        bearer || self.open_metrics && scrape && local && !proxied
     }
 }
 
@@ -46,11 +51,11 @@ pub(super) async fn admit(
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    if guard.allows(request.method(), request.headers()) {
+    if guard.allows(request.method(), request.uri().path(), request.headers()) {
         return Ok(next.run(request).await);
     }
-    let cure =
-        "Send `Authorization: Bearer TOKEN`, from `token_file` or the state folder's `token`.";
+    let cure = "It is in `token_file`, or the state folder's `token`. Give `rimm` that file with \
+         --token-file, or send `Authorization: Bearer TOKEN`.";
     Err(Refusal(StatusCode::UNAUTHORIZED, Error::new("this needs the daemon's token", cure)))
 }
 
@@ -76,11 +81,13 @@ mod tests {
         let guard =
             Guard::new(&Api { listen: listen.parse().unwrap(), ..Api::default() }, "secret");
         let headers = [(header::HOST, host), (header::AUTHORIZATION, authorization)];
-        guard.allows(&method, &headers.into_iter().map(|(k, v)| (k, v.parse().unwrap())).collect())
+        let headers = headers.into_iter().map(|(k, v)| (k, v.parse().unwrap())).collect();
+        assert!(!authorization.is_empty() || !guard.allows(&method, "/api/alerts", &headers));
+        guard.allows(&method, "/metrics", &headers)
     }
 
     #[test]
-    fn only_a_local_read_needs_no_token() {
+    fn only_a_local_scrape_needs_no_token() {
         for host in ["localhost:9470", "127.0.0.1", "[::1]:9470"] {
             assert!(allows("127.0.0.1:1", Method::GET, host, ""));
             assert!(!allows("127.0.0.1:1", Method::POST, host, ""));

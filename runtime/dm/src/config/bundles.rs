@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::Arc;
+use std::time::Duration;
 
 use openssl::hash::MessageDigest;
 use openssl::pkey::{PKey, Public};
@@ -11,9 +12,11 @@ use openssl::sign::Verifier;
 use rimm_bundle::Bundle;
 use rimm_wire::{Error, Explain, Result};
 use serde::Deserialize;
+use tokio::process::Command;
 
 use super::{Config, Group, Kernel};
 
+const COMPILE_WITHIN: Duration = Duration::from_secs(600);
 const SIGN: &str = "Sign it with `rimm sign BUNDLE`, under a key that `bundle_keys` lists.";
 
 #[derive(Deserialize)]
@@ -80,7 +83,7 @@ impl<'a> Shelf<'a> {
         let folder = tempfile::tempdir().explain("cannot make a folder", "Check TMPDIR.")?;
         let (program, output) = (self.compiler(), folder.path().join("site.bundle"));
         let mut command = Command::new(&program);
-        command.current_dir(self.config.at("")).stdin(Stdio::null());
+        command.current_dir(self.config.at("")).stdin(Stdio::null()).kill_on_drop(true);
         command.arg("compile").arg("-o").arg(&output).arg("--kernel").arg(&kernel.image);
         for (flag, path) in [("--symbols", &kernel.symbols), ("--modules", &kernel.modules)] {
             if let Some(path) = path {
@@ -91,7 +94,12 @@ impl<'a> Shelf<'a> {
         for setting in settings("", &group.parameters) {
             command.arg("--set").arg(setting);
         }
-        let ran = command.arg("--").args(&group.packs).output().explain(
+        let run =
+            tokio::time::timeout(COMPILE_WITHIN, command.arg("--").args(&group.packs).output());
+        let ran = tokio::runtime::Handle::current().block_on(run);
+        let ran =
+            ran.explain("the compiler did not end in 10 minutes", "Give compiled `bundles`.")?;
+        let ran = ran.explain(
             format!("cannot run {}", program.display()),
             "Set `compiler` to the `rimm` command, or give compiled `bundles`.",
         )?;

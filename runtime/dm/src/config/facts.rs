@@ -4,13 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rimm_oracle::Oracle;
 use rimm_wire::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Site;
+use crate::outputs::Sink;
 
-/// From `"kind subject"` to what is in force.
-type Facts = BTreeMap<String, String>;
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Facts {
+    daemon: String,
+    /// From `"kind subject"` to what is in force.
+    all: BTreeMap<String, String>,
+}
 
 /// JSON without the members that are not set.
 fn brief(value: impl Serialize) -> String {
@@ -22,12 +27,14 @@ fn brief(value: impl Serialize) -> String {
 }
 
 impl Site {
-    fn facts(&self) -> Facts {
+    pub(crate) fn facts(&self) -> Facts {
         let config = &self.config;
-        let mut facts = Facts::from([
+        let mut facts = BTreeMap::from([
             ("setting alerts".into(), brief(config.alerts)),
             ("setting commands".into(), brief(&config.commands)),
-            ("setting outputs".into(), brief(self.config.outputs.names())),
+            ("setting outputs".into(), self.outputs()),
+            ("setting retention".into(), brief(config.retention)),
+            ("setting api".into(), brief(&config.api)),
             ("setting bundle_keys".into(), brief(&config.bundle_keys)),
             ("setting key serial".into(), self.keys.serial().to_string()),
         ]);
@@ -63,16 +70,29 @@ impl Site {
                 format!("{} in {}", node.address, node.profile.name),
             );
         }
-        facts
+        Facts { daemon: config.daemon_name(), all: facts }
     }
 
+    fn outputs(&self) -> String {
+        let outputs = &self.config.outputs;
+        let webhook = self.sinks.iter().find_map(|sink| match &**sink {
+            Sink::Webhook(webhook) => Some(webhook.description(&self.config.daemon_name())),
+            _ => None,
+        });
+        brief(json!({
+            "jsonl": outputs.jsonl, "syslog": outputs.syslog, "webhook": webhook,
+            "webhook_ca": outputs.webhook_ca,
+        }))
+    }
+}
+
+impl Facts {
     /// Logs each difference, and returns how many there are.
-    pub(crate) async fn audit_changes(&self, oracle: &Oracle, actor: &str) -> Result<usize> {
-        let name = format!("config of {}", self.config.daemon_name());
+    pub async fn audit(&self, oracle: &Oracle, actor: &str) -> Result<usize> {
+        let (name, now) = (format!("config of {}", self.daemon), &self.all);
         let before = oracle.node_state("", &name).await?;
-        let before: Facts =
+        let before: BTreeMap<String, String> =
             before.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
-        let now = self.facts();
         let mut entries = Vec::new();
         for key in before.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
             let (verb, detail) = match (before.get(key), now.get(key)) {

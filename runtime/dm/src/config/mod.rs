@@ -12,8 +12,10 @@ mod validate;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use budget::Budget;
+pub(crate) use facts::Facts;
 pub use programme::{Override, Programme, Rule};
 use rimm_bundle::Severity;
 use rimm_oracle::Oracle;
@@ -54,7 +56,7 @@ pub struct Config {
     pub nodes: BTreeMap<String, Node>,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Api {
     pub listen: SocketAddr,
@@ -75,6 +77,9 @@ pub struct Alerts {
     pub resolve_after: Span,
     pub silence_after: Span,
     pub error_after: Span,
+    /// A Check is stale when its last verdict is older than this many of its periods.
+    pub stale_after_periods: u32,
+    pub transients: Transients,
     /// How often a Check that is changed, failing or escalated is measured.
     pub recheck: Span,
     pub heartbeat: Span,
@@ -87,9 +92,33 @@ impl Default for Alerts {
             resolve_after: Span::seconds(60),
             silence_after: Span::seconds(30),
             error_after: Span::seconds(300),
+            stale_after_periods: 5,
+            transients: Transients::default(),
             recheck: Span::seconds(10),
             heartbeat: Span::seconds(60),
         }
+    }
+}
+
+impl Alerts {
+    /// No Check is stale sooner than this, however short its period.
+    pub fn least_patience(&self) -> Duration {
+        self.silence_after.0.min(self.error_after.0)
+    }
+}
+
+/// In how many of a Check's last `within` measurements transients are an alert.
+#[derive(Debug, Clone, Copy, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Transients {
+    pub within: usize,
+    pub same_place: usize,
+    pub anywhere: usize,
+}
+
+impl Default for Transients {
+    fn default() -> Self {
+        Self { within: 40, same_place: 5, anywhere: 30 }
     }
 }
 
@@ -101,6 +130,7 @@ pub struct Outputs {
     pub webhook: Option<String>,
     pub webhook_token_file: Option<PathBuf>,
     pub webhook_ca: Option<PathBuf>,
+    pub webhook_secret_in_clear: bool,
 }
 
 impl Outputs {
@@ -125,7 +155,7 @@ impl Default for Fleet {
     }
 }
 
-/// A program that is run when an alert opens.
+/// A program that is run when an alert opens or grows.
 #[derive(Debug, Clone, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Command {
@@ -215,7 +245,7 @@ impl Config {
 
     pub async fn open_oracle(&self) -> Result<Oracle> {
         crate::state::create(&self.state_folder())?;
-        Oracle::open(&self.oracle_location()).await
+        Oracle::open_for(&self.oracle_location(), &self.state_folder(), None).await
     }
 
     /// The daemon's name in heartbeats, leases and the audit log.

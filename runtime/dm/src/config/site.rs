@@ -90,7 +90,7 @@ impl Site {
         tokio::task::spawn_blocking(|| Self::of(config)).await.explain("loading the config", "")?
     }
 
-    pub fn of(config: Config) -> Result<Self> {
+    fn of(config: Config) -> Result<Self> {
         let keys = Keys::load(&config.keys_folder())?;
         let sinks = Sink::all(&config)?.into_iter().map(Arc::new).collect();
         if config.api.token_file.is_some() {

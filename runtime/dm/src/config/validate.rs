@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::{Config, Group, Node};
+use super::{Config, Group, Node, Transients};
 
 /// Names go into URLs, metrics and syslog as they are.
 fn check_name(what: &str, name: &str) -> Result<(), String> {
@@ -38,6 +38,15 @@ impl Config {
         )?;
         require((0.0..=10.0).contains(&self.fleet.hysteresis), "hysteresis must be from 0 to 10")?;
         require(self.fleet.lease.0 >= Duration::from_secs(1), "lease must be at least 1s")?;
+        require(
+            (3..=1000).contains(&self.alerts.stale_after_periods),
+            "stale_after_periods must be from 3 to 1000, as a gap can be nearly two periods",
+        )?;
+        let Transients { within, same_place, anywhere } = self.alerts.transients;
+        require(
+            within <= 1000 && [same_place, anywhere].iter().all(|n| (1..=within).contains(n)),
+            "transients: same_place and anywhere must be from 1 to `within`, which is at most 1000",
+        )?;
         for command in &self.commands {
             require(!command.run.is_empty(), "a command has nothing in `run`")?;
             require(!command.on.is_empty(), "a command has no kind of alert in `on`")?;

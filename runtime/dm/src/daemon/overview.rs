@@ -1,10 +1,13 @@
 //! Gathers the daemon's [`Status`] from memory.
 
+use std::time::Instant;
+
 use rimm_oracle::now_ms;
 use serde::Deserialize;
 
 use super::Shared;
-use crate::status::{NodeState, NodeStatus, Status};
+use crate::node::Track;
+use crate::status::{Item, NodeState, NodeStatus, STALE, Status};
 use crate::system::lock;
 
 #[derive(Default, Deserialize)]
@@ -21,15 +24,20 @@ pub struct View {
 
 impl Shared {
     pub fn status(&self, view: &View) -> Status {
-        let site = self.site();
+        let (site, now) = (self.site(), Instant::now());
         let mut status = Status { daemon: self.id.clone(), now_ms: now_ms(), ..Status::default() };
         status.problems = lock(&self.problems).clone();
         status.unrecorded_alerts = lock(&self.desk).unrecorded().count();
-        status.escalations = self.escalations.borrow().list();
+        status.escalations =
+            self.escalations.borrow().list().into_iter().map(|(one, _)| one).collect();
         let own = lock(&self.nodes).clone();
         let fleet = lock(&self.fleet);
         (status.open_alerts, status.outbox) =
             (fleet.open_alerts.values().sum(), fleet.outbox.clone());
+
+        if !fleet.read {
+            status.problems.entry("oracle".into()).or_insert("its alerts are not read yet".into());
+        }
 
         let mut shown = Vec::new();
         for (name, spec) in &site.nodes {
@@ -51,10 +59,18 @@ impl Shared {
             shown.into_iter().take(view.limit.unwrap_or(usize::MAX))
         {
             let mut node = own.get(name).map(|node| lock(&node.status).clone()).unwrap_or_default();
-            for item in node.checks.iter_mut().chain(&mut node.triggers) {
-                if state != NodeState::Watching && matches!(&*item.status, "unchanged" | "clear") {
-                    item.status = "stale".into();
+            let watched = state == NodeState::Watching;
+            let shown = |item: &Item, fresh: bool| match &*item.status {
+                "unchanged" | "clear" | "baselined" if !fresh => {
+                    Item { status: STALE.into(), ..item.clone() }
                 }
+                _ => item.clone(),
+            };
+            if let Some(record) = own.get(name).map(|node| lock(&node.record)) {
+                let fresh = |track: &Track| track.staleness(&site.config.alerts, now).is_none();
+                let checks = record.checks.iter();
+                node.checks = checks.map(|one| shown(&one.item, watched && fresh(one))).collect();
+                node.triggers = record.triggers.iter().map(|one| shown(one, watched)).collect();
             }
             for check in &node.checks {
                 *node.tally.entry(check.status.clone()).or_default() += 1;

@@ -1,7 +1,8 @@
 //! Which nodes this daemon watches: all of them, or with a shared Oracle those that it has leased.
 //!
-//! - The tenure is counted from before the renewal was sent, and is shorter than the lease. So a
-//!   daemon stops raising SMIs before the database would give its nodes to another.
+//! - A daemon that cannot reach the Oracle keeps the nodes that it has. Their HCMs admit one owner.
+//! - A daemon that was itself held up may have lost its nodes. Its tenure is shorter than the
+//!   lease, so it raises no SMI until it has asked the Oracle again.
 //! - A node's task has ended, and its connection is closed, before its lease is handed over.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,9 +22,11 @@ use crate::balance::surplus;
 use crate::config::Site;
 use crate::node::{Node, keep};
 use crate::system::{lock, thread_cpu_time};
+use crate::text::plain;
 
 const TURNS_A_LEASE: u32 = 5;
-const TENURE_SHARE: f64 = 0.8;
+/// With the turn that may have passed since the last renewal, this is less than the lease.
+const TENURE_SHARE: f64 = 0.7;
 /// The weight of one turn in a node's cost. Checks come in bursts, so it is small.
 const SMOOTHING: f64 = 0.05;
 
@@ -39,79 +42,110 @@ struct Roster {
     shared: Arc<Shared>,
     posts: BTreeMap<String, Post>,
     costed_at: Instant,
+    beat: i64,
+    /// Each other daemon's beat, and since when it has stood still.
+    beats: BTreeMap<String, (i64, Instant)>,
+    /// A daemon that is known to be dead.
+    predecessor: Option<String>,
 }
 
 /// Ends when `stop` changes, with every node stopped and every lease given up.
-pub async fn run(shared: Arc<Shared>, mut stop: watch::Receiver<bool>) {
-    let mut sites = shared.site.subscribe();
+pub async fn run(shared: Arc<Shared>, predecessor: Option<String>, mut stop: watch::Receiver<()>) {
+    let (posts, beats) = Default::default();
+    let costed_at = Instant::now();
     let mut roster =
-        Roster { shared: shared.clone(), posts: BTreeMap::new(), costed_at: Instant::now() };
-    let turn = shared.site().config.fleet.lease.0 / TURNS_A_LEASE;
-    for count in 0u64.. {
-        let site = sites.borrow_and_update().clone();
-        roster.measure_costs(turn);
-        if shared.oracle.is_shared() {
-            let done = roster.lease(&site, count.is_multiple_of(TURNS_A_LEASE.into())).await;
-            if shared.report("leases", done).is_none() && shared.tenure.check().is_err() {
-                roster.keep_only(&site, &BTreeSet::new()).await;
-                lock(&shared.fleet).owners.clear();
+        Roster { shared: shared.clone(), posts, costed_at, beat: 0, beats, predecessor };
+    let lease = shared.site().config.fleet.lease.0;
+    let stay_awake = async {
+        loop {
+            tokio::time::sleep(lease / TURNS_A_LEASE).await;
+            if shared.oracle.is_shared() && shared.tenure.check().is_ok() {
+                shared.tenure.extend(Instant::now() + lease.mul_f64(TENURE_SHARE));
             }
-        } else {
-            let all = site.nodes.keys().cloned().collect();
-            roster.keep_only(&site, &all).await;
-            roster.start(&site, &all, &[]);
         }
-        tokio::select! {
-            () = tokio::time::sleep(turn) => {}
-            _ = sites.changed() => {}
-            _ = stop.changed() => break,
-        }
+    };
+    tokio::select! {
+        () = roster.serve(lease / TURNS_A_LEASE) => {}
+        () = stay_awake => {}
+        _ = stop.changed() => {}
     }
     roster.keep_only(&shared.site(), &BTreeSet::new()).await;
     if shared.oracle.is_shared() {
-        shared.report("leases", shared.oracle.retire(&shared.id).await);
+        shared
+            .report("leases", within(lease / 2, shared.oracle.retire(&shared.id, i64::MAX)).await);
     }
 }
 
-/// A call to an Oracle that hangs must not keep the daemon on nodes that are no longer its own.
+/// A call that hangs must end in time for the next renewal.
 async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(limit, call).await.explain("the Oracle does not answer", "")?
 }
 
 impl Roster {
-    async fn lease(&mut self, site: &Site, balance: bool) -> Result<()> {
+    async fn serve(&mut self, turn: Duration) {
+        let shared = self.shared.clone();
+        let mut sites = shared.site.subscribe();
+        loop {
+            let site = sites.borrow_and_update().clone();
+            self.measure_costs(turn);
+            if !shared.oracle.is_shared() {
+                let all = site.nodes.keys().cloned().collect();
+                self.keep_only(&site, &all).await;
+                self.start(&site, &all, &[]);
+            } else if shared.report("leases", self.lease(&site).await).is_none() {
+                // The others could not renew either, so each gets a whole lease once it is back.
+                self.beats.clear();
+            }
+            let _ = tokio::time::timeout(turn, sites.changed()).await;
+        }
+    }
+
+    async fn lease(&mut self, site: &Site) -> Result<()> {
         let shared = self.shared.clone();
         let (oracle, lease) = (&shared.oracle, site.config.fleet.lease);
         let limit = lease.0 / 2;
         let names = site.nodes.keys().cloned().collect::<Vec<_>>().join(" ");
+        self.beat += 1;
         let me = Peer {
             id: shared.id.clone(),
             roster: hex::encode(openssl::sha::sha256(names.as_bytes())),
+            beat: self.beat,
+            lease_ms: lease.ms(),
         };
 
         let began = Instant::now();
-        let held = within(limit, oracle.renew(&me, lease.ms())).await?;
+        let held = within(limit, oracle.renew(&me)).await;
+        let (tenure, timely) = (lease.0.mul_f64(TENURE_SHARE), began.elapsed() < limit * 3 / 2);
+        if held.is_err() && timely {
+            shared.tenure.extend(Instant::now() + tenure);
+        }
         let (mut mine, strays): (BTreeSet<_>, BTreeSet<_>) =
-            held.into_iter().partition(|node| site.nodes.contains_key(node));
+            held?.into_iter().partition(|node| site.nodes.contains_key(node));
         self.keep_only(site, &mine).await;
-        shared.tenure.extend(began + lease.0.mul_f64(TENURE_SHARE));
+        shared.tenure.extend(began + tenure);
         for node in &strays {
             within(limit, oracle.hand_over(node, &me.id, None)).await?;
         }
 
         let mut leases = within(limit, oracle.leases()).await?;
+        let peers = within(limit, oracle.peers()).await?;
+        for (dead, beat) in self.dead(&me, &peers, &leases) {
+            within(limit, oracle.retire(&dead, beat)).await?;
+            leases = within(limit, oracle.leases()).await?;
+        }
+        self.predecessor = None;
         let taken: BTreeSet<_> = leases.iter().map(|lease| &lease.node).collect();
         // In batches that fit in a turn: the rest are taken in the next ones.
         let free: Vec<_> =
             site.nodes.keys().filter(|n| !taken.contains(n)).take(500).cloned().collect();
         if !free.is_empty() {
-            mine.extend(within(limit, oracle.acquire(&me.id, &free, lease.ms())).await?);
+            mine.extend(within(limit, oracle.acquire(&me.id, &free)).await?);
             leases = within(limit, oracle.leases()).await?;
         }
         self.start(site, &mine, &leases);
         lock(&shared.fleet).owners =
             leases.iter().map(|l| (l.node.clone(), l.owner.clone())).collect();
-        if !balance {
+        if self.beat % i64::from(TURNS_A_LEASE) != 1 {
             return Ok(());
         }
 
@@ -119,18 +153,34 @@ impl Roster {
             Some(Lease { node: node.clone(), owner: me.id.clone(), cost: post.cost?.ceil() as i64 })
         });
         within(limit, oracle.set_costs(&costs.collect::<Vec<_>>())).await?;
-        let peers = within(limit, oracle.peers()).await?;
-        let alike: Vec<_> =
-            peers.iter().filter(|p| p.roster == me.roster).map(|p| p.id.as_str()).collect();
+        // Only one whose beat has risen lately is given nodes.
+        let lively = |id: &String| self.beats.get(id).is_some_and(|(_, at)| at.elapsed() < limit);
+        let alike =
+            peers.iter().filter(|p| p.roster == me.roster && (p.id == me.id || lively(&p.id)));
+        let alike: Vec<_> = alike.map(|peer| peer.id.as_str()).collect();
         for (node, to) in surplus(&me.id, &alike, &leases, site.config.fleet.hysteresis) {
             if began.elapsed() > limit {
                 break;
             }
             self.stop(node).await;
             within(limit, oracle.hand_over(node, &me.id, Some(to))).await?;
-            tracing::info!("handed {node} over to {to}");
+            tracing::info!("handed {node} over to {}", plain(to));
         }
         Ok(())
+    }
+
+    /// The daemons whose beat has stood still for a lease, each with that beat.
+    fn dead(&mut self, me: &Peer, peers: &[Peer], leases: &[Lease]) -> Vec<(String, i64)> {
+        // A node may have been handed to a daemon just as that one retired.
+        let mut all: BTreeMap<_, _> = leases.iter().map(|l| (&l.owner, (0, me.lease_ms))).collect();
+        all.extend(peers.iter().map(|peer| (&peer.id, (peer.beat, peer.lease_ms))));
+        all.remove(&me.id);
+        self.beats.retain(|id, (beat, _)| all.get(id).is_some_and(|(now, _)| now == beat));
+        all.retain(|id, (beat, lease_ms)| {
+            let (_, since) = self.beats.entry((*id).clone()).or_insert((*beat, Instant::now()));
+            since.elapsed().as_millis() as i64 > *lease_ms || self.predecessor.as_ref() == Some(id)
+        });
+        all.into_iter().map(|(id, (beat, _))| (id.clone(), beat)).collect()
     }
 
     /// Stops the nodes that are not `wanted`, or whose address has changed.
@@ -146,9 +196,10 @@ impl Roster {
     }
 
     async fn stop(&mut self, name: &str) {
-        let Some(post) = self.posts.remove(name) else { return };
+        let Some(post) = self.posts.get_mut(name) else { return };
         post.task.abort();
-        let _ = post.task.await;
+        let _ = (&mut post.task).await;
+        self.posts.remove(name);
         lock(&self.shared.nodes).remove(name);
         lock(&self.shared.desk).forget(name);
     }

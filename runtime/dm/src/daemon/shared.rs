@@ -1,24 +1,24 @@
-//! What the daemon's tasks have in common. No lock here is held across an `await`.
+//! What the daemon's tasks have in common. Nothing here waits, for the Oracle or anything else.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rimm_hcm::Transport;
-use rimm_oracle::{HistoryEntry, Oracle, Sighting, now_ms};
+use rimm_oracle::{Against, HistoryEntry, Oracle, Sighting, now_ms};
 use rimm_wire::Result;
 use tokio::sync::{Notify, watch};
 
 use super::escalations::Escalations;
+use super::journal::{Journal, Note};
+use super::responses::Commands;
+use super::vigil::Load;
 use crate::alert::Kind;
 use crate::config::Site;
 use crate::desk::Desk;
 use crate::node::{Node, Tenure};
 use crate::system::lock;
 use crate::text::plain;
-
-/// History beyond this is dropped while the Oracle is away. Alerts are not.
-const MAX_UNWRITTEN_HISTORY: usize = 100_000;
 
 pub struct Shared {
     /// The config's name, and a part that differs at each start.
@@ -30,7 +30,9 @@ pub struct Shared {
     pub nodes: Mutex<BTreeMap<String, Arc<Node>>>,
     pub tenure: Tenure,
     pub desk: Mutex<Desk>,
-    pub history: Mutex<Vec<HistoryEntry>>,
+    pub journal: Journal,
+    pub commands: Commands,
+    pub load: Mutex<Load>,
     pub fleet: Mutex<FleetView>,
     pub problems: Mutex<BTreeMap<String, String>>,
     pub new_alert: Notify,
@@ -43,6 +45,10 @@ pub struct Shared {
 pub struct FleetView {
     pub owners: BTreeMap<String, String>,
     pub open_alerts: BTreeMap<String, i64>,
+    /// Whether those counts have ever been read.
+    pub read: bool,
+    /// How many alerts this daemon has opened. Counts that were read across an opening are old.
+    pub openings: u64,
     pub outbox: BTreeMap<String, i64>,
 }
 
@@ -56,7 +62,9 @@ impl Shared {
             nodes: Mutex::default(),
             tenure: Tenure::default(),
             desk: Mutex::default(),
-            history: Mutex::default(),
+            journal: Journal::default(),
+            commands: Commands::default(),
+            load: Mutex::new(Load::new()),
             fleet: Mutex::default(),
             problems: Mutex::default(),
             new_alert: Notify::new(),
@@ -82,46 +90,33 @@ impl Shared {
         }
         let key = &seen.key;
         let line = format!("alert: {} {} {}: {}", key.node, key.kind, key.subject, seen.title);
-        let news = lock(&self.desk).raise(seen);
+        let news = lock(&self.desk).raise(seen, Instant::now());
         if news {
             tracing::warn!("{}", plain(&line));
             self.new_alert.notify_one();
         }
     }
 
+    /// The cause of an alert that was raised against no value has ended.
     pub fn clear(&self, kind: Kind, node: &str, subject: &str) {
-        lock(&self.desk).clear(&kind.key(node, subject), Instant::now());
+        self.matched(kind, node, subject, &Against::new());
     }
 
-    /// Takes on the alerts that are open on a node, so that they can resolve.
-    pub async fn adopt_alerts(&self, node: &str) {
-        let alerts = loop {
-            match self.oracle.open_alerts_of(node).await {
-                Ok(alerts) => break alerts,
-                Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
-            }
-        };
-        for alert in alerts.into_iter().filter(|alert| alert.sighting.lasting) {
-            lock(&self.desk).adopt(alert.sighting.key);
-        }
+    /// A measurement has matched these values.
+    pub fn matched(&self, kind: Kind, node: &str, subject: &str, against: &Against) {
+        let ends = Instant::now() + self.site.borrow().config.alerts.resolve_after.0;
+        lock(&self.desk).clear(kind.key(node, subject), against, ends);
     }
 
     pub fn remember(&self, node: &str, subject: &str, status: &str, detail: &str) {
-        let mut history = lock(&self.history);
-        if history.len() < MAX_UNWRITTEN_HISTORY {
-            let [node, subject, status, detail] = [node, subject, status, detail].map(String::from);
-            history.push(HistoryEntry { at_ms: now_ms(), node, subject, status, detail });
-        }
+        let [node, subject, status, detail] = [node, subject, status, detail].map(String::from);
+        self.journal.remember(HistoryEntry { at_ms: now_ms(), node, subject, status, detail });
     }
 
-    /// Logs the daemon's own act: in the Oracle, or failing that on standard error.
-    pub async fn audit(&self, action: &str, subject: &str, detail: &str) {
-        if let Err(error) = self.oracle.audit(&self.id, action, subject, detail).await {
-            tracing::error!(
-                "{}",
-                plain(&format!("not audited: {action} {subject} {detail}: {error}"))
-            );
-        }
+    /// Logs the daemon's own act.
+    pub fn audit(&self, action: &str, subject: &str, detail: &str) {
+        let entry = [&self.id, action, subject, detail].map(String::from);
+        self.journal.note(Note::Audit { at_ms: now_ms(), entry });
     }
 
     /// Notes whether a part of the daemon works, and logs each change of that.

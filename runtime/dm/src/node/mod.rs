@@ -1,8 +1,10 @@
 //! One task for each node: connect, watch, and start again whenever that ends.
 
 mod enrol;
+mod marks;
 mod orders;
 mod port;
+mod record;
 mod results;
 mod watch;
 
@@ -11,10 +13,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use enrol::{Enrolment, enrol};
+pub(crate) use marks::digest;
 use orders::Orders;
 pub(crate) use orders::{Order, Requests};
 use port::Port;
 pub(crate) use port::Tenure;
+use record::Record;
+pub(crate) use record::Track;
 use rimm_bem::is_other_kernel;
 use rimm_hcm::{Hcm, State, Transport};
 use rimm_oracle::now_ms;
@@ -22,6 +27,7 @@ use rimm_scheduler::random_gap;
 use rimm_wire::{Error, Result};
 use tokio::time::sleep;
 
+use crate::agenda::Agenda;
 use crate::alert::Kind;
 use crate::config::Address;
 use crate::daemon::Shared;
@@ -39,19 +45,43 @@ pub(crate) struct Node {
     pub name: String,
     pub address: Address,
     pub status: Mutex<NodeStatus>,
-    /// Silence is counted from here.
-    pub quiet_since: Mutex<Instant>,
+    pub record: Mutex<Record>,
+    pub hearing: Mutex<Hearing>,
     pub cpu_ns: AtomicU64,
     pub requests: Requests,
 }
 
+/// When a node was last heard, and what excuses it.
+pub(crate) struct Hearing {
+    pub heard_at: Option<Instant>,
+    /// Silence is counted from here.
+    quiet_since: Instant,
+    /// Until then, its stale Checks are put down to something that has an alert of its own.
+    pub excused_until: Instant,
+    /// When its channel last broke, and why.
+    pub broke: Option<(Instant, String)>,
+}
+
+impl Hearing {
+    /// How long it has been quiet while the daemon could listen, which it just could not for `lag`.
+    pub fn quiet(&mut self, lag: Duration, now: Instant) -> Duration {
+        if self.quiet_since < now {
+            self.quiet_since = now.min(self.quiet_since + lag);
+        }
+        now.saturating_duration_since(self.quiet_since)
+    }
+}
+
 impl Node {
     pub fn new(name: &str, address: Address) -> Self {
+        let now = Instant::now();
+        let hearing = Hearing { heard_at: None, quiet_since: now, excused_until: now, broke: None };
         Self {
             name: name.into(),
             address,
             status: Mutex::default(),
-            quiet_since: Mutex::new(Instant::now()),
+            record: Mutex::default(),
+            hearing: Mutex::new(hearing),
             cpu_ns: AtomicU64::new(0),
             requests: Requests::default(),
         }
@@ -63,7 +93,9 @@ impl Node {
     }
 
     fn heard(&self) {
-        *lock(&self.quiet_since) = Instant::now();
+        let (mut hearing, now) = (lock(&self.hearing), Instant::now());
+        (hearing.heard_at, hearing.quiet_since) = (Some(now), now);
+        drop(hearing);
         lock(&self.status).heard_at_ms = Some(now_ms());
     }
 }
@@ -72,13 +104,15 @@ struct Keeper {
     shared: Arc<Shared>,
     node: Arc<Node>,
     port: Option<Port>,
+    agenda: Option<Agenda>,
 }
 
 /// Runs until it is aborted.
 pub(crate) async fn keep(shared: Arc<Shared>, node: Arc<Node>) {
-    shared.adopt_alerts(&node.name).await;
+    // This starts to read what the Oracle has of the node.
+    shared.oracle.node(&node.name);
     let mut orders = Orders::new(&shared, &node);
-    let mut keeper = Keeper { shared, node, port: None };
+    let mut keeper = Keeper { shared, node, port: None, agenda: None };
     loop {
         let order = tokio::select! {
             () = keeper.work() => continue,
@@ -97,7 +131,8 @@ impl Keeper {
         let Err(error) = Box::pin(self.session()).await else { return };
         self.port = None;
         self.node.set_state(NodeState::Connecting, &error.cause);
-        let quiet = Instant::now().saturating_duration_since(*lock(&self.node.quiet_since));
+        lock(&self.node.hearing).broke = Some((Instant::now(), error.cause));
+        let quiet = lock(&self.node.hearing).quiet(Duration::ZERO, Instant::now());
         let pause = random_gap((quiet / 10).clamp(RETRY, RETRY * 10), &mut rand::rng());
         sleep(pause).await;
     }
@@ -130,7 +165,7 @@ impl Keeper {
         match found {
             Ok((session, programme)) => {
                 shared.clear(Kind::NoBundle, name, "");
-                watch::watch(shared, &self.node, session, programme).await
+                watch::watch(shared, &self.node, session, programme, &mut self.agenda).await
             }
             Err(error) if is_other_kernel(&error) => {
                 let title = "the node runs a kernel that none of its group's Bundles is for";
@@ -162,9 +197,9 @@ impl Keeper {
     async fn refresh(&mut self, why: &str) {
         let (shared, node) = (self.shared.clone(), self.node.clone());
         node.set_state(NodeState::Refreshing, why);
-        shared.audit("refresh", &node.name, why).await;
+        shared.audit("refresh", &node.name, why);
         let quiet_since =
-            std::mem::replace(&mut *lock(&node.quiet_since), Instant::now() + BOOT_GRACE);
+            std::mem::replace(&mut lock(&node.hearing).quiet_since, Instant::now() + BOOT_GRACE);
         let reset = async {
             let mut port = self.port().await?;
             port.reset().await?;
@@ -172,15 +207,14 @@ impl Keeper {
         };
         match reset.await {
             Ok(boot) => {
-                let noted = shared.oracle.set_node_state(&node.name, EXPECTED_BOOT, &boot).await;
-                noted.unwrap_or_else(|error| tracing::warn!("this reboot will alert: {error}"));
+                shared.oracle.node(&node.name).set_state(EXPECTED_BOOT, &boot);
                 shared.clear(Kind::RefreshFailed, &node.name, "");
-                *lock(&node.quiet_since) = Instant::now();
+                lock(&node.hearing).quiet_since = Instant::now();
             }
             Err(error) => {
                 let title = format!("the node could not be reset: {error}");
                 shared.raise(Kind::RefreshFailed.seen(&node.name, "", title));
-                (self.port, *lock(&node.quiet_since)) = (None, quiet_since);
+                (self.port, lock(&node.hearing).quiet_since) = (None, quiet_since);
             }
         }
         node.set_state(NodeState::Connecting, "");

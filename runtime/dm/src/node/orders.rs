@@ -1,12 +1,11 @@
 //! What interrupts the watch on a node: a refresh, or a request to enrol it again.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rimm_oracle::now_ms;
 use rimm_scheduler::random_gap;
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::sleep_until;
 
 use super::Node;
 use crate::config::{Refresh, Site, Span};
@@ -26,7 +25,7 @@ pub struct Requests {
     enrol: Notify,
     refresh: Notify,
     /// Why, and when the cause was seen.
-    cause: Mutex<(String, i64)>,
+    cause: Mutex<Option<(String, Instant)>>,
 }
 
 impl Requests {
@@ -34,8 +33,8 @@ impl Requests {
         self.enrol.notify_one();
     }
 
-    pub fn refresh(&self, why: String, seen_at_ms: i64) {
-        *lock(&self.cause) = (why, seen_at_ms);
+    pub fn refresh(&self, why: String, seen_at: Instant) {
+        *lock(&self.cause) = Some((why, seen_at));
         self.refresh.notify_one();
     }
 }
@@ -45,13 +44,13 @@ pub struct Orders {
     sites: watch::Receiver<Arc<Site>>,
     policy: Refresh,
     random_at: Option<Instant>,
-    refreshed_at_ms: Option<i64>,
+    refreshed_at: Option<Instant>,
 }
 
 impl Orders {
     pub fn new(shared: &Shared, node: &Arc<Node>) -> Self {
         let (node, sites) = (node.clone(), shared.site.subscribe());
-        Self { node, sites, policy: Refresh::default(), random_at: None, refreshed_at_ms: None }
+        Self { node, sites, policy: Refresh::default(), random_at: None, refreshed_at: None }
     }
 
     /// It may be cancelled and called again.
@@ -70,13 +69,15 @@ impl Orders {
                 () = self.node.requests.refresh.notified() => {
                     // What was seen before the last refresh has been dealt with, and what comes
                     // back at once must not put the node in a loop of resets.
-                    let (why, seen_at_ms) = lock(&self.node.requests.cause).clone();
-                    let cooldown = self.policy.cooldown.unwrap_or(COOLDOWN).ms();
-                    if self.refreshed_at_ms.is_none_or(|at| seen_at_ms >= at + cooldown) {
+                    let Some((why, seen_at)) = lock(&self.node.requests.cause).take() else {
+                        continue;
+                    };
+                    let cooldown = self.policy.cooldown.unwrap_or(COOLDOWN).0;
+                    if self.refreshed_at.is_none_or(|at| seen_at >= at + cooldown) {
                         return Order::Refresh { why };
                     }
                 }
-                () = sleep_until(random_at), if self.random_at.is_some() => {
+                () = sleep_until(random_at.into()), if self.random_at.is_some() => {
                     return Order::Refresh { why: "its random interval is over".into() };
                 }
                 _ = self.sites.changed() => {}
@@ -85,7 +86,7 @@ impl Orders {
     }
 
     pub fn refreshed(&mut self) {
-        self.refreshed_at_ms = Some(now_ms());
+        self.refreshed_at = Some(Instant::now());
         self.draw();
     }
 

@@ -24,12 +24,13 @@ pub struct Tenure(Arc<Mutex<Option<Instant>>>);
 
 impl Tenure {
     pub fn extend(&self, until: Instant) {
-        *lock(&self.0) = Some(until);
+        let mut end = lock(&self.0);
+        *end = Some(until).max(*end);
     }
 
     pub fn check(&self) -> Result<()> {
         if lock(&self.0).is_some_and(|until| Instant::now() >= until) {
-            return Err(Error::new("the daemon's leases have run out", "Check the Oracle."));
+            return Err(Error::new("the daemon was held up, and may have lost its leases", ""));
         }
         Ok(())
     }

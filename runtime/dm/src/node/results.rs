@@ -2,129 +2,117 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Instant;
 
-use rimm_bem::{CheckReport, CheckStatus, Finding};
+use rimm_bem::{CheckReport, CheckStatus};
 use rimm_bundle::EscalateScope;
-use rimm_oracle::now_ms;
+use rimm_oracle::{Against, Sighting};
 use serde_json::json;
 
 use super::Node;
+use super::marks::Recurring;
 use crate::alert::Kind;
-use crate::config::{Alerts, Programme, Rule, Span};
-use crate::daemon::Shared;
-use crate::status::Item;
+use crate::config::{Alerts, Programme, Span};
+use crate::daemon::{Shared, escalations};
+use crate::desk::FINDINGS_IN_AN_ALERT;
 use crate::system::lock;
 use crate::text::word;
-use crate::{TriggerReport, TriggerStatus};
-
-const FINDINGS_IN_AN_ALERT: usize = 20;
-const MARKED: usize = 1024;
-const PENDING: &str = "pending";
+use crate::{TriggerReport, TriggerStatus, trigger};
 
 pub struct Results<'a> {
-    shared: &'a Shared,
-    node: &'a Node,
-    programme: Arc<Programme>,
-    timing: Alerts,
+    pub shared: &'a Shared,
+    pub node: &'a Node,
+    pub programme: Arc<Programme>,
+    pub timing: Alerts,
 }
 
-impl<'a> Results<'a> {
-    /// Nothing that an earlier session verified counts for this one.
-    pub fn begin(
-        shared: &'a Shared,
-        node: &'a Node,
-        programme: Arc<Programme>,
-        timing: Alerts,
-    ) -> Self {
-        let item = |(rule, title): (&Rule, &String)| Item {
-            subject: rule.subject.clone(),
-            title: title.clone(),
-            status: PENDING.into(),
-            since_ms: now_ms(),
-            ..Item::default()
-        };
-        let plan = &programme.bundle.plan;
-        let mut status = lock(&node.status);
-        status.checks =
-            programme.checks.iter().zip(plan.checks.iter().map(|c| &c.title)).map(item).collect();
-        status.triggers = programme
-            .triggers
-            .iter()
-            .zip(plan.triggers.iter().map(|t| &t.title))
-            .map(item)
-            .collect();
-        drop(status);
-        Self { shared, node, programme, timing }
-    }
-
-    pub fn revise(&mut self, programme: Arc<Programme>, timing: Alerts) {
-        let mut status = lock(&self.node.status);
-        for (index, (item, period)) in status.checks.iter_mut().zip(programme.periods()).enumerate()
-        {
-            item.every_ms = period.map(|period| period.as_millis() as i64);
-            if !programme.runs(index) {
-                (item.status, item.reason) = ("skipped".into(), programme.skipped(index).reason);
-            }
-        }
-        for (item, rule) in status.triggers.iter_mut().zip(&programme.triggers) {
-            item.every_ms = rule.every.map(Span::ms);
-            if !rule.enabled {
-                (item.status, item.reason) =
-                    ("skipped".into(), "the site's config disables it".into());
-            }
-        }
-        (self.programme, self.timing) = (programme, timing);
-    }
-
-    pub fn check(&self, mut report: CheckReport) {
-        let (index, now) = (report.index, now_ms());
+impl Results<'_> {
+    pub fn check(&self, mut report: CheckReport, now: Instant) {
+        use CheckStatus::{Changed, Error, Unchanged};
+        let (index, status) = (report.index, report.status);
         let (shared, name, rule) = (self.shared, &self.node.name, &self.programme.checks[index]);
         if !rule.enabled {
             return;
         }
-        let (news, since_ms) = {
-            let item = &mut lock(&self.node.status).checks[index];
-            item.bytes = report.bytes;
-            item.transients += u64::from(!report.transient.is_empty());
-            let verified = report.status == CheckStatus::Unchanged;
-            (update(item, word(report.status), &report.reason, verified, now), item.since_ms)
-        };
+        let mut record = lock(&self.node.record);
+        let track = &mut record.checks[index];
+        let news = track.take(&report, now);
+        let judged = matches!(status, Unchanged | Changed);
+        if judged {
+            track.marks.take(&mut report.findings);
+        }
+        let recurring =
+            judged.then(|| track.transients.take(&report.transient, self.timing.transients));
+        let against = Against::from([(rule.subject.clone(), track.against.clone())]);
+        let (marks, failing_since) = (track.marks.all.clone(), track.failing_since);
+        drop(record);
+
         if let Some(finding) = report.transient.first() {
             shared.remember(name, &rule.subject, "transient", &json!(finding).to_string());
         }
         if news {
-            shared.remember(name, &rule.subject, &word(report.status), &report.reason);
-            if report.status != CheckStatus::Error {
-                shared.clear(Kind::Error, name, &rule.subject);
-            }
+            shared.remember(name, &rule.subject, &word(status), &report.reason);
         }
-        // A clean sample may simply have missed the page that changed, so only a person closes it.
-        let sampled = self.programme.bundle.plan.checks[index].sample.is_some_and(|p| p < 100.0);
-        match report.status {
-            CheckStatus::Unchanged if news && !sampled => {
-                shared.clear(Kind::Changed, name, &rule.subject)
+        if judged {
+            shared.clear(Kind::Error, name, &rule.subject);
+        }
+        match recurring {
+            Some(Some(recurring)) if !report.transient.is_empty() => {
+                shared.raise(Sighting {
+                    against: against.clone(),
+                    ..self.flicker(&report, recurring)
+                });
             }
-            CheckStatus::Changed => {
-                let (findings, marks) = (report.findings.len(), marks(&report.findings));
-                report.findings.truncate(FINDINGS_IN_AN_ALERT);
-                report.transient.truncate(FINDINGS_IN_AN_ALERT);
+            Some(None) if status == Unchanged => {
+                shared.matched(Kind::Transient, name, &rule.subject, &against);
+            }
+            _ => {}
+        }
+        match status {
+            Unchanged if !self.is_sampled(index) => {
+                shared.matched(Kind::Changed, name, &rule.subject, &against);
+            }
+            Changed => {
                 // A Check's title says what should hold; a trigger's, what has gone wrong.
                 let title = match report.title.as_str() {
                     "" => format!("{} changed", rule.subject),
                     claim => format!("Not true: {claim}"),
                 };
-                let mut seen = Kind::Changed.seen(name, &rule.subject, title);
-                (seen.severity, seen.lasting) = (word(rule.severity), !sampled);
-                (seen.detail, seen.marks) = (json!(report), marks);
-                seen.detail["finding_count"] = findings.into();
-                shared.raise(seen);
+                let seen = self.sighting(Kind::Changed, title, report);
+                shared.raise(Sighting { lasting: !self.is_sampled(index), marks, against, ..seen });
             }
-            CheckStatus::Error if now - since_ms >= self.timing.error_after.ms() => {
+            Error if failing_since.is_some_and(|at| now >= at + self.timing.error_after.0) => {
                 let title = format!("the Check keeps failing: {}", report.reason);
                 shared.raise(Kind::Error.seen(name, &rule.subject, title));
             }
             _ => {}
         }
+    }
+
+    /// A clean sample may simply have missed the page that changed, so it is no match.
+    fn is_sampled(&self, check: usize) -> bool {
+        self.programme.bundle.plan.checks[check].sample.is_some_and(|percent| percent < 100.0)
+    }
+
+    fn sighting(&self, kind: Kind, title: String, mut report: CheckReport) -> Sighting {
+        let (rule, findings) = (&self.programme.checks[report.index], report.findings.len());
+        report.findings.truncate(FINDINGS_IN_AN_ALERT);
+        report.transient.truncate(FINDINGS_IN_AN_ALERT);
+        let mut seen = kind.seen(&self.node.name, &rule.subject, title);
+        (seen.severity, seen.detail) = (word(rule.severity), json!(report));
+        seen.detail["finding_count"] = findings.into();
+        seen
+    }
+
+    fn flicker(
+        &self,
+        report: &CheckReport,
+        Recurring { times, of, places }: Recurring,
+    ) -> Sighting {
+        let place = if places.is_empty() { "" } else { " in one place" };
+        let title = format!("a mismatch came and went{place} in {times} of {of} measurements");
+        let report = CheckReport { findings: report.transient.clone(), ..report.clone() };
+        Sighting { marks: places, ..self.sighting(Kind::Transient, title, report) }
     }
 
     /// A trigger's errors raise no alert, as the Checks that cause them have their own.
@@ -136,20 +124,34 @@ impl<'a> Results<'a> {
                 continue;
             }
             let (status, clear) = (word(report.status), report.status == TriggerStatus::Clear);
-            let item =
-                |item: &mut Item| update(item, status.clone(), &report.reason, clear, now_ms());
-            let news = item(&mut lock(&self.node.status).triggers[index]);
+            let mut record = lock(&self.node.record);
+            let news = record.triggers[index].update(status.clone(), &report.reason, clear);
+            let (mut against, mut marks) = (Against::new(), BTreeSet::new());
+            let plan = &self.programme.bundle.plan;
+            let wanted = word(if clear { CheckStatus::Unchanged } else { CheckStatus::Changed });
+            for check in trigger::checks(&plan.triggers[index].detect) {
+                let track = &mut record.checks[check];
+                if !report.ran.contains(&plan.checks[check].name) {
+                    // The trigger has spared it, and it has no schedule of its own to keep.
+                    if self.programme.checks[check].every.is_none() && track.item.runs > 0 {
+                        track.fresh_at = Instant::now();
+                    }
+                } else if track.item.status == wanted && !(clear && self.is_sampled(check)) {
+                    against.insert(track.item.subject.clone(), track.against.clone());
+                    marks.extend(&track.marks.all);
+                }
+            }
+            drop(record);
             if news {
                 shared.remember(name, &rule.subject, &status, &report.reason);
             }
-            if news && clear {
-                shared.clear(Kind::Detected, name, &rule.subject);
-            }
-            if report.status == TriggerStatus::Detected {
+            if clear {
+                shared.matched(Kind::Detected, name, &rule.subject, &against);
+            } else if report.status == TriggerStatus::Detected {
                 let title = if report.title.is_empty() { &rule.subject } else { &report.title };
-                let mut seen = Kind::Detected.seen(name, &rule.subject, title);
-                (seen.severity, seen.detail) = (word(rule.severity), json!(report));
-                shared.raise(seen);
+                let (severity, detail) = (word(rule.severity), json!(report));
+                let seen = Kind::Detected.seen(name, &rule.subject, title);
+                shared.raise(Sighting { severity, detail, marks, against, ..seen });
                 self.escalate(index);
             }
         }
@@ -159,32 +161,7 @@ impl<'a> Results<'a> {
         for escalate in &self.programme.bundle.plan.triggers[trigger].escalate {
             let node = if escalate.scope == EscalateScope::Fleet { "" } else { &self.node.name };
             let subject = &self.programme.checks[escalate.check].subject;
-            let ends_at_ms = now_ms() + Span::clamped(escalate.for_ms).ms();
-            self.shared.escalations.send_if_modified(|all| all.add(node, subject, ends_at_ms));
+            escalations::start(self.shared, node, subject, Span::clamped(escalate.for_ms).0);
         }
     }
-}
-
-/// Where each finding is, whatever its value. Past a limit, only how many there are.
-fn marks(findings: &[Finding]) -> BTreeSet<u64> {
-    let place = |found: &Finding| {
-        let place = json!([found.address, found.cpu, found.label, found.owner]).to_string();
-        u64::from_le_bytes(openssl::sha::sha256(place.as_bytes()).as_chunks().0[0])
-    };
-    let count = (findings.len() > MARKED).then_some(findings.len() as u64);
-    findings.iter().take(MARKED).map(place).chain(count).collect()
-}
-
-/// Returns whether the status is a new one.
-fn update(item: &mut Item, status: String, reason: &str, verified: bool, now_ms: i64) -> bool {
-    let news = item.status != status;
-    if news {
-        (item.status, item.since_ms) = (status, now_ms);
-    }
-    reason.clone_into(&mut item.reason);
-    item.runs += 1;
-    if verified {
-        item.verified_at_ms = Some(now_ms);
-    }
-    news
 }

@@ -25,7 +25,7 @@ struct Watch<'a> {
     shared: &'a Shared,
     node: &'a Node,
     session: Session,
-    agenda: Agenda,
+    agenda: &'a mut Agenda,
     results: Results<'a>,
     budget: Budget,
     timing: Alerts,
@@ -40,12 +40,16 @@ pub async fn watch(
     node: &Node,
     session: Session,
     programme: Arc<Programme>,
+    agenda: &mut Option<Agenda>,
 ) -> Result<()> {
     let (mut sites, mut escalations) = (shared.site.subscribe(), shared.escalations.subscribe());
     let (timing, key_serial) = (shared.site().config.alerts, shared.site().keys.serial());
+    lock(&node.record).begin(&programme, &session.node().boot_id, Instant::now());
+    let mut fresh = Agenda::new(programme.clone(), timing.recheck.0, Instant::now());
+    agenda.iter().for_each(|old| fresh.inherit(old));
     let mut watch = Watch {
-        agenda: Agenda::new(programme.clone(), timing.recheck.0, Instant::now()),
-        results: Results::begin(shared, node, programme, timing),
+        agenda: agenda.insert(fresh),
+        results: Results { shared, node, programme, timing },
         scale: time_scale(&session),
         budget: Budget::default(),
         threat: false,
@@ -58,7 +62,7 @@ pub async fn watch(
     if !watch.follow_site() {
         return Ok(());
     }
-    watch.introduce().await?;
+    watch.introduce();
     let (mut bin_at, mut probe_at, mut review_at) =
         (Instant::now(), Instant::now(), Instant::now());
     loop {
@@ -107,7 +111,8 @@ impl Watch<'_> {
         };
         (self.budget, self.timing) = (spec.profile.budget, site.config.alerts);
         self.agenda.revise(programme.clone(), self.timing.recheck.0, Instant::now());
-        self.results.revise(programme.clone(), self.timing);
+        lock(&self.node.record).revise(programme, Instant::now());
+        (self.results.programme, self.results.timing) = (programme.clone(), self.timing);
         self.follow_escalations();
         true
     }
@@ -123,27 +128,23 @@ impl Watch<'_> {
     }
 
     /// Shows who answered, and logs each new boot and kernel.
-    async fn introduce(&mut self) -> Result<()> {
+    fn introduce(&mut self) {
         let report = self.session.node();
         let measured_by = match (report.platform, report.emulated) {
             (Platform::Hosted, _) => "hosted",
             (_, true) => "emulated",
             _ => "smm",
         };
-        let (oracle, name) = (&self.shared.oracle, &self.node.name);
+        let (records, name) = (self.shared.oracle.node(&self.node.name), &self.node.name);
         let detail = format!("{}, boot {}", report.kernel, report.boot_id);
-        if oracle.node_state(name, "enrolled").await?.as_ref() != Some(&detail) {
-            self.shared
-                .audit("node enrolled", name, &format!("{detail}, key {}", report.identity))
-                .await;
-            // On a full disk the node is still watched, and the entry is made another time.
-            let _ = oracle.set_node_state(name, "enrolled", &detail).await;
+        if records.state("enrolled").ok().flatten().as_ref() != Some(&detail) {
+            self.shared.audit("node enrolled", name, &format!("{detail}, key {}", report.identity));
+            records.set_state("enrolled", &detail);
         }
         self.node.set_state(NodeState::Watching, "");
         let mut status = lock(&self.node.status);
         (status.kernel, status.boot_id) = (report.kernel, report.boot_id);
         status.measured_by = measured_by.into();
-        Ok(())
     }
 
     async fn bin(&mut self) -> Result<()> {
@@ -164,7 +165,7 @@ impl Watch<'_> {
         let now = Instant::now();
         for report in reports {
             self.agenda.finished(&report, now);
-            self.results.check(report);
+            self.results.check(report, now);
         }
         let answered = self.session.totals().bins > bins;
         if answered {
@@ -179,19 +180,23 @@ impl Watch<'_> {
             status.held_checks = self.agenda.held();
             status.missed_schedules += std::mem::take(&mut self.agenda.misses);
         }
-        self.events().await;
+        self.events();
         Ok(())
     }
 
-    async fn events(&mut self) {
+    fn events(&mut self) {
         let name = &self.node.name;
         for event in self.session.take_events() {
             if event.kind == EventKind::Rebooted {
-                let expected = self.shared.oracle.node_state(name, EXPECTED_BOOT).await;
+                let expected = self.shared.oracle.node(name).state(EXPECTED_BOOT);
                 if expected.ok().flatten() == Some(self.session.node().boot_id) {
                     self.shared.remember(name, "", "refreshed", "");
                     continue;
                 }
+            }
+            let stalled = || lock(&self.shared.load).has_stalled(Instant::now());
+            if event.kind == EventKind::LateResult && stalled() {
+                continue;
             }
             if let Some(kind) = Kind::of_event(event.kind) {
                 self.shared.raise(kind.seen(name, "", event.message));
@@ -203,13 +208,14 @@ impl Watch<'_> {
     async fn review(&mut self, now: Instant) {
         let name = &self.node.name;
         // Until this, a session after a crash reports the same events again.
-        if lock(&self.shared.desk).has_written(name) {
-            let _ = self.session.acknowledge_events().await;
+        if lock(&self.shared.desk).has_written_events(name) {
+            self.session.note_events_delivered();
         }
         self.session.refresh_status().await;
-        self.events().await;
+        self.events();
         match self.agenda.overdue(self.timing.error_after.0, now).as_slice() {
             [] => self.shared.clear(Kind::Overdue, name, ""),
+            _ if lock(&self.shared.load).overloaded => {}
             late @ [first, ..] => {
                 let title =
                     format!("schedules are being missed: {} in all, such as {first}'s", late.len());

@@ -10,14 +10,13 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use rimm_oracle::now_ms;
-use rimm_wire::{Error, Explain, Result};
+use rimm_wire::{Error, Result};
 use serde_json::Value;
-use ureq::Agent;
-use ureq::tls::{PemItem, RootCerts, TlsConfig, TlsProvider};
 
+use super::webhook::Webhook;
 use crate::config::{Config, SEE, is_host_and_port};
 use crate::system::{host_name, lock};
-use crate::{state, text};
+use crate::text::{json_line, time};
 
 pub const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -26,21 +25,13 @@ pub enum Sink {
     File(PathBuf),
     SyslogSocket(PathBuf),
     SyslogUdp(String),
-    Webhook { agent: Agent, url: String, token: Option<String> },
+    Webhook(Box<Webhook>),
 }
 
 pub enum Failure {
     Unreachable(String),
     /// The receiver works, and will not take this one message.
     Refused(String),
-}
-
-/// An HTTP client that goes where it is told: no proxy, and no redirect.
-pub fn agent(roots: RootCerts, patience: Duration) -> Agent {
-    let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(roots).build();
-    let config = Agent::config_builder().tls_config(tls).proxy(None).max_redirects(0);
-    let config = config.max_idle_connections(0).http_status_as_error(false);
-    config.timeout_global(Some(patience)).build().into()
 }
 
 impl Sink {
@@ -75,15 +66,7 @@ impl Sink {
             });
         }
         if let Some(url) = &outputs.webhook {
-            let uri = url.parse::<ureq::http::Uri>().ok();
-            if !uri.is_some_and(|uri| matches!(uri.scheme_str(), Some("http" | "https"))) {
-                return Err(Error::new("webhook must be an http:// or https:// URL", SEE));
-            }
-            let token =
-                outputs.webhook_token_file.as_ref().map(|path| state::read_token(&config.at(path)));
-            let roots = outputs.webhook_ca.as_ref().map(|path| authorities(&config.at(path)));
-            let agent = agent(roots.transpose()?.unwrap_or(RootCerts::PlatformVerifier), PATIENCE);
-            sinks.push(Self::Webhook { agent, url: url.clone(), token: token.transpose()? });
+            sinks.push(Self::Webhook(Webhook::new(config, url)?.into()));
         }
         Ok(sinks)
     }
@@ -92,40 +75,32 @@ impl Sink {
         match self {
             Self::Stdout | Self::File(_) => "jsonl",
             Self::SyslogSocket(_) | Self::SyslogUdp(_) => "syslog",
-            Self::Webhook { .. } => "webhook",
+            Self::Webhook(_) => "webhook",
         }
     }
 
-    pub(super) fn send(&self, body: &str) -> Result<(), Failure> {
+    /// For how much longer the receiver has asked to be sent nothing.
+    pub(super) fn rest(&self) -> Duration {
+        match self {
+            Self::Webhook(webhook) => webhook.rest(),
+            _ => Duration::ZERO,
+        }
+    }
+
+    pub(super) fn send(&self, message: Value) -> Result<(), Failure> {
         let sent = match self {
-            Self::Stdout => writeln!(io::stdout(), "{body}"),
-            Self::File(path) => append(path, body),
+            Self::Stdout => writeln!(io::stdout(), "{}", json_line(&message)),
+            Self::File(path) => append(path, &json_line(&message)),
             Self::SyslogSocket(path) => UnixDatagram::unbound().and_then(|socket| {
-                let (priority, message) = for_syslog(body);
+                let (priority, message) = for_syslog(message);
                 let line = format!("<{priority}>rimmd[{}]: {message}", std::process::id());
                 socket.set_write_timeout(Some(PATIENCE))?;
                 socket.send_to(line.as_bytes(), path).map(drop)
             }),
-            Self::SyslogUdp(address) => send_udp(address, body),
-            Self::Webhook { agent, url, token } => return post(agent, url, token.as_deref(), body),
+            Self::SyslogUdp(address) => send_udp(address, message),
+            Self::Webhook(webhook) => return webhook.post(&json_line(&message)),
         };
         sent.map_err(|error| Failure::Unreachable(error.to_string()))
-    }
-}
-
-fn authorities(path: &Path) -> Result<RootCerts> {
-    let (doing, cure) = (format!("no certificate in {}", path.display()), "Give a PEM file.");
-    let pem = std::fs::read_to_string(path).explain(&doing, cure)?;
-    let items = ureq::tls::parse_pem(pem.trim_start_matches('\u{feff}').as_bytes());
-    let found = items.filter_map(|item| match item {
-        Ok(PemItem::Certificate(certificate)) => Some(certificate),
-        _ => None,
-    });
-    let found: Vec<_> = found.collect();
-    if found.is_empty() {
-        Err(Error::new(doing, cure))
-    } else {
-        Ok(RootCerts::new_with_certs(&found))
     }
 }
 
@@ -143,12 +118,13 @@ fn append(path: &Path, body: &str) -> io::Result<()> {
 }
 
 /// The priority in the `daemon` facility, and the message less its findings, which may be long.
-fn for_syslog(body: &str) -> (u8, String) {
-    let mut message: Value = serde_json::from_str(body).unwrap_or_default();
+fn for_syslog(mut message: Value) -> (u8, String) {
+    let troubled = message["problems"].as_object().is_some_and(|all| !all.is_empty());
     let level = match (message["event"].as_str(), message["alert"]["severity"].as_str()) {
-        (Some("opened" | "repeated"), Some("critical")) => 2,
-        (Some("opened" | "repeated"), Some("high")) => 3,
-        (Some("opened" | "repeated"), Some("medium")) => 4,
+        (Some("opened" | "repeated" | "grew"), Some("critical")) => 2,
+        (Some("opened" | "repeated" | "grew"), Some("high")) => 3,
+        (Some("opened" | "repeated" | "grew"), Some("medium")) => 4,
+        (Some("heartbeat"), _) if troubled || message["unrecorded"].get(0).is_some() => 4,
         (Some("heartbeat"), _) => 6,
         _ => 5,
     };
@@ -158,30 +134,14 @@ fn for_syslog(body: &str) -> (u8, String) {
             *title = title.chars().take(200).collect();
         }
     }
-    (3 * 8 + level, message.to_string())
+    (3 * 8 + level, json_line(&message))
 }
 
-fn send_udp(address: &str, body: &str) -> io::Result<()> {
+fn send_udp(address: &str, message: Value) -> io::Result<()> {
     let to = address.to_socket_addrs()?.next().ok_or(io::ErrorKind::NotFound)?;
     let socket = UdpSocket::bind(if to.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" })?;
-    let ((priority, message), pid) = (for_syslog(body), std::process::id());
+    let ((priority, message), pid) = (for_syslog(message), std::process::id());
     let line =
-        format!("<{priority}>1 {} {} rimmd {pid} - - {message}", text::time(now_ms()), host_name());
+        format!("<{priority}>1 {} {} rimmd {pid} - - {message}", time(now_ms()), host_name());
     socket.send_to(line.as_bytes(), to).map(drop)
-}
-
-/// The URL may hold a secret, so no message repeats it.
-fn post(agent: &Agent, url: &str, token: Option<&str>, body: &str) -> Result<(), Failure> {
-    let mut request = agent.post(url).content_type("application/json");
-    if let Some(token) = token {
-        request = request.header("authorization", format!("Bearer {token}"));
-    }
-    let status =
-        request.send(body).map_err(|error| Failure::Unreachable(error.to_string()))?.status();
-    let why = format!("the receiver answered {status}");
-    match status.as_u16() {
-        200..300 => Ok(()),
-        400 | 413 | 422 => Err(Failure::Refused(why)),
-        _ => Err(Failure::Unreachable(why)),
-    }
 }

@@ -3,13 +3,15 @@
 
 use rimm_dm::client::{Client, no_alert};
 use rimm_dm::config::Config;
-use rimm_dm::text::{plain, table, time};
+use rimm_dm::status::Status;
+use rimm_dm::text::{table, time};
 use rimm_oracle::{Alert, AuditEntry};
 use rimm_wire::Result;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::status::Daemon;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,17 +67,26 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
     match args.action {
         Action::List { listing: Listing { daemon, limit }, all } => {
             let query = [("all", &*all.to_string()), ("limit", &limit.to_string())];
-            let alerts = match daemon.find()? {
+            let daemon = daemon.find()?;
+            let alerts = match &daemon {
                 Ok(client) => client.get::<Lists>("/api/alerts", &query)?.alerts,
                 Err(config) => {
-                    eprintln!(
-                        "warning: no daemon is running on this config, so it raises no new alerts"
-                    );
+                    note!("No daemon is running on this config, so nothing is being measured.");
                     config.open_oracle().await?.alerts(all, limit).await?
                 }
             };
             show(&alerts, json);
-            Ok(alerts.iter().any(|alert| alert.resolved_at_ms.is_none()).into())
+            let mut open = alerts.iter().any(|alert| alert.resolved_at_ms.is_none());
+            if let Ok(client) = &daemon {
+                // The list leaves out what is past its limit, and what the Oracle has not taken.
+                let status: Status = client.get("/api/status", &[("limit", "0")])?;
+                if status.unrecorded_alerts > 0 {
+                    note!("Alerts that wait for the Oracle: {}", status.unrecorded_alerts);
+                }
+                let cut = alerts.len() >= limit as usize;
+                open |= status.unrecorded_alerts > 0 || cut && status.open_alerts > 0;
+            }
+            Ok(if open { 1 } else { 2 * u8::from(daemon.is_err()) })
         }
         Action::Ack(choice) => change(choice, false, json).await,
         Action::Resolve(choice) => change(choice, true, json).await,
@@ -87,12 +98,12 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
                 Err(config) => config.open_oracle().await?.audit_log(limit).await?,
             };
             if json {
-                println!("{:#}", json!({ "audit": audit }));
+                output::document(json!({ "audit": audit }));
             } else {
                 let rows = audit
                     .into_iter()
                     .map(|e| [time(e.at_ms), e.actor, e.action, e.subject, e.detail]);
-                println!("{}", table(["when", "who", "action", "subject", ""], rows));
+                output::lines(table(["when", "who", "action", "subject", ""], rows));
             }
             Ok(0)
         }
@@ -135,10 +146,10 @@ async fn change_one(
 
 fn show(alerts: &[Alert], json: bool) {
     if json {
-        return println!("{:#}", json!({ "alerts": alerts }));
+        return output::document(json!({ "alerts": alerts }));
     }
     if alerts.is_empty() {
-        return println!("No alerts.");
+        return say!("No alerts.");
     }
     let rows = alerts.iter().map(|alert| {
         let state = match (alert.resolved_at_ms, alert.acknowledged_at_ms) {
@@ -161,9 +172,9 @@ fn show(alerts: &[Alert], json: bool) {
     });
     let text = table(["id", "state", "severity", "node", "kind", "subject", "opened", ""], rows);
     let mut lines = text.lines();
-    println!("{}", lines.next().unwrap_or_default());
+    say!("{}", lines.next().unwrap_or_default());
     for (line, alert) in lines.zip(alerts) {
-        println!("{line}");
+        say!("{line}");
         let findings = alert.sighting.detail["findings"].clone();
         for found in
             serde_json::from_value::<Vec<rimm_bem::Finding>>(findings).iter().flatten().take(3)
@@ -172,7 +183,7 @@ fn show(alerts: &[Alert], json: bool) {
                 found.address.iter().chain(found.symbols.iter().take(3)).chain(&found.label);
             let place: Vec<_> =
                 place.cloned().chain(found.cpu.map(|cpu| format!("CPU {cpu}"))).collect();
-            println!("    {}", plain(&format!("{}: {}", place.join(" "), found.message)));
+            say!("    {}: {}", place.join(" "), found.message);
         }
     }
 }

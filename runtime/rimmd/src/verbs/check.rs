@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use rimm_dm::config::Site;
-use rimm_dm::text::{plain, table};
+use rimm_dm::text::table;
 use rimm_wire::Result;
 use serde_json::json;
+
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,16 +29,15 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
         }
     }
     if json {
-        println!(
-            "{:#}",
-            json!({"nodes": site.nodes.len(), "bundles": bundles, "warnings": site.warnings})
+        output::document(
+            json!({"nodes": site.nodes.len(), "bundles": bundles, "warnings": site.warnings}),
         );
         return Ok(0);
     }
     let head = ["group", "nodes", "kernel", "checks", "scheduled"];
     let cell = |value: &serde_json::Value| value.as_str().map_or(value.to_string(), String::from);
-    println!("{}", table(head, bundles.iter().map(|row| head.map(|name| cell(&row[name])))));
-    site.warnings.iter().for_each(|warning| eprintln!("warning: {}", plain(warning)));
-    println!("{} is valid.", args.config.display());
+    output::lines(table(head, bundles.iter().map(|row| head.map(|name| cell(&row[name])))));
+    site.warnings.iter().for_each(|warning| note!("warning: {warning}"));
+    say!("{} is valid.", args.config.display());
     Ok(0)
 }

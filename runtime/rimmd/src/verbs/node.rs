@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use rimm_bem::CheckStatus;
 use rimm_dm::client::Client;
 use rimm_dm::config::{Config, Site, edit};
-use rimm_dm::text::{plain, table, word};
+use rimm_dm::text::{table, word};
 use rimm_wire::{Error, Explain, Result};
 use serde_json::{Value, json};
+
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -104,9 +106,9 @@ fn announce(node: &Named, done: &str, json: bool) -> Result<u8> {
         )
     })?;
     match (json, reloaded.is_some()) {
-        (true, reloaded) => println!("{:#}", json!({done: node.name, "reloaded": reloaded})),
-        (false, true) => println!("{} is {done}, and the daemon has reloaded.", node.name),
-        (false, false) => println!("{} is {done}. No daemon is running on this config.", node.name),
+        (true, reloaded) => output::document(json!({done: node.name, "reloaded": reloaded})),
+        (false, true) => say!("{} is {done}, and the daemon has reloaded.", node.name),
+        (false, false) => say!("{} is {done}. No daemon is running on this config.", node.name),
     }
     Ok(0)
 }
@@ -120,9 +122,9 @@ fn list(path: &Path, json: bool) -> Result<u8> {
         let nodes = rows.map(
             |[name, group, address]| json!({"name": name, "group": group, "address": address}),
         );
-        println!("{:#}", json!({ "nodes": nodes.collect::<Vec<_>>() }));
+        output::document(json!({ "nodes": nodes.collect::<Vec<_>>() }));
     } else {
-        println!("{}", table(["node", "group", "address"], rows));
+        output::lines(table(["node", "group", "address"], rows));
     }
     Ok(0)
 }
@@ -134,9 +136,9 @@ async fn enrol(Named { name, config }: &Named, json: bool) -> Result<u8> {
         let answer: Value =
             client.post(&format!("/api/nodes/{name}/enrol"), &json!({"actor": actor}))?;
         match json {
-            true => println!("{answer:#}"),
+            true => output::document(answer),
             false => {
-                println!("The daemon is enrolling {name}. `rimm status {name}` shows its Checks.")
+                say!("The daemon is enrolling {name}. `rimm status {name}` shows its Checks.")
             }
         }
         return Ok(0);
@@ -144,16 +146,16 @@ async fn enrol(Named { name, config }: &Named, json: bool) -> Result<u8> {
     let site = Site::load(path).await?;
     let done = rimm_dm::enrol(&site, &config.open_oracle().await?, name, &actor).await?;
     if json {
-        println!("{:#}", json!(done));
+        output::document(json!(done));
     } else {
         let rows = done
             .checks
             .iter()
             .map(|c| [format!("{}.{}", c.pack, c.name), word(c.status), c.reason.clone()]);
-        println!("{}", table(["check", "status", ""], rows));
-        done.node.caveats.iter().for_each(|caveat| println!("In-band: {caveat}."));
-        done.alerts.iter().for_each(|alert| println!("alert: {}", plain(&alert.message)));
-        println!("{name} is enrolled: {}, key {}", plain(&done.node.kernel), done.node.identity);
+        output::lines(table(["check", "status", ""], rows));
+        done.node.caveats.iter().for_each(|caveat| say!("In-band: {caveat}."));
+        done.alerts.iter().for_each(|alert| say!("alert: {}", alert.message));
+        say!("{name} is enrolled: {}, key {}", done.node.kernel, done.node.identity);
     }
     let any = |status| done.checks.iter().any(|check| check.status == status);
     Ok(if any(CheckStatus::Changed) || !done.alerts.is_empty() {

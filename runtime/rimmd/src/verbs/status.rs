@@ -2,11 +2,16 @@
 
 use std::path::PathBuf;
 
+use rimm_bem::CheckStatus;
 use rimm_dm::client::Client;
 use rimm_dm::config::Config;
-use rimm_dm::status::{NodeState, NodeStatus, Status};
-use rimm_dm::text::{ago, plain, table, word};
+use rimm_dm::status::{Item, NodeState, NodeStatus, Status};
+use rimm_dm::text::{ago, table, word};
 use rimm_wire::{Error, Result};
+use serde_json::json;
+
+use crate::outcome::Outcome;
+use crate::output;
 
 /// Which daemon to ask.
 #[derive(clap::Args)]
@@ -37,6 +42,12 @@ impl Daemon {
 pub struct Args {
     /// Show this node, with its Checks and triggers.
     node: Option<String>,
+    /// Leave out the nodes that another daemon holds.
+    #[arg(long, conflicts_with = "node")]
+    own: bool,
+    /// Exit 2 also if a Check was skipped or only baselined.
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     daemon: Daemon,
 }
@@ -48,29 +59,43 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
     })?;
     let query: Vec<_> =
         args.node.iter().flat_map(|node| [("node", &**node), ("checks", "true")]).collect();
-    let status: Status = client.get("/api/status", &query)?;
+    let mut status: Status = client.get("/api/status", &query)?;
     if let Some(node) = args.node.as_ref().filter(|_| status.nodes.is_empty()) {
         return Err(Error::new(
             format!("the daemon has no node {node:?}"),
             "`rimm status` lists them.",
         ));
     }
+    status.nodes.retain(|node| !args.own || node.state != NodeState::Elsewhere);
+    let open = if args.node.is_some() { status.nodes[0].open_alerts } else { status.open_alerts };
+    let nodes = status.nodes.iter().map(|node| outcome_of(node, args.strict));
+    let mut outcome = nodes.max().unwrap_or(Outcome::NothingMeasured);
+    if open > 0 || status.unrecorded_alerts > 0 {
+        outcome = Outcome::Finding;
+    } else if !status.problems.is_empty() {
+        outcome = outcome.max(Outcome::Failed);
+    }
     if json {
-        println!("{:#}", serde_json::json!(status));
+        let mut document = json!(status);
+        document["outcome"] = json!(outcome);
+        output::document(document);
     } else {
         show(&status);
+        match outcome {
+            Outcome::Verified | Outcome::Finding => {}
+            Outcome::OnlyBaselined => {
+                say!("Nothing is verified yet: only first values are recorded.")
+            }
+            _ => say!("{}", outcome.reason()),
+        }
     }
-    let open = if args.node.is_some() { status.nodes[0].open_alerts } else { status.open_alerts };
-    let any = |name| status.nodes.iter().any(|node| node.tally.contains_key(name));
-    let watched =
-        |node: &NodeStatus| matches!(node.state, NodeState::Watching | NodeState::Elsewhere);
-    Ok(if open > 0 || status.unrecorded_alerts > 0 || any("changed") {
-        1
-    } else if any("error") || !status.problems.is_empty() || !status.nodes.iter().all(watched) {
-        2
-    } else {
-        0
-    })
+    Ok(outcome.exit_status())
+}
+
+fn outcome_of(node: &NodeStatus, strict: bool) -> Outcome {
+    let verdict = |status| serde_json::from_value::<CheckStatus>(json!(status)).ok();
+    let unseen = (node.state != NodeState::Watching).then_some(None);
+    Outcome::of(node.tally.keys().map(verdict).chain(unseen), strict)
 }
 
 fn show(status: &Status) {
@@ -82,7 +107,7 @@ fn show(status: &Status) {
             format!("{} of {} µs ({})", mean / 1000, smis.budget_ns / 1000, node.measured_by)
         });
         let note = match node.state {
-            NodeState::Elsewhere => &node.owner,
+            NodeState::Elsewhere => &format!("ask {} for its Checks", node.owner),
             NodeState::Watching if node.escalated => "escalated",
             _ => &node.reason,
         };
@@ -99,30 +124,39 @@ fn show(status: &Status) {
             note.into(),
         ]
     });
-    println!(
-        "{}",
-        table(["node", "group", "state", "heard", "alerts", "checks", "mean SMI", ""], rows)
-    );
+    let head = ["node", "group", "state", "heard", "alerts", "checks", "mean SMI", ""];
+    output::lines(table(head, rows));
+    let ago = |item: &Item| ago(item.verified_at_ms, status.now_ms);
     for node in status.nodes.iter().filter(|node| !node.checks.is_empty()) {
-        for (heading, items) in [("check", &node.checks), ("trigger", &node.triggers)] {
-            let rows = items.iter().map(|item| {
-                let verified = ago(item.verified_at_ms, status.now_ms);
-                [item.subject.clone(), item.status.clone(), verified, item.reason.clone()]
+        let rows = node.checks.iter().map(|item| {
+            let [elements, bytes, cpus] = [item.elements, item.bytes, item.cpus.into()]
+                .map(|count| if item.runs > 0 { count.to_string() } else { String::new() });
+            let Item { subject, status, reason, .. } = item.clone();
+            [subject, status, ago(item), elements, bytes, cpus, reason]
+        });
+        say!("");
+        output::lines(table(
+            ["check", "status", "verified", "elements", "bytes", "cpus", ""],
+            rows,
+        ));
+        if !node.triggers.is_empty() {
+            let rows = node.triggers.iter().map(|item| {
+                [item.subject.clone(), item.status.clone(), ago(item), item.reason.clone()]
             });
-            if !items.is_empty() {
-                println!("\n{}", table([heading, "status", "verified", ""], rows));
-            }
+            say!("");
+            output::lines(table(["trigger", "status", "verified", ""], rows));
         }
     }
-    println!(
-        "\n{}: open alerts: {}",
-        plain(&status.daemon),
+    say!("");
+    say!(
+        "{}: open alerts: {}",
+        status.daemon,
         status.open_alerts + status.unrecorded_alerts as i64
     );
     if status.nodes.iter().any(|node| node.in_band) {
-        rimm_hcm::Transport::InBand.caveats().iter().for_each(|line| println!("In-band: {line}."));
+        rimm_hcm::Transport::InBand.caveats().iter().for_each(|line| say!("In-band: {line}."));
     }
     for (part, why) in &status.problems {
-        println!("problem: {}", plain(&format!("{part}: {why}")));
+        say!("problem: {part}: {why}");
     }
 }

@@ -30,15 +30,23 @@ function age(ms) {
 const micros = (ns) => `${Math.round(ns / 1000).toLocaleString("en")} µs`;
 const size = (bytes) => (bytes < 4096 ? `${bytes} B` : `${Math.round(bytes / 1024)} KiB`);
 
+function extent({ runs, elements, bytes, cpus }) {
+  const parts = [`${elements} ${elements === 1 ? "element" : "elements"}`, bytes && size(bytes), cpus && `${cpus} CPU${cpus === 1 ? "" : "s"}`];
+  return runs ? parts.filter(Boolean).join(", ") : "";
+}
+
 async function ask(path, body) {
   const token = byId("token").value.trim();
+  if (token && !isSecureContext) throw new Error("the token is sent only over https or to localhost");
   const headers = token ? { authorization: `Bearer ${token}` } : {};
   const options = { headers, signal: AbortSignal.timeout(8000) };
   if (body) {
     headers["content-type"] = "application/json";
     Object.assign(options, { method: "POST", body: JSON.stringify(body) });
   }
-  const answer = await (await fetch(path, options)).json();
+  const response = await fetch(path, options);
+  byId("welcome").hidden = response.status !== 401;
+  const answer = await response.json();
   if (answer.error) throw new Error(answer.error.cause);
   return answer;
 }
@@ -103,10 +111,8 @@ function mapCell(check, now) {
   if (check.status === "changed" || check.status === "error") {
     cell = badge(check.status, check.status);
   } else if (check.status === "unchanged" || check.status === "stale") {
-    // A gap can be nearly twice the period, and the measurement takes time too.
-    const late = check.every_ms && since > 3 * check.every_ms + 1000;
-    const kind = late || check.status === "stale" ? "stale" : check.every_ms ? "fresh" : "old";
-    cell = badge(kind, age(since));
+    const kind = check.status === "stale" ? "stale" : check.every_ms ? "fresh" : "old";
+    cell = badge(kind, check.verified_at_ms ? age(since) : check.status);
   }
   cell.title = check.reason;
   return cell;
@@ -116,9 +122,9 @@ function map(nodes, now) {
   const own = nodes.filter((node) => node.checks);
   const columns = own.map((node) => new Map(node.checks.map((check) => [check.subject, check])));
   const all = new Map(columns.flatMap((column) => [...column]));
-  const rows = [...all.values()].map(({ subject, title, bytes }) => [
-    prose(subject, bytes ? element("span", "dim", ` ${size(bytes)}`) : "", dim(title)),
-    ...columns.map((column) => mapCell(column.get(subject), now)),
+  const rows = [...all.values()].map((check) => [
+    prose(check.subject, element("span", "dim", ` ${extent(check)}`), dim(check.title)),
+    ...columns.map((column) => mapCell(column.get(check.subject), now)),
   ]);
   return table(["Check", ...own.map((node) => node.name)], rows, "Nothing has been measured yet.");
 }
@@ -169,7 +175,11 @@ document.addEventListener("click", async ({ target }) => {
   }
   await refresh();
 });
-document.addEventListener("input", refresh);
+document.addEventListener("input", () => {
+  sessionStorage.setItem("token", byId("token").value);
+  refresh();
+});
+byId("token").value = sessionStorage.getItem("token") ?? "";
 
 for (;;) {
   await refresh();

@@ -1,0 +1,300 @@
+//! Alerts on their way to the Oracle. No I/O, and no wall clock.
+//!
+//! - What happens to an alert is queued here in order, so an outage delays it and loses nothing.
+//! - Sightings of one key merge, so memory is bounded and a flood costs one write in a while.
+//! - An alert resolves only after it has been clean for a time, so a flapping Check is one alert.
+//! - New findings are announced at once the first time, and then at growing gaps. None is dropped.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use rimm_oracle::{Against, AlertKey, News, Pace, Sighting};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::config::Alerts;
+
+pub const FINDINGS_IN_AN_ALERT: usize = 20;
+const WRITE_EVERY: Duration = Duration::from_secs(10);
+const NEWS_EVERY: Duration = Duration::from_secs(1);
+/// With this many steps waiting, an alert that comes and goes is kept as one.
+const MAX_STEPS: usize = 64;
+const MAX_MARKS: usize = 4096;
+const MAX_MATCHES: usize = 8;
+
+/// One change to an alert. A sighting's own JSON leaves out its marks and what it is against.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Raise(#[serde(with = "whole")] Sighting),
+    Resolve(AlertKey, Vec<Against>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Write {
+    pub change: Change,
+    pub pace: Pace,
+    /// When it last happened.
+    pub at: Instant,
+    sequence: u64,
+    /// The Oracle has no alert for it yet.
+    opens: bool,
+    /// It has findings that no earlier sighting had.
+    fresh: bool,
+    /// It was sent, and may have arrived, so it must stay as it is.
+    tried: bool,
+}
+
+#[derive(Default)]
+struct Entry {
+    steps: VecDeque<Write>,
+    /// Whether it is open, for us to resolve, once the steps are written.
+    open: bool,
+    marks: BTreeSet<u64>,
+    /// When it resolves, and what has matched since it was last seen.
+    clean: Option<(Instant, Vec<Against>)>,
+    written_at: Option<Instant>,
+    told_at: Option<Instant>,
+    growth_gap: Duration,
+    /// Its node has gone to another daemon.
+    forgotten: bool,
+}
+
+#[derive(Default)]
+pub struct Desk {
+    entries: BTreeMap<AlertKey, Entry>,
+    /// The nodes whose open alerts have been read from the Oracle.
+    surveyed: BTreeSet<String>,
+    sequence: u64,
+}
+
+impl Change {
+    pub fn key(&self) -> &AlertKey {
+        match self {
+            Self::Raise(seen) => &seen.key,
+            Self::Resolve(key, _) => key,
+        }
+    }
+
+    fn sighting(&self) -> Option<&Sighting> {
+        match self {
+            Self::Raise(seen) => Some(seen),
+            Self::Resolve(..) => None,
+        }
+    }
+}
+
+impl Write {
+    fn new(change: Change, at: Instant, sequence: &mut u64) -> Self {
+        *sequence += 1;
+        let pace = Pace { token: rand::random(), ..Pace::default() };
+        Self { change, pace, at, sequence: *sequence, opens: false, fresh: false, tried: false }
+    }
+
+    /// Takes in a later sighting, if both are sightings. Findings that have gone since are kept.
+    fn absorb(&mut self, later: &Self) -> bool {
+        let (Change::Raise(old), Change::Raise(new)) = (&mut self.change, &later.change) else {
+            return false;
+        };
+        let mut new = new.clone();
+        (new.count, new.opened_at_ms) = (old.count + new.count, old.opened_at_ms);
+        new.against = old.against.clone().into_iter().chain(new.against).collect();
+        if !old.marks.is_subset(&new.marks) {
+            if let (Some(Value::Array(gone)), Some(Value::Array(kept))) =
+                (old.detail.get_mut("findings"), new.detail.get_mut("findings"))
+            {
+                gone.retain(|finding| !kept.contains(finding));
+                gone.truncate(FINDINGS_IN_AN_ALERT / 2);
+                kept.truncate(FINDINGS_IN_AN_ALERT - gone.len());
+                kept.append(gone);
+            }
+            new.marks.extend(old.marks.iter().take(MAX_MARKS));
+        }
+        (*old, self.at, self.fresh) = (new, later.at, self.fresh || later.fresh);
+        true
+    }
+}
+
+impl Entry {
+    /// Queues the end of an alert that has been clean for long enough.
+    fn settle(&mut self, key: &AlertKey, now: Instant, sequence: &mut u64) {
+        if let Some((_, matches)) = self.clean.take_if(|(ends, _)| self.open && now >= *ends) {
+            self.steps.push_back(Write::new(Change::Resolve(key.clone(), matches), now, sequence));
+            (self.open, self.marks) = (false, BTreeSet::new());
+        }
+    }
+
+    /// The next write, if it is due.
+    fn offer(&mut self, now: Instant, timing: &Alerts, everything: bool) -> Option<Write> {
+        let since = |at: Option<Instant>, gap| at.is_none_or(|at| now >= at + gap);
+        let ending = everything || self.steps.iter().any(|step| step.change.sighting().is_none());
+        let next = self.steps.front_mut()?;
+        let pause = if next.fresh { NEWS_EVERY } else { WRITE_EVERY }.min(timing.repeat.0);
+        if !(ending || next.opens || next.tried || since(self.written_at, pause)) {
+            return None;
+        }
+        let is_event = next.change.sighting().is_some_and(|seen| !seen.lasting);
+        next.pace.grow = ending || since(self.told_at, self.growth_gap);
+        next.pace.repeat = self.told_at.map_or(is_event, |at| now >= at + timing.repeat.0);
+        next.tried = true;
+        Some(next.clone())
+    }
+}
+
+impl Desk {
+    /// Returns whether this is news: a new alert, or new findings.
+    pub fn raise(&mut self, seen: Sighting, now: Instant) -> bool {
+        let entry = self.entries.entry(seen.key.clone()).or_default();
+        entry.settle(&seen.key, now, &mut self.sequence);
+        if entry.steps.len() >= MAX_STEPS && !entry.open && seen.lasting {
+            entry.steps.pop_back();
+            entry.open = true;
+        }
+        let known = entry.written_at.is_some() || !entry.steps.is_empty();
+        let opens = if seen.lasting { !entry.open } else { !known };
+        let fresh = !seen.marks.is_subset(&entry.marks);
+        if entry.marks.len() > MAX_MARKS {
+            entry.marks.clear();
+        }
+        entry.marks.extend(&seen.marks);
+        (entry.open, entry.clean, entry.forgotten) = (seen.lasting, None, false);
+        let step =
+            Write { opens, fresh, ..Write::new(Change::Raise(seen), now, &mut self.sequence) };
+        if !entry.steps.back_mut().is_some_and(|last| !last.tried && last.absorb(&step)) {
+            entry.steps.push_back(step);
+        }
+        opens || fresh
+    }
+
+    /// The cause has ended, in a match with `against`. The alert resolves at `ends`, unless it is
+    /// seen again.
+    pub fn clear(&mut self, key: AlertKey, against: &Against, ends: Instant) {
+        let entry = match self.surveyed.contains(&key.node) {
+            true => self.entries.get_mut(&key),
+            false => Some(self.entries.entry(key).or_default()),
+        };
+        let Some(entry) = entry else { return };
+        let (_, matches) = entry.clean.get_or_insert((ends, Vec::new()));
+        if matches.len() < MAX_MATCHES && !matches.contains(against) {
+            matches.push(against.clone());
+        }
+    }
+
+    pub fn has_surveyed(&self, node: &str) -> bool {
+        self.surveyed.contains(node)
+    }
+
+    /// Takes on the alerts that the Oracle has open on these nodes, so that they can resolve.
+    pub fn adopt(&mut self, nodes: BTreeSet<String>, open: Vec<AlertKey>) {
+        for key in open.into_iter().filter(|key| nodes.contains(&key.node)) {
+            let entry = self.entries.entry(key).or_default();
+            entry.open |= entry.steps.is_empty();
+            entry.forgotten = false;
+        }
+        self.surveyed = nodes;
+    }
+
+    /// Leaves a node's alerts to its next owner, once they are written.
+    pub fn forget(&mut self, node: &str) {
+        self.surveyed.remove(node);
+        let entries = self.entries.range_mut(first_key(node)..);
+        for (_, entry) in entries.take_while(|(key, _)| key.node == node) {
+            (entry.clean, entry.forgotten) = (None, true);
+        }
+    }
+
+    /// Whether the Oracle has all of a node's events.
+    pub fn has_written_events(&self, node: &str) -> bool {
+        let own = self.entries.range(first_key(node)..).take_while(|(key, _)| key.node == node);
+        let mut steps = own.flat_map(|(_, entry)| &entry.steps);
+        steps.all(|step| step.change.sighting().is_none_or(|seen| seen.lasting))
+    }
+
+    /// Alerts of which the Oracle knows nothing yet.
+    pub fn unrecorded(&self) -> impl Iterator<Item = &Sighting> {
+        let steps = self.entries.values().flat_map(|entry| &entry.steps);
+        steps.filter(|step| step.opens).filter_map(|step| step.change.sighting())
+    }
+
+    /// All that waits, in order, for a later daemon's [`Desk::resume`].
+    pub fn unwritten(&self) -> Vec<Change> {
+        let mut steps: Vec<_> = self.entries.values().flat_map(|entry| &entry.steps).collect();
+        steps.sort_by_key(|step| step.sequence);
+        steps.into_iter().map(|step| step.change.clone()).collect()
+    }
+
+    pub fn resume(&mut self, change: Change, now: Instant) {
+        match change {
+            Change::Raise(seen) => drop(self.raise(seen, now)),
+            Change::Resolve(key, matches) => {
+                let entry = self.entries.entry(key.clone()).or_default();
+                (entry.open, entry.clean) = (true, Some((now, matches)));
+                entry.settle(&key, now, &mut self.sequence);
+            }
+        }
+    }
+
+    /// What to write now, in order. Each is offered again until [`Desk::done`] has it.
+    pub fn due(&mut self, now: Instant, timing: &Alerts, everything: bool) -> Vec<Write> {
+        let mut writes = Vec::new();
+        self.entries.retain(|key, entry| {
+            entry.settle(key, now, &mut self.sequence);
+            writes.extend(entry.offer(now, timing, everything));
+            let paced = entry.told_at.is_some_and(|at| now < at + timing.repeat.0);
+            let awaited = entry.clean.is_some() && !self.surveyed.contains(&key.node);
+            !entry.steps.is_empty() || !entry.forgotten && (entry.open || paced || awaited)
+        });
+        writes.sort_by_key(|write| write.sequence);
+        writes
+    }
+
+    /// The Oracle has this key's next write. A resolution has no news.
+    pub fn done(&mut self, key: &AlertKey, news: Option<News>, timing: &Alerts, now: Instant) {
+        let Some(entry) = self.entries.get_mut(key) else { return };
+        let Some(Write { change, at, .. }) = entry.steps.pop_front() else { return };
+        entry.written_at = Some(now);
+        entry.told_at.get_or_insert(now);
+        match (news, change) {
+            (Some(News::Opened), _) => {
+                (entry.told_at, entry.growth_gap) = (Some(now), Duration::ZERO)
+            }
+            (Some(News::Repeated), _) => entry.told_at = Some(now),
+            (Some(News::Grew), _) => {
+                let (least, most) = (timing.repeat.0 / 360, timing.repeat.0 / 10);
+                entry.growth_gap = (entry.growth_gap * 2).clamp(least, most);
+                entry.told_at = Some(now);
+            }
+            (Some(News::Withheld), Change::Raise(seen)) => {
+                let again = Change::Raise(Sighting { count: 0, ..seen });
+                let mut again = Write::new(again, at, &mut self.sequence);
+                if entry.steps.front().is_some_and(|next| again.absorb(next)) {
+                    entry.steps.pop_front();
+                }
+                entry.steps.push_front(again);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn first_key(node: &str) -> AlertKey {
+    AlertKey { node: node.into(), kind: String::new(), subject: String::new() }
+}
+
+mod whole {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Sighting;
+
+    pub fn serialize<S: Serializer>(seen: &Sighting, to: S) -> Result<S::Ok, S::Error> {
+        (seen, &seen.marks, &seen.against).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Sighting, D::Error> {
+        let (seen, marks, against) = Deserialize::deserialize(from)?;
+        Ok(Sighting { marks, against, ..seen })
+    }
+}

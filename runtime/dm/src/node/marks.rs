@@ -1,0 +1,133 @@
+//! Tells a new finding from a known one, and a transient that recurs from one that does not.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use rimm_bem::Finding;
+use serde_json::{Value, json};
+
+use crate::config::Transients;
+
+/// A value that has differed from the one before this many times in a row is a moving one.
+const MOVING: u32 = 3;
+/// Of one measurement's transients, only so many are remembered.
+const PLACES: usize = 64;
+
+pub fn digest(value: Value) -> u64 {
+    u64::from_le_bytes(openssl::sha::sha256(value.to_string().as_bytes()).as_chunks().0[0])
+}
+
+fn place(found: &Finding) -> u64 {
+    digest(json!([found.address, found.cpu, found.label, found.owner]))
+}
+
+/// The marks of a Check's last findings: one for each place and the value there.
+///
+/// A value that differs at every measurement has one mark for as long as it moves, so it floods
+/// nobody and can be acknowledged. The value at which it comes to rest is news again.
+#[derive(Default)]
+pub struct Marks {
+    pub all: BTreeSet<u64>,
+    /// For each place, its value and how many times in a row that has changed.
+    places: BTreeMap<u64, (u64, u32)>,
+}
+
+impl Marks {
+    /// Also puts the new findings first, since an alert has room for only a few.
+    pub fn take(&mut self, findings: &mut [Finding]) {
+        let mut values = BTreeMap::<_, u64>::new();
+        for found in findings.iter() {
+            let value = digest(json!([found.found, found.expected, found.message]));
+            let sum = values.entry(place(found)).or_default();
+            *sum = sum.wrapping_add(value);
+        }
+        let follow = |(place, value)| match self.places.get(&place) {
+            Some(&(last, moves)) if last != value => (place, (value, MOVING.min(moves + 1))),
+            _ => (place, (value, 0)),
+        };
+        self.places = values.into_iter().map(follow).collect();
+        let mark = |place: u64| {
+            let (value, moves) = self.places[&place];
+            digest(json!([place, (moves < MOVING).then_some(value)]))
+        };
+        findings.sort_by_cached_key(|found| self.all.contains(&mark(place(found))));
+        self.all = self.places.keys().copied().map(mark).collect();
+    }
+}
+
+/// The places of the transients in each of a Check's last measurements.
+#[derive(Default)]
+pub struct Recurrence(VecDeque<BTreeSet<u64>>);
+
+pub struct Recurring {
+    /// How many measurements had it, and of how many.
+    pub times: usize,
+    pub of: usize,
+    /// The places that recur. None does if the transients are each somewhere else.
+    pub places: BTreeSet<u64>,
+}
+
+impl Recurrence {
+    /// Adds one measurement, and says whether the rate is now past the limit.
+    pub fn take(&mut self, transients: &[Finding], limit: Transients) -> Option<Recurring> {
+        self.0.push_front(transients.iter().take(PLACES).map(place).collect());
+        self.0.truncate(limit.within);
+        let mut counts = BTreeMap::<u64, usize>::new();
+        self.0.iter().flatten().for_each(|place| *counts.entry(*place).or_default() += 1);
+        counts.retain(|_, count| *count >= limit.same_place);
+        let anywhere = self.0.iter().filter(|places| !places.is_empty()).count();
+        let times = counts.values().copied().max();
+        let times = times.or((anywhere >= limit.anywhere).then_some(anywhere))?;
+        Some(Recurring { times, of: self.0.len(), places: counts.into_keys().collect() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    fn finding(address: u64, value: u64) -> Finding {
+        let (address, found) = (Some(address.to_string()), Some(value.to_string()));
+        Finding { address, found, ..Finding::default() }
+    }
+
+    #[test]
+    fn a_new_value_is_news_and_one_that_keeps_moving_is_not() {
+        let (mut marks, mut known) = (Marks::default(), BTreeSet::new());
+        let mut is_news = |value| {
+            marks.take(&mut [finding(1, value)]);
+            known.insert(marks.all.clone())
+        };
+        assert_eq!([1, 1, 2, 2].map(&mut is_news), [true, false, true, false]);
+        assert_eq!((3..1000).filter(|value| is_news(*value)).count(), MOVING as usize);
+        assert_eq!([999, 999].map(is_news), [true, false]);
+    }
+
+    #[test]
+    fn a_new_finding_comes_before_the_known_ones() {
+        let mut marks = Marks::default();
+        marks.take(&mut [finding(1, 1), finding(2, 1)]);
+        let mut findings = [finding(1, 1), finding(2, 7)];
+        marks.take(&mut findings);
+        assert_eq!(findings[0], finding(2, 7));
+    }
+
+    /// After how many measurements there is an alert.
+    fn alerted(mut transient: impl FnMut(u64) -> Option<u64>) -> Option<u64> {
+        let mut seen = Recurrence::default();
+        (1..20_000).find(|&n| {
+            let found = transient(n).map(|address| finding(address, 0));
+            seen.take(found.as_slice(), Transients::default()).is_some()
+        })
+    }
+
+    #[test]
+    fn a_busy_kernel_is_quiet_and_a_change_that_keeps_coming_back_is_not() {
+        let mut rng = StdRng::seed_from_u64(1);
+        assert_eq!(alerted(|_| rng.random_bool(0.3).then(|| rng.random_range(0..500))), None);
+        assert_eq!(alerted(|n| (n % 8 == 0).then_some(1)), Some(40));
+        assert_eq!(alerted(Some), Some(30));
+    }
+}
