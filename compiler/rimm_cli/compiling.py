@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from rimm_cli.output import err
+from rimm_cli.output import err, notify
 from rimm_compiler.api import find_pack
 from rimm_compiler.bundle import Bundle, is_bundle
 from rimm_compiler.matrix import Matrix, build_matrix
@@ -90,6 +90,8 @@ def compile_matrix(
         if is_bundle(Path(pack)):
             raise RimmError(f"{pack} is a Bundle, and a pack is needed here", "Give its source.")
     loaded = [find_pack(pack, resolve) for pack in packs]
+    for note in (note for pack in loaded for note in pack.notes):
+        notify(note)
     catalog, values = load_catalog(plugins or ()), parse_settings(settings)
     targets = [load_target(kernel.image, kernel.symbols, kernel.modules) for kernel in kernels]
     return build_matrix(loaded, targets, catalog=catalog, settings=values, resolve=resolve)

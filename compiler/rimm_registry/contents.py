@@ -1,13 +1,15 @@
 """The files of a pack or a plugin, together with what their manifest says."""
 
 import tempfile
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from packaging.version import Version
 
 from rimm_compiler.pack import MANIFEST, Pack, PackManifest, shipped_pack_names
-from rimm_compiler.pack.files import is_source
+from rimm_compiler.pack.files import no_source_in
+from rimm_compiler.pack.sources import find_sources, is_source
 from rimm_compiler.paths import shipped
 from rimm_compiler.plugins import Plugin, load_plugin
 from rimm_compiler.plugins.loader import MANIFEST as PLUGIN_MANIFEST
@@ -91,14 +93,28 @@ def read_contents(source: str | Path) -> Contents:
             )
         path = shipped("examples/packs") / source
     files = archive.read_folder(path)
-    if PLUGIN_MANIFEST not in files:
-        # As for the compiler, a folder with a manifest of its own is no part of this pack.
-        theirs = (f"/{MANIFEST}", "/root.json")
-        others = {PurePosixPath(name).parent for name in files if name.endswith(theirs)}
-        files = {n: c for n, c in files.items() if others.isdisjoint(PurePosixPath(n).parents)}
-        if not any(map(is_source, files)):
-            raise RimmError(f"{path} has no .rimm file", "Write the pack's Checks in one.")
-    return identify(files, path)
+    if PLUGIN_MANIFEST in files:
+        return identify(files, path)
+    # As for the compiler, a folder with a manifest of its own is no part of this pack.
+    theirs = (f"/{MANIFEST}", "/root.json")
+    others = {PurePosixPath(name).parent for name in files if name.endswith(theirs)}
+    files = {n: c for n, c in files.items() if others.isdisjoint(PurePosixPath(n).parents)}
+    _require_every_source(path, files)
+    contents = identify(files, path)
+    contents.pack().require_content()
+    return contents
+
+
+def _require_every_source(folder: Path, files: Files) -> None:
+    """What is shared must have all the Checks that its author's own scans have."""
+    for path in find_sources(folder).complete():
+        if unicodedata.normalize("NFC", path.relative_to(folder).as_posix()) not in files:
+            raise RimmError(
+                f"{path} is part of the pack, but lies in a folder that is never shared",
+                "Move it, or start the folder's name with a dot to leave it out of the pack.",
+            )
+    if not any(map(is_source, files)):
+        raise no_source_in(folder)
 
 
 def open_release(history: History, release: Release, data: bytes) -> Contents:

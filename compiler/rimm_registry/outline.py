@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from rimm_compiler.pack.files import is_source
+from rimm_compiler.pack.sources import is_source
 from rimm_dsl import syntax
 from rimm_dsl.parser import parse_source
 from rimm_dsl.source import Source

@@ -9,7 +9,7 @@ from rimm_compiler.lowering.driver import build
 from rimm_compiler.lowering.hooks import registry
 from rimm_compiler.lowering.primitives import signature_of
 from rimm_compiler.pack import MANIFEST, Pack, Resolver
-from rimm_compiler.pack.files import source_paths
+from rimm_compiler.pack.sources import Sources, find_sources
 from rimm_compiler.plugins import Catalog
 from rimm_compiler.target import Target
 from rimm_dsl import syntax
@@ -28,6 +28,7 @@ class View:
     resolve: Resolver
     catalog: Catalog
     target: Target | None
+    sources: Sources
 
     @property
     def tree(self) -> syntax.File | None:
@@ -35,6 +36,8 @@ class View:
         return next((t for t in trees if t.span.source.name == str(self.path)), None)
 
     def diagnostics(self) -> list[Diagnostic]:
+        self.sources.complete()
+        self.pack.require_content()
         return build(
             [self.pack], self.target, catalog=self.catalog, resolve=self.resolve
         ).diagnostics
@@ -79,6 +82,7 @@ class Workspace:
 
     def view(self, path: Path) -> View:
         home = self.home(path)
+        sources = Sources() if home == path else find_sources(home)
         if home == path:
             pack = Pack.from_text(self.buffers[path], path)
         else:
@@ -87,7 +91,7 @@ class Workspace:
                 file.relative_to(home).as_posix(): (
                     self.buffers[file] if file in self.buffers else read_limited(file)
                 )
-                for file in {home / MANIFEST, *source_paths(home), *unsaved}
+                for file in {home / MANIFEST, *sources.paths, *unsaved}
             }
             pack = Pack.from_files(home, files)
-        return View(path, pack, self.resolver_near(path), self.catalog, self.target)
+        return View(path, pack, self.resolver_near(path), self.catalog, self.target, sources)

@@ -2,11 +2,12 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rimm_compiler.pack.manifest import MANIFEST, PackManifest, parse_manifest
+from rimm_compiler.pack.sources import SUFFIX, find_sources, has_suffix, is_source
 from rimm_compiler.paths import shipped
 from rimm_dsl import syntax
 from rimm_dsl.diagnostics import Diagnostic, SourceError, did_you_mean
@@ -14,9 +15,6 @@ from rimm_dsl.errors import RimmError
 from rimm_dsl.parser import parse_source
 from rimm_dsl.reading import decode, read_limited
 from rimm_dsl.source import Source
-
-SUFFIX = ".rimm"
-INSTALLED = "rimm_packs"
 
 
 @dataclass
@@ -32,6 +30,8 @@ class Pack:
     manifest_source: Source | None = None
     trees: dict[str, syntax.File] = field(default_factory=dict)
     diagnostics: list[Diagnostic] = field(default_factory=list)
+    # What lies in the folder and adds no Check, though it may seem to.
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def from_files(cls, folder: Path, files: Mapping[str, bytes | str]) -> "Pack":
@@ -66,40 +66,49 @@ class Pack:
             self.trees[path], problems = parsed.tree, parsed.diagnostics
         self.diagnostics += problems
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether it parses, and has nothing to run or to lend."""
+        trees = (tree for path, tree in self.trees.items() if self.only in (None, path))
+        return not self.diagnostics and not any(_defines(tree.items) for tree in trees)
+
+    def require_content(self) -> None:
+        if self.is_empty:
+            raise nothing_in(self.path / (self.only or ""))
+
     def neighbour(self, importer: str, name: str) -> "Pack":
         """What `import "name"` in the file `importer` refers to. It never leaves the folder."""
         path = posixpath.normpath(posixpath.join(posixpath.dirname(importer), name))
         is_inside = not path.startswith(("/", "../")) and path.isprintable()
-        if not is_inside or not path.lower().endswith(SUFFIX):
+        if not is_inside or not has_suffix(path):
             cause = f"`{name}` is not a {SUFFIX} file inside this folder"
             raise RimmError(cause, "a pack is imported by its name, without quotes")
         if path in self.trees:
             return self
         if self.is_lone and os.path.isfile(beside := self.path.parent / path):  # noqa: PTH113
-            return Pack.from_text(read_limited(beside), beside)
+            return Pack.from_text(read_source(beside), beside)
         raise RimmError(f"there is no file `{name}`", did_you_mean(path, self.trees))
 
 
 Resolver = Callable[[str], Pack | None]
 
 
-def is_source(path: str) -> bool:
-    hidden = any(part.startswith(".") or part == INSTALLED for part in path.split("/"))
-    return path.lower().endswith(SUFFIX) and not hidden
+def _defines(items: Iterable[syntax.Item]) -> bool:
+    return any(
+        _defines(item.items)
+        if isinstance(item, syntax.Loop)
+        else not isinstance(item, syntax.Import)
+        for item in items
+    )
 
 
-def source_paths(folder: Path, nested: bool = False) -> list[Path]:
-    """The `.rimm` files of the pack in `folder`, and with `nested` those of packs inside it."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [
-            name
-            for name in folders
-            if is_source(f"{name}/x{SUFFIX}")
-            and (nested or not Path(parent, name, MANIFEST).exists())
-        ]
-        found += [Path(parent, name) for name in names if is_source(name)]
-    return sorted(path for path in found if path.is_file())
+def nothing_in(path: Path) -> RimmError:
+    cure = "Write a Check in it, or an `export let` for other packs to import."
+    return RimmError(f"{path} defines nothing: it has no Check, trigger, test or `let`", cure)
+
+
+def no_source_in(folder: Path) -> RimmError:
+    return RimmError(f"{folder} has no {SUFFIX} file", "Write the pack's Checks in one.")
 
 
 def load_pack(path: Path | str) -> Pack:
@@ -109,18 +118,37 @@ def load_pack(path: Path | str) -> Pack:
         path = path.parent
     if not path.exists():
         raise RimmError(f"there is no pack at {path}", "Give a pack's folder, or a .rimm file.")
-    if not path.is_dir():
-        if is_source(path.name) and (path.parent / MANIFEST).is_file():
-            return replace(load_pack(path.parent), only=path.name)
-        return Pack.from_text(read_limited(path), path)
-    if not (path / MANIFEST).is_file():
+    if path.is_dir():
+        pack = _load_folder(path)
+    elif is_source(path.name) and (path.parent / MANIFEST).is_file():
+        pack = replace(_load_folder(path.parent), only=path.name, notes=[])
+    else:
+        pack = Pack.from_text(read_source(path), path)
+    pack.require_content()
+    return pack
+
+
+def _load_folder(folder: Path) -> Pack:
+    if not (folder / MANIFEST).is_file():
         cure = "Name one of its .rimm files, or make a pack with `rimm new`."
-        raise RimmError(f"{path} is not a pack: it has no {MANIFEST}", cure)
-    paths = source_paths(path)
-    if not paths:
-        raise RimmError(f"{path} has no {SUFFIX} file", "Write the pack's Checks in one.")
-    files = {x.relative_to(path).as_posix(): read_limited(x) for x in (path / MANIFEST, *paths)}
-    return Pack.from_files(path, files)
+        raise RimmError(f"{folder} is not a pack: it has no {MANIFEST}", cure)
+    sources = find_sources(folder)
+    if not sources.complete():
+        raise no_source_in(folder)
+    paths = (folder / MANIFEST, *sources.paths)
+    pack = Pack.from_files(
+        folder, {x.relative_to(folder).as_posix(): read_source(x) for x in paths}
+    )
+    blank = (path for path, tree in pack.trees.items() if not tree.items and not pack.diagnostics)
+    pack.notes = [*sources.notes, *(f"{folder / path} defines nothing" for path in blank)]
+    return pack
+
+
+def read_source(path: Path) -> bytes:
+    try:
+        return read_limited(path)
+    except OSError as error:
+        raise RimmError(f"cannot read {path}: {error.strerror}", "Check its permissions.") from None
 
 
 def shipped_pack_names() -> list[str]:

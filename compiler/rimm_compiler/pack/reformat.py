@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rimm_compiler.pack.files import source_paths
+from rimm_compiler.pack.files import Pack, no_source_in, nothing_in, read_source
+from rimm_compiler.pack.sources import find_sources
 from rimm_compiler.paths import write_atomically
 from rimm_dsl.diagnostics import CompileError, SourceError
 from rimm_dsl.formatter import format_source
-from rimm_dsl.reading import decode, read_limited
+from rimm_dsl.reading import decode
 from rimm_dsl.text import saved_like
 
 
@@ -34,12 +35,17 @@ class Reformatted:
 
 
 def files_to_format(path: Path) -> list[Path]:
-    return source_paths(path, nested=True) if path.is_dir() else [path]
+    paths = find_sources(path, nested=True).complete() if path.is_dir() else [path]
+    if not paths:
+        raise no_source_in(path)
+    if all(Pack.from_text(read_source(file), file).is_empty for file in paths):
+        raise nothing_in(path)
+    return paths
 
 
 def reformat(path: Path) -> Reformatted:
     """Raises `CompileError` if the file does not parse."""
-    content = read_limited(path)
+    content = read_source(path)
     try:
         source = decode(content, str(path))
     except SourceError as error:
