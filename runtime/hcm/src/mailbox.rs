@@ -1,9 +1,10 @@
 //! The mailbox, and the rule for trusting a key found in it.
 //!
 //! The monitored OS can write every byte here. A key is the Inspector's only if it was there
-//! before any OS code ran. The HCM knows that from three facts: it wiped the mailbox while the
-//! CPUs were held; the Inspector holds the boot for 10 s once it has published; and the HCM never
-//! looked away for that long.
+//! before any OS code ran. The HCM knows that because it wiped the mailbox while the CPUs were
+//! held, and because the platform, asked after the key was read, says that only firmware has run.
+//! That holds whether or not the Inspector has started. As the Inspector holds the boot for 10 s
+//! once it has published, the HCM must also never look away for that long.
 
 use std::fs::File;
 use std::io;
@@ -29,6 +30,8 @@ const MAX_RANGES: u64 = 1024;
 
 /// Half of the Inspector's wait.
 const LONGEST_GAP: Duration = Duration::from_secs(5);
+const TOO_LATE: &str = "a key was offered after the firmware had handed over, so it is not the \
+                        Inspector's: the Inspector did not start";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
@@ -131,7 +134,14 @@ pub struct Watch {
 
 impl Watch {
     /// Looks once. Call it often, until it gives a key or the reason why this boot has none.
-    pub fn look(&mut self, mailbox: &Mailbox) -> Result<Option<Pinned>, String> {
+    ///
+    /// `firmware_is_alone` is awaited once a key has been read. It must tell, from something that
+    /// the OS cannot undo, whether only the platform's firmware has run since the wipe.
+    pub async fn look(
+        &mut self,
+        mailbox: &Mailbox,
+        firmware_is_alone: impl Future<Output = rimm_wire::Result<bool>>,
+    ) -> Result<Option<Pinned>, String> {
         let unreadable = |error| format!("the mailbox cannot be used: {error}");
         let started = Instant::now();
         let identity = mailbox.identity().map_err(unreadable)?;
@@ -148,6 +158,9 @@ impl Watch {
             None => {}
             Some(Identity { version: VERSION, state: 1, key }) => {
                 let memory_map = mailbox.memory_map().map_err(unreadable)?;
+                if !firmware_is_alone.await.map_err(|error| error.cause)? {
+                    return Err(TOO_LATE.into());
+                }
                 mailbox.0.write_all_at(&key, PIN).map_err(unreadable)?;
                 self.unbroken()?;
                 self.offered = Some(Pinned { key, memory_map });
@@ -190,6 +203,19 @@ mod tests {
         (mailbox, watch)
     }
 
+    fn look_while(
+        firmware_is_alone: bool,
+        watch: &mut Watch,
+        mailbox: &Mailbox,
+    ) -> Result<Option<Pinned>, String> {
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        runtime.block_on(watch.look(mailbox, async { Ok(firmware_is_alone) }))
+    }
+
+    fn look(watch: &mut Watch, mailbox: &Mailbox) -> Result<Option<Pinned>, String> {
+        look_while(true, watch, mailbox)
+    }
+
     fn publish(mailbox: &Mailbox, state: u8, key: u8) {
         let identity =
             [&b"RIMI"[..], &VERSION.to_le_bytes(), &[state, 0], &[key; KEY_SIZE]].concat();
@@ -199,13 +225,13 @@ mod tests {
     #[test]
     fn the_first_key_is_pinned_and_a_later_one_is_an_alert() {
         let (mailbox, mut watch) = wiped();
-        assert_eq!(watch.look(&mailbox), Ok(None));
+        assert_eq!(look(&mut watch, &mailbox), Ok(None));
         publish(&mailbox, 1, 7);
-        assert_eq!(watch.look(&mailbox), Ok(None));
+        assert_eq!(look(&mut watch, &mailbox), Ok(None));
         assert_eq!(mailbox.read(PIN).unwrap(), [7; KEY_SIZE]);
         assert_eq!(mailbox.audit(&[7; KEY_SIZE]), None);
         publish(&mailbox, 2, 9);
-        assert_eq!(watch.look(&mailbox).unwrap().unwrap().key, [7; KEY_SIZE]);
+        assert_eq!(look(&mut watch, &mailbox).unwrap().unwrap().key, [7; KEY_SIZE]);
         assert!(mailbox.audit(&[7; KEY_SIZE]).unwrap().contains("outside the boot window"));
     }
 
@@ -213,7 +239,7 @@ mod tests {
     fn a_key_from_before_the_reset_is_gone() {
         let (mailbox, _) = wiped();
         publish(&mailbox, 1, 9);
-        assert_eq!(mailbox.wipe().unwrap().look(&mailbox), Ok(None));
+        assert_eq!(look(&mut mailbox.wipe().unwrap(), &mailbox), Ok(None));
         assert_eq!(mailbox.read(PIN).unwrap(), [0; KEY_SIZE]);
     }
 
@@ -222,7 +248,16 @@ mod tests {
         let (mailbox, mut watch) = wiped();
         watch.last_look -= LONGEST_GAP;
         publish(&mailbox, 1, 9);
-        assert!(watch.look(&mailbox).unwrap_err().contains("missed the window"));
+        assert!(look(&mut watch, &mailbox).unwrap_err().contains("missed the window"));
+        assert_eq!(mailbox.read(PIN).unwrap(), [0; KEY_SIZE]);
+    }
+
+    #[test]
+    fn a_key_that_comes_after_the_firmware_has_handed_over_is_not_pinned() {
+        let (mailbox, mut watch) = wiped();
+        assert_eq!(look(&mut watch, &mailbox), Ok(None));
+        publish(&mailbox, 1, 9);
+        assert_eq!(look_while(false, &mut watch, &mailbox), Err(TOO_LATE.into()));
         assert_eq!(mailbox.read(PIN).unwrap(), [0; KEY_SIZE]);
     }
 
@@ -231,7 +266,7 @@ mod tests {
         for (state, reason) in [(2, "missed"), (3, "missed"), (4, "RDRAND")] {
             let (mailbox, mut watch) = wiped();
             publish(&mailbox, state, 9);
-            assert!(watch.look(&mailbox).unwrap_err().contains(reason));
+            assert!(look(&mut watch, &mailbox).unwrap_err().contains(reason));
         }
     }
 
@@ -239,7 +274,7 @@ mod tests {
     fn a_firmware_of_another_wire_version_is_to_be_rebuilt() {
         let (mailbox, mut watch) = wiped();
         mailbox.0.write_all_at(b"RIMI\x01\0\x01\0", 0).unwrap();
-        assert!(watch.look(&mailbox).unwrap_err().contains("rimm firmware build"));
+        assert!(look(&mut watch, &mailbox).unwrap_err().contains("rimm firmware build"));
     }
 
     #[test]

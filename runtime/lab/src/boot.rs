@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::config::{self, Config};
 use crate::console;
+use crate::enrolment::firmware_is_alone;
 use crate::facts::{End, Facts};
 use crate::in_band::Agent;
 use crate::ledger::Ledger;
@@ -134,11 +135,14 @@ impl Boot {
     async fn pin(&self, mut watch: Watch) -> Result<Pinned, String> {
         loop {
             let os_has_run = self.facts.borrow().up;
-            if let Some(pinned) = watch.look(&self.mailbox)? {
+            if let Some(pinned) = watch.look(&self.mailbox, firmware_is_alone(&self.qmp)).await? {
                 return Ok(pinned);
             }
             if os_has_run {
-                return Err("the firmware published no key: it has no Inspector".into());
+                return Err(
+                    "the firmware published no key: it has no Inspector, or that did not start"
+                        .into(),
+                );
             }
             sleep(Duration::from_millis(10)).await;
         }

@@ -7,6 +7,7 @@ pub mod conformance;
 mod console;
 pub mod control;
 pub mod drill;
+mod enrolment;
 mod exchange;
 mod facts;
 mod gdb;

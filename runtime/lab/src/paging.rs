@@ -4,10 +4,10 @@ use rimm_wire::{Error, Result};
 
 use crate::drill::Machine;
 
-const FRAME: u64 = 0x000f_ffff_ffff_f000;
-const PRESENT: u64 = 1;
-const LARGE: u64 = 1 << 7;
-const CR4_LA57: u64 = 1 << 12;
+pub(crate) const FRAME: u64 = 0x000f_ffff_ffff_f000;
+pub(crate) const PRESENT: u64 = 1;
+pub(crate) const LARGE: u64 = 1 << 7;
+pub(crate) const CR4_LA57: u64 = 1 << 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Translation {
