@@ -13,6 +13,7 @@ from rimm_compiler.paths import write_atomically
 from rimm_dsl.errors import RimmError
 
 MAKE_ONE = "`rimm registry keygen FILE` makes a key, and its public half beside it."
+_PEM = serialization.Encoding.PEM
 
 
 def keys_dir() -> Path:
@@ -27,24 +28,39 @@ def new_key() -> ec.EllipticCurvePrivateKey:
 
 def save_key(path: Path, key: PrivateKeyTypes) -> None:
     """Write `path`, for its owner only, and the public half beside it as `.pub`."""
-    pem = serialization.Encoding.PEM
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    public = key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
-    write_atomically(path.with_suffix(".pub"), public)
     private = key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
     write_atomically(path, private, 0o600)
+    _save_public(path, key)
+
+
+def _save_public(path: Path, key: PrivateKeyTypes) -> None:
+    public = key.public_key().public_bytes(_PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+    write_atomically(path.with_suffix(".pub"), public)
 
 
 def ensure_key(path: Path) -> bool:
-    """Make the key `path` unless it exists, and say whether it is new."""
+    """Make the key `path` unless it exists, and say whether it is new.
+
+    A public half that is here alone is one that others trust, and is never replaced.
+    """
     if path.suffix == ".pub":
         raise RimmError(f"{path} would be a private key", "End its name with .key instead.")
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    public = path.with_suffix(".pub")
     with locked_folder(path.parent):
-        if path.exists():
+        if os.path.lexists(path):
+            if not os.path.lexists(public):
+                _save_public(path, read_private(path))
             return False
+        if os.path.lexists(public):
+            raise RimmError(
+                f"{public} is here without its private key, {path.name}",
+                "Bring that key back, or name it with --key. To start afresh, which those who "
+                f"trust the old key must follow, first move {public.name} away.",
+            )
         save_key(path, new_key())
         return True
 

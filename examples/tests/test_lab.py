@@ -140,6 +140,15 @@ def test_a_snapshot_is_sparse_and_has_the_msrs_that_the_firmware_may_read(snapsh
     assert missing == {"FEATURE_CONTROL", "SPEC_CTRL", "DS_AREA"}
 
 
+def test_a_snapshot_replaces_a_file_only_when_asked(node, tmp_path):
+    (file := tmp_path / "kept").write_text("an earlier snapshot")
+    assert "--replace" in rimm("lab", "snapshot", node.folder, "-o", file, status=2).stderr
+    assert file.read_text() == "an earlier snapshot"
+    saved = rimm("lab", "snapshot", node.folder, "-o", file, "--replace", "--json").json
+    assert file.stat().st_size == saved["bytes"]
+    file.unlink()
+
+
 @pytest.mark.parametrize("victim", ["interrupt", "starter", "hcm", "folder"])
 def test_no_qemu_outlives_an_interrupted_boot(kernel, tmp_path, victim):
     # Longer than a socket's address can be, and awkward for QEMU's options.

@@ -110,3 +110,48 @@ def test_private_keys_are_the_owners_alone(folders, tmp_path):
     lax = shutil.copytree(folders[1], tmp_path / "lax")
     (lax / "server.key").chmod(0o644)
     assert "chmod 600" in rimm("hcm", "serve", "--credentials", lax, "--node", lax, status=2).stderr
+
+
+def is_served(address, folder):
+    with connection(address, folder, "client") as stream:
+        return json.loads(stream.readline()) == {"rimm_hcm": 1}
+
+
+@pytest.mark.parametrize("told", ["over the network", "in its folder"])
+def test_a_revoked_key_is_shut_out_at_once_and_for_good(snapshot, tmp_path, told):
+    operator, server = certify(tmp_path)
+    # A renewal makes another key, so the operator has no record of the stolen one.
+    thief = shutil.copytree(operator, tmp_path / "thief")
+    rimm("hcm", "certify", server, "--host", "127.0.0.1", "--credentials", operator, "--days", 3000)
+    with serving(server, "--snapshot", snapshot) as address:
+        assert is_served(address, operator) and is_served(address, thief)
+        with connection(address, thief, "client") as stream:
+            stream.readline()
+            stream.write(b'{"op": "claim"}\n')
+            stream.flush()
+            assert "ok" in json.loads(stream.readline())
+            hcm = address if told == "over the network" else server
+            rimm("hcm", "revoke", hcm, "--credentials", operator)
+            assert stream.readline() == b""
+        assert "revoked" in rimm("hcm", "conform", address, "--credentials", thief, status=2).stderr
+        assert failures(address, "--credentials", operator) == []
+    with serving(server, "--snapshot", snapshot) as address:
+        assert is_served(address, operator) and not is_served(address, thief)
+        (server / "revoked.json").write_text("")
+        assert not is_served(address, operator) and not is_served(address, thief)
+
+
+def test_a_revocation_names_the_hcm_that_it_did_not_reach(tmp_path):
+    operator, server = certify(tmp_path)
+    done = rimm("hcm", "revoke", tmp_path, server, "--credentials", operator, "--json", status=2)
+    assert [hcm["failure"] is None for hcm in done.json["hcms"]] == [False, True]
+    rimm("hcm", "certify", tmp_path / "new", "--host", "bmc", "--credentials", operator)
+    assert (tmp_path / "new/revoked.json").read_text() == (server / "revoked.json").read_text()
+
+
+def test_an_hcms_authority_is_not_replaced(folders, tmp_path):
+    trusted = (folders[1] / "ca.pem").read_bytes()
+    for operator in (certify(tmp_path)[0], tmp_path / "mistyped"):
+        flags = ["--host", "127.0.0.1", "--credentials", operator]
+        assert "another authority" in rimm("hcm", "certify", folders[1], *flags, status=2).stderr
+    assert (folders[1] / "ca.pem").read_bytes() == trusted

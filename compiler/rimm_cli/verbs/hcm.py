@@ -45,6 +45,19 @@ def certify(
 
 
 @app.command()
+def revoke(
+    hcms: Annotated[
+        list[str],
+        typer.Argument(metavar="HCM...", help="Its HOST:PORT, or the folder of its credentials."),
+    ],
+    credentials: Operator = None,
+    as_json: Json = False,
+) -> None:
+    """Replace the daemons' key, and make HCMs refuse every earlier one."""
+    _hand_over("revoke", as_json, "--", *hcms, credentials=credentials)
+
+
+@app.command()
 def serve(
     credentials: Annotated[Path, typer.Option(metavar="DIR", help="What `certify` wrote.")],
     node: Annotated[Path | None, typer.Option(metavar="DIR", help="A node's folder.")] = None,

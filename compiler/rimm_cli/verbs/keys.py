@@ -35,5 +35,5 @@ def rotate(
     folder: Folder = None,
     as_json: Json = False,
 ) -> None:
-    """Replace the BEM key. The firmware stays as it is."""
+    """Replace the BEM key. An Inspector that meets the new key refuses the earlier ones."""
     pass_on("keys rotate", folder=folder, root_key=root_key, json=as_json)

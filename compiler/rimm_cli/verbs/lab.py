@@ -85,10 +85,13 @@ def reset(folder: Folder, as_json: Json = False) -> None:
 def snapshot(
     folder: Folder,
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
+    overwrite: Annotated[bool, typer.Option("--replace", help="Replace it if it exists.")] = False,
     as_json: Json = False,
 ) -> None:
     """Save memory and CPU state, for the hosted Inspector."""
-    _hand_over("snapshot", folder, as_json, "--output", output.absolute())
+    _hand_over(
+        "snapshot", folder, as_json, "--output", output.absolute(), *["--replace"] * overwrite
+    )
 
 
 @app.command()

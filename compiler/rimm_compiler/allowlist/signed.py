@@ -30,11 +30,6 @@ def signing_key(path: Path | None = None) -> ec.EllipticCurvePrivateKey:
     """The key at `path`, or else the user's own, which is made on first use."""
     if path is None:
         path = default_public_key().with_suffix(".key")
-        if default_public_key().exists() and not path.exists():
-            raise RimmError(
-                f"{default_public_key()} is here without its private key",
-                "Sign where that key is kept, or name one with --key.",
-            )
         ensure_key(path)
     key = read_private(path)
     if not isinstance(key, ec.EllipticCurvePrivateKey):

@@ -1,6 +1,9 @@
 import json
 import subprocess
 
+import pytest
+
+from harness import rimm
 from rimm_compiler.bundle import Bundle
 
 
@@ -24,3 +27,20 @@ def test_a_signature_is_plain_ecdsa_over_the_bundle(world):
     Bundle({"checks": []}, {}).write(bundle)
     world.run("sign", bundle, "--verify", public, status=1)
     assert "is not a Bundle" in world.run("sign", der, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("bundle", ["sign", "any.bundle"]),
+        ("publisher", ["registry", "keygen"]),
+        ("publisher", ["registry", "init", "new"]),
+        ("allowlist", ["allowlist", "build", "-o", "list"]),
+    ],
+)
+def test_a_public_key_whose_private_half_is_elsewhere_is_kept(tmp_path, name, command):
+    (keys := tmp_path / "keys").mkdir()
+    (keys / f"{name}.pub").write_text("trusted")
+    refused = rimm(*command, status=2, cwd=tmp_path, env={"RIMM_KEYS": keys})
+    assert "without its private key" in refused.stderr
+    assert {path.name: path.read_text() for path in keys.iterdir()} == {f"{name}.pub": "trusted"}

@@ -7,6 +7,7 @@ use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use openssl::pkey::PKey;
 use rimm_wire::{Error, Explain, Result};
@@ -54,18 +55,27 @@ impl Keys {
         })
     }
 
-    /// The keys in `folder`, made if this is their first use. An existing root is never replaced.
+    /// The keys in `folder`, made if this is their first use. No key is ever replaced.
     pub fn load_or_create(folder: &Path) -> Result<Self> {
         let _lock = lock(folder)?;
         let (root_public, root_private) = (folder.join("root.pub"), folder.join("root.key"));
-        if !root_public.exists() {
-            if !root_private.exists() {
+        let has = |name: &str| folder.join(name).symlink_metadata().is_ok();
+        if !has("root.pub") {
+            if !has("root.key") && (has("bem.cert") || has("bem.key")) {
+                let cause = format!("{} has a BEM key, and no root.pub", folder.display());
+                return Err(Error::new(cause, "Copy back the root.pub that the firmware trusts."));
+            }
+            if !has("root.key") {
                 write_private_key(&root_private, &crypto::generate()?)?;
             }
             let root = read_private_key(&root_private)?;
             write(&root_public, &openssl(|| root.public_key_to_pem())?, 0o644)?;
         }
-        if !folder.join("bem.cert").exists() {
+        if !has("bem.cert") {
+            if has("bem.key") {
+                let cause = format!("{} has bem.key, and no bem.cert", folder.display());
+                return Err(Error::new(cause, format!("Copy that file back. Or: {ROTATE}")));
+            }
             certify(folder, &root_private, 1)?;
         }
         Self::load(folder)
@@ -74,7 +84,10 @@ impl Keys {
     /// Replaces the BEM key with a new one that the root in `root_key` certifies.
     pub fn rotate(folder: &Path, root_key: &Path) -> Result<Self> {
         let _lock = lock(folder)?;
-        certify(folder, root_key, read_certificate(folder).map_or(1, |old| old.serial + 1))?;
+        // Only a higher number revokes the old key. If its own is lost, the time is above any count.
+        let by_the_clock = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let serial = read_certificate(folder).map_or(by_the_clock, |old| old.serial + 1);
+        certify(folder, root_key, serial)?;
         Self::load(folder)
     }
 

@@ -51,3 +51,26 @@ fn key_files_saved_on_windows_still_load() {
     }
     assert_eq!(Keys::load(folder.path()).unwrap().root, root);
 }
+
+#[test]
+fn a_folder_with_a_file_missing_gets_no_new_key_unasked() {
+    for missing in [&["root.pub", "root.key"][..], &["bem.cert"]] {
+        let folder = tempfile::tempdir().unwrap();
+        Keys::load_or_create(folder.path()).unwrap();
+        let bem = fs::read(folder.path().join("bem.key")).unwrap();
+        missing.iter().for_each(|name| fs::remove_file(folder.path().join(name)).unwrap());
+        assert!(Keys::load_or_create(folder.path()).is_err());
+        assert!(missing.iter().all(|name| !folder.path().join(name).exists()));
+        assert_eq!(fs::read(folder.path().join("bem.key")).unwrap(), bem);
+    }
+}
+
+#[test]
+fn a_rotation_outranks_a_key_whose_certificate_is_lost() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().join("root.key");
+    Keys::load_or_create(folder.path()).unwrap();
+    let lost = Keys::rotate(folder.path(), &root).unwrap().serial();
+    fs::remove_file(folder.path().join("bem.cert")).unwrap();
+    assert!(Keys::rotate(folder.path(), &root).unwrap().serial() > lost);
+}

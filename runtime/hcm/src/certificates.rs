@@ -22,12 +22,16 @@ use openssl::x509::extension::{
     AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage, KeyUsage, SubjectAlternativeName,
     SubjectKeyIdentifier,
 };
-use openssl::x509::{X509, X509Name};
+use openssl::x509::{X509, X509Name, X509Ref};
 use rimm_wire::{Error, Explain, Result};
 
+use crate::revocation;
+
 const CURE: &str = "Make the certificates with `rimm hcm certify`.";
-const WRITABLE: &str = "Check the folder's permissions and free space.";
+pub(crate) const WRITABLE: &str = "Check the folder's permissions and free space.";
 const AUTHORITY_DAYS: u32 = 20 * 365;
+/// The least life of a client's certificate that a revocation makes.
+const CLIENT_DAYS: i32 = 855;
 
 pub(crate) struct Credential {
     pub certificate: X509,
@@ -36,7 +40,7 @@ pub(crate) struct Credential {
 
 enum Role<'a> {
     Authority,
-    Client,
+    Client { generation: u64 },
     Server(&'a [String]),
 }
 
@@ -45,10 +49,15 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }
 
-pub(crate) fn read_certificate(folder: &Path, name: &str) -> Result<X509> {
+fn parse_certificate(folder: &Path, name: &str) -> Result<X509> {
     let path = folder.join(format!("{name}.pem"));
-    let certificate = X509::from_pem(&read(&path)?)
-        .map_err(|_| Error::new(format!("{} is not a PEM certificate", path.display()), CURE))?;
+    X509::from_pem(&read(&path)?)
+        .map_err(|_| Error::new(format!("{} is not a PEM certificate", path.display()), CURE))
+}
+
+pub(crate) fn read_certificate(folder: &Path, name: &str) -> Result<X509> {
+    let (certificate, path) =
+        (parse_certificate(folder, name)?, folder.join(format!("{name}.pem")));
     if Asn1Time::days_from_now(0).is_ok_and(|now| certificate.not_after() < now) {
         let cause = format!("{} expired on {}", path.display(), certificate.not_after());
         return Err(Error::new(cause, CURE));
@@ -56,7 +65,13 @@ pub(crate) fn read_certificate(folder: &Path, name: &str) -> Result<X509> {
     Ok(certificate)
 }
 
-fn write(path: &Path, content: &[u8], mode: u32) -> std::io::Result<()> {
+/// See [`revocation`]. A certificate that names no generation is of the first.
+pub(crate) fn generation_of(certificate: &X509Ref) -> u64 {
+    let entry = certificate.subject_name().entries_by_nid(Nid::GENERATIONQUALIFIER).next();
+    entry.and_then(|entry| str::from_utf8(entry.data().as_slice()).ok()?.parse().ok()).unwrap_or(0)
+}
+
+pub(crate) fn write(path: &Path, content: &[u8], mode: u32) -> std::io::Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     draft.write_all(content)?;
     draft.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
@@ -105,11 +120,14 @@ impl Credential {
         serial.rand(127, MsbOption::ONE, false)?;
         let title = match role {
             Role::Authority => "rimmkit HCM authority",
-            Role::Client => "rimmkit daemon",
+            Role::Client { .. } => "rimmkit daemon",
             Role::Server(_) => "rimmkit HCM",
         };
         let mut name = X509Name::builder()?;
         name.append_entry_by_nid(Nid::COMMONNAME, title)?;
+        if let Role::Client { generation } = role {
+            name.append_entry_by_nid(Nid::GENERATIONQUALIFIER, &generation.to_string())?;
+        }
         let name = name.build();
         // A BMC's clock may be behind.
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
@@ -133,7 +151,7 @@ impl Credential {
             extensions.push(BasicConstraints::new().critical().build()?);
             extensions.push(KeyUsage::new().critical().digital_signature().build()?);
         }
-        if let Role::Client = role {
+        if let Role::Client { .. } = role {
             extensions.push(ExtendedKeyUsage::new().client_auth().build()?);
         }
         if let Role::Server(hosts) = role {
@@ -176,29 +194,78 @@ pub fn certify(operator: &Path, output: &Path, hosts: &[String], days: u32) -> R
         let cause = format!("{hosts:?} are not host names or IP addresses");
         return Err(Error::new(cause, "Give --host as daemons will reach the HCM, with no port."));
     }
-    let lock = private_folder(operator)?;
-    lock.lock().explain(format!("cannot lock {}", operator.display()), WRITABLE)?;
-    private_folder(output)?;
-    if !operator.join("ca.pem").exists() {
-        if operator.join("ca.key").exists() && operator.join("client.pem").exists() {
-            let cause = format!("{} has an authority's key, and no ca.pem", operator.display());
+    let _lock = locked(operator)?;
+    let has = |folder: &Path, name: &str| folder.join(name).symlink_metadata().is_ok();
+    let another = || {
+        let cause = format!("{} trusts another authority than yours", output.display());
+        Error::new(cause, "Name that authority with --credentials, or choose a new folder.")
+    };
+    if !has(operator, "ca.pem") {
+        if has(operator, "ca.key") || has(operator, "client.pem") {
+            let cause = format!("{} has credentials, and no ca.pem", operator.display());
             return Err(Error::new(cause, "Copy ca.pem back from any HCM's folder."));
+        }
+        if has(output, "ca.pem") {
+            return Err(another());
         }
         Credential::issue(&Role::Authority, None, AUTHORITY_DAYS)?.save(operator, "ca")?;
     }
-    let authority = Credential::load(operator, "ca")?;
-    let other = read_certificate(output, "ca").is_ok_and(|old| old != authority.certificate);
-    if other && output.join("ca.key").exists() {
-        let cause = format!("{} holds another authority", output.display());
-        return Err(Error::new(cause, "Choose another folder for the HCM."));
+    let authority = load_authority(operator)?;
+    if has(output, "ca.pem") && parse_certificate(output, "ca")? != authority.certificate {
+        return Err(another());
     }
+    private_folder(output)?;
     let server = Credential::issue(&Role::Server(hosts), Some(&authority), days)?;
-    let lasts =
-        |client: Credential| client.certificate.not_after() >= server.certificate.not_after();
-    if !Credential::load(operator, "client").is_ok_and(lasts) {
-        Credential::issue(&Role::Client, Some(&authority), days + 30)?.save(operator, "client")?;
+    let generation = current_generation(operator)?;
+    let serves = |client: Credential| {
+        client.certificate.not_after() >= server.certificate.not_after()
+            && generation_of(&client.certificate) == generation
+    };
+    if !Credential::load(operator, "client").is_ok_and(serves) {
+        Credential::issue(&Role::Client { generation }, Some(&authority), days + 30)?
+            .save(operator, "client")?;
     }
     server.save(output, "server")?;
+    revocation::record(output, generation)?;
     write(&output.join("ca.pem"), &read(&operator.join("ca.pem"))?, 0o644)
         .explain(format!("cannot write in {}", output.display()), WRITABLE)
+}
+
+/// Gives `operator` a new client key, whose generation revokes every earlier one.
+pub fn revoke_clients(operator: &Path) -> Result<()> {
+    let authority = load_authority(operator)?;
+    let _lock = locked(operator)?;
+    let generation = current_generation(operator)? + 1;
+    let left = |old: X509| Asn1Time::days_from_now(0).ok()?.diff(old.not_after()).ok();
+    let days = parse_certificate(operator, "client").ok().and_then(left).map_or(0, |t| t.days + 1);
+    let days = days.max(CLIENT_DAYS).unsigned_abs();
+    revocation::record(operator, generation)?;
+    Credential::issue(&Role::Client { generation }, Some(&authority), days)?
+        .save(operator, "client")
+}
+
+/// Tells the HCM whose credentials are in `folder` of all that `operator` has revoked.
+pub fn pass_on_revocations(operator: &Path, folder: &Path) -> Result<()> {
+    if parse_certificate(folder, "ca")? != parse_certificate(operator, "ca")? {
+        let cause = format!("{} trusts another authority than yours", folder.display());
+        return Err(Error::new(cause, "Give the folder that `rimm hcm certify` wrote."));
+    }
+    revocation::record(folder, current_generation(operator)?)
+}
+
+fn current_generation(operator: &Path) -> Result<u64> {
+    let held = parse_certificate(operator, "client").map_or(0, |client| generation_of(&client));
+    Ok(revocation::recorded(operator)?.max(held))
+}
+
+fn load_authority(operator: &Path) -> Result<Credential> {
+    Credential::load(operator, "ca").map_err(|error| match operator.join("ca.key").exists() {
+        true => error,
+        false => Error::new(error.cause, "Run this where ca.key is: name it with --credentials."),
+    })
+}
+
+fn locked(folder: &Path) -> Result<File> {
+    let handle = private_folder(folder)?;
+    handle.lock().explain(format!("cannot lock {}", folder.display()), WRITABLE).map(|()| handle)
 }

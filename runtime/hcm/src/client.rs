@@ -26,7 +26,7 @@ pub async fn connect(node_dir: &Path) -> Result<Box<dyn Hcm>> {
     Ok(Box::new(client))
 }
 
-/// A connection to an HCM. It may `exchange` once it has claimed the node.
+/// A connection to an HCM. It may `exchange` and `reset` once it has claimed the node.
 pub struct Client {
     link: Link,
     last_id: u64,
@@ -50,16 +50,21 @@ impl Client {
 
     /// Speaks the protocol over any stream.
     pub async fn over(stream: impl Stream + 'static) -> Result<Self> {
+        Self::greeted(stream, CURE).await
+    }
+
+    /// The same, with the `cure` for a stream that brings no greeting.
+    pub(crate) async fn greeted(stream: impl Stream + 'static, cure: &str) -> Result<Self> {
         let mut link = Link::new(stream);
         let line = timeout(ANSWER_WITHIN, link.until(b'\n', 4096))
             .await
-            .explain("the HCM sent no greeting", CURE)?
-            .explain("the HCM sent no greeting", CURE)?;
+            .explain("the HCM sent no greeting", cure)?
+            .explain("the HCM sent no greeting", cure)?;
         if let Ok(Answer { error: Some(error), .. }) = serde_json::from_slice(&line) {
             return Err(error);
         }
         let greeting: Greeting =
-            serde_json::from_slice(&line).explain("the other end is not an HCM", CURE)?;
+            serde_json::from_slice(&line).explain("the other end is not an HCM", cure)?;
         if greeting.rimm_hcm != VERSION {
             return Err(Error::new(
                 format!("the HCM speaks protocol {}, and this is {VERSION}", greeting.rimm_hcm),

@@ -11,6 +11,7 @@ pub mod in_band;
 pub mod lines;
 pub mod mailbox;
 pub mod protocol;
+mod revocation;
 pub mod server;
 pub mod snapshot;
 pub mod socket;

@@ -37,7 +37,7 @@ pub fn arguments<T: DeserializeOwned>(request: Value) -> Result<T> {
     serde_json::from_value(request).explain("the request is malformed", CURE)
 }
 
-/// The right to raise a node's SMIs. Claimants get it in the order they asked.
+/// The right to raise a node's SMIs, and to reset it. Claimants get it in the order they asked.
 #[derive(Clone, Default)]
 pub struct Turns(Arc<Mutex<()>>);
 
@@ -91,7 +91,6 @@ async fn answer(
     let op = request["op"].as_str().unwrap_or_default().to_owned();
     match op.as_str() {
         "status" => Ok(json!(service.status().await?)),
-        "reset" => service.reset().await.map(|()| json!({})),
         "attest" => {
             let text: String = arguments(request["nonce"].clone())?;
             let nonce = hex::FromHex::from_hex(text).explain("the nonce is not 32 bytes", CURE)?;
@@ -105,9 +104,10 @@ async fn answer(
             }
             Ok(json!({}))
         }
-        "exchange" if !*claimed => {
+        "exchange" | "reset" if !*claimed => {
             Err(Error::new("this connection does not own the node", "Send `claim` first."))
         }
+        "reset" => service.reset().await.map(|()| json!({})),
         // Never cancelled: the next owner must not write the mailbox under a running SMI.
         "exchange" => {
             let text: String = arguments(request["frame"].clone())?;

@@ -15,8 +15,9 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_openssl::SslStream;
 
-use crate::certificates::{Credential, read_certificate};
+use crate::certificates::{Credential, generation_of, read_certificate};
 use crate::protocol::Link;
+use crate::revocation::Gate;
 use crate::server::{self, Service};
 use crate::{Client, Hcm};
 
@@ -103,22 +104,25 @@ pub async fn open(address: &str, credentials: &Path) -> Result<Client> {
     };
     let stream = timeout(HANDSHAKE_WITHIN, handshake).await.explain(&doing, CURE)??;
     // In TLS 1.3, a refusal of our own certificate arrives only now.
-    Client::over(stream).await.map_err(|error| Error::new(format!("{doing}: {error}"), CURE))
+    let greeted = Client::greeted(stream, CURE).await;
+    greeted.map_err(|Error { cause, cure }| Error::new(format!("{doing}: {cause}"), cure))
 }
 
 pub struct Server {
     listener: TcpListener,
     context: SslContext,
+    gate: Arc<Gate>,
 }
 
 impl Server {
     pub async fn bind(address: &str, credentials: &Path) -> Result<Self> {
         let context = context(credentials, "server")?;
+        let gate = Arc::new(Gate::of(credentials)?);
         let listener = TcpListener::bind(address).await.explain(
             format!("cannot listen on {address}"),
             "Give a free HOST:PORT of this machine.",
         )?;
-        Ok(Self { listener, context })
+        Ok(Self { listener, context, gate })
     }
 
     pub fn address(&self) -> String {
@@ -138,20 +142,39 @@ impl Server {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (context, service) = (self.context.clone(), service());
+            let (context, gate, service) = (self.context.clone(), self.gate.clone(), service());
             tokio::spawn(async move {
                 let accepted = timeout(HANDSHAKE_WITHIN, accept(&context, tcp)).await;
                 drop(place);
                 match accepted.unwrap_or_else(|late| Err(late.into())) {
-                    Ok(stream) => match service.await {
-                        Ok(service) => server::serve(stream, service).await,
-                        Err(error) => drop(
-                            Link::new(stream).send_json(&serde_json::json!({"error": error})).await,
-                        ),
-                    },
+                    Ok(stream) => {
+                        if let Err(error) = attend(stream, &gate, service).await {
+                            tracing::warn!("turned {peer} away: {error}");
+                        }
+                    }
                     Err(error) => tracing::warn!("refused {peer}: {error}"),
                 }
             });
+        }
+    }
+}
+
+/// Serves a client that has proved itself, until it leaves or its certificate is revoked.
+async fn attend<S: Service>(
+    stream: SslStream<TcpStream>,
+    gate: &Gate,
+    service: impl Future<Output = Result<S>>,
+) -> Result<()> {
+    let generation = stream.ssl().peer_certificate().map_or(0, |client| generation_of(&client));
+    let admitted = async { gate.admit(generation).map(|()| service)?.await };
+    match admitted.await {
+        Ok(service) => tokio::select! {
+            () = server::serve(stream, service) => Ok(()),
+            error = gate.until_revoked(generation) => Err(error),
+        },
+        Err(error) => {
+            let _ = Link::new(stream).send_json(&serde_json::json!({"error": error})).await;
+            Err(error)
         }
     }
 }

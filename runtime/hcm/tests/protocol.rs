@@ -57,6 +57,19 @@ async fn the_second_claimant_waits_for_the_first() {
 }
 
 #[tokio::test]
+async fn only_the_owner_resets_the_node() {
+    let node = Shared::new(Box::new(Echo(0)));
+    let (mut owner, mut other) = (client(&node).await, client(&node).await);
+    assert!(other.reset().await.unwrap_err().cause.contains("does not own"));
+    owner.claim(Duration::ZERO).await.unwrap();
+    owner.exchange(&[]).await.unwrap();
+    assert!(other.reset().await.unwrap_err().cause.contains("does not own"));
+    assert_eq!(owner.exchange(&[]).await.unwrap().smis_raised, 2);
+    owner.reset().await.unwrap();
+    assert_eq!(owner.exchange(&[]).await.unwrap().smis_raised, 1);
+}
+
+#[tokio::test]
 async fn another_version_is_refused() {
     let (near, mut far) = tokio::io::duplex(4096);
     far.write_all(b"{\"rimm_hcm\": 2}\n").await.unwrap();

@@ -64,9 +64,12 @@ async fn recovers(hcm: &mut Client) -> Result<()> {
     knock(hcm).await.map(drop)
 }
 
-async fn one_owner(other: &mut Client) -> Result<()> {
+async fn one_owner(other: &mut Client, reset: bool) -> Result<()> {
     key(other).await?;
     require(knock(other).await.is_err(), "a connection with no claim raised an SMI")?;
+    if reset {
+        require(other.reset().await.is_err(), "a connection with no claim reset the node")?;
+    }
     require(other.claim(Duration::from_millis(50)).await.is_err(), "two connections own the node")
 }
 
@@ -109,7 +112,7 @@ pub async fn check(
     note("an exchange raises one SMI, and status none", counts(&mut owner).await);
     note("frames of 64 KiB pass, and no larger", sizes(&mut owner).await);
     note("a bad or abandoned request does not spoil the next", recovers(&mut owner).await);
-    note("one connection owns the node", one_owner(&mut other).await);
+    note("one connection owns the node", one_owner(&mut other, reset).await);
     drop(owner);
     note("a closed connection gives up its claim", other.claim(SOON).await);
     drop(other);

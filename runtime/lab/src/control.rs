@@ -132,7 +132,7 @@ impl Lab {
     }
 
     pub async fn reset(&mut self) -> Result<Status> {
-        self.0.reset().await?;
+        self.0.call::<Value>(json!({"op": "power_cycle"}), PATIENCE).await?;
         self.status().await
     }
 

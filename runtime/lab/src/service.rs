@@ -122,6 +122,10 @@ impl Service for Connection {
                 let id = arguments(request["drill"].clone())?;
                 to_the_end(async move { Ok(json!(ledger::undo(&node.boot(), id).await?)) }).await
             }
+            // The machine's own button, which works whoever is measuring.
+            "power_cycle" => {
+                to_the_end(async move { node.reset().await.map(|()| json!({})) }).await
+            }
             "down" => {
                 self.down.notify_one();
                 Ok(json!({}))

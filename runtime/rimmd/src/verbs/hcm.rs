@@ -1,7 +1,7 @@
 //! An HCM as its own process, reached over mutual TLS; and the trusted half of an in-band one.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rimm_bem::{Keys, Link, LinkOptions, attestation, read_public_key};
@@ -34,6 +34,15 @@ enum Action {
         host: Vec<String>,
         #[arg(long, default_value_t = 825, value_parser = clap::value_parser!(u32).range(1..=3650))]
         days: u32,
+        /// The operator's folder [default: tls in the key folder]
+        #[arg(long)]
+        credentials: Option<PathBuf>,
+    },
+    /// Replace the daemons' key, and make HCMs refuse every earlier one
+    Revoke {
+        /// An HCM's HOST:PORT, or the folder of its credentials
+        #[arg(required = true)]
+        hcms: Vec<String>,
         /// The operator's folder [default: tls in the key folder]
         #[arg(long)]
         credentials: Option<PathBuf>,
@@ -74,12 +83,16 @@ struct Node {
     attestation_key: Option<PathBuf>,
 }
 
+/// The folder that `place` names, unless it is a HOST:PORT.
+fn folder(place: &str) -> Option<&Path> {
+    Some(Path::new(place)).filter(|path| path.is_dir() || !place.contains(':'))
+}
+
 impl Node {
     async fn open(&self) -> Result<Client> {
-        let folder = PathBuf::from(&self.node);
-        let client = match folder.is_dir() || !self.node.contains(':') {
-            true => Client::open(&folder).await,
-            false => tls::open(&self.node, &operator(self.credentials.clone())).await,
+        let client = match folder(&self.node) {
+            Some(folder) => Client::open(folder).await,
+            None => tls::open(&self.node, &operator(self.credentials.clone())).await,
         };
         Ok(client?.with_attestation_key(self.attestation_key.clone()))
     }
@@ -222,6 +235,33 @@ async fn serve(args: Serve, json: bool) -> Result<()> {
     Ok(())
 }
 
+async fn revoke(hcms: &[String], operator: &Path, json: bool) -> Result<u8> {
+    certificates::revoke_clients(operator)?;
+    let mut failures = Vec::new();
+    for hcm in hcms {
+        let told = match folder(hcm) {
+            Some(folder) => certificates::pass_on_revocations(operator, folder),
+            // Meeting the new certificate is all that it takes.
+            None => tls::open(hcm, operator).await.map(drop),
+        };
+        failures.push(told.err());
+    }
+    let outcomes = hcms.iter().zip(&failures);
+    if json {
+        let hcms: Vec<_> = outcomes.map(|(hcm, why)| json!({"hcm": hcm, "failure": why})).collect();
+        output::document(json!({"client": operator.to_string_lossy(), "hcms": hcms}));
+    } else {
+        for (hcm, failure) in outcomes {
+            match failure {
+                None => say!("{hcm} refuses every earlier key."),
+                Some(why) => say!("{hcm} may accept them until the new key reaches it: {why}"),
+            }
+        }
+        say!("Give every daemon the new client.pem and client.key in {}.", operator.display());
+    }
+    Ok(if failures.iter().any(Option::is_some) { 2 } else { 0 })
+}
+
 pub async fn run(args: Args, json: bool) -> Result<u8> {
     match args.action {
         Action::Certify { output, host, days, credentials } => {
@@ -236,6 +276,7 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
             }
             Ok(0)
         }
+        Action::Revoke { hcms, credentials } => revoke(&hcms, &operator(credentials), json).await,
         Action::Serve(args) => until_stopped(serve(args, json)).await,
         Action::Attach(args) => until_stopped(attach(args, json)).await,
         Action::Pin { node, replace } => node.pin(replace, json).await.map(|()| 0),

@@ -23,7 +23,7 @@ enum Action {
     Init,
     /// Show the public keys.
     Show,
-    /// Replace the BEM key. The firmware stays as it is.
+    /// Replace the BEM key. An Inspector that meets the new key refuses the earlier ones.
     Rotate {
         /// The root's private key, if it is kept outside the folder.
         #[arg(long)]
@@ -33,6 +33,7 @@ enum Action {
 
 pub async fn run(args: Args, json: bool) -> Result<u8> {
     let folder = args.folder.unwrap_or_else(Keys::default_folder);
+    let rotated = matches!(args.action, Action::Rotate { .. });
     let keys = match args.action {
         Action::Init => Keys::load_or_create(&folder),
         Action::Show => Keys::load(&folder),
@@ -49,6 +50,13 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
     } else {
         say!("Root key {root} in {}", path.display());
         say!("BEM key number {}, certified by that root", keys.serial());
+        if rotated {
+            say!("Give bem.key and bem.cert to every daemon, and restart it.");
+            say!(
+                "A node refuses earlier keys from its first contact with this one until it reboots."
+            );
+            say!("Firmware that is built from now on refuses them always.");
+        }
     }
     Ok(0)
 }

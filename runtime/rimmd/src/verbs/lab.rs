@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use rimm_hcm::{State, Status, Transport};
 use rimm_lab::config::Config;
 use rimm_lab::control::{self, Lab};
-use rimm_wire::{Explain, Result};
+use rimm_wire::{Error, Explain, Result};
 use serde_json::json;
 
 use crate::output;
@@ -56,6 +56,9 @@ enum Action {
         dir: PathBuf,
         #[arg(short, long)]
         output: PathBuf,
+        /// Replace the file if it exists
+        #[arg(long)]
+        replace: bool,
     },
     /// Stop a node
     Down { dir: PathBuf },
@@ -133,7 +136,11 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
             let status = Lab::open(&dir).await?.reset().await?;
             (json!(status), summary(&status))
         }
-        Action::Snapshot { dir, output } => {
+        Action::Snapshot { dir, output, replace } => {
+            if !replace && output.metadata().is_ok_and(|old| old.is_file() && old.len() > 0) {
+                let cause = format!("{} exists", output.display());
+                return Err(Error::new(cause, "Choose a new name, or add --replace."));
+            }
             let saved = Lab::open(&dir).await?.snapshot(&output).await?;
             let mib = saved["bytes_on_disk"].as_u64().unwrap_or(0) >> 20;
             (saved, vec![format!("Saved {} ({mib} MiB on disk).", output.display())])
