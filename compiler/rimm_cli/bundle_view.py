@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rimm_cli.matrix_view import counted, print_table
-from rimm_cli.output import out, plain
+from rimm_cli.output import plain, say
 
 _BYTES = ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"), (1, "B"))
 _MICROSECONDS = ((3.6e9, "h"), (6e7, "min"), (1e6, "s"), (1e3, "ms"), (1, "µs"))
@@ -38,11 +38,11 @@ def _row(check: dict[str, Any], name: str) -> list[str]:
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    def say(text: str = "") -> None:
-        out.print(plain(text), soft_wrap=True)
-
     packs, sweep = summary["packs"], summary["sweep"]
-    say(f"{', '.join(' '.join(pack.values()) for pack in packs)} for {summary['target']['name']}\n")
+    say(
+        f"{', '.join(' '.join(pack.values()) for pack in packs)} for {summary['target']['name']}",
+        "",
+    )
     table = Table(box=None, pad_edge=False)
     for heading in ("Check", "Primitive", "Judge", "Every"):
         table.add_column(heading, overflow="fold")
@@ -56,7 +56,7 @@ def print_summary(summary: dict[str, Any]) -> None:
         notes += [f"{name}: {line}" for line in (check.get("judge") or {}).get("summary", [])]
     notes += [f"trigger {x['name']} ({_schedule(x)}): {x['text']}" for x in summary["triggers"]]
     print_table(table)
-    say("".join(f"\n{note}" for note in notes) + "\n" * bool(notes))
+    say("", *notes, *([""] if notes else []))
     say(
         f"One sweep on {counted(sweep['cpus'], 'CPU')}: {counted(sweep['tasks'], 'Task')}, "
         f"{_scaled(sweep['bytes'], _BYTES)}, {_scaled(sweep['smm_us'], _MICROSECONDS)} in SMM."

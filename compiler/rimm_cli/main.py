@@ -66,7 +66,8 @@ def main() -> None:
         try:
             build_app(_verb())(prog_name="rimm")
         finally:
-            sys.stdout.flush()
+            if not sys.stdout.closed:  # as the language server leaves it
+                sys.stdout.flush()
     except RimmError as error:
         fail(error.cause, error.cure)
     except MemoryError:

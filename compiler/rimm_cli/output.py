@@ -16,12 +16,18 @@ err = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap
 
 
 def plain(text: str) -> str:
-    """Text from a pack or a node, with control characters made visible instead of obeyed."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    """Any text as part of one line. Control characters, newlines too, are shown and not obeyed."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def say(text: str) -> None:
-    print(plain(text))
+def quoted(text: str) -> str:
+    """A message that may span lines. A bar marks each further line as a part of the first."""
+    return "\n  | ".join(map(plain, text.rstrip("\n").split("\n")))
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(plain(line))
 
 
 def one_line(text: str, width: int = 0) -> str:
@@ -31,7 +37,7 @@ def one_line(text: str, width: int = 0) -> str:
 
 
 def notify(text: str) -> None:
-    err.print(plain(f"note: {text}").replace("\n", "\n      "), style="yellow")
+    err.print(quoted(f"note: {text}"), style="yellow")
 
 
 def print_columns(rows: Iterable[Sequence[str]]) -> None:
@@ -52,9 +58,9 @@ def print_json(document: object) -> None:
 
 def fail(cause: str, cure: str = "") -> NoReturn:
     """Exit 2. With `--json`, standard output still gets its one document."""
-    err.print(Text.assemble(("error: ", "bold red"), plain(cause)))
+    err.print(Text.assemble(("error: ", "bold red"), quoted(cause)))
     if cure:
-        err.print(Text.assemble(("help: ", "bold cyan"), plain(cure)))
+        err.print(Text.assemble(("help: ", "bold cyan"), quoted(cure)))
     if "--json" in sys.argv:
         with suppress(RimmError):
             print_json({"error": {"cause": cause, "cure": cure}})

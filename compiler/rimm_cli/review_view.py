@@ -1,6 +1,6 @@
 """Shows what the review of a registry's submissions found."""
 
-from rimm_cli.output import notify, print_json, say
+from rimm_cli.output import notify, plain, print_json, quoted
 from rimm_registry.review import Review
 
 
@@ -22,7 +22,7 @@ def show_reviews(reviews: list[Review], good: str, as_json: bool, diff: bool = F
         for review in reviews:
             verdict = f"Submission of {review.publisher}: {'refused' if review.problems else good}"
             # Indented, so that nothing a contributor wrote can pass for the verdict.
-            say("\n".join([verdict, *_lines(review, diff)]).replace("\n", "\n  | "))
+            print(quoted("\n".join([plain(verdict), *_lines(review, diff)])))
     if not reviews:
         notify("no submission is waiting")
     return 1 if any(review.problems for review in reviews) else 0

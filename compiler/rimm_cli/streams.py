@@ -51,6 +51,10 @@ def _guarded(descriptor: int, old: TextIO | None) -> TextIO:
 def guard() -> None:
     """From here on, a failed write to standard output raises `RimmError`."""
     closed = sys.stdout is None
-    sys.stdout, sys.stderr = _guarded(_STDOUT, sys.stdout), _guarded(_STDERR, sys.stderr)
+    # A program that calls us may have put streams of its own in place.
+    if sys.stdout is sys.__stdout__:
+        sys.stdout = _guarded(_STDOUT, sys.stdout)
+    if sys.stderr is sys.__stderr__:
+        sys.stderr = _guarded(_STDERR, sys.stderr)
     if closed:
         raise _undelivered("it is closed")

@@ -65,5 +65,4 @@ def show(
         print_json({**_counts(entries), "entries": files})
     else:
         for entry in entries:
-            path = plain(entry.path).replace("\n", "\\n")
-            print(f"{entry.sha256.hex()} {len(entry.pages):6} {path}")
+            print(plain(f"{entry.sha256.hex()} {len(entry.pages):6} {entry.path}"))

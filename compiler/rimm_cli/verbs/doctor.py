@@ -8,7 +8,7 @@ from rich.text import Text
 
 from rimm_cli.doctor import examine_machine, examine_node
 from rimm_cli.options import Json
-from rimm_cli.output import out, plain, print_json
+from rimm_cli.output import out, plain, print_json, quoted
 
 app = typer.Typer()
 
@@ -34,8 +34,8 @@ def doctor(
         print_json({"notes": [note._asdict() for note in notes]})
     for note in () if as_json else notes:
         status = (f"{note.status:8}", _STYLES[note.status])
-        cure = f"\n{'':8}{note.cure}" if note.cure else ""
+        cure = f"\n{'':8}{plain(note.cure)}" if note.cure else ""
         out.print(
-            Text.assemble(status, plain(f"{note.subject}: {note.detail}{cure}")), soft_wrap=True
+            Text.assemble(status, quoted(f"{note.subject}: {note.detail}"), cure), soft_wrap=True
         )
     raise typer.Exit(int(any(note.status == "problem" for note in notes)))

@@ -5,7 +5,7 @@ import typer
 
 from rimm_cli import options
 from rimm_cli.compiling import print_diagnostics, resolver
-from rimm_cli.output import plain, print_json
+from rimm_cli.output import print_json, say
 from rimm_compiler.api import find_pack
 from rimm_compiler.pack.reformat import Reformatted, files_to_format, reformat
 from rimm_dsl.diagnostics import CompileError, Diagnostic
@@ -50,5 +50,5 @@ def fmt(
     else:
         print_diagnostics(diagnostics)
         for result in changed:
-            print(plain("\n".join(result.diff()) if check else f"formatted {result.path}"))
+            say(*(result.diff() if check else [f"formatted {result.path}"]))
     raise typer.Exit(int(bool(diagnostics or (check and changed))))

@@ -36,4 +36,4 @@ def pack(
         files = list(contents.files)
         print_json({"archive": str(output), "sha256": digest, "content": content, "files": files})
     else:
-        say("\n".join([*(f"  {name}" for name in contents.files), f"{digest}  {output}"]))
+        say(*(f"  {name}" for name in contents.files), f"{digest}  {output}")

@@ -42,5 +42,5 @@ def publish(
         print_json(facts | release.model_dump())
         return
     verb = "Signed" if submit else "Published"
-    say(f"{verb} {contents.name} {release.version} as {publisher}\nsha256 {release.sha256}")
+    say(f"{verb} {contents.name} {release.version} as {publisher}", f"sha256 {release.sha256}")
     submitted(registry, submit)

@@ -149,7 +149,7 @@ def endorse(
 ) -> None:
     """As a publisher, sign all your packs again: after a change of keys, or before they expire."""
     releases = publish.endorse(publish.Destination(folder, keys or (), submit), publisher)
-    say("\n".join([f"Signed as {publisher}:", *releases]))
+    say(f"Signed as {publisher}:", *releases)
     submitted(folder, submit)
 
 
@@ -187,7 +187,7 @@ def cosign(
     if publisher:
         submission = Submission.load(folder / SUBMISSIONS / publisher)
         found = reviewing.describe(repository, submission)
-        say("\n".join([*found.diff, *found.changes]))
+        say(*found.diff, *found.changes)
         _ = yes or typer.confirm("Sign this?", abort=True)
         held, needed = publish.cosign(
             folder, publisher, submission.metadata.signed_bytes, keys or ()
@@ -195,7 +195,7 @@ def cosign(
         say(f"It has {held} of the {needed} signatures that it needs.")
         return
     staged = rotation.staged_root(repository).signed
-    say("\n".join(rotation.describe_root_change(repository.root.signed, staged)))
+    say(*rotation.describe_root_change(repository.root.signed, staged))
     _ = yes or typer.confirm("Sign this?", abort=True)
     done = rotation.cosign_root(folder, staged, keys or ())
     say(
@@ -222,7 +222,7 @@ def verify(
     if as_json:
         print_json(asdict(found))
     else:
-        say("\n".join(found.problems) or f"Valid: {found.names} names, {found.releases} releases")
+        say(*(found.problems or [f"Valid: {found.names} names, {found.releases} releases"]))
     raise typer.Exit(1 if found.problems else 0)
 
 

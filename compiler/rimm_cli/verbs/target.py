@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rimm_cli.options import Json
-from rimm_cli.output import err, plain, print_json
+from rimm_cli.output import err, plain, print_json, say
 
 app = typer.Typer()
 
@@ -30,11 +30,11 @@ def target(
     if json:
         print_json({"target": lookup.summary(loaded), "answers": answers})
     elif not answers:
-        print(plain("\n".join(lookup.summary_lines(lookup.summary(loaded)))))
+        say(*lookup.summary_lines(lookup.summary(loaded)))
     else:
         for answer in answers:
             if problem := answer["problem"]:
                 err.print(plain(f"{problem['cause']}. {problem['cure']}"))
             else:
-                print(plain("\n".join(lookup.answer_lines(answer))))
+                say(*lookup.answer_lines(answer))
     raise typer.Exit(1 if any(answer["problem"] for answer in answers) else 0)
