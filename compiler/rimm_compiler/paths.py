@@ -1,11 +1,14 @@
 """Where the cache and the shipped sources are, and how to write to the cache safely."""
 
+import codecs
 import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from rimm_dsl.errors import RimmError
 
 
 def cache_dir(*parts: str) -> Path:
@@ -44,3 +47,12 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def require_replaceable(path: Path, magic: bytes, kind: str) -> None:
+    """An output may replace an earlier one, which starts with `magic`, and no other file."""
+    if path.is_file():
+        with path.open("rb") as handle:
+            start = handle.read(len(magic) + len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
+        if start and not start.startswith(magic):
+            raise RimmError(f"{path} exists and is not {kind}", "Choose another name.")

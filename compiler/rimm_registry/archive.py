@@ -20,6 +20,7 @@ from rimm_dsl.errors import RimmError
 Files = Mapping[str, bytes]
 
 SUFFIX = ".rimmpack"
+MAGIC = b"\x1f\x8b"
 MAX_BYTES = 64 << 20
 MAX_FILES = 2000
 # The content, and for each file its padding and a header that has room for a long name.

@@ -9,7 +9,7 @@ from rimm_registry.archive import holds_private_key
 from rimm_registry.change import now
 from rimm_registry.contents import open_release
 from rimm_registry.models import Entry, Index
-from rimm_registry.repository import Repository
+from rimm_registry.repository import Repository, keys_folder
 from rimm_registry.roots import Anchor
 from rimm_registry.rotation import role_states
 
@@ -42,7 +42,7 @@ def _audit_name(repository: Repository, index: Index, name: str, publisher: str)
 
 
 def audit(folder: Path, root: Path | None = None) -> Audit:
-    """With `root`, the registry must also be the one that that file anchors."""
+    """The registry must be the one that `root` anchors, or else one that the user made."""
     if not (folder / "root.json").is_file():
         Repository(folder)
     found = Audit(problems=[f"{path} is a private key" for path in _private_keys(folder)])
@@ -69,4 +69,10 @@ def audit(folder: Path, root: Path | None = None) -> Audit:
                 found.releases += _audit_name(repository, index, name, publisher)
             except RimmError as error:
                 found.problems.append(error.cause)
+    # Anyone can make a registry that agrees with the root that lies in it.
+    if not (found.problems or anchor or keys_folder(repository.anchor).is_dir()):
+        raise RimmError(
+            f"{folder} agrees with its own root.json, but nothing shows that root to be genuine",
+            "Give --root FILE: the registry's root.json, from a source that you trust.",
+        )
     return found

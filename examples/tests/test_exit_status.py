@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -101,3 +102,27 @@ def test_output_that_cannot_be_written_is_an_error(sink, command):
 def test_an_error_that_cannot_be_written_anywhere_is_still_status_2(program):
     verb = "check" if program == RIMM else "verify"
     unheard("full", program, verb, "no-such-file", "--json", stderr=subprocess.STDOUT)
+
+
+@pytest.mark.lab
+def test_a_scans_alerts_are_used_up_only_when_they_were_written(node, tmp_path):
+    (pack := tmp_path / "holds.rimm").write_text(HOLDS)
+    rimm("compile", pack, "--kernel", node.kernel, "-o", bundle := tmp_path / "bundle")
+    scan = ("scan", bundle, "--node", node.folder)
+    rimm(*scan, status=None)
+    # The Inspector counts a handshake under another root as a rejected message.
+    rimm(*scan, env={"RIMM_KEYS": tmp_path / "stranger"}, status=2)
+    for sink in ("full", "closed"):
+        for command in ((RIMM, *scan, "--json"), (RIMM, *scan), (RIMMD, *scan, "--json")):
+            unheard(sink, *command)
+    assert [alert["kind"] for alert in rimm(*scan, "--json", status=1).json["alerts"]] == [
+        "rejects"
+    ]
+    assert rimm(*scan, "--json").json["alerts"] == []
+
+
+def test_the_table_counts_what_was_measured(scan):
+    table = "check table { measure memory(@sys_call_table, length: 2048) }"
+    said = scan(HOLDS + table, status=0).stdout
+    assert re.search(r"holds +unchanged +expect +\d+ elements?, 2 CPUs", said)
+    assert re.search(r"table +baselined +baseline +\d+ elements?, 2\.0 KiB", said)

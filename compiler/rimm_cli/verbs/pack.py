@@ -8,7 +8,7 @@ import typer
 
 from rimm_cli.options import Json
 from rimm_cli.output import print_json, say
-from rimm_compiler.paths import write_atomically
+from rimm_compiler.paths import require_replaceable, write_atomically
 from rimm_registry import archive
 from rimm_registry.contents import read_contents
 
@@ -29,6 +29,7 @@ def pack(
     contents = read_contents(source)
     output = output or Path(f"{contents.name}-{contents.summary.version}{archive.SUFFIX}")
     data = archive.build(contents.files)
+    require_replaceable(output, archive.MAGIC, "an archive")
     write_atomically(output, data)
     digest = hashlib.sha256(data).hexdigest()
     if as_json:

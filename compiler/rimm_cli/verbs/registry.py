@@ -214,7 +214,9 @@ def refresh(folder: Folder, keys: Keys = None) -> None:
 @app.command()
 def verify(
     folder: Folder,
-    root: Annotated[Path | None, typer.Option(help="The root.json that it should have.")] = None,
+    root: Annotated[
+        Path | None, typer.Option(help="The root.json that it should have, unless you made it.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Check every signature, expiry and archive, and that no private key lies in the folder."""

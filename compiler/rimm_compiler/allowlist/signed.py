@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from rimm_compiler.allowlist.model import Entry
 from rimm_compiler.keys import ensure_key, keys_dir, read_private, read_public
-from rimm_compiler.paths import write_atomically
+from rimm_compiler.paths import require_replaceable, write_atomically
 from rimm_dsl.errors import RimmError
 
 MAX_BYTES = 512 << 20
@@ -50,6 +50,7 @@ def write_allowlist(path: Path, entries: Iterable[Entry], key: ec.EllipticCurveP
     content = b"%s\n%s%s\n" % (body, _SIGNATURE, key.sign(body, _ECDSA).hex().encode())
     if len(content) > MAX_BYTES:
         raise RimmError("the allow-list is over the limit of 512 MiB", "List fewer folders.")
+    require_replaceable(path, _MAGIC, "an allow-list")
     write_atomically(path, content)
 
 

@@ -44,3 +44,19 @@ def test_a_public_key_whose_private_half_is_elsewhere_is_kept(tmp_path, name, co
     refused = rimm(*command, status=2, cwd=tmp_path, env={"RIMM_KEYS": keys})
     assert "without its private key" in refused.stderr
     assert {path.name: path.read_text() for path in keys.iterdir()} == {f"{name}.pub": "trusted"}
+
+
+def test_an_output_replaces_only_its_own_kind(world):
+    pack, key = world.pack("some"), world.keys() / "publisher.key"
+    kept = key.read_bytes()
+    for command in (["pack", pack], ["allowlist", "build", pack]):
+        assert "exists and is not" in world.run(*command, "-o", key, status=2).stderr
+        for _ in range(2):
+            world.run(*command, "-o", world.project / command[0])
+    assert key.read_bytes() == kept
+
+
+def test_a_strangers_registry_is_not_valid_on_its_own_word(world, tmp_path):
+    verify, nobody = ["registry", "verify", world.registry], {"RIMM_KEYS": tmp_path / "no-keys"}
+    assert "Valid" not in rimm(*verify, env=nobody, status=2).output
+    assert "Valid" in rimm(*verify, "--root", world.registry / "root.json", env=nobody).stdout

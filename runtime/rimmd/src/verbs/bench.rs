@@ -53,11 +53,11 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
     let workload = Arc::new(Bundle::load(&args.workload)?);
     let (rig, hcm) = Rig::start(&args, bundle).await?;
 
-    eprintln!("Sweeping the kernel's text");
+    note!("Sweeping the kernel's text");
     let (speed, hcm) = sweeps::speed(&rig, hcm, args.rounds).await?;
-    eprintln!("Filling Bins with the workload");
+    note!("Filling Bins with the workload");
     let (fill, hcm) = fill::measure(&rig, hcm, workload, args.rounds).await?;
-    eprintln!("Timing the phases of a Bin");
+    note!("Timing the phases of a Bin");
     let outside = phases::Outside { entry_us: args.entry_us, exit_us: args.exit_us };
     let costs = phases::measure(&rig, hcm, outside, args.rounds).await?;
 
@@ -80,6 +80,6 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
             "seconds_at_1_percent": stopped_s / 0.01,
         },
     });
-    println!("{document:#}");
+    crate::output::document(document);
     Ok(0)
 }

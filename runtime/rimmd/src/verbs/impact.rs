@@ -58,7 +58,7 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
 
     let (end, mut ended) = oneshot::channel();
     std::thread::spawn(move || end.send(std::io::stdin().read_to_end(&mut Vec::new())));
-    println!("ready");
+    say!("ready");
 
     let mut ticks = interval(Duration::from_micros(args.period_us.into()));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
@@ -78,6 +78,6 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
         held_ns += u64::from(result.elapsed_ns);
     }
     let wall_ns = began.elapsed().as_nanos() as u64;
-    println!("{}", json!({ "smis": smis, "held_ns": held_ns, "wall_ns": wall_ns }));
+    crate::output::lines(json!({ "smis": smis, "held_ns": held_ns, "wall_ns": wall_ns }));
     Ok(0)
 }

@@ -69,7 +69,7 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
     let seed = args.seed.unwrap_or_else(|| rimm_oracle::now_ms() as u64);
     let rows = sweep(&args)?.into_iter().map(|settings| row(&args, &settings, seed));
     let mut rows = rows.collect::<Result<Vec<_>>>()?;
-    println!("{}", if rows.len() == 1 { rows.remove(0) } else { json!({ "rows": rows }) });
+    crate::output::lines(if rows.len() == 1 { rows.remove(0) } else { json!({ "rows": rows }) });
     Ok(0)
 }
 
