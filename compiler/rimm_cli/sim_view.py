@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.table import Table
 
-from rimm_cli.output import out
+from rimm_cli.output import out, plain
 from rimm_dsl.errors import RimmError
 
 Row = dict[str, Any]
@@ -36,7 +36,9 @@ def show(rows: list[Row]) -> None:
     for row in rows:
         for bin_ in row.get("history", []):
             tasks = " ".join(f"{task['check']}:{task['cost_us']:g}" for task in bin_["tasks"])
-            out.print(f"{bin_['at_s']:9.3f} s {bin_['work_us']:7.1f} µs  {tasks}", soft_wrap=True)
+            out.print(
+                f"{bin_['at_s']:9.3f} s {bin_['work_us']:7.1f} µs  {plain(tasks)}", soft_wrap=True
+            )
     table = Table(box=None, pad_edge=False)
     if len(rows) == 1:
         table.add_column(f"seed {rows[0]['settings']['seed']}")
