@@ -8,6 +8,7 @@ from rimm_cli.output import progress
 from rimm_cli.testing import Venue, run_tests
 from rimm_compiler.fetch.sources import fetch_kernel
 from rimm_compiler.lab.machine import Machine
+from rimm_compiler.pack.sources import find_sources
 from rimm_compiler.plugins import Plugin
 from rimm_compiler.plugins.testing.stages import Outcome
 from rimm_dsl.errors import RimmError
@@ -19,7 +20,8 @@ def run_drills(
     plugin: Plugin, kernel: Path | None, modules: Path | None, snapshot: Path | None, live: bool
 ) -> Iterator[Outcome]:
     folder = plugin.folder / "pack"
-    packs = [folder] if (folder / "pack.toml").exists() else sorted(folder.glob("*.rimm"))
+    sources = find_sources(folder).complete() if folder.is_dir() else []
+    packs = [folder] if (folder / "pack.toml").exists() else sources
     if not packs:
         raise RimmError(f"there is no pack in {folder}", "Put a .rimm file with a `test` there.")
     if snapshot and (live or not kernel):

@@ -44,10 +44,9 @@ static void note_stride(rimm_tally *tally, uint64_t offset) {
   tally->last_touch = offset;
 }
 
-void rimm_note_look(rimm_worker *worker, uint64_t address, uint64_t length) {
+void rimm_note_touch(rimm_worker *worker, uint64_t address, uint64_t length) {
   const wire_task *span = worker->slot->wire;
   rimm_tally *tally = &worker->tally;
-  tally->looks++;
   uint64_t from = advance(span->start, address);
   uint64_t to = advance(span->start, address + rimm_min(length, UINT64_MAX - address));
   to = rimm_min(to, span->length);

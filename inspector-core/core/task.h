@@ -171,8 +171,15 @@ void rimm_note_refusal(rimm_worker *worker, rimm_status status, uint64_t address
 
 // tally.c
 
+void rimm_note_touch(rimm_worker *worker, uint64_t address, uint64_t length);
+
 // The Task has examined these addresses; with a length of 0, something that has none.
-void rimm_note_look(rimm_worker *worker, uint64_t address, uint64_t length);
+static inline void rimm_note_look(rimm_worker *worker, uint64_t address, uint64_t length) {
+  worker->tally.looks++;
+  if (worker->slot->wire->length) {
+    rimm_note_touch(worker, address, length);
+  }
+}
 
 // Holds a Task that ends as RIMM_OK or RIMM_PARTIAL to what it was asked, and counts its elements
 // in `detail`. Returns that status, or RIMM_INCOMPLETE.

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rimm_cli.options import Json, Plugins
-from rimm_cli.output import print_json, progress
+from rimm_cli.output import print_json, progress, say
 from rimm_cli.runtime import root_public_key
 from rimm_compiler.firmware import build_firmware, build_hosted
 from rimm_compiler.firmware.agent import build_agent
@@ -102,4 +102,4 @@ def _report(name: str, path: Path, as_json: bool) -> None:
     if as_json:
         print_json({name: str(path)})
     else:
-        print(path)
+        say(str(path))

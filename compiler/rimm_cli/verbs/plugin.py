@@ -9,7 +9,7 @@ import typer
 from rich.text import Text
 
 from rimm_cli import options
-from rimm_cli.output import out, plain, print_json
+from rimm_cli.output import out, plain, print_json, quoted, say
 from rimm_compiler.plugins import load_catalog, load_plugin
 from rimm_compiler.plugins.reference import describe, reference_page
 from rimm_compiler.plugins.scaffold import scaffold
@@ -37,14 +37,14 @@ def new(
     if as_json:
         print_json(describe(plugin))
     else:
-        print(plain(f"Made {plugin.identity}. Next: rimm plugin test {shlex.quote(str(folder))}"))
+        say(f"Made {plugin.identity}. Next: rimm plugin test {shlex.quote(str(folder))}")
 
 
 def _show(outcome: "Outcome") -> None:
-    separator = "\n    " if outcome.status == "failed" else ": "
-    detail = outcome.detail and separator + outcome.detail.replace("\n", "\n    ")
+    separator = "\n" if outcome.status == "failed" else ": "
+    detail = outcome.detail and quoted(separator + outcome.detail)
     status = (f"{outcome.status:8}", _STYLES[outcome.status])
-    line = plain(f"{outcome.stage:6}{outcome.name}{detail}")
+    line = plain(f"{outcome.stage:6}{outcome.name}") + detail
     out.print(Text.assemble(status, line), soft_wrap=True)
 
 
@@ -97,9 +97,9 @@ def list_plugins(
     if as_json:
         print_json({"primitives": [describe(plugin) for plugin in catalog]})
     elif markdown:
-        print(plain(reference_page(catalog)), end="")
+        say(*reference_page(catalog).splitlines())
     else:
         width = max(len(plugin.identity) for plugin in catalog)
         for plugin in catalog:
             about = plugin.manifest.plugin
-            print(plain(f"{plugin.identity:{width}}  {about.version}  {about.summary}"))
+            say(f"{plugin.identity:{width}}  {about.version}  {about.summary}")

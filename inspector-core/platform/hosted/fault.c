@@ -59,9 +59,11 @@ static void note_looks(const rimm_worker *worker) {
 
 void __real_rimm_charge(rimm_worker *worker, uint64_t bytes);
 void __wrap_rimm_charge(rimm_worker *worker, uint64_t bytes) {
-  note_looks(worker);
-  if (++hosted_last_calls.all == stop_at) {
-    rimm_end_task(worker, RIMM_OK, 0);
+  if (stop_at) {
+    note_looks(worker);
+    if (++hosted_last_calls.all == stop_at) {
+      rimm_end_task(worker, RIMM_OK, 0);
+    }
   }
   __real_rimm_charge(worker, bytes);
 }
@@ -82,7 +84,7 @@ static void run_half(rimm_worker *worker, rimm_slot *slot, bool first) {
   rimm_slot rehearsal = *slot;
   size_t used = worker->output_used;
   __atomic_fetch_add(&shared->deadline_ns, 1ULL << 40, __ATOMIC_RELAXED);
-  run(worker, &rehearsal, first, 0);
+  run(worker, &rehearsal, first, UINT64_MAX);
   if (rehearsal.output) {
     size_t kept_for_it = first ? RIMM_FIRST_TASK_ROOM + RIMM_MAX_CURSOR : 0;
     __atomic_fetch_add(&shared->room, worker->output_used - used - kept_for_it, __ATOMIC_RELAXED);

@@ -54,7 +54,8 @@ typedef struct {
 
 extern _Thread_local hosted_calls hosted_last_calls;
 
-// If not 0, each Task returns RIMM_OK in place of its call of this number.
+// If not 0, each Task's calls are counted, and it returns RIMM_OK in place of the one of this
+// number.
 extern uint64_t hosted_stop_at;
 
 // Gives a WIRE_FAULT_* to the named primitive, or with no name to all. False if either is unknown.

@@ -60,7 +60,7 @@ static _Noreturn void serve(void) {
     if (!text || fread(text, request[2], 1, stdin) != 1) {
       break;
     }
-    hosted_stop_at = request[1];
+    hosted_stop_at = request[1] ? request[1] : UINT64_MAX;
     uint32_t length = (uint32_t)run_bin(request[0], text, request[2]);
     free(text);
     (void)fwrite(&length, sizeof length, 1, stdout);
