@@ -20,7 +20,7 @@ pub struct Difference {
 /// How what was last measured differs from `one`.
 pub fn differences(one: &Baseline) -> Vec<Difference> {
     let (baseline, Some((observed, _))) = (&one.values, &one.observed) else { return Vec::new() };
-    let show = if one.key.is_bounds() { show_bounds } else { show };
+    let show = if one.key.is_bounds() { show_bound } else { show };
     let names = baseline.keys().chain(observed.keys()).filter(|name| *name != BOOT_ENTRY);
     let names: BTreeSet<_> = names.collect();
     let differing = names.into_iter().filter(|name| baseline.get(*name) != observed.get(*name));
@@ -29,7 +29,7 @@ pub fn differences(one: &Baseline) -> Vec<Difference> {
         baseline: baseline.get(name).map(|value| show(value)),
         observed: observed.get(name).map(|value| show(value)),
     };
-    differing.map(difference).collect()
+    differing.map(difference).filter(|one| one.baseline != one.observed).collect()
 }
 
 /// The baseline judge's form: a byte that marks the words stored less the kernel base, then the value.
@@ -47,10 +47,9 @@ fn show(entry: &[u8]) -> String {
     }
 }
 
-/// A record of guards and bounds holds bare words.
-fn show_bounds(entry: &[u8]) -> String {
-    let word = |word: &[u8; 8]| format!("{:#x}", u64::from_le_bytes(*word));
-    entry.as_chunks().0.iter().map(word).collect::<Vec<_>>().join(" ")
+/// A guard or bound is a word, and then a tag of the boot in which it holds.
+fn show_bound(entry: &[u8]) -> String {
+    entry.first_chunk().map(|word| format!("{:#x}", u64::from_le_bytes(*word))).unwrap_or_default()
 }
 
 /// A short name for one observation, with which an operator accepts exactly what they saw.

@@ -36,6 +36,7 @@ impl Renewal {
             renewal.values.insert(BOOT_ENTRY.into(), job.boot.clone().into());
         }
         renewal.add_cpus(&of_new, new.len());
+        renewal.add_ranges(entries);
         let absent = known_cpus(stored).range(cpus..).count();
         if absent > 0 {
             renewal.notes.push(format!("{absent} of the baseline's CPUs are not in this boot"));
@@ -80,6 +81,19 @@ impl Renewal {
                 "{} values cannot be compared across boots, and were renewed",
                 renewed + before.len()
             ));
+        }
+    }
+
+    /// A Check over a list of ranges ends with an empty record. A baseline without that is of the
+    /// first range alone, as Oracles of schema 2 hold it.
+    fn add_ranges(&mut self, entries: &[Entry]) {
+        let closing = entries.last().filter(|last| last.item.key == 0 && last.item.value.is_empty());
+        if closing.is_some_and(|closing| !self.values.contains_key(&closing.name)) {
+            for entry in entries {
+                self.values.entry(entry.name.clone()).or_insert_with(|| entry.value.clone());
+            }
+            self.first_sights = true;
+            self.notes.push("the baseline held the first range alone, and gained the others".into());
         }
     }
 
