@@ -8,7 +8,7 @@ mod tls;
 mod url;
 
 use std::error::Error;
-use std::time::Duration;
+use std::sync::Arc;
 
 use tokio::task::AbortHandle;
 use tokio_postgres::types::{ToSql, Type};
@@ -21,7 +21,7 @@ use crate::pool::{PATIENCE, within};
 use crate::sql::{Cell, Statement};
 
 /// The hosts of a URL, which are tried in order.
-pub(crate) struct Servers(Vec<(Config, Tls)>);
+pub(crate) struct Servers(Vec<(Config, Arc<Tls>)>);
 
 impl Servers {
     pub fn new(url: &str) -> Result<Self, Fault> {
@@ -34,7 +34,7 @@ impl Servers {
             {
                 config.password(password);
             }
-            Ok((config, tls))
+            Ok((config, Arc::new(tls)))
         };
         Ok(Self(parameters.by_host()?.into_iter().map(server).collect::<Result<_, Fault>>()?))
     }
@@ -42,8 +42,10 @@ impl Servers {
     pub async fn connect(&self) -> Result<Connection, Fault> {
         let mut failure = Fault::new(Kind::Location, "it names no host");
         for (config, tls) in &self.0 {
-            let patience: Duration = config.get_connect_timeout().copied().unwrap_or(PATIENCE);
-            match within(patience, async { Ok(config.connect(tls.connector()?).await?) }).await {
+            let patience = config.get_connect_timeout().copied().unwrap_or(PATIENCE);
+            match within(patience, async { Ok(config.connect(tls.connector().await?).await?) })
+                .await
+            {
                 Ok((client, driver)) => {
                     return Ok(Connection { client, driver: tokio::spawn(driver).abort_handle() });
                 }

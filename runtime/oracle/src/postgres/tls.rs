@@ -1,6 +1,8 @@
 //! What `sslmode` and the other TLS parameters mean. Only the default differs from `psql`'s.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use openssl::error::ErrorStack;
 use openssl::pkey::PKey;
@@ -8,10 +10,14 @@ use openssl::ssl::{SslConnector, SslFiletype, SslMethod, SslVerifyMode, SslVersi
 use openssl::x509::store::{X509Lookup, X509StoreBuilder};
 use openssl::x509::verify::X509VerifyFlags;
 use postgres_openssl::MakeTlsConnector;
+use tokio::sync::Mutex;
 use tokio_postgres::config::SslMode;
 
 use super::url::{Parameters, bad_value, refused};
 use crate::fault::{Fault, Kind};
+
+/// The files are read again after this long, so a renewed certificate needs no restart.
+const FILES_LAST: Duration = Duration::from_secs(30);
 
 /// Who may vouch for the server.
 #[derive(Debug, PartialEq, Eq)]
@@ -28,6 +34,7 @@ pub struct Tls {
     check_name: bool,
     oldest: SslVersion,
     parameters: Parameters,
+    built: Mutex<Option<(Instant, MakeTlsConnector)>>,
 }
 
 impl Tls {
@@ -64,11 +71,22 @@ impl Tls {
         };
         let mode = if parameters.is_socket() { SslMode::Disable } else { mode };
         let (check_name, parameters) = (asked == "verify-full", parameters.clone());
-        Ok(Self { mode, roots, check_name, oldest, parameters })
+        Ok(Self { mode, roots, check_name, oldest, parameters, built: Mutex::default() })
     }
 
-    /// The files are read for each connection, so a renewed certificate needs no restart.
-    pub fn connector(&self) -> Result<MakeTlsConnector, Fault> {
+    /// Building one parses all of the system's authorities, which is too slow for every retry.
+    pub async fn connector(self: &Arc<Self>) -> Result<MakeTlsConnector, Fault> {
+        let mut built = self.built.lock().await;
+        if let Some((_, connector)) = built.as_ref().filter(|(at, _)| at.elapsed() < FILES_LAST) {
+            return Ok(connector.clone());
+        }
+        let tls = self.clone();
+        let connector = tokio::task::spawn_blocking(move || tls.build()).await;
+        let connector = connector.map_err(|error| Fault::new(Kind::Tls, error))??;
+        Ok(built.insert((Instant::now(), connector)).1.clone())
+    }
+
+    fn build(&self) -> Result<MakeTlsConnector, Fault> {
         let failed = |error: ErrorStack| Fault::new(Kind::Tls, error);
         let mut builder = SslConnector::builder(SslMethod::tls_client()).map_err(failed)?;
         builder.set_min_proto_version(Some(self.oldest)).map_err(failed)?;

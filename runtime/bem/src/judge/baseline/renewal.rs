@@ -87,13 +87,15 @@ impl Renewal {
     /// A Check over a list of ranges ends with an empty record. A baseline without that is of the
     /// first range alone, as Oracles of schema 2 hold it.
     fn add_ranges(&mut self, entries: &[Entry]) {
-        let closing = entries.last().filter(|last| last.item.key == 0 && last.item.value.is_empty());
+        let closing =
+            entries.last().filter(|last| last.item.key == 0 && last.item.value.is_empty());
         if closing.is_some_and(|closing| !self.values.contains_key(&closing.name)) {
             for entry in entries {
                 self.values.entry(entry.name.clone()).or_insert_with(|| entry.value.clone());
             }
             self.first_sights = true;
-            self.notes.push("the baseline held the first range alone, and gained the others".into());
+            self.notes
+                .push("the baseline held the first range alone, and gained the others".into());
         }
     }
 
