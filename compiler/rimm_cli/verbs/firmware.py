@@ -11,9 +11,11 @@ from rimm_cli.runtime import root_public_key
 from rimm_compiler.firmware import build_firmware, build_hosted
 from rimm_compiler.firmware.agent import build_agent
 from rimm_compiler.firmware.package import write_package
-from rimm_compiler.paths import write_atomically
+from rimm_compiler.paths import require_replaceable, write_atomically
 
 app = typer.Typer(help="Build the Inspector into firmware.")
+
+_VOLUME_SIGNATURE_SIZE = 32  # every image starts with the same zero vector and GUID
 
 Key = Annotated[
     Path | None,
@@ -48,7 +50,9 @@ def build(
     """Build the lab's OVMF image with the Inspector, and print its path."""
     image = build_firmware(key or root_public_key(), plugins or (), edk2, progress, policy, in_band)
     if output:
-        write_atomically(output, image.read_bytes())
+        content = image.read_bytes()
+        require_replaceable(output, content[:_VOLUME_SIGNATURE_SIZE], "a flash image")
+        write_atomically(output, content)
     _report("firmware", output or image, as_json)
 
 
@@ -80,7 +84,7 @@ def hosted(
     """Build the hosted Inspector, which measures snapshots, and print its path."""
     program = build_hosted(plugins or (), sanitize)
     if output:
-        write_atomically(output, program.read_bytes(), mode=0o755)
+        _copy_program(program, output)
     _report("hosted", output or program, as_json)
 
 
@@ -94,8 +98,13 @@ def agent(
     """Build the static agent that an in-band node runs, and print its path."""
     program = build_agent()
     if output:
-        write_atomically(output, program.read_bytes(), mode=0o755)
+        _copy_program(program, output)
     _report("agent", output or program, as_json)
+
+
+def _copy_program(program: Path, output: Path) -> None:
+    require_replaceable(output, b"\x7fELF", "a program")
+    write_atomically(output, program.read_bytes(), mode=0o755)
 
 
 def _report(name: str, path: Path, as_json: bool) -> None:

@@ -151,6 +151,13 @@ def test_the_stm_list_asks_only_for_what_the_primitives_read(key, tmp_path):
     assert subprocess.run(tmp_path / "a.out").returncode == 0
 
 
+def test_an_output_replaces_an_earlier_one_and_never_a_key(key, tmp_path):
+    for _ in range(2):
+        rimm("firmware", "hosted", "-o", tmp_path / "hosted")
+    assert "is not a program" in rimm("firmware", "hosted", "-o", key, status=2).stderr
+    assert read_root_key(key) == point(ROOT)
+
+
 def test_the_hosted_program_is_built_once():
     program = build_hosted()
     assert build_hosted().stat().st_ino == program.stat().st_ino
