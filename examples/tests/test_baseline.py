@@ -77,3 +77,12 @@ def test_an_import_is_all_or_nothing_and_replaces_only_when_told(tmp_path):
     assert "--replace" in imported(text.replace("abcd", "0000"), status=2)["error"]["cure"]
     assert imported(text) == {"imported": 0, "unchanged": 1}
     assert imported(text.replace("abcd", "0000"), "--replace")["imported"] == 1
+
+
+def test_an_export_replaces_only_an_earlier_export(tmp_path):
+    place, file = ["--node", tmp_path], tmp_path / "backup.json"
+    rimmd("baseline", "import", SAMPLE, *place)
+    refused = rimmd("baseline", "export", "-o", tmp_path / "oracle.sqlite", *place, status=2)
+    assert "not an earlier export" in refused.stderr
+    for _ in range(2):
+        assert rimmd("baseline", "export", "-o", file, *place, "--json").json["exported"] == 1

@@ -71,6 +71,23 @@ def test_an_oracle_of_schema_2_opens(tmp_path):
     assert "0x40000 -> 0x0" in shown
 
 
+def test_an_oracle_of_schema_3_opens_with_its_seals_intact(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "oracle.sqlite")) as database:
+        database.executescript((FORMATS / "oracle-3.sql").read_text())
+    (config := tmp_path / "site.toml").write_text('oracle = "oracle.sqlite"\n')
+    alerts = rimm("alerts", "--config", config, "--json", status=1).json["alerts"]
+    assert {alert["kind"] for alert in alerts} == {"changed", "detected"}
+    shown = rimmd("baseline", "show", "--config", config).stdout
+    assert "0x40000 -> 0x0" in shown
+    assert "lost" not in shown
+
+
+def test_a_folders_note_of_format_1_says_where_its_baselines_are(tmp_path):
+    shutil.copy(FORMATS / "oracle-note-1.json", tmp_path / "oracle.json")
+    said = rimmd("baseline", "show", "--node", tmp_path, status=2).stderr
+    assert "are in /var/lib/rimmkit/oracle.sqlite" in said
+
+
 def test_there_is_a_sample_of_the_latest_schema(tmp_path):
     rimm("baseline", "import", FORMATS / "baselines-1.json", "--node", tmp_path)
     with closing(sqlite3.connect(tmp_path / "oracle.sqlite")) as database:
