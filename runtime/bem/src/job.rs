@@ -6,18 +6,18 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use rimm_bundle::Check;
+use rimm_bundle::{Check, Step};
 
+use crate::confirm::{Confirmation, Patience, Sight, Verdict};
 use crate::judge::baseline::Stored;
-use crate::judge::{Outcome, judge};
-use crate::program::{Context, Run};
+use crate::judge::{Bounds, Outcome, judge};
+use crate::program::{Context, Run, Sample};
 use crate::{CheckReport, Finding};
 
-/// A mismatch in live state counts once this many measurements in a row have shown it.
-const CONFIRMATIONS: u32 = 3;
-/// A structure in mid-update spoils a measurement, so there may be this many in all; more for
-/// a Check that is given time to settle.
-const MAX_MEASUREMENTS: u32 = 8;
+/// A mismatch that moves must be in this many measurements in a row, and last for this many times
+/// the Check's `settle`. A structure in mid-update may spoil as many measurements.
+const TRIES: u32 = 8;
+const SETTLES: u32 = 3;
 const MAX_FINDINGS: usize = 1000;
 /// Added to a Check's priority when it is measured again.
 const AT_ONCE: i64 = 1 << 20;
@@ -42,14 +42,26 @@ fn place(finding: &Finding) -> Place {
     (finding.cpu, finding.address.clone(), finding.message.clone())
 }
 
-/// Whether a finding is one of `findings`, measured again. Either its label or its value must have
-/// stayed: the address alone may have a new owner, and a process can rename itself at will.
-fn among(findings: &[Finding]) -> impl Fn(&Finding) -> bool + use<> {
-    let labels: HashSet<_> = findings.iter().map(|f| (place(f), f.label.clone())).collect();
-    let values: HashSet<_> = findings.iter().map(|f| (place(f), f.found.clone())).collect();
-    move |f| {
-        labels.contains(&(place(f), f.label.clone()))
-            || (f.found.is_some() && values.contains(&(place(f), f.found.clone())))
+/// A finding is known again by its label or its value: the address alone may have a new owner,
+/// and a process can rename itself at will.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Mark {
+    Label(Place, Option<String>),
+    Value(Place, String),
+}
+
+fn marks(finding: &Finding) -> impl Iterator<Item = Mark> + use<> {
+    let value = finding.found.clone().map(|found| Mark::Value(place(finding), found));
+    value.into_iter().chain([Mark::Label(place(finding), finding.label.clone())])
+}
+
+fn sight(outcome: &Outcome) -> Sight<Mark> {
+    let whole = outcome.unmeasured().is_none();
+    match (&outcome.findings[..], &outcome.unsure) {
+        ([], None) if whole => Sight::Clean,
+        ([], Some(_)) if whole => Sight::Pending,
+        ([], _) => Sight::Failed,
+        (findings, _) => Sight::Wrong { marks: findings.iter().flat_map(marks).collect(), whole },
     }
 }
 
@@ -58,21 +70,21 @@ impl Job {
         &self.context.bundle.plan.checks[self.index]
     }
 
-    /// Runs the Check's steps: once, or once for each CPU.
-    pub async fn run_steps(&self) -> Vec<Run> {
-        let check = self.check();
-        let cpus: Vec<_> =
-            if check.per_cpu { (0..self.context.cpus).map(Some).collect() } else { vec![None] };
-        join_all(cpus.into_iter().map(|cpu| self.context.run(&check.steps, cpu, self.sample))).await
+    /// Runs `steps`, which are the Check's or its first few: once, or once for each CPU.
+    pub async fn run_steps(&self, steps: &[Step], sample: Option<Sample>) -> Vec<Run> {
+        let cpus: Vec<_> = match self.check().per_cpu {
+            true => (0..self.context.cpus).map(Some).collect(),
+            false => vec![None],
+        };
+        join_all(cpus.into_iter().map(|cpu| self.context.run(steps, cpu, sample))).await
     }
 
     pub async fn run(mut self) -> (CheckReport, Outcome) {
-        let mut outcome = self.measure().await;
-        if self.check().live {
-            outcome = self.confirm(outcome).await;
-            // A walk may come to one element twice.
-            let mut seen = HashSet::new();
-            outcome.findings.retain(|f| seen.insert((place(f), f.label.clone(), f.found.clone())));
+        // A mismatch is looked for again where it was seen, so a job draws one sample.
+        let sample = self.sample.map(Sample::draw);
+        let mut outcome = self.measure(sample).await;
+        if self.check().live || matches!(outcome.bounds, Some(Bounds::Broken(_))) {
+            outcome = self.confirm(outcome, sample).await;
         }
         let (status, reason) = outcome.status();
         let kept = |findings: &mut Vec<Finding>| findings.drain(..).take(MAX_FINDINGS).collect();
@@ -81,68 +93,62 @@ impl Job {
             transient: kept(&mut outcome.transient),
             vouched_by: outcome.voucher,
             records: outcome.records,
-            bytes: outcome.bytes,
+            elements: outcome.tally.elements,
+            bytes: outcome.tally.bytes.measured,
+            cpus: outcome.tally.cpus.measured as u16,
             withheld: outcome.withheld.iter().map(|what| what.to_string()).collect(),
             ..CheckReport::bare(self.index, self.check(), status, reason)
         };
         (report, outcome)
     }
 
-    async fn measure(&self) -> Outcome {
+    async fn measure(&self, sample: Option<Sample>) -> Outcome {
         match (&self.check().skipped, &self.check().judge) {
-            (None, Some(rule)) => judge(self, rule).await,
+            (None, Some(rule)) => judge(self, rule, sample).await,
             (skipped, _) => Outcome { skipped: skipped.clone(), ..Outcome::default() },
         }
     }
 
-    /// Measures again until each mismatch has either lasted or gone.
-    async fn confirm(&mut self, mut latest: Outcome) -> Outcome {
-        let settle = Duration::from_millis(self.check().settle_ms);
-        let priority = self.context.priority;
-        let (mut suspects, mut transient) = (Vec::<Finding>::new(), Vec::new());
-        let (mut first_sighted, mut measured_from) = (Instant::now(), Instant::now());
-        let (mut sightings, mut last_sighting, mut lasted) = (0, 0, false);
-        for measurement in 1.. {
-            if sightings == 0 {
-                first_sighted = Instant::now();
-                suspects = latest.findings.clone();
-                sightings = u32::from(!suspects.is_empty());
-            } else {
-                let lasts = among(&latest.findings);
-                // A spoilt measurement can confirm a suspect, but it cannot clear one.
-                if latest.errors.is_empty() || suspects.iter().any(&lasts) {
-                    transient.extend(suspects.extract_if(.., |finding| !lasts(finding)));
-                    (sightings, last_sighting) = (sightings + 1, measurement);
-                    let waited = measured_from.saturating_duration_since(first_sighted);
-                    lasted = sightings >= CONFIRMATIONS && waited >= settle;
-                }
+    /// Measures again until there is a verdict, and makes the last measurement agree with it.
+    async fn confirm(&mut self, mut latest: Outcome, sample: Option<Sample>) -> Outcome {
+        let (mut confirmation, priority) = (Confirmation::default(), self.context.priority);
+        let (mut earlier, mut began, mut tries) = (Vec::new(), Instant::now(), 0);
+        let verdict = loop {
+            let settle = Duration::from_millis(self.check().settle_ms).max(latest.settle);
+            let patience = Patience { settle, tries: TRIES, time: settle * SETTLES };
+            match confirmation.observe(sight(&latest), began..Instant::now(), patience) {
+                Some(verdict) => break verdict,
+                None => earlier = distinct([earlier, latest.findings, latest.transient].concat()),
             }
-            let settled = if suspects.is_empty() { latest.errors.is_empty() } else { lasted };
-            let waiting = !settle.is_zero()
-                && !suspects.is_empty()
-                && measurement - last_sighting < MAX_MEASUREMENTS;
-            if settled || (measurement >= MAX_MEASUREMENTS && !waiting) {
-                break;
-            }
-            if suspects.is_empty() {
-                (sightings, lasted) = (0, false);
-            }
+            earlier.truncate(MAX_FINDINGS);
             // Waiting for a mismatch to settle must not hold up the other Checks.
-            let boost = if measurement < MAX_MEASUREMENTS { AT_ONCE } else { 0 };
-            self.context.priority = priority.saturating_add(boost);
-            measured_from = Instant::now();
-            latest = self.measure().await;
+            tries += 1;
+            self.context.priority =
+                priority.saturating_add(if tries < TRIES { AT_ONCE } else { 0 });
+            began = Instant::now();
+            latest = self.measure(sample).await;
+        };
+        match verdict {
+            Verdict::Lasting(lasting) => earlier.extend(
+                latest.findings.extract_if(.., |f| !marks(f).any(|mark| lasting.contains(&mark))),
+            ),
+            Verdict::Moving => latest.moving = true,
+            Verdict::Unknown if !earlier.is_empty() => {
+                latest.errors.push("a mismatch could not be confirmed or cleared".into());
+            }
+            Verdict::Unknown | Verdict::Clean => {}
         }
-        if !lasted && !suspects.is_empty() {
-            latest.errors.push("a mismatch could not be confirmed or cleared".into());
-            transient.append(&mut suspects);
-        }
-        let confirmed = among(&suspects);
-        transient.extend(latest.findings.extract_if(.., |f| !confirmed(f)));
-        if latest.findings.is_empty() {
-            latest.revision.observed = None;
-        }
-        latest.transient.extend(transient);
+        let found: HashSet<_> = latest.findings.iter().flat_map(marks).collect();
+        earlier.retain(|finding| !marks(finding).any(|mark| found.contains(&mark)));
+        latest.transient = distinct([earlier, latest.transient].concat());
+        latest.findings = distinct(latest.findings);
         latest
     }
+}
+
+/// A walk may come to one element twice, and so may two measurements.
+fn distinct(mut findings: Vec<Finding>) -> Vec<Finding> {
+    let mut seen = HashSet::new();
+    findings.retain(|f| seen.insert((place(f), f.label.clone(), f.found.clone())));
+    findings
 }

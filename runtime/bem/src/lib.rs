@@ -6,6 +6,7 @@
 
 pub mod attestation;
 mod channel;
+mod confirm;
 mod cost;
 mod crypto;
 mod dispatch;
@@ -19,6 +20,7 @@ mod measurement;
 mod program;
 mod report;
 mod session;
+mod tally;
 #[cfg(test)]
 mod verdict_tests;
 mod watch;
@@ -29,5 +31,6 @@ pub use keys::{Keys, read_public_key};
 pub use link::{Link, LinkOptions};
 pub use locate::{Kernel, is_other_kernel};
 pub use measurement::{Gap, Item, Measured, Request};
+pub use program::Run;
 pub use report::{CheckReport, CheckStatus, Event, EventKind, Finding, NodeReport, Voucher};
 pub use session::{Options, Session};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
-use rimm_bundle::{Identity, Probe};
+use rimm_bundle::{Identity, Locate, Probe};
 use rimm_wire::{Error, Result};
 
 use crate::program::Context;
@@ -62,8 +62,7 @@ pub async fn locate(mut context: Context) -> Result<(Kernel, Vec<String>)> {
             context.kernel = Kernel { base, root: 0 };
             let Ok(root @ 1..) = probe(&context, &recipe.root, cpu).await else { continue };
             context.kernel.root = root;
-            if join_all(recipe.identity.iter().map(|i| matches(&context, i))).await.contains(&true)
-            {
+            if is_identified(&context, recipe).await {
                 return Ok((context.kernel, names.into_iter().map(String::from).collect()));
             }
         }
@@ -79,8 +78,19 @@ async fn probe(context: &Context, probe: &Probe, cpu: u16) -> Result<u64, String
     context.run(&probe.steps, Some(cpu), None).await.complete()?.evaluate(&probe.value)
 }
 
-async fn matches(context: &Context, identity: &Identity) -> bool {
-    let run = context.run(&identity.steps, None, None).await;
+async fn is_identified(context: &Context, recipe: &Locate) -> bool {
+    for identities in [&recipe.identity, &recipe.fallback] {
+        let answers = join_all(identities.iter().map(|one| matches(context, one))).await;
+        if answers.iter().any(Option::is_some) {
+            return answers.contains(&Some(true));
+        }
+    }
+    false
+}
+
+/// None if it could not be measured.
+async fn matches(context: &Context, identity: &Identity) -> Option<bool> {
+    let run = context.run(&identity.steps, None, None).await.complete().ok()?;
     let found = run.items().iter().map(|item| hex::encode(&item.value));
-    found.eq(identity.digests.iter().map(|digest| digest.to_ascii_lowercase()))
+    Some(found.eq(identity.digests.iter().map(|digest| digest.to_ascii_lowercase())))
 }

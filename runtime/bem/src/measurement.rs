@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use rimm_wire::{Record, RecordKind, Status};
 
+use crate::tally::Tally;
+
 /// One use of a primitive, with every relocation made. It may become many Tasks.
 #[derive(Debug, Clone, Default)]
 pub struct Request {
@@ -52,6 +54,22 @@ pub struct Item {
 }
 
 impl Item {
+    /// A value record with no label.
+    pub(crate) fn bare(key: u64, value: Vec<u8>) -> Self {
+        Self {
+            kind: RecordKind::Value,
+            primitive: 0,
+            code: 0,
+            cpu: None,
+            key,
+            length: 0,
+            value,
+            label: String::new(),
+            value_withheld: false,
+            label_withheld: false,
+        }
+    }
+
     /// The `index`th little-endian word of the value. A short last word is zero-extended.
     pub fn word(&self, index: usize) -> Option<u64> {
         let bytes = self.value.chunks(8).nth(index)?;
@@ -82,16 +100,18 @@ impl Gap {
 pub struct Measured {
     pub items: Vec<Item>,
     pub gaps: Vec<Gap>,
+    pub tally: Tally,
 }
 
 impl Measured {
     pub fn failed(reason: impl Into<String>) -> Self {
-        Self { items: Vec::new(), gaps: vec![Gap::because(reason)] }
+        Self { gaps: vec![Gap::because(reason)], ..Self::default() }
     }
 
     pub fn append(&mut self, other: Self) {
         self.items.extend(other.items);
         self.gaps.extend(other.gaps);
+        self.tally += other.tally;
     }
 
     pub(crate) fn add(&mut self, request: &Request, record: Record) {

@@ -4,6 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use futures_channel::oneshot;
 use futures_util::future::join_all;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
 use rand::seq::IteratorRandom;
 use rimm_bundle::{Bundle, DataPart, EmptyStatus, Expr, Root, Scope, Step};
 use rimm_wire::RecordKind;
@@ -28,19 +30,59 @@ pub struct Context {
     pub inbox: Inbox,
 }
 
+/// A share of a range's granules. One sample of one range always has the same granules.
+#[derive(Clone, Copy)]
+pub struct Sample {
+    percent: f64,
+    seed: [u8; 32],
+}
+
+impl Sample {
+    /// A fresh one, from a cryptographic generator.
+    pub fn draw(percent: f64) -> Self {
+        Self { percent, seed: rand::random() }
+    }
+
+    /// One request for each granule of the sample.
+    pub fn of(self, request: &Request) -> Result<Vec<Request>, String> {
+        let Some(span) = request.span.as_ref().filter(|_| request.split) else {
+            return Ok(vec![request.clone()]);
+        };
+        if (span.end - span.start) / request.granule > MAX_SAMPLED_GRANULES {
+            return Err(format!(
+                "the range is over the limit of {MAX_SAMPLED_GRANULES} granules for sampling"
+            ));
+        }
+        let count = (request.granules().count() as f64 * self.percent / 100.0).ceil() as usize;
+        let chosen = request.granules().choose_multiple(&mut StdRng::from_seed(self.seed), count);
+        Ok(chosen.into_iter().map(|span| Request { span: Some(span), ..request.clone() }).collect())
+    }
+}
+
 /// What a list of steps gave on one CPU, or on none in particular.
 pub struct Run {
     base: u64,
+    given: Option<u64>,
     pub cpu: Option<u16>,
     /// One entry for each step. After a stop, the later ones are empty.
     pub steps: Vec<Measured>,
-    /// Why there is nothing to measure, if a step said so.
-    pub skipped: Option<String>,
+    /// The step that said that there is nothing to measure, if one did, and why.
+    pub skipped: Option<(usize, String)>,
 }
 
 impl Run {
     pub fn evaluate(&self, expr: &Expr) -> Result<u64, String> {
         expr.evaluate(&self.at(None))
+    }
+
+    /// The value of `expr` for one record of a step, with `given` as the word of that name.
+    pub fn evaluate_for(
+        &self,
+        expr: &Expr,
+        current: Option<(usize, &Item)>,
+        given: Option<u64>,
+    ) -> Result<u64, String> {
+        expr.evaluate(&At { given, ..self.at(current) })
     }
 
     /// Everything that went unmeasured, in any step.
@@ -55,19 +97,21 @@ impl Run {
 
     /// This run, if all of it was measured.
     pub fn complete(self) -> Result<Self, String> {
-        let reason = self.gaps().next().map(|gap| gap.reason.clone()).or(self.skipped.clone());
+        let skipped = self.skipped.as_ref().map(|(_, reason)| reason);
+        let reason = self.gaps().next().map(|gap| &gap.reason).or(skipped).cloned();
         reason.map_or(Ok(self), Err)
     }
 
     /// The scope in which `current`'s step stands for that record of it.
     pub fn at<'a>(&'a self, current: Option<(usize, &'a Item)>) -> At<'a> {
-        At { run: self, current: current.into_iter().collect() }
+        At { run: self, given: self.given, current: current.into_iter().collect() }
     }
 }
 
 #[derive(Clone)]
 pub struct At<'a> {
     run: &'a Run,
+    given: Option<u64>,
     current: Vec<(usize, &'a Item)>,
 }
 
@@ -87,6 +131,10 @@ impl Scope for At<'_> {
 
     fn cpu(&self) -> Result<u64, String> {
         Ok(self.run.cpu.unwrap_or(0).into())
+    }
+
+    fn given(&self) -> Result<u64, String> {
+        self.given.ok_or_else(|| "no word is given here".into())
     }
 
     fn word(&self, step: usize, index: usize) -> Result<u64, String> {
@@ -117,9 +165,20 @@ impl Context {
         answer.await.unwrap_or_else(|_| Measured::failed("the session ended"))
     }
 
-    /// Runs `steps` in order. With `sample`, the last covers only that percentage of its granules.
-    pub async fn run(&self, steps: &[Step], cpu: Option<u16>, sample: Option<f64>) -> Run {
-        let mut run = Run { base: self.kernel.base, cpu, steps: Vec::new(), skipped: None };
+    /// Runs `steps` in order. With `sample`, the last covers only those of its granules.
+    pub async fn run(&self, steps: &[Step], cpu: Option<u16>, sample: Option<Sample>) -> Run {
+        self.run_given(steps, cpu, sample, None).await
+    }
+
+    /// The same for steps that are given a word.
+    pub async fn run_given(
+        &self,
+        steps: &[Step],
+        cpu: Option<u16>,
+        sample: Option<Sample>,
+        given: Option<u64>,
+    ) -> Run {
+        let mut run = Run { base: self.kernel.base, given, cpu, steps: Vec::new(), skipped: None };
         for (index, step) in steps.iter().enumerate() {
             let sample = sample.filter(|_| index + 1 == steps.len());
             let mut measured = self.step(step, &run, sample).await;
@@ -134,7 +193,7 @@ impl Context {
             let empty = measured.items.is_empty() && measured.gaps.is_empty();
             match step.if_empty.as_ref().filter(|_| empty) {
                 Some(rule) if rule.status == EmptyStatus::Skipped => {
-                    run.skipped = Some(rule.reason.clone())
+                    run.skipped = Some((index, rule.reason.clone()))
                 }
                 Some(rule) => measured.gaps.push(Gap::because(&rule.reason)),
                 None => {}
@@ -150,7 +209,7 @@ impl Context {
         run
     }
 
-    async fn step(&self, step: &Step, run: &Run, sample: Option<f64>) -> Measured {
+    async fn step(&self, step: &Step, run: &Run, sample: Option<Sample>) -> Measured {
         let sources: Vec<Option<(usize, &Item)>> = match step.each {
             Some(each) => usable(&run.steps[each]).map(|item| Some((each, item))).collect(),
             None => vec![None],
@@ -158,7 +217,7 @@ impl Context {
         let parts = sources.into_iter().map(|source| async move {
             let requests =
                 self.request(step, &run.at(source)).and_then(|request| match (request, sample) {
-                    (Some(request), Some(percent)) if percent < 100.0 => sampled(&request, percent),
+                    (Some(request), Some(sample)) => sample.of(&request),
                     (request, _) => Ok(request.into_iter().collect()),
                 });
             let mut measured = match requests {
@@ -233,7 +292,7 @@ fn table(parts: &[DataPart], scope: &At) -> Result<Vec<u8>, String> {
                 let mut scopes = vec![scope.clone()];
                 if let Some(each) = *each {
                     let current = |item| [&scope.current[..], &[(each, item)]].concat();
-                    let at = |item| At { run: scope.run, current: current(item) };
+                    let at = |item| At { current: current(item), ..*scope };
                     scopes = usable(&scope.run.steps[each]).map(at).collect();
                 }
                 for scope in &scopes {
@@ -245,19 +304,4 @@ fn table(parts: &[DataPart], scope: &At) -> Result<Vec<u8>, String> {
         }
     }
     Ok(table)
-}
-
-/// One request for each granule of a fresh sample, drawn from a cryptographic generator.
-pub fn sampled(request: &Request, percent: f64) -> Result<Vec<Request>, String> {
-    let Some(span) = request.span.as_ref().filter(|_| request.split) else {
-        return Ok(vec![request.clone()]);
-    };
-    if (span.end - span.start) / request.granule > MAX_SAMPLED_GRANULES {
-        return Err(format!(
-            "the range is over the limit of {MAX_SAMPLED_GRANULES} granules for sampling"
-        ));
-    }
-    let count = (request.granules().count() as f64 * percent / 100.0).ceil() as usize;
-    let chosen = request.granules().choose_multiple(&mut rand::rng(), count);
-    Ok(chosen.into_iter().map(|span| Request { span: Some(span), ..request.clone() }).collect())
 }

@@ -60,8 +60,9 @@ impl Bundle {
             sections.insert(name, start..start + content.len());
         }
         let content = |name| sections.get(name).map(|range| &bytes[range.clone()]);
-        let plan: Plan = serde_json::from_slice(content("plan").unwrap_or_default())
+        let mut plan: Plan = serde_json::from_slice(content("plan").unwrap_or_default())
             .explain("the Bundle's plan is not understood", UPGRADE)?;
+        plan.upgrade();
         plan.validate()?;
         let symbols = content("symbols").map(Symbols::parse).transpose()?.unwrap_or_default();
         Ok(Self { plan, symbols, digest: *digest, sections, bytes })

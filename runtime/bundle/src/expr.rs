@@ -9,11 +9,20 @@ pub enum Expr {
     Number(u64),
     Base,
     Cpu,
+    /// A word that the runtime supplies: a remembered key, or the address of a drill.
+    Given,
     Binary(Operator, Box<[Expr; 2]>),
     If(Box<[Expr; 3]>),
-    Word { step: usize, index: usize },
-    Key { step: usize },
-    Count { step: usize },
+    Word {
+        step: usize,
+        index: usize,
+    },
+    Key {
+        step: usize,
+    },
+    Count {
+        step: usize,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -39,6 +48,10 @@ pub trait Scope {
     fn word(&self, step: usize, index: usize) -> Result<u64, String>;
     fn key(&self, step: usize) -> Result<u64, String>;
     fn count(&self, step: usize) -> Result<u64, String>;
+
+    fn given(&self) -> Result<u64, String> {
+        Err("no word is given here".into())
+    }
 }
 
 impl Default for Expr {
@@ -53,6 +66,7 @@ impl Expr {
             Self::Number(number) => Ok(*number),
             Self::Base => scope.base(),
             Self::Cpu => scope.cpu(),
+            Self::Given => scope.given(),
             Self::Binary(operator, sides) => {
                 operator.apply(sides[0].evaluate(scope)?, sides[1].evaluate(scope)?)
             }
@@ -62,6 +76,18 @@ impl Expr {
             Self::Word { step, index } => scope.word(*step, *index),
             Self::Key { step } => scope.key(*step),
             Self::Count { step } => scope.count(*step),
+        }
+    }
+
+    /// The parts of this that refer to an earlier step, each with that step.
+    pub fn words(&self) -> Vec<(usize, &Self)> {
+        match self {
+            Self::Number(_) | Self::Base | Self::Cpu | Self::Given => Vec::new(),
+            Self::Binary(_, sides) => sides.iter().flat_map(Self::words).collect(),
+            Self::If(parts) => parts.iter().flat_map(Self::words).collect(),
+            Self::Word { step, .. } | Self::Key { step } | Self::Count { step } => {
+                vec![(*step, self)]
+            }
         }
     }
 
@@ -75,6 +101,7 @@ impl Expr {
         Some(match (head.as_str()?, arguments) {
             ("base", []) => Self::Base,
             ("cpu", []) => Self::Cpu,
+            ("given", []) => Self::Given,
             ("word", [step, n]) => Self::Word { step: index(step)?, index: index(n)? },
             ("key", [step]) => Self::Key { step: index(step)? },
             ("count", [step]) => Self::Count { step: index(step)? },

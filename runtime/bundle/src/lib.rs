@@ -2,20 +2,23 @@
 //!
 //! A Bundle that loads is whole and consistent: every index in its plan points at something.
 
+mod bound;
 mod container;
 mod expr;
 mod plan;
 mod scenario;
 mod step;
 mod symbols;
+mod upgrade;
 mod validate;
 
+pub use bound::{Bound, Rule};
 pub use container::Bundle;
 pub use expr::{Expr, Operator, Scope};
 pub use plan::{
     Allowed, BaselineScope, Check, Cost, Detect, Escalate, EscalateScope, Identity, Judge, Locate,
     Pack, Plan, Primitive, Probe, Severity, Target, Trigger,
 };
-pub use scenario::{Change, Expectation, Given, Place, Tamper, Test};
+pub use scenario::{Change, Drill, Expectation, Given, Place, Stretch, Tamper, Test};
 pub use step::{DataPart, EmptyStatus, IfEmpty, Relocation, Root, Span, Step};
 pub use symbols::Symbols;

@@ -1,8 +1,10 @@
 //! The `plan` section: what to measure, and how to judge it.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Expr, Step, Test};
+use crate::{Bound, Drill, Expr, Step, Test};
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Plan {
@@ -15,6 +17,8 @@ pub struct Plan {
     pub triggers: Vec<Trigger>,
     #[serde(default)]
     pub tests: Vec<Test>,
+    #[serde(default)]
+    pub drills: Vec<Drill>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -56,6 +60,9 @@ pub struct Locate {
     pub align: u64,
     pub root: Probe,
     pub identity: Vec<Identity>,
+    /// These tell less, and count only if none of `identity` can be measured.
+    #[serde(default)]
+    pub fallback: Vec<Identity>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -105,12 +112,39 @@ pub struct Check {
     pub fingerprint: String,
     pub steps: Vec<Step>,
     pub judge: Option<Judge>,
+    /// None only until the Bundle is loaded.
+    pub bounds: Option<Vec<Bound>>,
 }
 
 impl Check {
     /// Whether something that is read from the monitored system can skip or shrink this Check.
     pub fn has_bounds(&self) -> bool {
-        self.steps.len() > 1
+        !self.bounds().is_empty()
+    }
+
+    pub fn bounds(&self) -> &[Bound] {
+        self.bounds.as_deref().unwrap_or_default()
+    }
+
+    /// The step that lets it run or skips it, if it has one.
+    pub fn guard(&self) -> Option<usize> {
+        self.steps.iter().position(|step| step.only.is_some() && step.if_empty.is_some())
+    }
+
+    /// The steps that measure what the Check is about. The others only prepare for them.
+    pub fn subjects(&self) -> Vec<usize> {
+        let mut preparing: HashSet<usize> = self.steps.iter().flat_map(Step::needs).collect();
+        preparing.extend(self.guard());
+        if let Some(Judge::Expect { any_of }) = &self.judge {
+            let used = any_of.iter().flat_map(|allowed| match allowed {
+                Allowed::Value { value } => value.words(),
+                Allowed::Range { low, high } => [low.words(), high.words()].concat(),
+                Allowed::Bytes { .. } => Vec::new(),
+            });
+            preparing.extend(used.map(|(step, _)| step));
+        }
+        let steps = 0..self.steps.len();
+        steps.filter(|step| step + 1 == self.steps.len() || !preparing.contains(step)).collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! A pack's `test` blocks.
+//! A pack's `test` blocks, and the drills that the compiler works out for each Check.
 
 use serde::Deserialize;
 
@@ -35,6 +35,47 @@ pub struct Tamper {
     #[serde(default)]
     pub steps: Vec<Step>,
     pub changes: Vec<Change>,
+}
+
+/// A way to make any one of the things that a Check measures wrong.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Drill {
+    pub check: usize,
+    /// What it changes, in words.
+    pub name: String,
+    /// Whether a Check that does not find it is at fault. Otherwise the drill may be.
+    #[serde(default)]
+    pub sure: bool,
+    /// It zeroes a word that decides what the Check covers, and must hide no other drill.
+    #[serde(default)]
+    pub blinding: bool,
+    #[serde(default)]
+    pub steps: Vec<Step>,
+    /// The step whose records are the elements. Without it there is one.
+    pub each: Option<usize>,
+    /// A step whose keys are the only elements that the Check looks at.
+    pub among: Option<usize>,
+    /// The part of each element from which the drill is given one address.
+    pub span: Option<Stretch>,
+    /// Parts of the span that the Check leaves out.
+    #[serde(default)]
+    pub spare: Vec<Stretch>,
+    /// The distance between the addresses that may be given.
+    #[serde(default)]
+    pub unit: u64,
+    /// Whether only addresses that are mapped may be given.
+    #[serde(default)]
+    pub mapped: bool,
+    /// Each is a list of changes. They are tried in order until one is found.
+    pub ways: Vec<Vec<Change>>,
+}
+
+/// A range of addresses; with `each`, one for each record of that step.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Stretch {
+    pub start: Expr,
+    pub length: Expr,
+    pub each: Option<usize>,
 }
 
 /// Leaves `((old & !clear) | set) ^ xor` in `place`.

@@ -24,6 +24,29 @@ pub struct Step {
     pub only: Option<Expr>,
     pub label: Option<String>,
     pub if_empty: Option<IfEmpty>,
+    /// Why the Check cannot be clean for as long as this step gives a record.
+    pub unsure: Option<String>,
+}
+
+impl Step {
+    /// The earlier steps whose records this one uses.
+    pub fn needs(&self) -> Vec<usize> {
+        let mut used: Vec<&Expr> = self.relocations.iter().map(|one| &one.value).collect();
+        used.extend(self.span.iter().flat_map(|span| [&span.start, &span.length]));
+        used.extend(&self.only);
+        if let Root::At(root) = &self.root {
+            used.push(root);
+        }
+        let mut steps = Vec::from_iter(self.each);
+        for part in &self.data {
+            if let DataPart::Words { words, each } = part {
+                used.extend(words);
+                steps.extend(each);
+            }
+        }
+        steps.extend(used.into_iter().flat_map(Expr::words).map(|(step, _)| step));
+        steps
+    }
 }
 
 fn page() -> u64 {

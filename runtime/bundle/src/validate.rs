@@ -3,15 +3,16 @@
 use rimm_wire::{Error, Result};
 
 use crate::container::RECOMPILE;
-use crate::{Check, DataPart, Detect, Expectation, Judge, Plan, Step, Test};
+use crate::{Check, DataPart, Detect, Drill, Expectation, Judge, Plan, Rule, Step, Test};
 
 impl Plan {
     pub(crate) fn validate(&self) -> Result<()> {
         let locate = &self.locate;
         let probes = locate.anchors.iter().chain([&locate.root]).map(|probe| &probe.steps);
-        let mut programs = probes.chain(locate.identity.iter().map(|identity| &identity.steps));
+        let mut identities = locate.identity.iter().chain(&locate.fallback);
+        let mut programs = probes.chain(identities.clone().map(|identity| &identity.steps));
         let recipe = locate.align > 0
-            && locate.identity.iter().all(|identity| !identity.digests.is_empty())
+            && identities.all(|identity| !identity.digests.is_empty())
             && programs.all(|steps| self.steps_hold(steps));
         require(recipe, "recipe for finding", &self.target.name)?;
         for check in &self.checks {
@@ -20,6 +21,9 @@ impl Plan {
         for trigger in &self.triggers {
             let escalations = trigger.escalate.iter().all(|e| e.check < self.checks.len());
             require(escalations && self.detect_holds(&trigger.detect), "trigger", &trigger.name)?;
+        }
+        for drill in &self.drills {
+            require(self.drill_holds(drill), "drill", &drill.name)?;
         }
         self.tests.iter().try_for_each(|test| require(self.test_holds(test), "test", &test.name))
     }
@@ -32,7 +36,12 @@ impl Plan {
             Some(_) => steps > 0,
         };
         let sampled = check.sample.is_none_or(|percent| percent > 0.0 && percent <= 100.0);
-        judged && sampled && self.steps_hold(&check.steps)
+        let bounded = check.bounds().iter().all(|bound| match &bound.rule {
+            Rule::Guard { step } => *step < steps,
+            Rule::Presence { step, witness } => *step < steps && self.steps_hold(witness),
+            Rule::Least { .. } | Rule::Fixed { .. } => true,
+        });
+        judged && sampled && bounded && self.steps_hold(&check.steps)
     }
 
     /// Whether every index in `steps` points at something.
@@ -61,6 +70,13 @@ impl Plan {
                 !parts.is_empty() && parts.iter().all(|part| self.detect_holds(part))
             }
         }
+    }
+
+    fn drill_holds(&self, drill: &Drill) -> bool {
+        let mut named = drill.spare.iter().map(|part| part.each).chain([drill.each, drill.among]);
+        drill.check < self.checks.len()
+            && named.all(|step| step.is_none_or(|step| step < drill.steps.len()))
+            && self.steps_hold(&drill.steps)
     }
 
     fn test_holds(&self, test: &Test) -> bool {

@@ -1,6 +1,7 @@
 //! Turns requests into Tasks, Tasks into Bins, and Results back into answers. No I/O.
 //!
 //! - A request is answered once, when every byte of its span is in a record or a gap.
+//! - Its tally counts a Task as measured only when the Task has reported its own completion.
 //! - Spans are cut a few Bins ahead only, so each Task is sized by the latest costs and the queue
 //!   stays short however large the Checks are.
 
@@ -280,16 +281,19 @@ impl Dispatch {
         for record in answer.records {
             order.measured.add(&order.submission.request, record);
         }
+        let tally = &mut order.measured.tally;
+        tally.bytes.measured += done;
+        tally.elements = tally.elements.saturating_add(answer.elements);
         let stalls = if done == 0 && answer.cursor == piece.cursor { piece.stalls + 1 } else { 0 };
         match answer.status {
-            Status::OK if order.splits() && done < length => {
+            Status::OK if done < length => {
                 let stop = piece.span.start + done;
                 order
                     .measured
                     .gaps
                     .push(Gap::because(format!("the primitive stopped at {stop:#x}")));
             }
-            Status::OK => {}
+            Status::OK => tally.tasks.measured += 1,
             Status::PARTIAL if stalls >= MAX_STALLS => {
                 order.measured.gaps.push(Gap::because("the primitive makes no progress"));
             }

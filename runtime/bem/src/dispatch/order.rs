@@ -7,7 +7,7 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 
 use crate::cost::Class;
-use crate::{Measured, Request};
+use crate::{Gap, Measured, Request};
 
 /// Spans are measured in lots of this many granules, taken in random order.
 const LOT_GRANULES: u64 = 128;
@@ -46,8 +46,9 @@ impl Order {
             check: submission.check.filter(|_| !splits),
         };
         let span = request.span.clone().unwrap_or_default();
+        let mut measured = Measured::default();
+        measured.tally.bytes.asked = span.end - span.start;
         let lots = if splits { shuffled_lots(span, request.granule) } else { vec![span] };
-        let measured = Measured::default();
         Self { submission, class, lots, queued: 0, queued_ns: 0, resumptions: 0, measured }
     }
 
@@ -58,6 +59,7 @@ impl Order {
     /// Cuts the span of the next Task: about `bytes` long, and at least one granule.
     pub fn cut(&mut self, bytes: u64) -> Option<Range<u64>> {
         let lot = self.lots.pop()?;
+        self.measured.tally.tasks.asked += 1;
         if !self.splits() {
             return Some(lot);
         }
@@ -72,6 +74,11 @@ impl Order {
     }
 
     pub fn finish(mut self) {
+        if let Some(reason) =
+            self.measured.tally.shortfall().filter(|_| self.measured.gaps.is_empty())
+        {
+            self.measured.gaps.push(Gap::because(reason));
+        }
         if self.splits() {
             self.measured.items.sort_by_key(|item| item.key);
             self.measured.gaps.sort_by_key(|gap| gap.address);

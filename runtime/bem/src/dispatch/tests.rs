@@ -44,12 +44,11 @@ fn answer(bin: &Bin, page_ns: u64) -> BinResult {
         };
         TaskResult {
             status,
-            worker: 0,
             elapsed_ns: (pages as u64 * page_ns) as u32,
             done: at - task.start,
-            detail: 0,
-            cursor: Vec::new(),
+            elements: pages as u64,
             records: vec![digests],
+            ..TaskResult::default()
         }
     };
     let tasks = bin.tasks.iter().map(&mut run).collect();
@@ -82,6 +81,9 @@ proptest! {
         }
         prop_assert_eq!(at, start + length);
         prop_assert!(measured.gaps.is_empty());
+        let tally = measured.tally;
+        prop_assert_eq!((tally.shortfall(), tally.bytes.measured), (None, length));
+        prop_assert_eq!(tally.elements, measured.items.len() as u64);
     }
 }
 

@@ -1,31 +1,62 @@
 //! The judges of sets: two views that must agree, and an allow-list.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use rimm_bundle::Bundle;
 use rimm_wire::RecordKind;
 
 use super::Outcome;
+use crate::Item;
 use crate::job::Job;
 use crate::program::Run;
 
 /// Compares two steps, each given with its name, by their records' keys.
-pub fn same(job: &Job, run: &Run, views: [(usize, &str); 2], subset: bool, outcome: &mut Outcome) {
+///
+/// The views are read at different moments, so an element may rightly come or go between them. It
+/// is a stray only if one view has it both before and after the other lacks it.
+pub async fn same(
+    job: &Job,
+    run: &Run,
+    views: [(usize, &str); 2],
+    subset: bool,
+    outcome: &mut Outcome,
+) {
     // What a broken walk did not reach is unknown, not absent.
     if run.gaps().next().is_some() || run.skipped.is_some() {
         return;
     }
-    let members =
-        |step: usize| run.steps[step].items.iter().filter(|item| item.kind == RecordKind::Value);
     let [left, right] = views;
-    for ((step, name), (other, other_name)) in
-        [(left, right), (right, left)].into_iter().take(if subset { 1 } else { 2 })
-    {
-        let known: HashSet<u64> = members(other).map(|item| item.key).collect();
-        let strays = members(step).filter(|item| !known.contains(&item.key));
+    let ways = &[(left, right), (right, left)][..if subset { 1 } else { 2 }];
+    if ways.iter().all(|((step, _), (other, _))| lacking(run, *step, run, *other).is_empty()) {
+        return;
+    }
+    let again = match job.context.run(&job.check().steps, run.cpu, None).await.complete() {
+        Ok(again) => again,
+        Err(reason) => return outcome.errors.push(reason),
+    };
+    for &((step, name), (other, other_name)) in ways {
+        let between = if other > step { run } else { &again };
+        let before: HashMap<_, _> = members(run, step).map(|item| (item.key, item)).collect();
+        let stayed = |item: &&Item| before.get(&item.key).is_some_and(|was| is_same(was, item));
+        let strays = lacking(&again, step, between, other).into_iter().filter(stayed);
         let message = format!("in {name}, but not in {other_name}");
         outcome.findings.extend(strays.map(|item| job.finding(item, &message)));
     }
+}
+
+fn members(run: &Run, step: usize) -> impl Iterator<Item = &Item> {
+    run.steps[step].items.iter().filter(|item| item.kind == RecordKind::Value)
+}
+
+/// The members of one view that another does not have.
+fn lacking<'a>(run: &'a Run, step: usize, other_run: &Run, other: usize) -> Vec<&'a Item> {
+    let known: HashSet<u64> = members(other_run, other).map(|item| item.key).collect();
+    members(run, step).filter(|item| !known.contains(&item.key)).collect()
+}
+
+/// An address may have a new owner. Only fields can tell: a label is the element's own to change.
+fn is_same(was: &Item, item: &Item) -> bool {
+    was.value == item.value || (!item.label.is_empty() && was.label == item.label)
 }
 
 pub struct AllowList<'a> {

@@ -87,7 +87,7 @@ impl Names<'_> {
         }
     }
 
-    async fn in_page(&self, page: &Page, expected: &[u8]) -> Finding {
+    async fn in_page(&self, page: &Page, expected: &[u8], digest: &[u8]) -> Finding {
         let request =
             Request { granule: BLOCK, split: true, ..self.node.request(page.span.clone()) };
         let blocks = self.node.job.context.measure(request).await.items;
@@ -106,11 +106,18 @@ impl Names<'_> {
             changed.end - changed.start,
             self.describe(changed.start),
         );
-        self.finding(page, page.span.start, &changed, message)
+        let found = Some(hex::encode(digest));
+        Finding { found, ..self.finding(page, page.span.start, &changed, message) }
     }
 
     pub async fn report(&self, swept: &Swept, outcome: &mut Outcome) {
-        (outcome.records, outcome.bytes) = (swept.pages, swept.bytes);
+        (outcome.records, outcome.tally.elements) = (swept.pages, swept.pages);
+        outcome.tally.bytes.measured = swept.bytes;
+        outcome.transient.extend(swept.recovered.iter().map(|page| {
+            let message =
+                format!("page {:#x} differed for a moment", page.span.start & !(PAGE - 1));
+            self.finding(page, page.span.start, &page.span, message)
+        }));
         let mut faults = Vec::new();
         for fault in &swept.faults {
             match &fault.found {
@@ -138,7 +145,8 @@ impl Names<'_> {
         for (page, found) in faults {
             let fresh = found.doubts.iter().filter(|doubt| reported.insert(doubt.address));
             outcome.findings.extend(fresh.take(EXAMPLES).map(|doubt| self.at_site(page, doubt)));
-            in_pages.extend(found.differs_from.iter().map(|bytes| self.in_page(page, bytes)));
+            let differs = found.differs_from.iter();
+            in_pages.extend(differs.map(|bytes| self.in_page(page, bytes, &found.digest)));
         }
         outcome.findings.extend(futures_util::future::join_all(in_pages).await);
     }

@@ -31,6 +31,7 @@ use self::sweep::{Validated, sweep};
 use super::Outcome;
 use crate::Voucher;
 use crate::job::Job;
+use crate::program::{Run, Sample};
 
 #[derive(Default)]
 struct Memory {
@@ -39,15 +40,20 @@ struct Memory {
     kernel: Option<Arc<Object>>,
 }
 
-pub async fn judge(job: &Job, members: &serde_json::Value) -> Outcome {
+pub async fn judge(job: &Job, members: &serde_json::Value, sample: Option<Sample>) -> Outcome {
     let slot = || job.memory.lock().expect("nothing panics under this lock");
     let mut memory: Box<Memory> = slot().take().and_then(|m| m.downcast().ok()).unwrap_or_default();
-    let result = run(job, members, &mut memory).await;
+    let result = run(job, members, sample, &mut memory).await;
     *slot() = Some(memory);
     result.unwrap_or_else(|reason| Outcome { errors: vec![reason], ..Outcome::default() })
 }
 
-async fn run(job: &Job, json: &serde_json::Value, memory: &mut Memory) -> Result<Outcome, String> {
+async fn run(
+    job: &Job,
+    json: &serde_json::Value,
+    sample: Option<Sample>,
+    memory: &mut Memory,
+) -> Result<Outcome, String> {
     if let Some(problem) = json["problem"].as_str() {
         return Err(problem.into());
     }
@@ -56,12 +62,6 @@ async fn run(job: &Job, json: &serde_json::Value, memory: &mut Memory) -> Result
         .filter(|members| members.primitive < bundle.plan.primitives.len())
         .filter(|members| members.step_lists().all(|steps| bundle.plan.steps_hold(steps)))
         .ok_or("this Check's judge is not understood: compile the pack again")?;
-    // The first step may be the Check's `when`, and only an image's steps are otherwise run.
-    let guard = job.check().steps.get(..1).filter(|first| first[0].if_empty.is_some());
-    let guarded = Outcome::of(job, &[job.context.run(guard.unwrap_or_default(), None, None).await]);
-    if !guarded.is_complete() {
-        return Ok(guarded);
-    }
     let object = match members.subject {
         Subject::Registrations => Arc::default(),
         _ if !members.relocatable && base != bundle.plan.target.link_base => {
@@ -72,19 +72,35 @@ async fn run(job: &Job, json: &serde_json::Value, memory: &mut Memory) -> Result
         _ => Object::load(bundle, &members.kernel)?.ok_or("the Bundle lacks the kernel's bytes")?,
     };
     let kernel = Arc::new(Placed::kernel(memory.kernel.insert(object).clone(), base));
-    let node = Node { job, members: &members, kernel };
-    let (outcome, voucher) = match members.subject {
-        Subject::Image => (image(&node, &mut memory.pages).await, Voucher::Image),
-        Subject::Modules => (modules::judge(&node, &mut memory.pages).await?, Voucher::Image),
-        Subject::Registrations => (registrations::judge(&node).await?, Voucher::AllowList),
+    let node = Node { job, members: &members, kernel, sample };
+    let check = job.check();
+    // Only an image's own steps measure it. The others have their `when` there, and no more.
+    let steps = match members.subject {
+        Subject::Image => &check.steps[..],
+        _ => &check.steps[..check.guard().map_or(0, |guard| guard + 1)],
     };
+    let runs = job.run_steps(steps, sample).await;
+    let mut outcome = Outcome::of(job, &runs).await;
+    let allowed = outcome.errors.is_empty() && outcome.skipped.is_none();
+    let (judged, voucher) = match members.subject {
+        Subject::Image => {
+            image(&node, &mut memory.pages, &runs, &mut outcome).await;
+            (Ok(()), Voucher::Image)
+        }
+        _ if !allowed => return Ok(outcome),
+        Subject::Modules => {
+            (modules::judge(&node, &mut memory.pages, &mut outcome).await, Voucher::Image)
+        }
+        Subject::Registrations => {
+            (registrations::judge(&node, &mut outcome).await, Voucher::AllowList)
+        }
+    };
+    outcome.errors.extend(judged.err());
     Ok(Outcome { voucher: Some(voucher), ..outcome })
 }
 
 /// The Check's own steps give the digests, so that splitting and sampling work as for any range.
-async fn image(node: &Node<'_>, known: &mut Validated) -> Outcome {
-    let runs = node.job.run_steps().await;
-    let mut outcome = Outcome::of(node.job, &runs);
+async fn image(node: &Node<'_>, known: &mut Validated, runs: &[Run], outcome: &mut Outcome) {
     let pages = runs.iter().flat_map(|run| run.items()).map(|item| {
         let span = item.key..item.key + item.length;
         (Page { placed: node.kernel.clone(), span }, item.value.clone())
@@ -92,6 +108,5 @@ async fn image(node: &Node<'_>, known: &mut Validated) -> Outcome {
     let swept = sweep(node, known, pages.collect()).await;
     // Modules only name where a bad site leads.
     let modules = if swept.faults.is_empty() { Ok(Vec::new()) } else { node.modules().await };
-    Names { node, modules: &modules.unwrap_or_default() }.report(&swept, &mut outcome).await;
-    outcome
+    Names { node, modules: &modules.unwrap_or_default() }.report(&swept, outcome).await;
 }

@@ -1,37 +1,66 @@
 //! The code of loaded modules, against their files.
 
-use std::time::Instant;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
 use super::findings::Names;
 use super::node::{Module, Node};
 use super::page::Page;
-use super::sweep::{PATIENCE, Validated, sweep};
+use super::sweep::{Swept, Validated, sweep};
 use crate::judge::Outcome;
-use crate::program::{joined, sampled};
+use crate::program::joined;
 use crate::{Finding, Request};
 
-pub async fn judge(node: &Node<'_>, known: &mut Validated) -> Result<Outcome, String> {
-    let modules = node.modules().await?;
-    let mut outcome = Outcome::default();
-    let mut pages = Vec::new();
-    for module in modules.iter().filter(|module| module.formed) {
-        account_for(node, module, &mut outcome);
-        pages.push(digests(node, module));
-    }
-    let pages = join_all(pages).await.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
-    known.keep_only(&modules.iter().filter_map(|module| module.placed.clone()).collect::<Vec<_>>());
-    let swept = sweep(node, known, pages).await;
-    Names { node, modules: &modules }.report(&swept, &mut outcome).await;
+/// A module that has moved under the sweep is swept again where it is, this many times in all.
+const SWEEPS: usize = 8;
+/// A module is unformed only for a moment. One that stays so would escape every sweep.
+const FORMING: Duration = Duration::from_secs(6);
 
-    outcome.errors.extend(stuck(node, &modules).await.unwrap_or_else(|reason| vec![reason]));
+pub async fn judge(
+    node: &Node<'_>,
+    known: &mut Validated,
+    outcome: &mut Outcome,
+) -> Result<(), String> {
+    let mut modules = node.modules().await?;
+    outcome.count_own(1);
+    known.keep_only(&modules.iter().filter_map(|module| module.placed.clone()).collect::<Vec<_>>());
+    let mut swept = Swept::default();
+    let mut due: BTreeSet<String> = modules.iter().map(|module| module.name.clone()).collect();
+    for _ in 0..SWEEPS {
+        let chosen = modules.iter().filter(|module| module.formed && due.contains(&module.name));
+        let pages = chosen.inspect(|module| account_for(node, module, outcome));
+        let pages = join_all(pages.map(|module| digests(node, module)).collect::<Vec<_>>()).await;
+        let pages = pages.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
+        let asked: u64 = pages.iter().map(|(page, _)| page.length()).sum();
+        let mut part = sweep(node, known, pages).await;
+        let moved = std::mem::take(&mut part.moved);
+        outcome.tally.bytes.asked += asked - moved.iter().map(Page::length).sum::<u64>();
+        swept.append(part);
+        // One that is unformed now has not been judged, and must be once it is formed.
+        let unformed = modules.iter().filter(|m| !m.formed && due.contains(&m.name));
+        let unformed: Vec<_> = unformed.map(|module| module.name.clone()).collect();
+        due = moved.iter().filter_map(|page| page.placed.module.clone()).chain(unformed).collect();
+        if !due.is_empty() {
+            modules = once_formed(node, &mut due, outcome).await?;
+        }
+        if due.is_empty() {
+            break;
+        }
+    }
+    let moving =
+        due.iter().map(|name| format!("the module {name} keeps moving while it is judged"));
+    outcome.errors.extend(moving);
+    Names { node, modules: &modules }.report(&swept, outcome).await;
+
     let judged = modules.iter().filter(|module| module.placed.is_some()).count();
     outcome.note = Some(format!("{judged} of {} modules", modules.len()));
-    if swept.pages == 0 {
+    if outcome.tally.bytes.asked == 0 {
         outcome.skipped = Some("no module with code and a file is loaded".into());
     }
-    Ok(outcome)
+    Ok(())
 }
 
 /// Reports a module that has no file, or has more code than its file.
@@ -62,15 +91,15 @@ async fn digests(node: &Node<'_>, module: &Module) -> Result<Vec<(Page, Vec<u8>)
     let end =
         end.ok_or_else(|| format!("the module {} runs past the last address", module.name))?;
     let whole = Request { split: true, ..node.request(placed.base()..end) };
-    let requests = match node.job.sample {
-        Some(percent) if percent < 100.0 => sampled(&whole, percent)?,
-        _ => vec![whole],
+    let requests = match node.sample {
+        Some(sample) => sample.of(&whole)?,
+        None => vec![whole],
     };
     let spans: Vec<_> = requests.iter().flat_map(Request::granules).collect();
     let measure = |request| node.job.context.measure(request);
     let mut items = joined(join_all(requests.into_iter().map(measure)).await).items;
     items.sort_by_key(|item| item.key);
-    let with_digest = |span: std::ops::Range<u64>| {
+    let with_digest = |span: Range<u64>| {
         let found = items.binary_search_by_key(&span.start, |item| item.key);
         let digest = found.map_or_else(|_| Vec::new(), |index| items[index].value.clone());
         (Page { placed: placed.clone(), span }, digest)
@@ -78,16 +107,23 @@ async fn digests(node: &Node<'_>, module: &Module) -> Result<Vec<(Page, Vec<u8>)
     Ok(spans.into_iter().map(with_digest).collect())
 }
 
-/// A module is unformed only for a moment. One that stays so would escape every sweep.
-async fn stuck(node: &Node<'_>, modules: &[Module]) -> Result<Vec<String>, String> {
-    let mut unformed: Vec<_> = modules.iter().filter(|module| !module.formed).collect();
+/// The list, once none of `due` is unformed. Those that have gone or stay so are due no more.
+async fn once_formed(
+    node: &Node<'_>,
+    due: &mut BTreeSet<String>,
+    outcome: &mut Outcome,
+) -> Result<Vec<Module>, String> {
     let since = Instant::now();
-    while !unformed.is_empty() && since.elapsed() < 2 * PATIENCE {
-        let now = node.modules().await?;
-        unformed.retain(|module| now.iter().any(|same| same.name == module.name && !same.formed));
+    let mut waiting = due.clone();
+    loop {
+        let modules = node.modules().await?;
+        due.retain(|name| modules.iter().any(|module| module.name == *name));
+        waiting.retain(|name| modules.iter().any(|module| module.name == *name && !module.formed));
+        if waiting.is_empty() || since.elapsed() >= FORMING {
+            due.retain(|name| !waiting.contains(name));
+            let stuck = waiting.iter().map(|name| format!("the module {name} stays half loaded"));
+            outcome.errors.extend(stuck);
+            return Ok(modules);
+        }
     }
-    Ok(unformed
-        .iter()
-        .map(|module| format!("the module {} stays half loaded", module.name))
-        .collect())
 }

@@ -12,6 +12,7 @@ use super::members::{Lists, Members, ModuleList, Registry};
 use super::object::Object;
 use super::placed::{MODULE_TEXT, Placed};
 use crate::job::Job;
+use crate::program::Sample;
 use crate::{Item, Request};
 
 pub const PAGE: u64 = 4096;
@@ -22,6 +23,7 @@ pub struct Node<'a> {
     pub job: &'a Job,
     pub members: &'a Members,
     pub kernel: Arc<Placed>,
+    pub sample: Option<Sample>,
 }
 
 pub struct Module {

@@ -63,10 +63,17 @@ impl Window {
 }
 
 impl Page {
+    pub fn length(&self) -> u64 {
+        self.span.end - self.span.start
+    }
+
     /// Whether `digest` is that of the Reference, on a page where that is all there is to check.
     pub fn is_plain(&self, digest: &[u8]) -> bool {
-        self.placed.object.sites_in(&self.placed.offsets(&self.span)).is_empty()
-            && sha256(&self.placed.expected(&self.span)) == digest
+        !self.has_sites() && sha256(&self.placed.expected(&self.span)) == digest
+    }
+
+    pub fn has_sites(&self) -> bool {
+        !self.placed.object.sites_in(&self.placed.offsets(&self.span)).is_empty()
     }
 
     /// `probes` is the node's registry of them, if it has just been read.

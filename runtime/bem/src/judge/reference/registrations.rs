@@ -10,15 +10,16 @@ use super::node::{Entry, Node};
 use crate::Finding;
 use crate::judge::Outcome;
 
-pub async fn judge(node: &Node<'_>) -> Result<Outcome, String> {
+pub async fn judge(node: &Node<'_>, outcome: &mut Outcome) -> Result<(), String> {
     let reported: Vec<_> = node.lists()?.registries.iter().filter(|r| r.kind.is_some()).collect();
     let lists = join_all(reported.iter().map(|r| node.entries(r)).collect::<Vec<_>>()).await;
     let lists = lists.into_iter().collect::<Result<Vec<_>, _>>()?;
     let count: usize = lists.iter().map(Vec::len).sum();
-    let mut outcome = Outcome { records: (lists.len() + count) as u64, ..Outcome::default() };
+    outcome.count_own(lists.len());
+    (outcome.records, outcome.tally.elements) = ((lists.len() + count) as u64, count as u64);
     if count == 0 {
         outcome.note = Some("nothing is registered".into());
-        return Ok(outcome);
+        return Ok(());
     }
 
     let modules = node.modules().await?;
@@ -64,5 +65,5 @@ pub async fn judge(node: &Node<'_>) -> Result<Outcome, String> {
     outcome.findings.iter().for_each(|f| *company.entry(f.owner.clone()).or_default() += 1);
     outcome.findings.sort_by_cached_key(|finding| company[&finding.owner]);
     outcome.note = Some(format!("{count} registered, all of them allowed"));
-    Ok(outcome)
+    Ok(())
 }

@@ -9,15 +9,14 @@ use futures_util::future::join_all;
 use super::facts::Facts;
 use super::forms::Claim;
 use super::members::Registry;
-use super::node::{Entry, Node};
+use super::node::{Entry, Module, Node};
 use super::page::{Doubt, INT3, Inspection, Page};
 use super::placed::Placed;
+use crate::confirm::{Confirmation, Patience, Sight, Verdict};
 
-/// A fault counts once the page has shown the same content this many times in a row.
-const SIGHTINGS: u32 = 3;
 /// A page that keeps changing, or looks half patched, gets this many rounds and this much time.
 const ROUNDS: u32 = 12;
-pub const PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The last fully validated content of each page, by address, and what that relied on.
 #[derive(Default)]
@@ -27,7 +26,15 @@ pub struct Validated(HashMap<u64, (Page, Inspection)>);
 pub struct Fault {
     pub page: Page,
     pub found: Result<Inspection, String>,
-    sightings: u32,
+}
+
+/// A page that has no verdict yet.
+struct Suspect {
+    last: Fault,
+    /// Its marks are the page's digests.
+    confirmation: Confirmation<Vec<u8>>,
+    /// Whether it has held what no patching by the kernel explains, even half done.
+    was_foreign: bool,
 }
 
 #[derive(Default)]
@@ -35,6 +42,11 @@ pub struct Swept {
     pub faults: Vec<Fault>,
     /// Why the registry of probes could not be read. It then excuses nothing.
     pub probes_unknown: Option<String>,
+    /// Pages that held something foreign, and passed when they were measured again.
+    pub recovered: Vec<Page>,
+    /// Pages that did not pass, of modules that are no longer listed where they were.
+    pub moved: Vec<Page>,
+    /// What was judged, as right or as wrong.
     pub pages: u64,
     pub bytes: u64,
 }
@@ -65,18 +77,28 @@ impl Validated {
 }
 
 impl Fault {
-    /// Patching puts a breakpoint in first, and updates a registry before or after the code.
-    fn may_be_half_done(&self) -> bool {
+    fn sight(&self) -> Sight<Vec<u8>> {
+        // Patching puts a breakpoint in first, and updates a registry before or after the code.
         let half_done = |doubt: &Doubt| {
             let listed =
                 |claim: &Claim| matches!(claim, Claim::Registered { destination: None, .. });
             doubt.bytes.first() == Some(&INT3) || doubt.options.iter().flatten().any(listed)
         };
-        self.found.as_ref().is_ok_and(|found| found.doubts.iter().any(half_done))
+        match &self.found {
+            Err(_) => Sight::Failed,
+            Ok(found) if found.doubts.is_empty() && found.differs_from.is_none() => Sight::Clean,
+            Ok(found) => {
+                let mark = (!found.doubts.iter().any(half_done)).then(|| found.digest.clone());
+                Sight::Wrong { marks: Vec::from_iter(mark), whole: true }
+            }
+        }
     }
 
-    fn digest(&self) -> Option<&[u8]> {
-        self.found.as_ref().ok().map(|found| &found.digest[..])
+    fn is_foreign(&self) -> bool {
+        let formless =
+            |doubt: &Doubt| doubt.options.is_empty() && doubt.bytes.first() != Some(&INT3);
+        (self.found.as_ref())
+            .is_ok_and(|found| found.differs_from.is_some() || found.doubts.iter().any(formless))
     }
 }
 
@@ -95,35 +117,50 @@ pub async fn sweep(node: &Node<'_>, known: &mut Validated, pages: Vec<(Page, Vec
                 );
             }
             found => {
-                let found = found.cloned().ok_or_else(String::new);
-                waiting.push(Fault { page, found, sightings: 0 })
+                let was_foreign = found.is_none() && !digest.is_empty() && !page.has_sites();
+                let last = Fault { page, found: found.cloned().ok_or_else(String::new) };
+                waiting.push(Suspect { last, confirmation: Confirmation::default(), was_foreign });
             }
         }
     }
 
-    let (mut probes, mut since) = (Vec::new(), None);
-    for round in 1.. {
-        if waiting.is_empty() {
-            break;
+    let patience = Patience { settle: Duration::ZERO, tries: ROUNDS, time: PATIENCE };
+    let (mut probes, mut probed, mut first_round) = (Vec::new(), false, true);
+    while !waiting.is_empty() {
+        let began = Instant::now();
+        let inspected = waiting.iter().map(|one| inspect(node, &one.last, &probes, first_round));
+        let inspected = join_all(inspected.collect::<Vec<_>>()).await;
+        let facts = facts_for(node, &waiting, &inspected).await;
+        let during = began..Instant::now();
+        for (mut one, inspected) in std::mem::take(&mut waiting).into_iter().zip(inspected) {
+            let start = one.last.page.span.start;
+            known.0.remove(&start);
+            one.last.found = inspected.as_ref().map_err(String::clone).and_then(|found| {
+                Ok(Inspection { doubts: refuted(&facts, found)?, ..found.clone() })
+            });
+            one.was_foreign |= one.last.is_foreign();
+            match (one.confirmation.observe(one.last.sight(), during.clone(), patience), inspected)
+            {
+                (Some(Verdict::Clean), Ok(found)) => {
+                    swept.count(&one.last.page);
+                    // A probe may lie anywhere, and is foreign only until the registry is read.
+                    if one.was_foreign && !probed {
+                        swept.recovered.push(one.last.page.clone());
+                    }
+                    known.0.insert(start, (one.last.page, found));
+                }
+                _ if has_moved(&facts, &one.last.page) => swept.moved.push(one.last.page),
+                (None, _) => waiting.push(one),
+                (Some(_), _) => swept.fault(one.last),
+            }
         }
-        let measured = waiting.into_iter().map(|fault| measure(node, fault, &probes, round == 1));
-        let measured = join_all(measured.collect::<Vec<_>>()).await;
-        let faults = settle(node, known, measured, &mut swept).await;
-        let expired =
-            round >= ROUNDS && since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
-        let lasting = |fault: &Fault| match fault.found {
-            Ok(_) => fault.sightings >= SIGHTINGS && !fault.may_be_half_done(),
-            Err(_) => fault.sightings >= ROUNDS,
-        };
-        let done: Vec<_>;
-        (done, waiting) = faults.into_iter().partition(|fault| expired || lasting(fault));
-        done.iter().filter(|fault| fault.found.is_ok()).for_each(|fault| swept.count(&fault.page));
-        swept.faults.extend(done);
         if !waiting.is_empty() {
             let read = node.registry(Registry::PROBES).await;
             swept.probes_unknown = read.as_ref().err().cloned();
             probes = read.unwrap_or_default();
+            probed |= !probes.is_empty();
         }
+        first_round = false;
     }
     known.forget_mismatched_neighbours();
     swept.faults.sort_by_key(|fault| fault.page.span.start);
@@ -133,54 +170,54 @@ pub async fn sweep(node: &Node<'_>, known: &mut Validated, pages: Vec<(Page, Vec
 impl Swept {
     fn count(&mut self, page: &Page) {
         self.pages += 1;
-        self.bytes += page.span.end - page.span.start;
+        self.bytes += page.length();
+    }
+
+    fn fault(&mut self, fault: Fault) {
+        if fault.found.is_ok() {
+            self.count(&fault.page);
+        }
+        self.faults.push(fault);
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.faults.extend(other.faults);
+        self.probes_unknown = self.probes_unknown.take().or(other.probes_unknown);
+        self.recovered.extend(other.recovered);
+        self.moved.extend(other.moved);
+        self.pages += other.pages;
+        self.bytes += other.bytes;
     }
 }
 
 /// In the first round, a page that is known needs only its claims to be settled again.
-async fn measure(node: &Node<'_>, last: Fault, probes: &[Entry], first_round: bool) -> Fault {
-    if first_round && last.found.is_ok() {
-        return last;
+async fn inspect(
+    node: &Node<'_>,
+    last: &Fault,
+    probes: &[Entry],
+    first_round: bool,
+) -> Result<Inspection, String> {
+    match &last.found {
+        Ok(found) if first_round => Ok(found.clone()),
+        _ => last.page.inspect(node, probes).await,
     }
-    let found = last.page.inspect(node, probes).await;
-    let mut fault = Fault { page: last.page.clone(), found, sightings: 1 };
-    if fault.digest() == last.digest() {
-        fault.sightings += last.sightings;
-    }
-    fault
 }
 
-/// Remembers the pages that pass, drops those of modules that have gone, and returns the rest.
-async fn settle(
+async fn facts_for(
     node: &Node<'_>,
-    known: &mut Validated,
-    measured: Vec<Fault>,
-    swept: &mut Swept,
-) -> Vec<Fault> {
-    let doubts = measured.iter().flat_map(|fault| &fault.found).flat_map(|found| &found.doubts);
+    suspects: &[Suspect],
+    inspected: &[Result<Inspection, String>],
+) -> Facts {
+    let doubts = inspected.iter().flatten().flat_map(|found| &found.doubts);
     let claims = doubts.flat_map(|doubt| doubt.options.iter().flatten().copied()).collect();
-    let of_modules = measured.iter().any(|fault| fault.page.placed.module.is_some());
-    let facts = Facts::read(node, claims, of_modules).await;
+    let of_modules = suspects.iter().any(|one| one.last.page.placed.module.is_some());
+    Facts::read(node, claims, of_modules).await
+}
 
-    let mut faults = Vec::new();
-    for Fault { page, found, sightings } in measured {
-        let found = match found.and_then(|found| Ok((refuted(&facts, &found)?, found))) {
-            Ok((refuted, found)) if refuted.is_empty() && found.differs_from.is_none() => {
-                swept.count(&page);
-                known.0.insert(page.span.start, (page, found));
-                continue;
-            }
-            result => result.map(|(doubts, found)| Inspection { doubts, ..found }),
-        };
-        known.0.remove(&page.span.start);
-        let is_this = |placed: &Option<_>| placed.as_ref() == Some(&page.placed);
-        let unlisted =
-            facts.modules.as_ref().is_ok_and(|all| !all.iter().any(|m| is_this(&m.placed)));
-        if !(unlisted && page.placed.module.is_some()) {
-            faults.push(Fault { page, found, sightings });
-        }
-    }
-    faults
+/// Whether the page is of a module that has gone, or whose parts or imports are now elsewhere.
+fn has_moved(facts: &Facts, page: &Page) -> bool {
+    let is_this = |module: &Module| module.placed.as_ref() == Some(&page.placed);
+    page.placed.module.is_some() && facts.modules.as_ref().is_ok_and(|all| !all.iter().any(is_this))
 }
 
 /// The doubts that nothing allows. One that cannot be settled matters only if all else is well.

@@ -1,0 +1,127 @@
+//! Decides when something that is measured again and again is clean, wrong or unknown. No I/O.
+//!
+//! - Only a whole measurement with nothing wrong in it gives [`Verdict::Clean`].
+//! - A mismatch that stays is [`Verdict::Lasting`]. One that is in every measurement, wherever it
+//!   is, is [`Verdict::Moving`].
+//! - A spoilt measurement can confirm a mismatch, and cannot clear one.
+//! - There is always a verdict in the end.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+/// A mismatch has stayed once this many measurements in a row have shown it.
+const SIGHTINGS: u32 = 3;
+
+/// What one measurement showed.
+#[derive(Debug, Clone)]
+pub enum Sight<K> {
+    Clean,
+    /// Each mark names a mismatch, so that it is known when it comes again. One with no mark can
+    /// only be found [`Verdict::Moving`]. `whole` is false if a part went unmeasured.
+    Wrong {
+        marks: Vec<K>,
+        whole: bool,
+    },
+    /// Nothing is wrong, but something is under way that could hide it.
+    Pending,
+    Failed,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict<K: Eq + Hash> {
+    Clean,
+    Lasting(HashSet<K>),
+    Moving,
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Patience {
+    /// How long a mismatch must stay.
+    pub settle: Duration,
+    /// A mismatch that moves, or a measurement that stays in doubt, gets this many tries and this
+    /// much time. Measurements that only fail get the tries alone.
+    pub tries: u32,
+    pub time: Duration,
+}
+
+/// Measurements in a row, and when the first of them ended.
+#[derive(Debug, Clone, Copy)]
+struct Streak {
+    count: u32,
+    since: Instant,
+}
+
+impl Streak {
+    fn longer(streak: Option<Self>, during: &Range<Instant>) -> Self {
+        let Self { count, since } = streak.unwrap_or(Self { count: 0, since: during.end });
+        Self { count: count.saturating_add(1), since }
+    }
+
+    /// Time counts up to the start of the latest measurement, which may have seen it at once.
+    fn reaches(&self, count: u32, time: Duration, during: &Range<Instant>) -> bool {
+        self.count >= count && during.start.saturating_duration_since(self.since) >= time
+    }
+}
+
+pub struct Confirmation<K> {
+    all: Option<Streak>,
+    wrong: Option<Streak>,
+    failures: u32,
+    marks: HashMap<K, Streak>,
+}
+
+impl<K> Default for Confirmation<K> {
+    fn default() -> Self {
+        Self { all: None, wrong: None, failures: 0, marks: HashMap::new() }
+    }
+}
+
+impl<K: Eq + Hash + Clone> Confirmation<K> {
+    /// Takes the measurement that was made `during` this time. None asks for another.
+    pub fn observe(
+        &mut self,
+        sight: Sight<K>,
+        during: Range<Instant>,
+        patience: Patience,
+    ) -> Option<Verdict<K>> {
+        let all = *self.all.insert(Streak::longer(self.all, &during));
+        self.failures = if matches!(sight, Sight::Failed) { self.failures + 1 } else { 0 };
+        match sight {
+            Sight::Clean => return Some(Verdict::Clean),
+            Sight::Wrong { marks, whole } => {
+                return self.wrong(marks.into_iter().collect(), whole, &during, patience);
+            }
+            Sight::Pending => self.marks.clear(),
+            Sight::Failed => {}
+        }
+        self.wrong = None;
+        let spent = all.reaches(patience.tries, patience.time, &during);
+        (spent || self.failures >= patience.tries).then_some(Verdict::Unknown)
+    }
+
+    fn wrong(
+        &mut self,
+        mut marks: HashSet<K>,
+        whole: bool,
+        during: &Range<Instant>,
+        patience: Patience,
+    ) -> Option<Verdict<K>> {
+        self.marks.retain(|mark, _| !whole || marks.contains(mark));
+        marks.retain(|mark| {
+            let streak = Streak::longer(self.marks.get(mark).copied(), during);
+            self.marks.insert(mark.clone(), streak);
+            streak.reaches(SIGHTINGS, patience.settle, during)
+        });
+        if !marks.is_empty() {
+            return Some(Verdict::Lasting(marks));
+        }
+        let wrong = self.wrong.insert(Streak::longer(self.wrong, during));
+        wrong.reaches(patience.tries, patience.time, during).then_some(Verdict::Moving)
+    }
+}

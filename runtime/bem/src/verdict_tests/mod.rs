@@ -1,0 +1,244 @@
+//! Checks judged against scripted measurements, for the orders of events that no node gives at will.
+
+mod bounds;
+mod completeness;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use rimm_bundle::Bundle;
+use rimm_oracle::Values;
+use serde_json::{Value, json};
+
+use crate::CheckStatus::*;
+use crate::job::Job;
+use crate::judge::baseline::Stored;
+use crate::judge::{Bounds, Outcome};
+use crate::program::Context;
+use crate::tally::{Count, Tally};
+use crate::{CheckReport, Item, Kernel, Measured, Request, crypto};
+
+const BASE: u64 = 0xffff_ffff_8100_0000;
+
+fn bundle(check: Value) -> Arc<Bundle> {
+    let plan = json!({
+        "target": {"id": "t", "name": "Test", "link_base": BASE, "size": 1 << 24},
+        "packs": [],
+        "primitives": (["rimm/value", "rimm/walk"].map(|name| {
+            json!({"name": name, "version": "1.0.0", "abi": "0", "cost": {"fixed_ns": 1}})
+        })),
+        "locate": {"anchors": [], "align": 1, "identity": [], "root": {"name": "", "steps": [], "value": 0}},
+        "checks": [check],
+    })
+    .to_string();
+    let head = b"RIMMBNDL\x01\0\0\0\x01\0\0\0\x04\0\x01\0";
+    let body = [head, &(plan.len() as u64).to_le_bytes()[..], b"plan", plan.as_bytes()].concat();
+    Arc::new(Bundle::parse([&body[..], &crypto::sha256(&[&body])].concat()).unwrap())
+}
+
+/// The answer of one Task that came to its end.
+fn values(entries: &[(u64, u64)]) -> Measured {
+    let items = entries.iter().map(|(key, value)| Item::bare(*key, value.to_le_bytes().into()));
+    let tally =
+        Tally { tasks: Count::whole(1), elements: entries.len() as u64, ..Tally::default() };
+    Measured { items: items.collect(), gaps: Vec::new(), tally }
+}
+
+struct Scene {
+    base: u64,
+    cpus: u16,
+    boot: &'static str,
+    stored: Stored,
+    sample: Option<f64>,
+}
+
+impl Default for Scene {
+    fn default() -> Self {
+        Self { base: BASE, cpus: 1, boot: "one", stored: Stored::default(), sample: None }
+    }
+}
+
+impl Scene {
+    fn answering(
+        self,
+        check: Value,
+        mut answer: impl FnMut(&Request) -> Measured,
+    ) -> (CheckReport, Outcome) {
+        let Self { base, cpus, boot, stored, sample } = self;
+        let (bundle, kernel) = (bundle(check), Kernel { base, root: 4096 });
+        let context =
+            Context { bundle, kernel, cpus, priority: 0, check: None, inbox: Arc::default() };
+        let inbox = context.inbox.clone();
+        let job =
+            Job { context, index: 0, boot: boot.into(), stored, sample, memory: Arc::default() };
+        let mut job = pin!(job.run());
+        loop {
+            if let Poll::Ready(done) =
+                job.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop()))
+            {
+                return done;
+            }
+            for submission in inbox.lock().unwrap().drain(..) {
+                let measured = answer(&submission.request);
+                submission.reply.send(measured).unwrap();
+            }
+        }
+    }
+
+    /// Runs a Check whose requests get these answers, all of them, in order.
+    fn run(self, check: Value, answers: Vec<Measured>) -> (CheckReport, Outcome) {
+        let mut answers = answers.into_iter();
+        let done = self.answering(check, |_| answers.next().expect("it measured too often"));
+        assert_eq!(answers.len(), 0, "it measured less often than it should");
+        done
+    }
+}
+
+fn run(
+    check: Value,
+    base: u64,
+    values: Option<Values>,
+    answers: Vec<Measured>,
+) -> (CheckReport, Outcome) {
+    Scene { base, stored: Stored { values, ..Stored::default() }, ..Scene::default() }
+        .run(check, answers)
+}
+
+fn check(judge: Value, live: bool) -> Value {
+    json!({"name": "c", "live": live, "steps": [{"primitive": 0}], "judge": judge})
+}
+
+fn expect_one(live: bool, answers: Vec<Measured>) -> CheckReport {
+    run(check(json!({"kind": "expect", "any_of": [{"value": 1}]}), live), BASE, None, answers).0
+}
+
+#[test]
+fn no_record_is_an_error_under_every_judge_of_values() {
+    for judge in [
+        json!({"kind": "baseline"}),
+        json!({"kind": "verdict"}),
+        json!({"kind": "expect", "any_of": [{"value": 0}]}),
+    ] {
+        assert_eq!(run(check(judge, false), BASE, None, vec![values(&[])]).0.status, Error);
+    }
+}
+
+#[test]
+fn a_change_outranks_a_gap_and_a_gap_outranks_a_match() {
+    for (value, status) in [(2, Changed), (1, Error)] {
+        let mut measured = values(&[(0, value)]);
+        measured.append(Measured::failed("unmapped"));
+        let report = expect_one(false, vec![measured]);
+        assert_eq!(report.status, status);
+        assert!(report.reason.contains("unmapped"));
+    }
+}
+
+#[test]
+fn a_live_mismatch_that_does_not_last_is_transient() {
+    let report = expect_one(true, vec![values(&[(0, 2)]), values(&[(0, 1)])]);
+    assert_eq!((report.status, report.findings.len(), report.transient.len()), (Unchanged, 0, 1));
+}
+
+#[test]
+fn a_live_mismatch_lasts_even_if_its_value_keeps_changing() {
+    let report = expect_one(true, (2..5).map(|value| values(&[(0, value)])).collect());
+    assert_eq!((report.status, report.findings.len()), (Changed, 1));
+}
+
+#[test]
+fn failed_measurements_do_not_clear_a_mismatch() {
+    let failures = std::iter::repeat_n(Measured::failed("in mid-update"), 7);
+    let report = expect_one(true, [values(&[(0, 2)])].into_iter().chain(failures).collect());
+    assert_eq!((report.status, report.transient.len()), (Error, 1));
+}
+
+#[test]
+fn a_kernel_address_in_a_baseline_outlives_a_new_base() {
+    let judged = |base, stored, value| {
+        run(
+            check(json!({"kind": "baseline"}), false),
+            base,
+            stored,
+            vec![values(&[(base + 8, value)])],
+        )
+    };
+    let (first, outcome) = judged(BASE, None, BASE + 0x40);
+    assert_eq!(first.status, Baselined);
+    let moved = BASE + (64 << 20);
+    assert_eq!(
+        judged(moved, outcome.revision.first_seen.clone(), moved + 0x40).0.status,
+        Unchanged
+    );
+    for wrong in [moved + 0x48, BASE + 0x40, 0x40] {
+        assert_eq!(judged(moved, outcome.revision.first_seen.clone(), wrong).0.status, Changed);
+    }
+}
+
+#[test]
+fn half_a_measurement_never_becomes_a_baseline() {
+    let mut measured = values(&[(0, 1)]);
+    measured.append(Measured::failed("unmapped"));
+    let (report, outcome) =
+        run(check(json!({"kind": "baseline"}), false), BASE, None, vec![measured]);
+    assert_eq!((report.status, outcome.revision.first_seen), (Error, None));
+}
+
+#[test]
+fn a_record_that_has_gone_is_a_change() {
+    let baseline = || check(json!({"kind": "baseline"}), false);
+    let stored = run(baseline(), BASE, None, vec![values(&[(0, 1), (8, 1)])]).1.revision.first_seen;
+    assert_eq!(run(baseline(), BASE, stored, vec![values(&[(0, 1)])]).0.status, Changed);
+}
+
+#[test]
+fn a_mismatch_that_is_at_another_address_each_time_is_a_change() {
+    let report = expect_one(true, (0..8).map(|n| values(&[(8 * n, 2)])).collect());
+    assert_eq!((report.status, report.findings.len(), report.transient.len()), (Changed, 1, 7));
+    assert!(report.reason.contains("it moves"));
+}
+
+#[test]
+fn a_mismatch_that_is_on_another_cpu_each_time_is_a_change() {
+    let mut check = check(json!({"kind": "expect", "any_of": [{"value": 1}]}), true);
+    check["per_cpu"] = true.into();
+    let answers = (0..8).flat_map(|n| [values(&[(0, n % 2)]), values(&[(0, 1 - n % 2)])]);
+    let (report, _) = Scene { cpus: 2, ..Scene::default() }.run(check, answers.collect());
+    assert_eq!((report.status, report.cpus), (Changed, 2));
+}
+
+#[test]
+fn a_mismatch_in_a_sample_is_looked_for_in_the_same_sample() {
+    let mut check = check(json!({"kind": "expect", "any_of": [{"value": 1}]}), true);
+    check["steps"][0] =
+        json!({"primitive": 0, "split": true, "span": {"start": 0, "length": 1 << 24}});
+    let mut wrong = None;
+    let scene = Scene { sample: Some(0.1), ..Scene::default() };
+    let (report, _) = scene.answering(check, |request| {
+        let at = request.span.as_ref().unwrap().start;
+        values(&[(at, u64::from(*wrong.get_or_insert(at) != at))])
+    });
+    assert_eq!((report.status, report.transient.len()), (Changed, 0));
+}
+
+/// The views of each walk, as keys, in the order left, right, left, right.
+fn same(views: &[&[u64]]) -> CheckReport {
+    let mut check = check(json!({"kind": "same", "left": 0, "right": 1}), true);
+    check["steps"] = json!([{"primitive": 1}, {"primitive": 1}]);
+    let view = |keys: &&[u64]| values(&Vec::from_iter(keys.iter().map(|key| (*key, 0))));
+    Scene::default().run(check, views.iter().map(view).collect()).0
+}
+
+#[test]
+fn elements_that_come_and_go_between_two_views_are_no_mismatch() {
+    let report = same(&[&[1, 2], &[1, 3], &[1, 3, 4], &[1, 5]]);
+    assert_eq!((report.status, report.transient.len(), report.elements), (Unchanged, 0, 4));
+}
+
+#[test]
+fn another_element_hidden_from_each_walk_is_a_change() {
+    let lacking = |n: u64| Vec::from_iter((0..16).filter(|key| *key != n));
+    let views = (0..16).flat_map(|n| [lacking(99), lacking(n)]).collect::<Vec<_>>();
+    assert_eq!(same(&views.iter().map(Vec::as_slice).collect::<Vec<_>>()).status, Changed);
+}

@@ -1,0 +1,26 @@
+//! What the monitored system says that decides whether a Check runs, and over how much.
+
+use serde::Deserialize;
+
+use crate::{Expr, Step};
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Bound {
+    /// What findings call it.
+    pub name: String,
+    #[serde(flatten)]
+    pub rule: Rule,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Rule {
+    /// A Check that this step has let through must not be skipped by it.
+    Guard { step: usize },
+    /// What this step found may go. `witness` is given its key, and has a record if it has not.
+    Presence { step: usize, witness: Vec<Step> },
+    /// A length or a count, which may grow and must not shrink.
+    Least { value: Expr },
+    /// A word that must stay as it is.
+    Fixed { value: Expr },
+}
