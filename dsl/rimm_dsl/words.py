@@ -68,6 +68,7 @@ Word = int | Expr
 
 BASE = Expr("base")
 CPU = Expr("cpu")
+GIVEN = Expr("given")
 
 _FOLD: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,

@@ -72,18 +72,24 @@ class Lists:
         buckets = outer.array(self._read(table, "ftrace_hash.buckets"), count)
         return buckets.hlist(buckets.element, self._at("ftrace_func_entry.hlist"))
 
-    def _ftrace(self) -> Iterator[_Entries]:
+    def traceable(self) -> tuple[Walk, Word, int] | None:
+        """Every ftrace site, its flags, and the flag that says that it is traced."""
         if not self._has("ftrace_pages_start", "dyn_ftrace"):
-            return
-        read = self._read
+            return None
         pages = Walk().chain(self._address("ftrace_pages_start"), self._at("ftrace_page.next"))
         sites = pages.array(
-            read(pages.element, "ftrace_page.records"),
-            read(pages.element, "ftrace_page.index"),
+            self._read(pages.element, "ftrace_page.records"),
+            self._read(pages.element, "ftrace_page.index"),
             self._types.sizeof("dyn_ftrace"),
         )
         enabled = (self._types.enum_value("FTRACE_FL_ENABLED") or 1 << 31) & 0xFFFFFFFF
-        sites = sites.where(read(sites.element, "dyn_ftrace.flags") & enabled)
+        return sites, self._read(sites.element, "dyn_ftrace.flags"), enabled
+
+    def _ftrace(self) -> Iterator[_Entries]:
+        if not (traceable := self.traceable()):
+            return
+        (sites, flags, enabled), read = traceable, self._read
+        sites = sites.where(flags & enabled)
         yield _Entries(Registry.TRACED, "ftrace", sites, read(sites.element, "dyn_ftrace.ip"))
 
         users = Walk().chain(self._address("ftrace_ops_list"), self._at("ftrace_ops.next"))

@@ -5,11 +5,13 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from rimm_compiler.lowering.bounds import lower_bounds
 from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.clauses import Clauses
 from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.hooks import Measurement, Skip
 from rimm_compiler.lowering.primitives import lower_call
+from rimm_compiler.lowering.steps import Step
 from rimm_compiler.lowering.units import Block
 from rimm_dsl import values
 from rimm_dsl.clauses import BASELINE_SCOPES
@@ -28,6 +30,7 @@ class LoweredCheck:
     entry: dict[str, Any]
     call: Call | None = None
     measurement: Measurement | None = None
+    guard: Step | None = None
 
 
 def lower_check(context: Context, block: Block) -> LoweredCheck:
@@ -56,7 +59,8 @@ def lower_check(context: Context, block: Block) -> LoweredCheck:
             allowed = _allowed(clauses, lowered.call) if "expect" in clauses else None
             if lowered.measurement:
                 _apply(clauses, lowered.measurement, options, allowed)
-                entry |= _program(context, lowered.measurement, guard)
+                lowered.guard = guard and _guard_step(context, *guard)
+                entry |= _program(clauses, lowered.measurement, lowered.guard)
                 entry |= {"live": True} if settle_ms else {}
                 if options.sample not in (None, 100):
                     entry["sample"] = options.sample
@@ -133,14 +137,17 @@ def _apply(
         measured.step = step.having(granule=options.granule)
 
 
-def _program(
-    context: Context, measured: Measurement, guard: tuple[Expr, str] | None
-) -> dict[str, Any]:
+def _guard_step(context: Context, condition: Expr, reason: str) -> Step:
+    """A step that runs only where the condition holds, and ends the Check if it does not run."""
+    ending = {"status": "skipped", "reason": reason}
+    return context.step("rimm.value", at=BASE, width=1).having(only=condition, if_empty=ending)
+
+
+def _program(clauses: Clauses, measured: Measurement, guard: Step | None) -> dict[str, Any]:
+    context = clauses.context
     program = context.program()
     if guard:
-        # A step that runs only where the condition holds, and ends the Check if it does not run.
-        ending = {"status": "skipped", "reason": guard[1]}
-        program.add(context.step("value", at=BASE, width=1).having(only=guard[0], if_empty=ending))
+        program.add(guard)
     program.resolve(measured.before)
     judge, extra = program.resolve(measured.judge), program.resolve(measured.extra)
     if measured.step:
@@ -157,10 +164,13 @@ def _program(
         "per_cpu": by_cpu if measured.per_cpu is None else measured.per_cpu,
         "live": any(task.live for task in tasks) if measured.live is None else measured.live,
     }
+    named_guard = (guard, f"`{clauses['when'].span.one_line}`") if guard else None
+    bounds = lower_bounds(context, program, measured.steps, named_guard)
     return {
         **{name: True for name, flag in flags.items() if flag},
         "fingerprint": hashlib.sha256(text.encode()).hexdigest()[:32],
         "steps": program.steps,
         "judge": judge,
+        **({"bounds": bounds} if len(program.steps) > 1 else {}),
         **extra,
     }

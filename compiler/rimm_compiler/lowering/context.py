@@ -73,7 +73,7 @@ class Context(Evaluator):
         """A call of a primitive. Arguments are values, words, or what `plugins.encode` takes."""
         plugin = primitive if isinstance(primitive, Plugin) else self.primitive_calls[primitive]
         encoded = {name: for_codec(value, NOWHERE) for name, value in arguments.items()}
-        return Step(plugin, encode(plugin.manifest, encoded))
+        return Step(plugin, encode(plugin.manifest, encoded), encoded)
 
     def add_section(self, name: str, content: bytes, required: bool = False) -> None:
         self.sections[name] = Section(content, required)

@@ -6,6 +6,7 @@ from typing import Any
 
 from rimm_compiler.bundle import Bundle, Section
 from rimm_compiler.bundle.symbols import symbol_section
+from rimm_compiler.drilling.checks import lower_drills
 from rimm_compiler.lowering import lints
 from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.drills import lower_test
@@ -37,6 +38,7 @@ class Compilation:
     checks: list[dict[str, Any]] = field(default_factory=list)
     triggers: list[dict[str, Any]] = field(default_factory=list)
     tests: list[dict[str, Any]] = field(default_factory=list)
+    drills: list[dict[str, Any]] = field(default_factory=list)
     # Where each Check is named, by pack and name.
     places: dict[tuple[str, str], Span] = field(default_factory=dict)
     bundle: Bundle | None = None
@@ -129,6 +131,9 @@ def _lower(context: Context, roots: list[Unit], result: Compilation) -> None:
     ]
     if not has_errors(context.diagnostics) and not any(unit.pack.only for unit in roots):
         context.diagnostics += lints.never_run(index.checks, result.triggers)
+    if context.maybe_target and not has_errors(context.diagnostics):
+        numbered = enumerate(index.checks)
+        result.drills = [x for n, check in numbered for x in lower_drills(context, n, check)]
     result.checks = [check.entry for check in index.checks]
     result.places = {
         (x.block.unit.name, x.block.name): x.block.node.name.span for x in index.checks
@@ -170,6 +175,7 @@ def _bundle(context: Context, packs: list[Pack], result: Compilation) -> Bundle:
         "anchors": [_probe(context, anchor) for anchor in recipe["anchors"]],
         "root": _probe(context, recipe["root"]),
         "identity": [_probe(context, identity) for identity in recipe["identity"]],
+        "fallback": [_probe(context, identity) for identity in recipe.get("fallback", [])],
     }
     plan = {
         "target": {key: getattr(target, key) for key in ("id", "name", "link_base", "size")},
@@ -179,5 +185,6 @@ def _bundle(context: Context, packs: list[Pack], result: Compilation) -> Bundle:
         "checks": result.checks,
         "triggers": result.triggers,
         "tests": result.tests,
+        "drills": result.drills,
     }
     return Bundle(plan, {"symbols": Section(symbol_section(target)), **context.sections})

@@ -5,6 +5,7 @@ from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.hooks import form, function
 from rimm_compiler.lowering.layouts import FieldValue, TypeValue
 from rimm_compiler.lowering.primitives import lower_call
+from rimm_compiler.lowering.steps import Reading
 from rimm_dsl import syntax
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Label, Missing, SourceError, Undecided
@@ -12,6 +13,12 @@ from rimm_dsl.evaluator import TYPES, Hint
 from rimm_dsl.scope import Namespace, Scope
 from rimm_dsl.values import Address, Boolean, Integer, List, Range, Size, Unknown, Value
 from rimm_dsl.words import CPU, Expr, Word, apply, choose, image_offset
+
+# What Linux and Xen write while they boot, and then make read-only.
+_SEALED = (
+    ("__start_ro_after_init", "__end_ro_after_init"),
+    ("__ro_after_init_start", "__ro_after_init_end"),
+)
 
 
 def _alternatives(node: syntax.Call) -> list[syntax.Expression]:
@@ -65,9 +72,12 @@ def _result(context: Context, node: syntax.Call, scope: Scope, _: Hint) -> Value
         if not isinstance(number, Integer) or not 0 <= number.constant(given["word"].span) < 64:
             raise SourceError(Code.BAD_VALUE, "`word` must be from 0 to 63", given["word"].span)
         position = number.constant(node.span)
-    _call, measurement = lower_call(context, given["primitive"], scope)
+    call, measurement = lower_call(context, given["primitive"], scope)
     if measurement.step is None or not measurement.may_expect:
         raise SourceError(Code.BAD_VALUE, "this gives no plain value", given["primitive"].span)
+    if measurement.step.plugin.identity == "rimm/value":
+        sealed = _is_sealed(context, call.word("at"))
+        measurement.step.reading = Reading(f"`{node.span.one_line}`", True, sealed)
     return Address(measurement.step.word(position))
 
 
@@ -162,8 +172,9 @@ def _percpu(call: Call) -> Value:
     assert isinstance(offsets, Address)
     if context.maybe_target and not variable.per_cpu:
         raise call.error("variable", "this is not a per-CPU variable", "use it without `percpu`")
-    offset = context.step("value", at=offsets.word + call.word("cpu", CPU) * 8).word()
-    return Address(offset + variable.word, name=variable.name, extent=variable.extent)
+    offset = context.step("rimm.value", at=offsets.word + call.word("cpu", CPU) * 8)
+    offset.reading = Reading("`__per_cpu_offset`", is_pointer=True, sealed=True)
+    return Address(offset.word() + variable.word, name=variable.name, extent=variable.extent)
 
 
 @function("cpu()")
@@ -172,32 +183,49 @@ def _cpu(_: Call) -> Value:
     return Integer(CPU)
 
 
-def _load(call: Call, width: int) -> Word:
+def _is_sealed(context: Context, at: Word) -> bool:
+    target, offset = context.maybe_target, image_offset(at)
+    if target is None or offset is None:
+        return False
+    edges = ([target.symbols.get(name) for name in names] for names in _SEALED)
+    address = target.link_base + offset
+    return any(start and end and start.address <= address < end.address for start, end in edges)
+
+
+def _claim(call: Call, at: Word, width: int, is_pointer: bool) -> Word:
+    step = call.context.step("rimm.value", at=at, width=width)
+    varies = "varies" in call and bool(call.get("varies", Boolean).constant(call.span("varies")))
+    name = f"`{call.span().one_line}`"
+    step.reading = Reading(name, is_pointer, _is_sealed(call.context, at), varies)
+    return step.word()
+
+
+def _load(call: Call, width: int, is_pointer: bool) -> Word:
     """Read `width` bytes at `at`, or else the `field` of the object there."""
-    context, at = call.context, call.word("at")
+    at = call.word("at")
     if "field" not in call:
-        return context.step("value", at=at, width=width).word()
+        return _claim(call, at, width, is_pointer)
     field = call.get("field", FieldValue)
     if not 1 <= field.size <= 8:
         raise call.error("field", f"`{field.path}` has {field.size} bytes; a number has 1 to 8")
     for hop in field.hops:
-        at = context.step("value", at=at + hop).word()
-    word: Word = context.step("value", at=at + field.offset, width=field.size).word()
+        at = _claim(call, at + hop, 8, is_pointer=True)
+    word = _claim(call, at + field.offset, field.size, is_pointer)
     return word if field.mask is None else apply("shr", word & field.mask, field.shift)
 
 
-@function("deref(at: place, field?: field)")
+@function("deref(at: place, field?: field, varies?: boolean)")
 def _deref(call: Call) -> Value:
     """The pointer that is at an address during the scan, or in a field of the object there."""
-    return Address(_load(call, 8))
+    return Address(_load(call, 8, is_pointer=True))
 
 
-@function("read(at: place, field?: field, width?: number)")
+@function("read(at: place, field?: field, width?: number, varies?: boolean)")
 def _read(call: Call) -> Value:
     """The integer that is at an address during the scan, or in a field of the object there."""
     if "field" in call and "width" in call:
         raise call.error("width", "a field has its own width", code=Code.BAD_ARGUMENT)
-    return Integer(_load(call, call.constant("width", 8, low=1, high=8)))
+    return Integer(_load(call, call.constant("width", 8, low=1, high=8), is_pointer=False))
 
 
 @function("address(of: number | address)")

@@ -47,6 +47,12 @@ class Measurement:
     per_cpu: bool | None = None
     extra: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def steps(self) -> list[Step]:
+        """The steps whose records are judged."""
+        judged = [value for value in self.judge.values() if isinstance(value, Step)]
+        return list(dict.fromkeys([*self.before, *judged, *([self.step] if self.step else [])]))
+
 
 class Skip(Exception):
     """Raised while lowering a Check or a test that cannot run on this Target, with the reason."""

@@ -21,6 +21,8 @@ _MSRS = (
     ("SYSENTER_EIP", 0x176, "entry_SYSENTER_compat"),
 )
 _GATES = ((0, "divide_error"), (6, "invalid_op"), (13, "general_protection"))
+# Tables that hold no absolute address, and that boot does not write.
+_PLAIN_TABLES = (("__start_orc_unwind_ip", "__stop_orc_unwind_ip"), ("__start_BTF", "__stop_BTF"))
 _BUILD_ID_NOTE = (b"GNU\0", 3)
 
 
@@ -54,6 +56,15 @@ def _build_id(target: Target) -> tuple[int, int] | None:
         if (name, kind) == _BUILD_ID_NOTE and at + length <= end:
             return at, length
         at += length
+    return None
+
+
+def _whole_page(target: Target) -> int | None:
+    """A page that follows from all of the build, for a firmware that digests nothing smaller."""
+    for names in _PLAIN_TABLES:
+        start, stop = (target.symbols.get(name) for name in names)
+        if start and stop and (page := (stop.address // _PAGE - 1) * _PAGE) >= start.address:
+            return page
     return None
 
 
@@ -91,9 +102,11 @@ def _locate(context: Context) -> dict[str, Any]:
     identities = [identity(context, "linux_banner", banner, length)]
     if note := _build_id(target):
         identities.append(identity(context, "build id", *note))
+    page = _whole_page(target)
     return {
         "anchors": anchors,
         "align": target.align,
         "root": {"name": "init_top_pgt", "value": root},
         "identity": identities,
+        "fallback": [identity(context, "a whole page", page, _PAGE)] if page else [],
     }

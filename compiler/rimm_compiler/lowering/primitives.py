@@ -32,7 +32,7 @@ def step_of(call: Call, plugin: Plugin, **more: object) -> Step:
             convert = call.context.hooks.parameter_types.get(parameter.type)
             arguments[name] = convert(call, name) if convert else _argument(call, name)
     try:
-        return Step(plugin, encode(plugin.manifest, arguments))
+        return Step(plugin, encode(plugin.manifest, arguments), arguments)
     except ArgumentError as error:
         code = Code.EMPTY_RANGE if "empty" in error.cause else Code.BAD_VALUE
         raise call.error(error.parameter, error.cause, error.cure, code) from None

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from rimm_compiler.plugins import Plugin
@@ -26,15 +27,47 @@ def to_json(item: Any, number: Callable[["Step"], Any] = lambda step: step) -> A
     return item
 
 
+def word_of(item: Any) -> Any:
+    """The word that `to_json` made `item` of. Anything else passes as it is."""
+    if isinstance(item, list) and item and isinstance(item[0], str):
+        return Expr(item[0], *map(word_of, item[1:]))
+    return item
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A word of the kernel's memory, which is a claim: the kernel may have written anything there.
+
+    A `sealed` one lies where the kernel writes only while it boots.
+    """
+
+    name: str
+    is_pointer: bool = False
+    sealed: bool = False
+    varies: bool = False
+
+
+@dataclass(frozen=True)
+class Presence:
+    """A thing that may rightly go. Given its address, `witness` has a record if it stays."""
+
+    name: str
+    witness: "Step"
+
+
 class Step:
     """A Task template. Steps that measure the same thing are equal, and run once in a Check.
 
     `members` are those of the Bundle format, less `primitive`. Any of them may hold an `Expr`, and
-    a `Step` wherever the format has a step's index.
+    a `Step` wherever the format has a step's index. `arguments` are those that they were encoded
+    from. `reading` and `presence` say what its record is, and make no difference between steps.
     """
 
-    def __init__(self, plugin: Plugin, members: dict[str, Any]) -> None:
+    def __init__(self, plugin: Plugin, members: dict[str, Any], arguments: dict[str, Any]) -> None:
         self.plugin = plugin
+        self.arguments = arguments
+        self.reading: Reading | None = None
+        self.presence: Presence | None = None
         self.members = {key: value for key, value in members.items() if value is not None}
         self.depth = 1
 
@@ -55,7 +88,7 @@ class Step:
 
     def having(self, **members: Any) -> "Step":
         """A copy with these members set: `each`, `only`, `label`, `if_empty`, `root`, `granule`."""
-        return Step(self.plugin, self.members | members)
+        return Step(self.plugin, self.members | members, self.arguments)
 
     def word(self, position: int = 0) -> Expr:
         """A `u64` of the first record's value; under `each`, of the current record's."""

@@ -47,7 +47,8 @@ def encode(manifest: Manifest, arguments: Mapping[str, Any]) -> dict[str, Any]:
             step["granule"] = manifest.span.granule
     if manifest.task.root != "kernel":
         step["root"] = manifest.task.root
-    return {key: value for key, value in step.items() if value}
+    each = {"each": out.span.each} if out.span and out.span.each is not None else {}
+    return {key: value for key, value in step.items() if value} | each
 
 
 def _span(manifest: Manifest, span: Span, arguments: Mapping[str, Any]) -> Range:

@@ -27,10 +27,11 @@ def _instruction(name: str, operand: Word = 0, width: int = 0) -> Instruction:
     return OPERATIONS.index(name) | width << 32, operand
 
 
-def _needs_inspector(word: object) -> bool:
+def needs_inspector(word: object) -> bool:
+    """Whether a word depends on an element, so that the runtime cannot work it out."""
     return isinstance(word, Expr) and (
         word.operator in (*_OF_A_LEVEL, "load", "offset")
-        or any(map(_needs_inspector, word.operands))
+        or any(map(needs_inspector, word.operands))
     )
 
 
@@ -38,7 +39,7 @@ def _code(word: Word, below: int = 0) -> list[Instruction]:
     """Leaves `word` on a stack that already holds `below` words."""
     if below >= STACK_WORDS:
         raise ValueError(f"is nested deeper than the limit of {STACK_WORDS}")
-    if not isinstance(word, Expr) or not _needs_inspector(word):
+    if not isinstance(word, Expr) or not needs_inspector(word):
         return [_instruction("constant", word)]
     name = word.operator
     operands: tuple[Any, ...] = word.operands

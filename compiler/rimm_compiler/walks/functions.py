@@ -207,7 +207,7 @@ def _peek(call: Call) -> Value:
     return Formula("-", (Formula("^", (word, sign)), sign))
 
 
-@function(f"ranges(over: walk, start: {PLACE}, length?: {NUMBER}, end?: {PLACE})")
+@function(f"ranges(over: walk, start: {PLACE}, length?: {NUMBER}, end?: {PLACE}, unsure?: string)")
 def _ranges(call: Call) -> Value:
     """One range for each element. Alone, `start` is a struct with a `base` and a `size`."""
     over, given = call.get("over", WalkValue), call["start"]
@@ -224,6 +224,7 @@ def _ranges(call: Call) -> Value:
     else:
         raise call.error("", "these ranges have no end", "add `length:` or `end:`")
     step = records(call.context, over.where(start).walk, [start, length])
+    step = step.having(unsure=call.string("unsure") or None)
     return Range(step.word(0), step.word(1), each=step)
 
 

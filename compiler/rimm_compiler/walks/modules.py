@@ -4,6 +4,7 @@ from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.hooks import function, module_symbols
 from rimm_compiler.lowering.layouts import TypeValue
+from rimm_compiler.lowering.steps import Presence, Step
 from rimm_compiler.target import Module
 from rimm_compiler.walks.model import Walk
 from rimm_compiler.walks.steps import records
@@ -12,7 +13,7 @@ from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Missing, did_you_mean
 from rimm_dsl.source import Span
 from rimm_dsl.values import Address, Value
-from rimm_dsl.words import Word, apply
+from rimm_dsl.words import GIVEN, Word, apply, choose
 
 
 def _no_module(context: Context, name: str, span: Span) -> Missing:
@@ -36,7 +37,21 @@ def _base(context: Context, module: Module, region: str) -> Word:
     walk = walk.where(apply("xor", load(walk.element, state.offset, state.size), unformed))
     step = records(context, walk, [load(walk.element, types.offsetof(f"module.{path}.base"))])
     ending = {"status": "skipped", "reason": f"the module {module.name} is not loaded"}
-    return step.having(if_empty=ending).word()
+    step = step.having(if_empty=ending)
+    step.presence = Presence(f"the module {module.name}", _witness(context, module.name))
+    return step.word()
+
+
+def _witness(context: Context, name: str) -> Step:
+    """Whether the `struct module` at a given address still has either copy of its name."""
+    types, walk = context.target.types, Walk().objects(GIVEN)
+    field = types.field("module.name")
+    named = text_equals(text(walk.element + field.offset, field.size), name)
+    if types.has(folder := "module.mkobj.kobj.name"):
+        named = choose(
+            named, 1, text_equals(text(load(walk.element, types.offsetof(folder))), name)
+        )
+    return records(context, walk.where(named))
 
 
 @module_symbols

@@ -28,18 +28,24 @@ def _writes(walk: Walk) -> list[tuple[Word, Word]]:
     return [(before, after), (choose(is_node, after, walk.element + link) + back, before)]
 
 
+def removal(walk: Walk) -> list[tuple[Word, Word]] | None:
+    """The writes that take an element out of the innermost structure, if it is one that can."""
+    depths = [depth for depth, level in enumerate(walk.levels) if level.kind != "objects"]
+    level = walk.levels[depths[-1]] if depths else None
+    if not level or level.kind == "rbtree" or (level.kind == "array" and not level.layout[1]):
+        return None
+    return _writes(walk.outer(depths[-1]))
+
+
 @tamper(f"unlink(over: walk, where?: {CONDITION})")
 def _unlink(call: Call) -> list[Change]:
     """Takes the first matching element out of the innermost list, chain, tree or pointer array."""
     walk = filtered(call, call.get("over", WalkValue)).walk
-    depths = [depth for depth, level in enumerate(walk.levels) if level.kind != "objects"]
-    level = walk.levels[depths[-1]] if depths else None
-    if not level or level.kind == "rbtree" or (level.kind == "array" and not level.layout[1]):
+    if not (writes := removal(walk)):
         message = (
             "only a list, a chain, an xarray, a maple tree or an array of pointers can do this"
         )
         raise call.error("over", message, "change a field instead: `tamper memory(find(...))`")
-    writes = _writes(walk.outer(depths[-1]))
     ending = {"status": "error", "reason": f"`{call.span().one_line}` found no element"}
     step = records(call.context, walk, [word for write in writes for word in write])
     step = step.having(if_empty=ending)

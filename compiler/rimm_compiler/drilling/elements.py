@@ -1,0 +1,151 @@
+"""Drills for the primitives that visit the elements of a walk."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from rimm_compiler.code.lists import Lists
+from rimm_compiler.drilling.model import Drill, argument, flip, write
+from rimm_compiler.lowering.context import Context
+from rimm_compiler.lowering.steps import Step
+from rimm_compiler.walks.encoding import needs_inspector
+from rimm_compiler.walks.model import Walk
+from rimm_compiler.walks.steps import records
+from rimm_compiler.walks.tampers import removal
+from rimm_compiler.walks.terms import Field, offset
+from rimm_dsl.words import GIVEN, MASK, Expr, Word
+
+# Not canonical, so it lies in no kernel's code.
+_WILD = 0xDEAD_0000_0000_0000
+_GATE_SIZE, _GATE_PRESENT = 16, 1 << 47
+_MAX_FIELDS = 8
+
+# Where, what and how wide.
+Write = tuple[Word, Word, int]
+
+
+def walk_in(step: Step) -> Walk | None:
+    return next((value for value in step.arguments.values() if isinstance(value, Walk)), None)
+
+
+def _fields(step: Step, name: str) -> list[Field]:
+    given = step.arguments.get(name)
+    return [item for item in given if isinstance(item, Field)] if isinstance(given, list) else []
+
+
+def _load(word: Word) -> tuple[Word, int] | None:
+    """The place and width of a word that is read for each element."""
+    if isinstance(word, Expr) and word.operator == "load":
+        operands: tuple[Any, ...] = word.operands
+        return offset(operands[0], operands[1]), operands[2]
+    return None
+
+
+def _writing(
+    context: Context, name: str, walk: Walk, writes: Sequence[Write], key: Word | None = None
+) -> Drill:
+    step = records(context, walk, [word for at, what, _ in writes for word in (at, what)], key=key)
+    changes = [
+        write(step.word(2 * n), step.word(2 * n + 1), width)
+        for n, (_, _, width) in enumerate(writes)
+    ]
+    return Drill(name, [changes], each=step)
+
+
+def pointers(context: Context, step: Step) -> Iterator[Drill]:
+    walk, fields = step.arguments["at"], _fields(step, "field")
+    # A changed pointer may take its element out of a filtered walk.
+    sure = all(level.where is None and level.until is None for level in walk.levels)
+    chosen = {len(fields) // 2: "middle", len(fields) - 1: "last", 0: "first"} if fields else {}
+    for index, which in sorted(chosen.items()):
+        if (loaded := _load(fields[index].word)) and loaded[1] == 8:
+            writes = [(loaded[0], _WILD, 8)]
+            drill = _writing(context, f"the {which} pointer", walk.where(loaded[0]), writes)
+            yield replace(drill, sure=sure)
+    if not fields:
+        gates = argument(step, "gates")
+        unit = argument(step, "stride") or (_GATE_SIZE if gates else 8)
+        tables = records(context, walk)
+        span = {"start": tables.key(), "length": argument(step, "count") * unit}
+        gate = [{**flip(GIVEN, 0, 8), "set": _GATE_PRESENT}, write(GIVEN + 8, _WILD >> 32)]
+        way = gate if gates else [write(GIVEN, _WILD)]
+        if isinstance(unit, int):
+            yield Drill("a pointer", [way], sure, each=tables, span=span, unit=unit)
+
+
+def _making(word: Word, true: bool) -> list[Write] | None:
+    """Writes that make a condition true or false, if it has one of the simple forms."""
+    if loaded := _load(word):
+        return [(loaded[0], int(true), loaded[1])]
+    if not isinstance(word, Expr):
+        return None
+    operands: tuple[Any, ...] = word.operands
+    match word.operator, operands:
+        case "eq", (inner, 0):
+            return _making(inner, not true)
+        case "if", (first, second, 0) | (first, 1, second):
+            both_needed = true == (operands[2] == 0)
+            ways = [_making(first, true), _making(second, true)]
+            if not both_needed:
+                return ways[0] or ways[1]
+            return ways[0] + ways[1] if ways[0] and ways[1] else None
+        case "eq", (inner, other):
+            return _setting(inner, other if true else Expr("xor", other, MASK))
+        case "and", (inner, int()):
+            return _setting(word, MASK if true else 0)
+        case "lt", (inner, other) if needs_inspector(inner):
+            return _setting(inner, 0 if true else other)
+        case "lt", (other, inner):
+            return _setting(inner, MASK if true else other)
+    return None
+
+
+def _setting(word: Word, value: Word) -> list[Write] | None:
+    """The write that gives a field, or the masked bits of one, this value."""
+    whole, mask = word, MASK
+    if isinstance(word, Expr) and word.operator == "and":
+        operands: tuple[Any, ...] = word.operands
+        whole, mask = operands
+    if not (loaded := _load(whole)) or not isinstance(mask, int):
+        return None
+    return [(loaded[0], value if mask == MASK else whole & ~mask | value & mask, loaded[1])]
+
+
+def any_walk(context: Context, step: Step) -> Iterator[Drill]:
+    """Breaks the rule that each element must meet; or with none, changes a field or a label."""
+    walk = walk_in(step)
+    assert walk
+    if required := _fields(step, "require"):
+        if writes := _making(required[0].word, False):
+            yield _writing(context, "what it requires", walk, writes)
+        return
+    fields = (field for name in step.arguments for field in _fields(step, name))
+    loads = ((field.word, 1) if field.text else _load(field.word) for field in fields)
+    places = [loaded[0] for loaded in loads if loaded][:_MAX_FIELDS]
+    if places:
+        found = records(context, walk, places)
+        yield Drill("a field", [[flip(found.word(n))] for n in range(len(places))], each=found)
+    else:
+        yield from _unlinking(context, "an element that is taken out", step)
+
+
+def _unlinking(context: Context, name: str, step: Step) -> Iterator[Drill]:
+    walk, key = walk_in(step), _fields(step, "key")
+    if walk and (writes := removal(walk)):
+        wide = [(at, what, 8) for at, what in writes]
+        yield _writing(context, name, walk, wide, key[0].word if key else None)
+
+
+def same(context: Context, judge: dict[str, Any]) -> Iterator[Drill]:
+    for side, other in (("right", "left"), ("left", "right"))[: 1 if judge["subset"] else 2]:
+        name = f"an element that is taken out of {judge[f'{side}_name']}"
+        for drill in _unlinking(context, name, judge[side]):
+            yield replace(drill, among=judge[other])
+
+
+def tracing(context: Context) -> Iterator[Drill]:
+    if sites := Lists(context).traceable():
+        walk, flags, enabled = sites
+        if loaded := _load(flags):
+            writes = [(loaded[0], flags | enabled, loaded[1])]
+            yield _writing(context, "a function that is marked as traced", walk, writes)
