@@ -1,5 +1,6 @@
 """Kernels, lab nodes and snapshots that all tests share. Leave a node as you found it."""
 
+import os
 import signal
 
 import pytest
@@ -11,6 +12,12 @@ from rimm_compiler.fetch.sources import fetch_kernel
 def pytest_configure():
     # A terminated run must still stop its nodes.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_state(tmp_path_factory):
+    """Scans of snapshots keep their baselines in the user's state folder."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture(scope="session")

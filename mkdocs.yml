@@ -59,4 +59,5 @@ nav:
       - reference/hcm.md
       - reference/wire.md
       - reference/bundle.md
+      - reference/oracle.md
       - reference/formats.md

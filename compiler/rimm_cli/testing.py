@@ -94,20 +94,22 @@ def merged(reports: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """One document for all the kernels."""
     tests = [{"kernel": r["kernel"], **test} for r in reports for test in r["tests"]]
     uncovered = [{"kernel": r["kernel"], **check} for r in reports for check in r["uncovered"]]
+    drills = [{"kernel": r["kernel"], **check} for r in reports for check in r["drills"]]
     statuses = [test["status"] for test in tests]
     return {
         "kernels": [{"name": report["kernel"], "node": report["node"]} for report in reports],
         "tests": tests,
         "uncovered": uncovered,
+        "drills": drills,
         "summary": {s: statuses.count(s) for s in ("passed", "failed", "skipped", "error")},
     }
 
 
 def exit_status(document: dict[str, Any], strict: bool) -> int:
     """A failure outranks an error, and having tested nothing is an error."""
-    summary = document["summary"]
-    if summary["failed"]:
+    summary, drills = document["summary"], {check["status"] for check in document["drills"]}
+    if summary["failed"] or "failed" in drills:
         return 1
-    if summary["error"] or not summary["passed"]:
+    if summary["error"] or "error" in drills or not summary["passed"]:
         return 2
     return int(strict and bool(summary["skipped"] or document["uncovered"]))

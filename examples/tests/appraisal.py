@@ -19,9 +19,9 @@ test "a dropped entry is seen" {
 """
 
 
-def allow_busybox(folder):
+def allow_busybox(folder, *others):
     """The `--set` for a list of all that the lab's guest runs."""
-    rimm("allowlist", "build", busybox(), "-o", folder / "allowlist")
+    rimm("allowlist", "build", busybox(), *others, "-o", folder / "allowlist")
     return "--set", f"allowlist={folder / 'allowlist'}"
 
 

@@ -31,9 +31,13 @@ class EditedSnapshot:
         ranges = struct.iter_unpack("<4Q", self._file[first : first + 32 * count])
         (offset,) = (at + root - start for start, size, at, _ in ranges if 0 <= root - start < size)
         self._origin = offset - self.address("init_top_pgt")
+        self._loaded_at = root - self.address("init_top_pgt")
 
     def address(self, name):
         return self.target.symbols.address(name)
+
+    def physical(self, address):
+        return self._loaded_at + address
 
     def scan(self, status=0):
         return rimm("scan", self.bundle, "--snapshot", self.path, "--json", status=status)

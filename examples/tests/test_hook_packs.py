@@ -1,17 +1,16 @@
 """The drills of `linux-hooks` and `linux-hidden`: hosted and from SMM, on both kernels."""
 
 import shutil
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import ROOT, booted, rimm
+from harness import ROOT, rimm
+from registrations import booted_with_bpf, register
 from rimm_compiler import api
 from rimm_compiler.fetch.sources import fetch_kernel
 
-BTF_FUNCTION = 12
 PACKS = ("linux-hooks", "linux-hidden")
 
 
@@ -103,20 +102,10 @@ def test_a_process_cannot_shed_a_finding_by_renaming_itself(node, tmp_path):
     assert finding["found"] == hex(int(pid))
 
 
-REGISTER = """
-    modprobe binfmt_misc && cd /sys/kernel/tracing && echo 1 >events/sched/sched_switch/enable &&
-    echo tcp_sendmsg >set_ftrace_filter && echo function >current_tracer &&
-    echo 'p:entry vfs_read' >>kprobe_events && echo 'r:leave vfs_read' >>kprobe_events &&
-    echo 1 >events/kprobes/enable
-"""
-
-
 def assert_registrations_are_reached(node, folder):
     """A copy of the pack that allows no code at all reports every pointer that it judges."""
     assert "changed" not in node.scan(*PACKS).statuses.values()
-    node.exec(REGISTER.strip())
-    node.exec("/idle_bpf $(cat /function) >/tmp/bpf 2>&1 &")
-    assert node.exec("until [ -s /tmp/bpf ]; do sleep 0.1; done; cat /tmp/bpf") == "attached\n"
+    register(node)
     done = node.scan(*PACKS, status=1)
     assert [name for name, status in done.statuses.items() if status != "unchanged"] == [
         "bpf_programs"
@@ -147,13 +136,5 @@ def assert_registrations_are_reached(node, folder):
 @pytest.mark.full
 @pytest.mark.parametrize("which", ["kernel", "kernel_612"])
 def test_what_the_kernel_itself_registers_is_reached_and_allowed(request, tmp_path, which):
-    kernel = request.getfixturevalue(which)
-    source = ROOT / "examples/tests/idle_bpf.c"
-    subprocess.run(["gcc", "-static", "-o", tmp_path / "idle_bpf", source], check=True)
-    functions = dict(api.load_target(kernel).types._of_kind(BTF_FUNCTION))
-    (tmp_path / "function").write_text(str(functions["vfs_write"]))
-    copies = (
-        x for name in ("idle_bpf", "function") for x in ("--copy", f"{tmp_path / name}:/{name}")
-    )
-    with booted(kernel, *copies) as node:
+    with booted_with_bpf(request.getfixturevalue(which), tmp_path) as node:
         assert_registrations_are_reached(node, tmp_path)

@@ -54,7 +54,7 @@ def test_a_scan_that_verified_nothing_does_not_succeed(node, tmp_path):
     pack.write_text("check absent { when has(@no_such_symbol)\n measure register(idtr) }")
     assert node.scan(pack, status=2).statuses == {"absent": "skipped"}
     pack.write_text("check first_time { measure register(idtr) }")
-    assert node.scan(pack, "--strict", status=2).statuses == {"first_time": "baselined"}
+    assert node.scan(pack, status=2).statuses == {"first_time": "baselined"}
     assert node.scan(pack, "--strict").statuses == {"first_time": "unchanged"}
 
 

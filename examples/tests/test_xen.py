@@ -41,4 +41,17 @@ def test_every_drill_is_detected_and_a_busy_xen_is_clean(xen, tmp_path):
         assert live["summary"] == {"passed": 12, "failed": 0, "skipped": 3, "error": 0}
         rimm("lab", "snapshot", node.folder, "-o", tmp_path / "xen.snapshot")
         node.assert_alive()
-    rimm("test", "xen", *image, "--snapshot", tmp_path / "xen.snapshot", "--strict")
+    place = ("--snapshot", tmp_path / "xen.snapshot")
+    drills = rimm("test", "xen", *image, *place, "--strict", "--json").json["drills"]
+    assert [check for check in drills if check["status"] != "passed"] == []
+    assert len(drills) == 15
+
+    (tmp_path / "blind.rimm").write_text("""
+        import xen as xen
+        test "Xen's own record is no excuse" {
+          tamper memory(@mmu_cr4_features, value: 0)
+          tamper register(cr4, clear: bit(20), cpu: 1)
+          expect xen.smep changed
+        }""")
+    (test,) = rimm("test", tmp_path / "blind.rimm", *image, *place, "--json").json["tests"]
+    assert [(x["cpu"], x["found"]) for x in test["checks"][0]["findings"]] == [(1, "0x0")]

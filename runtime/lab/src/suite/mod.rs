@@ -1,7 +1,11 @@
 //! Runs a Bundle's `test` blocks through the real BEM: clean, tampered, and clean again.
+//! On a snapshot, it then makes the drills that the compiler worked out for each Check.
 
+mod aim;
+mod pages;
 mod report;
 mod rig;
+mod survey;
 mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,8 +32,11 @@ pub async fn run(
     only: &[String],
     tell: impl Fn(&TestReport),
 ) -> Result<Report> {
-    // A test must not pass or fail by chance.
-    bundle.plan.checks.iter_mut().for_each(|check| check.sample = None);
+    for check in &mut bundle.plan.checks {
+        // A test must not pass or fail by chance, and in a snapshot nothing is left to settle.
+        check.sample = None;
+        check.settle_ms *= u64::from(rig.is_live());
+    }
     let bundle = Arc::new(bundle);
     let mut reports = BTreeMap::new();
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -50,7 +57,6 @@ pub async fn run(
             None => groups.entry(modules(test)).or_default().push((n, test)),
         }
     }
-    let mut node = None;
     let mut trial: Option<Trial> = None;
     for (modules, tests) in groups {
         for (n, test) in tests {
@@ -60,15 +66,7 @@ pub async fn run(
                 Ok(Err(reason)) => TestReport::new(test, Outcome::Skipped, reason),
                 Ok(Ok(changed)) => {
                     // Baselines are taken with the modules in place, and never touch a node's own.
-                    if changed || trial.as_ref().is_none_or(|t| t.session.broken().is_some()) {
-                        let hcm = rig.hcm(trial.take().map(|t| t.session.into_hcm())).await?;
-                        let oracle = Oracle::open(":memory:").await?;
-                        let session =
-                            Session::open(hcm, keys, bundle.clone(), oracle, Options::default());
-                        trial = Some(Trial::new(session.await?));
-                    }
-                    let trial = trial.as_mut().expect("just opened");
-                    node = Some(trial.session.node());
+                    let trial = opened(&mut trial, changed, rig, keys, &bundle).await?;
                     trial.run(rig, test).await
                 }
             };
@@ -78,5 +76,30 @@ pub async fn run(
         }
     }
     let _ = rig.give(&BTreeSet::new()).await;
-    Ok(Report::new(&bundle.plan, node, reports))
+    let mut surveys = Vec::new();
+    for (n, check) in bundle.plan.checks.iter().enumerate() {
+        let chosen = only.is_empty() || only.contains(&check.name);
+        if chosen && !rig.is_live() && !check.imported && check.skipped.is_none() {
+            let trial = opened(&mut trial, false, rig, keys, &bundle).await?;
+            surveys.push(survey::survey(trial, rig, n).await);
+        }
+    }
+    Ok(Report::new(&bundle.plan, trial.map(|trial| trial.session.node()), reports, surveys))
+}
+
+/// The trial that is open, or a new one if there is none, it is broken, or `afresh` says so.
+async fn opened<'a>(
+    trial: &'a mut Option<Trial>,
+    afresh: bool,
+    rig: &mut Rig,
+    keys: &Keys,
+    bundle: &Arc<Bundle>,
+) -> Result<&'a mut Trial> {
+    if afresh || trial.as_ref().is_none_or(|trial| trial.session.broken().is_some()) {
+        let hcm = rig.hcm(trial.take().map(|trial| trial.session.into_hcm())).await?;
+        let oracle = Oracle::open(":memory:").await?;
+        let session = Session::open(hcm, keys, bundle.clone(), oracle, Options::default()).await?;
+        *trial = Some(Trial::new(session));
+    }
+    Ok(trial.as_mut().expect("just opened"))
 }

@@ -1,10 +1,14 @@
 //! What `rimm test` found, and which Checks no test covers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use rimm_bem::{CheckReport, CheckStatus, NodeReport};
 use rimm_bundle::{Expectation, Plan, Test};
 use serde::Serialize;
+
+use super::trial::described;
+use crate::drill::Change;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -36,6 +40,54 @@ impl TestReport {
     }
 }
 
+/// What the drills that the compiler worked out for one Check have shown.
+#[derive(Debug, Serialize)]
+pub struct Survey {
+    pub pack: String,
+    pub name: String,
+    pub status: Outcome,
+    pub reason: String,
+    pub attempts: Vec<Attempt>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Attempt {
+    pub what: String,
+    /// `first`, `middle` or `last`. None where something else is tried than a drill in an element.
+    pub position: Option<&'static str>,
+    pub cpu: Option<u16>,
+    pub changes: Vec<String>,
+    /// What the Check made of it.
+    pub result: String,
+    pub passed: bool,
+    #[serde(skip)]
+    pub(super) sure: bool,
+}
+
+impl Attempt {
+    pub(super) fn new(what: String, position: Option<&'static str>, cpu: Option<u16>) -> Self {
+        let result = "it could not be made".into();
+        Self { what, position, cpu, changes: Vec::new(), result, passed: false, sure: false }
+    }
+
+    pub(super) fn note(&mut self, sure: bool, changes: &[Change], report: &CheckReport) {
+        self.changes = changes.iter().map(|change| change.place.to_string()).collect();
+        (self.result, self.sure) = (described(report), sure);
+    }
+}
+
+impl fmt::Display for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "with {}", self.what)?;
+        self.position.map_or(Ok(()), |position| write!(f, " in the {position} element"))?;
+        self.cpu.map_or(Ok(()), |cpu| write!(f, " on CPU {cpu}"))?;
+        if !self.changes.is_empty() {
+            write!(f, " ({})", self.changes.join(", "))?;
+        }
+        write!(f, ", {}", self.result)
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub struct Named {
     pub pack: String,
@@ -49,6 +101,8 @@ pub struct Report {
     pub tests: Vec<TestReport>,
     /// Checks that can run on this kernel, and that no test shows to change.
     pub uncovered: Vec<Named>,
+    /// Empty for a live node, which these drills would crash.
+    pub drills: Vec<Survey>,
 }
 
 impl Report {
@@ -56,6 +110,7 @@ impl Report {
         plan: &Plan,
         node: Option<NodeReport>,
         reports: BTreeMap<usize, TestReport>,
+        drills: Vec<Survey>,
     ) -> Self {
         let mut covered = BTreeSet::new();
         for (n, test) in plan.tests.iter().enumerate() {
@@ -81,6 +136,7 @@ impl Report {
             node,
             tests: reports.into_values().collect(),
             uncovered: uncovered.collect(),
+            drills,
         }
     }
 }

@@ -1,10 +1,11 @@
 //! What tests run on: a snapshot under the hosted Inspector, or a lab node.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rimm_hcm::snapshot::Header;
-use rimm_hcm::{Hcm, Hosted};
+use rimm_hcm::{Fault, Hcm, Hosted};
 use rimm_wire::{Error, Result};
 
 use crate::control::Lab;
@@ -143,6 +144,28 @@ impl Rig {
                 snapshot.applied.extend(applied.iter().cloned());
                 Ok(applied)
             }
+        }
+    }
+
+    /// The parts of `within` that are mapped. Only a snapshot stands still for long enough to say.
+    pub(super) async fn mapped(
+        &mut self,
+        root: u64,
+        within: &Range<u64>,
+    ) -> Result<Vec<Range<u64>>> {
+        match self {
+            Self::Live(_) => Ok(Vec::new()),
+            Self::Snapshot(snapshot) => {
+                super::pages::mapped(&mut snapshot.machine, root, within).await
+            }
+        }
+    }
+
+    /// Makes one of the hosted Inspector's primitives fail to do its work. Firmware has no such switch.
+    pub(super) async fn fault(&mut self, fault: Fault, primitive: &str) -> Result<()> {
+        match self {
+            Self::Live(_) => Ok(()),
+            Self::Snapshot(snapshot) => snapshot.machine.handle.fault(fault, primitive).await,
         }
     }
 

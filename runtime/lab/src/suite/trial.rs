@@ -41,7 +41,7 @@ fn involved(plan: &Plan, test: &Test) -> BTreeSet<usize> {
     checks.collect()
 }
 
-fn described(report: &CheckReport) -> String {
+pub fn described(report: &CheckReport) -> String {
     let why = report.findings.first().map_or(&report.reason, |finding| &finding.message);
     let why = if why.is_empty() { String::new() } else { format!(" ({why})") };
     format!("{} is {}{why}", report.name, word(report.status))
@@ -113,7 +113,7 @@ impl Trial {
         report
     }
 
-    async fn measure(&mut self, checks: impl IntoIterator<Item = usize>) -> Result<Reports> {
+    pub async fn measure(&mut self, checks: impl IntoIterator<Item = usize>) -> Result<Reports> {
         let reports = self.session.measure(&Vec::from_iter(checks)).await?;
         match self.session.broken() {
             Some(error) => Err(error.clone()),
@@ -122,7 +122,7 @@ impl Trial {
     }
 
     /// Measures again whatever the first measurement only made a baseline of.
-    async fn settled(&mut self, checks: BTreeSet<usize>) -> Result<Reports> {
+    pub async fn settled(&mut self, checks: BTreeSet<usize>) -> Result<Reports> {
         let mut reports = self.measure(checks).await?;
         let fresh = reports.values().filter(|report| report.status == CheckStatus::Baselined);
         let fresh: Vec<_> = fresh.map(|report| report.index).collect();
@@ -184,37 +184,47 @@ impl Trial {
     }
 
     /// Works out a tamper's expressions, by measuring what they need.
-    async fn changes(&mut self, tamper: &Tamper) -> Result<Vec<Change>> {
-        let expressions = tamper.changes.iter().flat_map(|change| {
-            let address = match &change.place {
-                Place::Memory { address, .. }
-                | Place::Physical { address, .. }
-                | Place::Page { address } => address.clone(),
-                Place::Register { .. } | Place::Msr { .. } => Expr::Number(0),
-            };
-            [address, change.clear.clone(), change.set.clone(), change.xor.clone()]
-        });
-        let values =
-            (self.session.evaluate(&tamper.steps, tamper.cpu, &Vec::from_iter(expressions)).await)
-                .map_err(|error| Error::new(format!("cannot work out the tamper: {error}"), ""))?;
-        let (root, cpu) = (Some(self.session.kernel().root), tamper.cpu.into());
-        let changes = tamper.changes.iter().zip(values.as_chunks().0);
-        let changes = changes.map(|(change, &[address, clear, set, xor])| {
-            let place = match &change.place {
-                &Place::Memory { width, .. } => {
-                    drill::Place::Memory { address, width: width.into(), root }
-                }
-                &Place::Physical { width, .. } => {
-                    drill::Place::Physical { address, width: width.into() }
-                }
-                Place::Register { name } => drill::Place::Register { name: name.clone(), cpu },
-                &Place::Msr { index } => drill::Place::Msr { index, cpu },
-                Place::Page { .. } => drill::Place::Page { address, root },
-            };
-            Change { place, clear, set, xor }
-        });
-        Ok(changes.collect())
+    pub async fn changes(&mut self, tamper: &Tamper) -> Result<Vec<Change>> {
+        let run = self.session.run_steps(&tamper.steps, tamper.cpu).await.complete();
+        let values: Vec<u64> = run
+            .and_then(|run| expressions(&tamper.changes).map(|e| run.evaluate(&e)).collect())
+            .map_err(|why| Error::new(format!("cannot work out the tamper: {why}"), ""))?;
+        Ok(placed(&tamper.changes, &values, self.session.kernel().root, tamper.cpu))
     }
+}
+
+/// Four for each change: its address, and what it clears, sets and flips.
+pub fn expressions(changes: &[rimm_bundle::Change]) -> impl Iterator<Item = Expr> {
+    changes.iter().flat_map(|change| {
+        let address = match &change.place {
+            Place::Memory { address, .. }
+            | Place::Physical { address, .. }
+            | Place::Page { address } => address.clone(),
+            Place::Register { .. } | Place::Msr { .. } => Expr::Number(0),
+        };
+        [address, change.clear.clone(), change.set.clone(), change.xor.clone()]
+    })
+}
+
+/// The changes, given the values of their [`expressions`].
+pub fn placed(changes: &[rimm_bundle::Change], values: &[u64], root: u64, cpu: u16) -> Vec<Change> {
+    let (root, cpu) = (Some(root), cpu.into());
+    let changes = changes.iter().zip(values.as_chunks().0);
+    let changes = changes.map(|(change, &[address, clear, set, xor])| {
+        let place = match &change.place {
+            &Place::Memory { width, .. } => {
+                drill::Place::Memory { address, width: width.into(), root }
+            }
+            &Place::Physical { width, .. } => {
+                drill::Place::Physical { address, width: width.into() }
+            }
+            Place::Register { name } => drill::Place::Register { name: name.clone(), cpu },
+            &Place::Msr { index } => drill::Place::Msr { index, cpu },
+            Place::Page { .. } => drill::Place::Page { address, root },
+        };
+        Change { place, clear, set, xor }
+    });
+    changes.collect()
 }
 
 /// Whether the bits that were changed are still as they were left.

@@ -85,10 +85,10 @@ async fn change(lab: &mut Lab, make: &Make) -> Result<Change> {
 fn show(drills: &[Drill], verb: &str, none: &str) {
     for drill in drills {
         let label = drill.id.map(|id| format!("{verb} {id}: ")).unwrap_or_default();
-        drill.changes.iter().for_each(|change| println!("{label}{change}"));
+        drill.changes.iter().for_each(|change| say!("{label}{change}"));
     }
     if drills.is_empty() {
-        println!("{none}");
+        say!("{none}");
     }
 }
 
@@ -109,7 +109,7 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
         Action::Undo { dir, id } => (Lab::open(&dir).await?.undo(id).await?, "undid drill"),
     };
     if json {
-        println!("{}", json!({ "drills": drills }));
+        crate::output::lines(json!({ "drills": drills }));
     } else {
         show(&drills, verb, "No drill stands.");
     }

@@ -6,7 +6,6 @@ use rimm_bem::Keys;
 use rimm_bundle::Bundle;
 use rimm_lab::suite::{self, Outcome, Rig, TestReport};
 use rimm_wire::{Error, Result};
-use serde_json::json;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,15 +38,16 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
     };
     let tell = |test: &TestReport| {
         if args.node.is_some() {
-            eprintln!("{:?}: {}", test.status, test.name.escape_debug());
+            note!("{:?}: {}", test.status, test.name);
         }
     };
     let report = suite::run(bundle, &mut rig, &keys, &args.only, tell).await?;
-    println!("{:#}", json!(report));
+    crate::output::document(&report);
     let any = |status| report.tests.iter().any(|test| test.status == status);
-    Ok(if any(Outcome::Failed) {
+    let at_all = |status| any(status) || report.drills.iter().any(|check| check.status == status);
+    Ok(if at_all(Outcome::Failed) {
         1
-    } else if any(Outcome::Error) || !any(Outcome::Passed) {
+    } else if at_all(Outcome::Error) || !any(Outcome::Passed) {
         2
     } else {
         0
