@@ -68,7 +68,7 @@ def test_a_change_alerts_every_output_escalates_on_another_node_and_resolves(fle
     until(lambda: daemon.node("b")["smis"]["budget_ns"] == 150_000)
     lines = json_lines(tmp_path / "alerts.jsonl")
     assert [line["event"] for line in lines].count("opened") == 2
-    assert lines[0]["event"] == "heartbeat"
+    assert (lines[0]["event"], lines[0]["problems"]) == ("heartbeat", {})
     until(lambda: b'"kind":"changed"' in (line := syslog.recv(9000)) and line.startswith(b"<26>1 "))
     assert json.loads((tmp_path / "a.json").read_text())["id"] == alert["id"]
     assert daemon.audit("alert acknowledged")[0]["detail"] == "a drill"

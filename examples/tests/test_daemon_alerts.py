@@ -21,7 +21,7 @@ SPARE = """check spare {{
   {judge}
 }}
 """
-TEXT = "check text {\n every 200ms\n measure memory(@_stext .. @_etext)\n}\n"
+TEXT = "check text {\n every 200ms\n measure memory(@_stext, length: 0x200000)\n}\n"
 
 
 def spare(mask="0xff00", judge="expect 0", title="The spare bits are clear"):
@@ -46,7 +46,7 @@ def acknowledge(daemon, alert):
 def test_a_check_that_never_finishes_is_pending_and_then_an_alert(fleet):
     node = fleet.node("a")
     node.cut_after = 25
-    daemon = fleet.daemon(groups=fleet.group(spare() + TEXT), budget={"bin_us": 40})
+    daemon = fleet.daemon(groups=fleet.group(spare() + TEXT), budget={"bin_us": 20})
     clean(daemon.start())
     assert daemon.rimmd("status", status=2)["nodes"][0]["tally"]["pending"] == 1
 

@@ -206,6 +206,7 @@ def test_a_receiver_is_left_alone_for_as_long_as_it_asks(fleet):
     assert hook.tries[2] - hook.tries[1] >= 3
 
 
+@pytest.mark.full
 def test_an_output_that_hangs_is_a_problem_and_holds_up_nothing_else(fleet, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     node, daemon, hook = watching(fleet, outputs={"jsonl": "pipe"})

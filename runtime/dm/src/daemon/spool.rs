@@ -74,3 +74,15 @@ pub fn keep(shared: &Shared) -> Result<()> {
     tracing::warn!("the Oracle did not take {what}: the next start records them from {path:?}");
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spool_of_format_1_opens_whole() {
+        let text = include_str!("spool-1.json");
+        let spool: Spool = serde_json::from_str(text).unwrap();
+        assert_eq!(json!(spool), serde_json::from_str::<serde_json::Value>(text).unwrap());
+    }
+}

@@ -156,6 +156,11 @@ pub(crate) async fn heartbeat(shared: Arc<Shared>, name: &'static str) {
         let keys = desk.unrecorded().map(|seen| seen.key.clone());
         keys.take(UNRECORDED_IN_A_HEARTBEAT).collect::<Vec<_>>()
     };
+    // The first one would otherwise tell of a problem at every start.
+    let patience = Instant::now() + PATIENCE / 2;
+    while !lock(&shared.fleet).read && Instant::now() < patience {
+        sleep(POLL / 20).await;
+    }
     loop {
         let (every, named) = (sites.borrow_and_update().config.alerts.heartbeat, unrecorded());
         let sent = match find(&shared, name) {
