@@ -1,5 +1,6 @@
 """The daemon on real SMM, with two lab nodes."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -8,6 +9,7 @@ import pytest
 from fleet_harness import Fleet, bundle, rimmd, until
 from fleet_mocks import Webhook
 from harness import booted, rimm
+from test_workload import FORKS, LOADS, repeating
 
 pytestmark = pytest.mark.lab
 
@@ -83,3 +85,28 @@ def test_a_refresh_brings_a_node_back_clean_and_a_stopped_node_is_silent(tmp_pat
         daemon.reload(alerts={"silence_after": "20s"})
         until(lambda: hook.events("silence") == ["opened"], within=120)
         assert [alert["node"] for alert in daemon.alerts()] == ["second"]
+
+
+@pytest.mark.full
+def test_a_busy_kernel_is_neither_stale_nor_an_alert_for_its_transients(tmp_path, kernel):
+    packs = ["linux-core", "linux-hidden", "linux-hooks", "linux-settings"]
+    with booted(kernel) as node, Fleet(tmp_path, kernel) as fleet:
+        group = {"bundles": None, "packs": packs, "kernels": [{"image": kernel}]}
+        nodes = {"a": {"group": "all", "lab": node.folder}}
+        daemon = fleet.daemon(nodes=nodes, groups={"all": group}, alerts=None, budget=None).start()
+
+        def measured(times, pack=""):
+            checks = [x for x in daemon.node("a").get("checks", []) if x["status"] != "skipped"]
+            runs = [check["runs"] for check in checks if check["subject"].startswith(pack)]
+            return time.sleep(1) or min(runs, default=0) >= times
+
+        with repeating(node, forks=FORKS, loads=LOADS):
+            until(lambda: measured(1), within=900)
+            assert daemon.alerts(resolved=True) == []
+            # The walks race the most. These come as fast as they can, to fill the window.
+            hurry = {"linux-hidden.*": {"every": "1s"}}
+            daemon.reload(overrides=hurry, alerts={"stale_after_periods": 1000, "error_after": "1h"})
+            until(lambda: measured(40, "linux-hidden."), within=1800)
+        checks = daemon.node("a")["checks"]
+        print({x["subject"]: (x["transients"], x["runs"]) for x in checks if x["transients"]})
+        assert daemon.alerts(resolved=True) == []
