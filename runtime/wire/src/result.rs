@@ -19,6 +19,7 @@ impl Status {
     pub const NOT_RUN: Self = Self(2);
     pub const UNMAPPED: Self = Self(3);
     pub const INCOMPLETE: Self = Self(17);
+    pub const CONFINED: Self = Self(18);
 
     /// The failure in words. `detail` is the address, MSR or CPU that it is about.
     pub fn describe(self, detail: u64) -> String {
