@@ -111,6 +111,17 @@ def test_a_lost_row_is_an_error_until_it_is_accepted_or_imported(site, tmp_path,
     assert site.statuses(1) == ["unchanged"]
 
 
+def test_a_record_of_guards_is_out_of_sight_until_it_is_lost(site):
+    site.edit(f"when read(@dmesg_restrict, width: 4) != 7\n {EXPECTED}")
+    assert site.statuses() == ["unchanged", "unchanged"]
+    assert site.baseline("show", "--json").json == {"baselines": []}
+    site.sql("DELETE FROM baselines")
+    assert site.statuses() == ["error", "error"]
+    assert "absent -> 0x1" in site.baseline("show").stdout
+    site.baseline("accept", "c")
+    assert site.statuses(1) == ["unchanged"]
+
+
 def test_a_known_node_does_not_start_afresh_unasked(site, tmp_path):
     site.enrol_and_drill()
     typo = tmp_path / "orcale.sqlite"

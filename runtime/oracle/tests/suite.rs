@@ -2,10 +2,7 @@
 
 mod server;
 
-use std::time::Duration;
-
 use rimm_oracle::*;
-use serde_json::{Value, json};
 use server::{first, key, raw, store};
 
 const AWKWARD: &str = "x'); DROP TABLE alerts; -- \u{e9}\"\n";

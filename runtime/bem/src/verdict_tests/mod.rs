@@ -2,6 +2,7 @@
 
 mod bounds;
 mod completeness;
+mod reboot;
 
 use std::pin::pin;
 use std::sync::Arc;
