@@ -11,7 +11,7 @@ from rimm_cli.output import print_json
 from rimm_cli.testing import Venue, exit_status, merged, run_tests
 from rimm_cli.testing_view import junit, show_tests
 from rimm_compiler.lab.machine import Machine
-from rimm_compiler.paths import write_atomically
+from rimm_compiler.paths import require_replaceable, write_atomically
 from rimm_dsl.errors import RimmError
 
 app = typer.Typer()
@@ -56,6 +56,8 @@ def test(
         raise RimmError("a snapshot is not live", "Give --snapshot, or else --live or --node.")
     if report and not report.absolute().parent.is_dir():
         raise RimmError(f"there is no folder for {report}", "Make it, or choose another place.")
+    if report:
+        require_replaceable(report, b"<?xml", "a JUnit report")
     choices = kernel_choices(kernels, symbols, modules)
     bundles = bundles_for(packs, choices, plugins, settings)
     if (places := snapshots or nodes) and len(places) != len(bundles):

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
 use rimm_bundle::{Identity, Locate, Probe};
-use rimm_wire::{Error, Result};
+use rimm_wire::{Error, Result, Status};
 
-use crate::program::Context;
+use crate::program::{Context, Run};
 
 /// Where the kernel is in this boot.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -62,7 +62,7 @@ pub async fn locate(mut context: Context) -> Result<(Kernel, Vec<String>)> {
             context.kernel = Kernel { base, root: 0 };
             let Ok(root @ 1..) = probe(&context, &recipe.root, cpu).await else { continue };
             context.kernel.root = root;
-            if is_identified(&context, recipe).await {
+            if is_identified(&context, recipe).await? {
                 return Ok((context.kernel, names.into_iter().map(String::from).collect()));
             }
         }
@@ -78,19 +78,21 @@ async fn probe(context: &Context, probe: &Probe, cpu: u16) -> Result<u64, String
     context.run(&probe.steps, Some(cpu), None).await.complete()?.evaluate(&probe.value)
 }
 
-async fn is_identified(context: &Context, recipe: &Locate) -> bool {
+async fn is_identified(context: &Context, recipe: &Locate) -> Result<bool> {
     for identities in [&recipe.identity, &recipe.fallback] {
-        let answers = join_all(identities.iter().map(|one| matches(context, one))).await;
-        if answers.iter().any(Option::is_some) {
-            return answers.contains(&Some(true));
+        let runs = join_all(identities.iter().map(|one| context.run(&one.steps, None, None))).await;
+        let is_confined = |run: &Run| run.gaps().any(|gap| gap.status == Some(Status::CONFINED));
+        if !runs.iter().all(is_confined) {
+            return Ok(identities.iter().zip(&runs).any(|(identity, run)| matches(identity, run)));
         }
     }
-    false
+    Err(Error::new(
+        "this firmware digests only whole pages, and the Bundle has none to know its kernel by",
+        "Compile a Linux Bundle again, or build the firmware with `pointers` among its reveals.",
+    ))
 }
 
-/// None if it could not be measured.
-async fn matches(context: &Context, identity: &Identity) -> Option<bool> {
-    let run = context.run(&identity.steps, None, None).await.complete().ok()?;
+fn matches(identity: &Identity, run: &Run) -> bool {
     let found = run.items().iter().map(|item| hex::encode(&item.value));
-    Some(found.eq(identity.digests.iter().map(|digest| digest.to_ascii_lowercase())))
+    found.eq(identity.digests.iter().map(|digest| digest.to_ascii_lowercase()))
 }

@@ -60,7 +60,7 @@ pub struct Locate {
     pub align: u64,
     pub root: Probe,
     pub identity: Vec<Identity>,
-    /// These tell less, and count only if none of `identity` can be measured.
+    /// Whole pages, which tell less. They count only where the firmware digests nothing smaller.
     #[serde(default)]
     pub fallback: Vec<Identity>,
 }
