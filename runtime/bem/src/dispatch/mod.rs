@@ -25,6 +25,8 @@ use crate::cost::{Costs, Ratio, Tuning};
 const MAX_TASKS: usize = 512;
 /// How many Bins' worth of one request are queued at a time.
 const BINS_AHEAD: u64 = 2;
+/// Past so many requests of one Check at once, each ranks one lower than the one before.
+const FREE_BURST: i64 = 64;
 /// Bounds on one request, so that a hostile structure cannot hold us or fill our memory.
 const MAX_RESUMPTIONS: u32 = 100_000;
 const MAX_STALLS: u32 = 32;
@@ -79,6 +81,8 @@ pub struct Dispatch {
     queue: Queue<Piece>,
     orders: BTreeMap<u64, Order>,
     next_order: u64,
+    /// How many requests each Check has made since the last Bin.
+    burst: BTreeMap<Option<usize>, i64>,
     in_flight: Vec<Piece>,
     pub last: BinStats,
     pub totals: Totals,
@@ -94,6 +98,7 @@ impl Dispatch {
             queue: Queue::new(tuning.policy),
             orders: BTreeMap::new(),
             next_order: 0,
+            burst: BTreeMap::new(),
             in_flight: Vec::new(),
             last: BinStats::default(),
             totals: Totals::default(),
@@ -118,6 +123,11 @@ impl Dispatch {
     }
 
     pub fn accept(&mut self, submission: Submission) {
+        // Were a burst to age as one, every other Check would wait until all of it was done.
+        let burst = self.burst.entry(submission.check).or_default();
+        *burst += 1;
+        let priority = submission.priority.saturating_sub((*burst - FREE_BURST).max(0));
+        let submission = Submission { priority, ..submission };
         let mut order = Order::new(submission);
         let request = &order.submission.request;
         if request.parameters.len() + request.data.len() + Task::MAX_CURSOR + 64 > Bin::ROOM {
@@ -141,6 +151,7 @@ impl Dispatch {
 
     /// The next Bin. Its Result goes to [`Dispatch::absorb`].
     pub fn fill(&mut self) -> Bin {
+        self.burst.clear();
         // A Bin whose exchange was cancelled never came back.
         std::mem::take(&mut self.in_flight).into_iter().for_each(|piece| self.requeue(piece));
         let limits = self.limits();

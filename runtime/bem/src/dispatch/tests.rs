@@ -187,3 +187,20 @@ fn tasks_that_are_guessed_dear_still_share_a_bin() {
     }
     assert!(dispatch.fill().tasks.len() >= 6);
 }
+
+#[test]
+fn a_burst_of_requests_from_one_check_starves_no_other() {
+    let mut dispatch = dispatch();
+    let mut sweep: Vec<_> =
+        (0..5000).map(|page| order(&mut dispatch, page * PAGE..(page + 1) * PAGE, 0)).collect();
+    let mut run = |dispatch: &mut Dispatch| {
+        let bin = dispatch.fill();
+        dispatch.absorb(answer(&bin, 2000));
+        sweep.retain_mut(|one| one.try_recv().unwrap().is_none());
+        sweep.len()
+    };
+    assert!((0..5).all(|_| run(&mut dispatch) > 0));
+    let mut register = order(&mut dispatch, 0..PAGE, 0);
+    assert!((0..3).all(|_| run(&mut dispatch) > 0));
+    assert!(register.try_recv().unwrap().is_some());
+}
