@@ -1,5 +1,8 @@
 //! `rimmd`: everything that talks to a node. Each verb is one file in `verbs/`.
 
+// All printing goes through `output`.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
 #[macro_use]
 mod output;
 mod evidence_file;
