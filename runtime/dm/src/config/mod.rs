@@ -112,13 +112,15 @@ impl Alerts {
 #[serde(default, deny_unknown_fields)]
 pub struct Transients {
     pub within: usize,
-    pub same_place: usize,
-    pub anywhere: usize,
+    /// For a Check of fixed places, such as registers: wherever they were.
+    pub fixed: usize,
+    /// For a Check that walks what the kernel changes: in one place.
+    pub walks: usize,
 }
 
 impl Default for Transients {
     fn default() -> Self {
-        Self { within: 40, same_place: 5, anywhere: 30 }
+        Self { within: 40, fixed: 5, walks: 28 }
     }
 }
 

@@ -42,10 +42,10 @@ impl Config {
             (3..=1000).contains(&self.alerts.stale_after_periods),
             "stale_after_periods must be from 3 to 1000, as a gap can be nearly two periods",
         )?;
-        let Transients { within, same_place, anywhere } = self.alerts.transients;
+        let Transients { within, fixed, walks } = self.alerts.transients;
         require(
-            within <= 1000 && [same_place, anywhere].iter().all(|n| (1..=within).contains(n)),
-            "transients: same_place and anywhere must be from 1 to `within`, which is at most 1000",
+            within <= 1000 && [fixed, walks].iter().all(|n| (1..=within).contains(n)),
+            "transients: `fixed` and `walks` must be from 1 to `within`, which is at most 1000",
         )?;
         for command in &self.commands {
             require(!command.run.is_empty(), "a command has nothing in `run`")?;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rimm_bem::Finding;
+use rimm_bundle::{Check, Judge};
 use serde_json::{Value, json};
 
 use crate::config::Transients;
@@ -62,22 +63,33 @@ pub struct Recurring {
     /// How many measurements had it, and of how many.
     pub times: usize,
     pub of: usize,
-    /// The places that recur. None does if the transients are each somewhere else.
+    /// The places that recur, if any one does.
     pub places: BTreeSet<u64>,
+}
+
+/// Whether a Check follows structures that a healthy kernel changes while they are being read.
+/// Under load nearly every measurement of one has a transient, each at another place.
+pub fn walks(check: &Check) -> bool {
+    let compares =
+        matches!(check.judge, Some(Judge::Expect { .. } | Judge::Baseline { grows: false, .. }));
+    !check.per_cpu && (!compares || check.steps.iter().any(|step| step.each.is_some()))
 }
 
 impl Recurrence {
     /// Adds one measurement, and says whether the rate is now past the limit.
-    pub fn take(&mut self, transients: &[Finding], limit: Transients) -> Option<Recurring> {
-        self.0.push_front(transients.iter().take(PLACES).map(place).collect());
-        self.0.truncate(limit.within);
+    pub fn take(&mut self, found: &[Finding], walks: bool, rate: Transients) -> Option<Recurring> {
+        self.0.push_front(found.iter().take(PLACES).map(place).collect());
+        self.0.truncate(rate.within);
+        let limit = if walks { rate.walks } else { rate.fixed };
         let mut counts = BTreeMap::<u64, usize>::new();
         self.0.iter().flatten().for_each(|place| *counts.entry(*place).or_default() += 1);
-        counts.retain(|_, count| *count >= limit.same_place);
-        let anywhere = self.0.iter().filter(|places| !places.is_empty()).count();
-        let times = counts.values().copied().max();
-        let times = times.or((anywhere >= limit.anywhere).then_some(anywhere))?;
-        Some(Recurring { times, of: self.0.len(), places: counts.into_keys().collect() })
+        counts.retain(|_, count| *count >= limit);
+        let times = match walks {
+            true => counts.values().copied().max()?,
+            false => self.0.iter().filter(|places| !places.is_empty()).count(),
+        };
+        let (of, places) = (self.0.len(), counts.into_keys().collect());
+        (times >= limit).then_some(Recurring { times, of, places })
     }
 }
 
@@ -115,19 +127,22 @@ mod tests {
     }
 
     /// After how many measurements there is an alert.
-    fn alerted(mut transient: impl FnMut(u64) -> Option<u64>) -> Option<u64> {
+    fn alerted(walks: bool, mut transient: impl FnMut(u64) -> Option<u64>) -> Option<u64> {
         let mut seen = Recurrence::default();
         (1..20_000).find(|&n| {
             let found = transient(n).map(|address| finding(address, 0));
-            seen.take(found.as_slice(), Transients::default()).is_some()
+            seen.take(found.as_slice(), walks, Transients::default()).is_some()
         })
     }
 
     #[test]
     fn a_busy_kernel_is_quiet_and_a_change_that_keeps_coming_back_is_not() {
         let mut rng = StdRng::seed_from_u64(1);
-        assert_eq!(alerted(|_| rng.random_bool(0.3).then(|| rng.random_range(0..500))), None);
-        assert_eq!(alerted(|n| (n % 8 == 0).then_some(1)), Some(40));
-        assert_eq!(alerted(Some), Some(30));
+        // Processes that come and go, and a module that is loaded again and again at one address.
+        assert_eq!(alerted(true, |_| Some(rng.random_range(0..50))), None);
+        assert_eq!(alerted(true, |_| rng.random_bool(0.3).then_some(1)), None);
+        assert_eq!(alerted(true, |n| (n % 4 != 0).then_some(1)), Some(37));
+        assert_eq!(alerted(false, |n| (n % 8 == 0).then_some(n)), Some(40));
+        assert_eq!(alerted(false, |n| (n % 10 == 0).then_some(1)), None);
     }
 }

@@ -10,7 +10,7 @@ use rimm_oracle::{Against, Sighting};
 use serde_json::json;
 
 use super::Node;
-use super::marks::Recurring;
+use super::marks::{Recurring, walks};
 use crate::alert::Kind;
 use crate::config::{Alerts, Programme, Span};
 use crate::daemon::{Shared, escalations};
@@ -34,6 +34,7 @@ impl Results<'_> {
         if !rule.enabled {
             return;
         }
+        let walks = walks(&self.programme.bundle.plan.checks[index]);
         let mut record = lock(&self.node.record);
         let track = &mut record.checks[index];
         let news = track.take(&report, now);
@@ -42,7 +43,7 @@ impl Results<'_> {
             track.marks.take(&mut report.findings);
         }
         let recurring =
-            judged.then(|| track.transients.take(&report.transient, self.timing.transients));
+            judged.then(|| track.transients.take(&report.transient, walks, self.timing.transients));
         let against = Against::from([(rule.subject.clone(), track.against.clone())]);
         let (marks, failing_since) = (track.marks.all.clone(), track.failing_since);
         drop(record);
@@ -109,8 +110,7 @@ impl Results<'_> {
         report: &CheckReport,
         Recurring { times, of, places }: Recurring,
     ) -> Sighting {
-        let place = if places.is_empty() { "" } else { " in one place" };
-        let title = format!("a mismatch came and went{place} in {times} of {of} measurements");
+        let title = format!("a mismatch came and went in {times} of {of} measurements");
         let report = CheckReport { findings: report.transient.clone(), ..report.clone() };
         Sighting { marks: places, ..self.sighting(Kind::Transient, title, report) }
     }
