@@ -54,7 +54,7 @@ pub struct Baseline {
     pub key: BaselineKey,
     /// Empty if there are none to trust.
     pub values: Values,
-    /// `first seen`, `accepted` or `imported`; or else [`Self::LOST`] or [`Self::EDITED`].
+    /// How it came here, such as `first seen` or `accepted`; or else [`Self::LOST`] or [`Self::EDITED`].
     pub origin: String,
     pub recorded_by: String,
     pub recorded_at_ms: i64,

@@ -103,12 +103,8 @@ impl Oracle {
         }
         for (node, folio) in self.0.clerk.folios(|folio| folio.answered < folio.asked) {
             let asked = lock(&folio).asked;
-            let mut known = self.known(&node).await.inspect_err(|_| lock(&folio).failures += 1)?;
-            let mut folio = lock(&folio);
-            for change in &folio.changes {
-                known.apply(change);
-            }
-            (folio.known, folio.answered) = (Some(known), asked);
+            let known = self.known(&node).await.inspect_err(|_| lock(&folio).failures += 1)?;
+            lock(&folio).refill(known, asked);
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use rimm_wire::{Error, Result};
 
 use crate::pool::lock;
-use crate::{Baseline, BaselineKey, Change, Oracle};
+use crate::{Baseline, BaselineKey, CURRENT_BOOT, Change, Oracle};
 
 #[derive(Clone)]
 pub struct Records {
@@ -57,6 +57,30 @@ impl Known {
 }
 
 impl Folio {
+    /// Takes a new reading. A baseline in use that the database has forgotten, as a restored backup
+    /// or a lagging replica does, is put back from memory.
+    pub fn refill(&mut self, mut known: Known, asked: u64) {
+        for change in &self.changes {
+            known.apply(change);
+        }
+        let before = self.known.take().unwrap_or_default();
+        let boot =
+            self.states.get(CURRENT_BOOT).map_or(before.states.get(CURRENT_BOOT), Option::as_ref);
+        for one in before.baselines.values().flatten().filter(|one| one.origin != Baseline::EDITED)
+        {
+            let in_use = one.key.boot.is_empty() || Some(&one.key.boot) == boot;
+            if in_use && !known.of(&one.key).iter().any(|read| read.key == one.key) {
+                let event = if one.trusted().is_some() { "put back" } else { Baseline::LOST };
+                let observed = one.observed.clone().map(|(values, _)| values);
+                let change =
+                    Change { was: None, event: Some(event), ..Change::observing(one, observed) };
+                known.apply(&change);
+                self.changes.push(change);
+            }
+        }
+        (self.known, self.answered) = (Some(known), asked);
+    }
+
     pub fn has_writes(&self) -> bool {
         !self.changes.is_empty() || !self.states.is_empty()
     }

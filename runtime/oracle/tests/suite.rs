@@ -27,6 +27,7 @@ async fn suite(location: &str) {
     node_state_is_kept(&one, &other).await;
     the_first_of_two_nodes_gives_a_shared_baseline(&one, &other).await;
     an_accept_reaches_another_process(&one, &other).await;
+    what_the_database_forgets_is_put_back_from_memory(&one, location).await;
     retention_spares_what_is_in_use(&one, location).await;
     a_damaged_or_deleted_row_is_lost_until_an_operator_acts(&one, location).await;
 
@@ -111,6 +112,18 @@ async fn an_accept_reaches_another_process(one: &Oracle, other: &Oracle) {
     store(one, Change { observed: Some(values(2)), ..first(&key, values(1)) }).await;
     assert!(other.accept_baseline(&key, &values(2), "op", "").await.unwrap());
     comes_to(&one.node("a"), "accepted", &values(2)).await;
+}
+
+async fn what_the_database_forgets_is_put_back_from_memory(oracle: &Oracle, location: &str) {
+    let key = key("forgotten", "");
+    store(oracle, first(&key, values(1))).await;
+    for table in ["baselines", "baselines_taken"] {
+        raw(location, &format!("DELETE FROM {table} WHERE check_name = 'forgotten'"))
+            .await
+            .unwrap();
+    }
+    store(oracle, first(&key, values(2))).await;
+    assert_eq!(stored(oracle, &key).await.trusted(), Some(&values(1)));
 }
 
 async fn a_damaged_or_deleted_row_is_lost_until_an_operator_acts(oracle: &Oracle, location: &str) {
