@@ -121,7 +121,7 @@ impl Session {
     }
 
     /// Starts a measurement of the Bundle's Check `index`. [`Session::run_bin`] gives its report.
-    pub async fn submit(&mut self, index: usize, priority: i64) -> Result<()> {
+    pub fn submit(&mut self, index: usize, priority: i64) {
         let check = &self.context.bundle.plan.checks[index];
         let basis = self.baselines.load(check);
         let baselining = basis.key.is_some()
@@ -135,7 +135,6 @@ impl Session {
             memory: self.memories.entry(index).or_default().clone(),
         };
         self.jobs.push(job.run().map(move |(report, outcome)| (report, outcome, basis)).boxed());
-        Ok(())
     }
 
     pub fn has_work(&self) -> bool {
@@ -146,7 +145,7 @@ impl Session {
     ///
     /// With no work it sends an empty Bin, which still brings the Inspector's counts. If the link
     /// fails, every open Check ends as an error, and [`Session::broken`] says why.
-    pub async fn run_bin(&mut self) -> Result<Vec<CheckReport>> {
+    pub async fn run_bin(&mut self) -> Vec<CheckReport> {
         let mut finished = self.finished_jobs();
         if finished.is_empty() || !self.engine.dispatch.is_idle() {
             self.engine.exchange().await;
@@ -162,7 +161,7 @@ impl Session {
             report.in_band = self.engine.link.status.transport == Transport::InBand;
             reports.push(report);
         }
-        Ok(reports)
+        reports
     }
 
     /// Measures these Checks once each, and gives their reports in the same order.
@@ -175,11 +174,11 @@ impl Session {
         self.revised.clear();
         let mut submitted = HashSet::new();
         for &index in checks.iter().filter(|index| submitted.insert(**index)).collect::<Vec<_>>() {
-            self.submit(index, self.context.bundle.plan.checks[index].priority).await?;
+            self.submit(index, self.context.bundle.plan.checks[index].priority);
         }
         let mut reports = HashMap::new();
         while self.has_work() {
-            reports.extend(self.run_bin().await?.into_iter().map(|report| (report.index, report)));
+            reports.extend(self.run_bin().await.into_iter().map(|report| (report.index, report)));
         }
         if !self.revised.is_empty()
             && let Err(error) = self.oracle.flush().await

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rimm_bem::{CheckReport, CheckStatus, EventKind, Session};
+use rimm_bem::{CheckStatus, EventKind, Session};
 use rimm_scheduler::random_gap;
 use rimm_wire::{Platform, Result};
 use tokio::time::sleep_until;
@@ -74,7 +74,7 @@ pub async fn watch(
         }
         let busy = |watch: &Watch| watch.session.has_work() || watch.agenda.held() > 0;
         if now >= bin_at && (busy(&watch) || now >= probe_at) {
-            watch.bin().await?;
+            watch.bin().await;
             bin_at = now + random_gap(watch.budget.bin_gap(watch.threat), &mut rand::rng());
             // An idle node gets an empty Bin in time to show that it is not silent.
             probe_at = now + random_gap(watch.pulse(), &mut rand::rng());
@@ -147,17 +147,13 @@ impl Watch<'_> {
         status.measured_by = measured_by.into();
     }
 
-    async fn bin(&mut self) -> Result<()> {
+    async fn bin(&mut self) {
         let room = self.budget.max_queue().saturating_sub(self.session.waiting_tasks());
-        let mut reports = Vec::new();
         for (index, priority) in self.agenda.admit(room.min(ADMITTED_AT_ONCE)) {
-            if let Err(error) = self.session.submit(index, priority).await {
-                let check = &self.session.bundle().plan.checks[index];
-                reports.push(CheckReport::bare(index, check, CheckStatus::Error, error.cause));
-            }
+            self.session.submit(index, priority);
         }
         let bins = self.session.totals().bins;
-        reports.extend(self.session.run_bin().await?);
+        let mut reports = self.session.run_bin().await;
         if self.session.broken().is_some() {
             // The failure is the link's, and not each Check's.
             reports.retain(|report| report.status != CheckStatus::Error);
@@ -181,7 +177,6 @@ impl Watch<'_> {
             status.missed_schedules += std::mem::take(&mut self.agenda.misses);
         }
         self.events();
-        Ok(())
     }
 
     fn events(&mut self) {

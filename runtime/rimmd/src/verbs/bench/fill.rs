@@ -67,7 +67,7 @@ async fn pass(
     let mut bins = Vec::new();
     rig.evict(0..rig.text_bytes()).await?;
     for &(index, priority) in checks {
-        session.submit(index, priority).await?;
+        session.submit(index, priority);
     }
     while session.has_work() {
         bins.extend(step(rig, session).await?.0);

@@ -29,7 +29,7 @@ pub async fn step(
     session: &mut Session,
 ) -> Result<(Option<BinStats>, Vec<CheckReport>)> {
     let before = session.totals().bins;
-    let reports = session.run_bin().await?;
+    let reports = session.run_bin().await;
     if let Some(error) = session.broken() {
         return Err(error.clone());
     }
@@ -76,7 +76,7 @@ async fn sweep(
 ) -> Result<Vec<BinStats>> {
     let mut bins = Vec::new();
     rig.evict(0..rig.text_bytes()).await?;
-    session.submit(check, 0).await?;
+    session.submit(check, 0);
     while session.has_work() {
         let (bin, reports) = step(rig, session).await?;
         if let Some(bin) = bin {
