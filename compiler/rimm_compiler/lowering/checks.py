@@ -143,6 +143,11 @@ def _guard_step(context: Context, condition: Expr, reason: str) -> Step:
     return context.step("rimm.value", at=BASE, width=1).having(only=condition, if_empty=ending)
 
 
+def _is_narrow(step: Step | None) -> bool:
+    width = step.arguments.get("width") if step and step.plugin.identity == "rimm/value" else None
+    return isinstance(width, int) and width < 8
+
+
 def _program(clauses: Clauses, measured: Measurement, guard: Step | None) -> dict[str, Any]:
     context = clauses.context
     program = context.program()
@@ -163,6 +168,7 @@ def _program(clauses: Clauses, measured: Measurement, guard: Step | None) -> dic
     flags = {
         "per_cpu": by_cpu if measured.per_cpu is None else measured.per_cpu,
         "live": any(task.live for task in tasks) if measured.live is None else measured.live,
+        "narrow": judge.get("scope") == "auto" and _is_narrow(measured.step),
     }
     named_guard = (guard, f"`{clauses['when'].span.one_line}`") if guard else None
     bounds = lower_bounds(context, program, measured.steps, named_guard)

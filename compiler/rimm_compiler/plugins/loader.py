@@ -16,6 +16,7 @@ from rimm_dsl.text import text_of
 
 MANIFEST = "plugin.toml"
 MAX_FILE_BYTES = 1 << 20
+_YOUNG = ("cpuid",)
 _CURE = "The docs list the keys, under Plugin SDK."
 _PATTERNS = {"version": "must be major.minor.patch, such as 1.0.0"}
 
@@ -53,12 +54,14 @@ class Catalog:
         """Every spelling of a call: `namespace.name`, and `name` where that is not ambiguous.
 
         A built-in primitive keeps its bare name, so adding a plugin never changes a pack's meaning.
+        One that is younger than the language yields it, so that a new release does not either.
         """
         names = {plugin.identity.replace("/", "."): plugin for plugin in self}
-        for plugin in self:
-            name = plugin.manifest.plugin.name
-            if plugin.built_in or len(self._named(name)) == 1:
-                names[name] = plugin
+        for name in {plugin.manifest.plugin.name for plugin in self}:
+            named = self._named(name)
+            first = [plugin for plugin in named if plugin.built_in != (name in _YOUNG)] or named
+            if len(first) == 1:
+                names[name] = first[0]
         return names
 
     def find(self, name: str) -> Plugin | None:

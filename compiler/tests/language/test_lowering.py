@@ -3,7 +3,9 @@ import struct
 
 import pytest
 
+from harness import rimm
 from rimm_compiler import api
+from rimm_compiler.plugins import load_catalog
 
 IDT = "measure memory(@idt_table, length: 4KiB)"
 
@@ -224,3 +226,14 @@ def test_a_new_primitive_needs_only_a_manifest(tmp_path, target):
     )
     checks = api.compile(pack, target, plugins=[tmp_path]).plan["checks"]
     assert [check["steps"][0]["parameters"] for check in checks] == ["010300", "000900"]
+
+
+def test_only_a_value_of_less_than_a_word_is_known_to_be_no_address(plan):
+    source = "check a { measure value(@pid_max, width: 4) } check b { measure value(@phys_base) }"
+    assert [check.get("narrow") for check in plan(source)["checks"]] == [True, None]
+
+
+@pytest.mark.parametrize(("name", "owner"), [("cpuid", "acme"), ("memory", "rimm")])
+def test_a_plugins_name_means_what_it_meant_before_a_built_in_took_it(tmp_path, name, owner):
+    rimm("plugin", "new", tmp_path / name, "--namespace", "acme")
+    assert load_catalog([tmp_path / name])[name].identity == f"{owner}/{name}"

@@ -105,6 +105,8 @@ pub struct Check {
     pub imported: bool,
     pub per_cpu: bool,
     pub live: bool,
+    /// Its values are narrower than an address, so none of them is one.
+    pub narrow: bool,
     /// How long a mismatch in live state must last before it counts.
     pub settle_ms: u64,
     /// Percent of the last step's granules. None means all.

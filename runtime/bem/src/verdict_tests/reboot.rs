@@ -146,3 +146,11 @@ fn a_baseline_of_the_first_range_alone_judges_that_and_gains_the_rest() {
     let statuses = [[1, 2], [1, 2], [1, 3]].map(|values| measure(&mut node, values));
     assert_eq!(statuses, [Baselined, Unchanged, Changed]);
 }
+
+#[test]
+fn a_round_setting_that_is_narrower_than_an_address_is_compared() {
+    let mut node = Node::new("auto", false);
+    node.check["narrow"] = true.into();
+    node.first_boot(values(&[(BASE, 16 << 20)]));
+    assert_eq!(node.second_boot(values(&[(MOVED, 32 << 20)])), Changed);
+}

@@ -52,6 +52,7 @@ struct Entry<'a> {
     name: String,
     value: Vec<u8>,
     item: &'a Item,
+    narrow: bool,
 }
 
 /// Compares `items` with the job's baseline, or offers them as the first one.
@@ -132,7 +133,7 @@ fn entries<'a>(job: &Job, items: &[&'a Item]) -> (Vec<Entry<'a>>, Values) {
         let name = names.find(|name| !values.contains_key(name)).unwrap_or(stem);
         let value = normalised(job, item);
         values.insert(name.clone(), value.clone());
-        entries.push(Entry { name, value, item });
+        entries.push(Entry { name, value, item, narrow: job.check().narrow });
     }
     (entries, values)
 }

@@ -168,8 +168,8 @@ fn placeless(name: &str) -> (Option<u16>, String) {
 
 /// The offsets in `value`, a value of `entry`, of the words that are addresses outside the image.
 fn addresses(entry: &Entry, value: &[u8]) -> impl Iterator<Item = usize> {
-    // A register's flags can look like a physical address.
-    let in_memory = entry.item.key >> 32 != 0;
+    // A register's flags can look like a physical address, and so can a setting's round number.
+    let in_memory = entry.item.key >> 32 != 0 && !entry.narrow;
     let words = value.get(1..).unwrap_or_default().as_chunks::<8>().0.iter().enumerate();
     words.filter_map(move |(index, word)| {
         let word = u64::from_le_bytes(*word);
