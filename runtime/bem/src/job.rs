@@ -18,6 +18,7 @@ use crate::{CheckReport, Finding};
 /// the Check's `settle`. A structure in mid-update may spoil as many measurements.
 const TRIES: u32 = 8;
 const SETTLES: u32 = 3;
+const RACED: &str = "the kernel kept changing the lists that this Check goes by, so its mismatches could not be confirmed or cleared";
 const MAX_FINDINGS: usize = 1000;
 /// Added to a Check's priority when it is measured again.
 const AT_ONCE: i64 = 1 << 20;
@@ -55,13 +56,17 @@ fn marks(finding: &Finding) -> impl Iterator<Item = Mark> + use<> {
     value.into_iter().chain([Mark::Label(place(finding), finding.label.clone())])
 }
 
-fn sight(outcome: &Outcome) -> Sight<Mark> {
+/// `lists` are those of the measurement before, if there was one.
+fn sight(outcome: &Outcome, lists: Option<&Vec<Vec<u8>>>) -> Sight<Mark> {
     let whole = outcome.unmeasured().is_none();
+    let raced = outcome.unsure.is_some() || lists.is_some_and(|lists| *lists != outcome.lists);
+    // In a race, one address has one owner after another, and only a label or a value tells them apart.
+    let telling = |f: &Finding| marks(f).take(if raced && f.label.is_none() { 1 } else { 2 });
     match (&outcome.findings[..], &outcome.unsure) {
         ([], None) if whole => Sight::Clean,
         ([], Some(_)) if whole => Sight::Pending,
         ([], _) => Sight::Failed,
-        (findings, _) => Sight::Wrong { marks: findings.iter().flat_map(marks).collect(), whole },
+        (all, _) => Sight::Wrong { marks: all.iter().flat_map(telling).collect(), whole, raced },
     }
 }
 
@@ -113,14 +118,17 @@ impl Job {
     async fn confirm(&mut self, mut latest: Outcome, sample: Option<Sample>) -> Outcome {
         let (mut confirmation, priority) = (Confirmation::default(), self.context.priority);
         let (mut earlier, mut began, mut tries) = (Vec::new(), Instant::now(), 0);
+        let mut lists = None;
         let verdict = loop {
             let settle = Duration::from_millis(self.check().settle_ms).max(latest.settle);
             let patience = Patience { settle, tries: TRIES, time: settle * SETTLES };
-            match confirmation.observe(sight(&latest), began..Instant::now(), patience) {
+            let sight = sight(&latest, lists.as_ref());
+            match confirmation.observe(sight, began..Instant::now(), patience) {
                 Some(verdict) => break verdict,
                 None => earlier = distinct([earlier, latest.findings, latest.transient].concat()),
             }
             earlier.truncate(MAX_FINDINGS);
+            lists = Some(latest.lists);
             // Waiting for a mismatch to settle must not hold up the other Checks.
             tries += 1;
             self.context.priority =
@@ -133,10 +141,19 @@ impl Job {
                 latest.findings.extract_if(.., |f| !marks(f).any(|mark| lasting.contains(&mark))),
             ),
             Verdict::Moving => latest.moving = true,
+            Verdict::Unknown if !latest.findings.is_empty() => {
+                earlier.append(&mut latest.findings);
+                latest.errors.push(RACED.into());
+            }
             Verdict::Unknown if !earlier.is_empty() => {
                 latest.errors.push("a mismatch could not be confirmed or cleared".into());
             }
             Verdict::Unknown | Verdict::Clean => {}
+        }
+        if latest.findings.is_empty() {
+            // What was not confirmed must not be there for an operator to accept.
+            latest.revision.observed = None;
+            latest.bounds.take_if(|bounds| matches!(bounds, Bounds::Broken(_)));
         }
         let found: HashSet<_> = latest.findings.iter().flat_map(marks).collect();
         earlier.retain(|finding| !marks(finding).any(|mark| found.contains(&mark)));

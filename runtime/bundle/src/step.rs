@@ -29,6 +29,14 @@ pub struct Step {
 }
 
 impl Step {
+    /// The earlier steps whose records go into this one's table, as the ranges of a walk do.
+    pub fn lists(&self) -> impl Iterator<Item = usize> {
+        self.data.iter().filter_map(|part| match part {
+            DataPart::Words { each, .. } => *each,
+            DataPart::Bytes { .. } => None,
+        })
+    }
+
     /// The earlier steps whose records this one uses.
     pub fn needs(&self) -> Vec<usize> {
         let mut used: Vec<&Expr> = self.relocations.iter().map(|one| &one.value).collect();
@@ -37,11 +45,10 @@ impl Step {
         if let Root::At(root) = &self.root {
             used.push(root);
         }
-        let mut steps = Vec::from_iter(self.each);
+        let mut steps: Vec<_> = self.lists().chain(self.each).collect();
         for part in &self.data {
-            if let DataPart::Words { words, each } = part {
+            if let DataPart::Words { words, .. } = part {
                 used.extend(words);
-                steps.extend(each);
             }
         }
         steps.extend(used.into_iter().flat_map(Expr::words).map(|(step, _)| step));

@@ -3,6 +3,8 @@
 //! - Only a whole measurement with nothing wrong in it gives [`Verdict::Clean`].
 //! - A mismatch that stays is [`Verdict::Lasting`]. One that is in every measurement, wherever it
 //!   is, is [`Verdict::Moving`].
+//! - Mismatches that move while the kernel changes what they are judged against may be a race. They
+//!   are never a finding, and never clean.
 //! - A spoilt measurement can confirm a mismatch, and cannot clear one.
 //! - There is always a verdict in the end.
 
@@ -22,10 +24,12 @@ const SIGHTINGS: u32 = 3;
 pub enum Sight<K> {
     Clean,
     /// Each mark names a mismatch, so that it is known when it comes again. One with no mark can
-    /// only be found [`Verdict::Moving`]. `whole` is false if a part went unmeasured.
+    /// only be found [`Verdict::Moving`]. `whole` is false if a part went unmeasured, and `raced`
+    /// is true if what it was judged against has been changing.
     Wrong {
         marks: Vec<K>,
         whole: bool,
+        raced: bool,
     },
     /// Nothing is wrong, but something is under way that could hide it.
     Pending,
@@ -94,8 +98,16 @@ impl<K: Eq + Hash + Clone> Confirmation<K> {
         self.failures = if matches!(sight, Sight::Failed) { self.failures + 1 } else { 0 };
         match sight {
             Sight::Clean => return Some(Verdict::Clean),
-            Sight::Wrong { marks, whole } => {
-                return self.wrong(marks.into_iter().collect(), whole, &during, patience);
+            Sight::Wrong { marks, whole, raced } => {
+                let lasting = self.lasting(marks.into_iter().collect(), whole, &during, patience);
+                if !lasting.is_empty() {
+                    return Some(Verdict::Lasting(lasting));
+                }
+                if !raced {
+                    let wrong = self.wrong.insert(Streak::longer(self.wrong, &during));
+                    let moving = wrong.reaches(patience.tries, patience.time, &during);
+                    return moving.then_some(Verdict::Moving);
+                }
             }
             Sight::Pending => self.marks.clear(),
             Sight::Failed => {}
@@ -105,23 +117,19 @@ impl<K: Eq + Hash + Clone> Confirmation<K> {
         (spent || self.failures >= patience.tries).then_some(Verdict::Unknown)
     }
 
-    fn wrong(
+    fn lasting(
         &mut self,
         mut marks: HashSet<K>,
         whole: bool,
         during: &Range<Instant>,
         patience: Patience,
-    ) -> Option<Verdict<K>> {
+    ) -> HashSet<K> {
         self.marks.retain(|mark, _| !whole || marks.contains(mark));
         marks.retain(|mark| {
             let streak = Streak::longer(self.marks.get(mark).copied(), during);
             self.marks.insert(mark.clone(), streak);
             streak.reaches(SIGHTINGS, patience.settle, during)
         });
-        if !marks.is_empty() {
-            return Some(Verdict::Lasting(marks));
-        }
-        let wrong = self.wrong.insert(Streak::longer(self.wrong, during));
-        wrong.reaches(patience.tries, patience.time, during).then_some(Verdict::Moving)
+        marks
     }
 }

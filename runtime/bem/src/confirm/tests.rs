@@ -23,17 +23,26 @@ fn decide(sights: &[Sight<u8>], patience: Patience) -> (Verdict<u8>, &[Sight<u8>
 }
 
 fn wrong(marks: &[u8]) -> Sight<u8> {
-    Sight::Wrong { marks: marks.to_vec(), whole: true }
+    Sight::Wrong { marks: marks.to_vec(), whole: true, raced: false }
+}
+
+fn raced(marks: &[u8]) -> Sight<u8> {
+    Sight::Wrong { marks: marks.to_vec(), whole: true, raced: true }
 }
 
 fn any_wrong() -> impl Strategy<Value = Sight<u8>> {
-    (vec(0..40u8, 0..3), any::<bool>()).prop_map(|(marks, whole)| Sight::Wrong { marks, whole })
+    (vec(0..40u8, 0..3), any::<bool>()).prop_map(|(marks, whole)| Sight::Wrong {
+        marks,
+        whole,
+        raced: false,
+    })
 }
 
 fn any_sight() -> impl Strategy<Value = Sight<u8>> {
     prop_oneof![
         1 => Just(Sight::Clean),
         20 => any_wrong(),
+        6 => vec(0..40u8, 0..3).prop_map(|marks| raced(&marks)),
         6 => Just(Sight::Pending),
         6 => Just(Sight::Failed),
     ]
@@ -88,6 +97,13 @@ fn a_mark_that_stays_is_confirmed_without_those_that_came_and_went() {
 fn a_mark_that_alternates_is_moving() {
     let sights: Vec<_> = (0..8).map(|n| wrong(&[n % 2])).collect();
     assert_eq!(decide(&sights, patience(0)).0, Verdict::Moving);
+}
+
+#[test]
+fn in_a_race_only_a_mark_that_stays_is_a_change() {
+    let racing = |stays: &[u8]| Vec::from_iter((1..40).map(|n| raced(&[&[n], stays].concat())));
+    assert_eq!(decide(&racing(&[]), patience(5)).0, Verdict::Unknown);
+    assert_eq!(decide(&racing(&[0]), patience(5)).0, Verdict::Lasting([0].into()));
 }
 
 #[test]

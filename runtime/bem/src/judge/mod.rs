@@ -34,6 +34,8 @@ pub struct Outcome {
     pub settle: Duration,
     /// Why something went unmeasured.
     pub errors: Vec<String>,
+    /// The lists that were read first, to say what to measure or what to allow.
+    pub lists: Vec<Vec<u8>>,
     /// What is under way on the node that could hide a change.
     pub unsure: Option<String>,
     pub skipped: Option<String>,
@@ -74,6 +76,8 @@ impl Outcome {
             for (index, (step, measured)) in check.steps.iter().zip(&run.steps).enumerate() {
                 let preparing = Tally { tasks: measured.tally.tasks, ..Tally::default() };
                 outcome.tally += if subjects.contains(&index) { measured.tally } else { preparing };
+                let listed = step.lists().chain(step.each).flat_map(|list| &run.steps[list].items);
+                outcome.lists.push(listed.flat_map(|item| &item.value).copied().collect());
                 if step.unsure.is_some() && !measured.items.is_empty() {
                     outcome.unsure.clone_from(&step.unsure);
                 }

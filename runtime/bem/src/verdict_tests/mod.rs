@@ -243,3 +243,22 @@ fn another_element_hidden_from_each_walk_is_a_change() {
     let views = (0..16).flat_map(|n| [lacking(99), lacking(n)]).collect::<Vec<_>>();
     assert_eq!(same(&views.iter().map(Vec::as_slice).collect::<Vec<_>>()).status, Changed);
 }
+
+#[test]
+fn a_mismatch_that_moves_with_the_list_that_it_is_judged_against_is_a_race() {
+    let mut check = check(json!({"kind": "expect", "any_of": [{"value": 1}]}), true);
+    let table = json!([{"words": [["word", 0, 0]], "each": 0}]);
+    check["steps"] = json!([{"primitive": 1}, {"primitive": 0, "data": table}]);
+    let status = |list: fn(u64) -> u64, wrong: fn(u64) -> (u64, u64)| {
+        let mut n = 0;
+        let (report, _) = Scene::default().answering(check.clone(), |request| {
+            n += request.primitive as u64;
+            values(&[if request.primitive == 1 { (0, list(n)) } else { wrong(n) }])
+        });
+        report.status
+    };
+    assert_eq!(status(|n| n, |n| (8 * n, 2)), Error);
+    assert_eq!(status(|n| n, |n| (8, n + 1)), Error);
+    assert_eq!(status(|n| n, |_| (8, 2)), Changed);
+    assert_eq!(status(|_| 0, |n| (8 * n, 2)), Changed);
+}

@@ -89,7 +89,7 @@ impl Fault {
             Ok(found) if found.doubts.is_empty() && found.differs_from.is_none() => Sight::Clean,
             Ok(found) => {
                 let mark = (!found.doubts.iter().any(half_done)).then(|| found.digest.clone());
-                Sight::Wrong { marks: Vec::from_iter(mark), whole: true }
+                Sight::Wrong { marks: Vec::from_iter(mark), whole: true, raced: false }
             }
         }
     }
