@@ -105,7 +105,9 @@ def test_a_busy_kernel_is_neither_stale_nor_an_alert_for_its_transients(tmp_path
             assert daemon.alerts(resolved=True) == []
             # The walks race the most. These come as fast as they can, to fill the window.
             hurry = {"linux-hidden.*": {"every": "1s"}}
-            daemon.reload(overrides=hurry, alerts={"stale_after_periods": 1000, "error_after": "1h"})
+            daemon.reload(
+                overrides=hurry, alerts={"stale_after_periods": 1000, "error_after": "1h"}
+            )
             until(lambda: measured(40, "linux-hidden."), within=1800)
         checks = daemon.node("a")["checks"]
         print({x["subject"]: (x["transients"], x["runs"]) for x in checks if x["transients"]})
