@@ -72,7 +72,7 @@ pub struct Recurring {
 pub fn walks(check: &Check) -> bool {
     let compares =
         matches!(check.judge, Some(Judge::Expect { .. } | Judge::Baseline { grows: false, .. }));
-    !check.per_cpu && (!compares || check.steps.iter().any(|step| step.each.is_some()))
+    !compares || check.steps.iter().any(|step| step.each.is_some())
 }
 
 impl Recurrence {
