@@ -1,4 +1,4 @@
-//! The judges: a small, general set that knows no primitive and no operating system.
+//! The judges. None knows an operating system, and only `reference` knows a primitive.
 //!
 //! A judge says what is wrong and what went unmeasured. Only [`Outcome::status`] turns that into a
 //! status, and it gives `unchanged` only if what was measured equals what was asked for.
