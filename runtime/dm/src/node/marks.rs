@@ -12,6 +12,8 @@ use crate::config::Transients;
 const MOVING: u32 = 3;
 /// Of one measurement's transients, only so many are remembered.
 const PLACES: usize = 64;
+/// A walk with transients in more places than this met a busy kernel, which reuses addresses.
+const CHURN: usize = 4;
 
 pub fn digest(value: Value) -> u64 {
     u64::from_le_bytes(openssl::sha::sha256(value.to_string().as_bytes()).as_chunks().0[0])
@@ -78,7 +80,8 @@ pub fn walks(check: &Check) -> bool {
 impl Recurrence {
     /// Adds one measurement, and says whether the rate is now past the limit.
     pub fn take(&mut self, found: &[Finding], walks: bool, rate: Transients) -> Option<Recurring> {
-        self.0.push_front(found.iter().take(PLACES).map(place).collect());
+        let places: BTreeSet<_> = found.iter().take(PLACES).map(place).collect();
+        self.0.push_front(if walks && places.len() > CHURN { BTreeSet::new() } else { places });
         self.0.truncate(rate.within);
         let limit = if walks { rate.walks } else { rate.fixed };
         let mut counts = BTreeMap::<u64, usize>::new();
@@ -143,6 +146,8 @@ mod tests {
         assert_eq!(alerted(true, |_| rng.random_bool(0.3).then_some(1)), None);
         assert_eq!(alerted(true, |n| (n % 4 != 0).then_some(1)), Some(37));
         assert_eq!(alerted(false, |n| (n % 8 == 0).then_some(n)), Some(40));
+        let (mut seen, churn) = (Recurrence::default(), [1, 2, 3, 4, 5].map(|n| finding(n, 0)));
+        assert!((0..99).all(|_| seen.take(&churn, true, Transients::default()).is_none()));
         assert_eq!(alerted(false, |n| (n % 10 == 0).then_some(1)), None);
     }
 }
