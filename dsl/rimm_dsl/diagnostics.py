@@ -56,7 +56,7 @@ class Diagnostic:
         width = max(len(str(x.span.source.position(x.span.start)[0])) for x in self.labels)
         pad = " " * width
         yield f"{self.severity}[{self.code.number}]", self.severity
-        yield ": " + "\n  | ".join(map(_visible, self.message.split("\n"))) + "\n", "strong"
+        yield ": " + "\n  ".join(map(_visible, self.message.split("\n"))) + "\n", "strong"
         previous = None
         for index, label in enumerate(self.labels):
             source = label.span.source

@@ -16,6 +16,11 @@ test "a dropped entry is seen" {
   tamper unlink(files.measurements, where: position(ima_queue_entry) == 1)
   expect files.ima_history changed
 }
+
+test "a list that is emptied is seen" {
+  tamper pointer(@ima_measurements, to: @ima_measurements)
+  expect files.ima_appraisal changed
+}
 """
 
 
@@ -52,7 +57,7 @@ def ima_story(node, folder):
     (folder / "unlink.rimm").write_text(UNLINK)
     place = ("--kernel", node.kernel, "--node", node.folder, "--json")
     tests = rimm("test", "linux-files", folder / "unlink.rimm", *allowed, *place).json["tests"]
-    assert [test["status"] for test in tests].count("passed") == 3
+    assert [test["status"] for test in tests].count("passed") == 4
 
     install_idler(node)
     node.exec(f"kill {start(node, '/tmp/idler')}")

@@ -93,7 +93,7 @@ def test_a_protection_is_measured_whatever_the_kernel_says_that_it_pinned(tested
 
 GUARDED = """
     let on = read(@panic_print) == 0
-    let gates = read(@pid_max_min, width: 4) - 45
+    let gates = read(@pid_max_min, width: 4)
     check guarded { when on  measure register(cr0, mask: bit(16))  expect bit(16) }
     check traced { when on  measure tracing() }
     check long { measure mapping(@_stext, length: gates * 4KiB, writable: false) }
@@ -115,12 +115,12 @@ def test_any_packs_guard_or_bound_that_gives_way_is_a_finding(tested):
           expect guarded changed  expect traced changed  expect loose skipped
         }}
         test "less" {{
-          tamper memory(@pid_max_min, value: 46, width: 4)
+          tamper memory(@pid_max_min, value: 1, width: 4)
           expect long changed  expect counted changed  expect placed changed  expect loose unchanged
         }}""")
     assert "ran before, and `when on` would now skip it" in messages(off["guarded"])
     assert "`read(@pid_max_min, width: 4)` has shrunk" in messages(less["counted"])
-    assert [(x["expected"], x["found"]) for x in less["counted"]["findings"]] == [("0x100", "0x1")]
+    assert [(x["expected"], x["found"]) for x in less["counted"]["findings"]] == [("0x12d", "0x1")]
     assert "has changed" in messages(less["placed"])
 
 

@@ -44,10 +44,9 @@ def test_a_drill_reaches_a_webhook_and_escalates_on_another_node(tmp_path, node,
         until(lambda: hook.events("changed") == ["opened", "resolved"])
 
 
-def test_two_scans_of_one_node_at_once_do_not_disturb_each_other(tmp_path, node):
+def test_two_scans_of_one_node_at_once_do_not_disturb_each_other(node):
     def scan(_):
-        place = ["--node", node.folder, "--oracle", tmp_path / "oracle.sqlite"]
-        return rimmd("scan", bundle(node.kernel), *place, status=None)
+        return rimmd("scan", bundle(node.kernel), "--node", node.folder, status=None)
 
     # This takes the baselines, and uses up what other tests have left on the shared node.
     scan(0)

@@ -57,7 +57,7 @@ def test_a_list_without_pages_or_with_a_bad_signature_is_never_clean(kernel, sna
     sums.write_text(f"{hashlib.sha256().hexdigest()}  /empty\n")
     rimm("allowlist", "build", "--sha256sum", sums, "-o", path)
     scan = ("scan", "linux-files", "--kernel", kernel, "--snapshot", snapshot, "--json")
-    check = rimm(*scan, "--set", f"allowlist={path}").checks["running_code"]
+    check = rimm(*scan, "--set", f"allowlist={path}", status=2).checks["running_code"]
     assert (check["status"], "no page digests" in check["reason"]) == ("skipped", True)
 
     path.write_text(path.read_text().replace("/empty", "/other"))

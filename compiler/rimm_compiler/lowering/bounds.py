@@ -100,12 +100,16 @@ def lower_bounds(
     bounds: list[dict[str, Any]] = []
     if guard and _is_held(guard[0]):
         bounds.append({"kind": "guard", "name": guard[1], "step": program.add(guard[0])})
+    for step in measuring:
+        if step.members.get("if_empty", {}).get("status") == "skipped":
+            named = {"kind": "guard", "name": "an empty list", "one_boot": True}
+            bounds.append(named | {"step": program.add(step)})
     for step in program.sources:
         if step.presence:
             witness = context.program()
             witness.end_with(step.presence.witness)
-            named = {"kind": "presence", "name": step.presence.name}
-            bounds.append(named | {"step": program.add(step), "witness": witness.steps})
+            found = {"kind": "presence", "name": step.presence.name, "step": program.add(step)}
+            bounds.append(found | {"witness": witness.steps})
     held = {(kind, word): name for kind, name, word in _held(measuring)}
     for (kind, word), name in held.items():
         namesakes = sum(bound["name"].partition(" #")[0] == name for bound in bounds)

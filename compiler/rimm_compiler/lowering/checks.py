@@ -177,6 +177,6 @@ def _program(clauses: Clauses, measured: Measurement, guard: Step | None) -> dic
         "fingerprint": hashlib.sha256(text.encode()).hexdigest()[:32],
         "steps": program.steps,
         "judge": judge,
-        **({"bounds": bounds} if len(program.steps) > 1 else {}),
+        **({"bounds": bounds} if bounds or len(program.steps) > 1 else {}),
         **extra,
     }

@@ -15,8 +15,12 @@ pub struct Bound {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Rule {
-    /// A Check that this step has let through must not be skipped by it.
-    Guard { step: usize },
+    /// A Check that this step has let through must not be skipped by it: ever, or in that boot.
+    Guard {
+        step: usize,
+        #[serde(default)]
+        one_boot: bool,
+    },
     /// What this step found may go. `witness` is given its key, and has a record if it has not.
     Presence { step: usize, witness: Vec<Step> },
     /// A length or a count, which may grow and must not shrink.

@@ -1,6 +1,6 @@
 //! Completes the Checks of a Bundle whose compiler did not list their bounds.
 
-use crate::{Bound, Check, Expr, Plan, Primitive, Rule, Step};
+use crate::{Bound, Check, EmptyStatus, Expr, Plan, Primitive, Rule, Step};
 
 impl Plan {
     pub(crate) fn upgrade(&mut self) {
@@ -31,8 +31,14 @@ fn uses(step: Option<&Step>, name: &str, primitives: &[Primitive]) -> bool {
 
 fn bound(check: &Check, index: usize, primitives: &[Primitive]) -> Option<Bound> {
     let (steps, step) = (&check.steps, &check.steps[index]);
+    let guard = |name: &str, one_boot| {
+        Some(Bound { name: name.into(), rule: Rule::Guard { step: index, one_boot } })
+    };
+    let skips = step.if_empty.as_ref().is_some_and(|rule| rule.status == EmptyStatus::Skipped);
     if check.guard() == Some(index) {
-        return Some(Bound { name: "its `when`".into(), rule: Rule::Guard { step: index } });
+        return guard("its `when`", false);
+    } else if skips && index + 1 == steps.len() {
+        return guard("an empty list", true);
     }
     let length = &step.span.as_ref().filter(|_| step.each.is_none())?.length;
     let rule = Rule::Least { value: length.clone() };

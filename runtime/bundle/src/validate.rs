@@ -37,7 +37,7 @@ impl Plan {
         };
         let sampled = check.sample.is_none_or(|percent| percent > 0.0 && percent <= 100.0);
         let bounded = check.bounds().iter().all(|bound| match &bound.rule {
-            Rule::Guard { step } => *step < steps,
+            Rule::Guard { step, .. } => *step < steps,
             Rule::Presence { step, witness } => *step < steps && self.steps_hold(witness),
             Rule::Least { .. } | Rule::Fixed { .. } => true,
         });

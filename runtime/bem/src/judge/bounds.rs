@@ -85,7 +85,7 @@ fn reading(run: &Run, rule: &Rule) -> Option<(u64, bool)> {
         (None, _) => None,
     };
     Some(match rule {
-        Rule::Guard { step } => (first(*step)?.is_some().into(), true),
+        Rule::Guard { step, one_boot } => (first(*step)?.is_some().into(), !one_boot),
         Rule::Presence { step, .. } => (first(*step)?.unwrap_or(0), false),
         Rule::Least { value } => {
             let is_address = |part| run.evaluate(part).is_ok_and(|word| word >> 63 != 0);

@@ -80,3 +80,20 @@ fn a_released_bundle_holds_the_length_of_its_range() {
     let mut node = Node::new(json!({"primitive": 1, "span": span}), Value::Null);
     assert_eq!(node.scans(&[("a", 9), ("a", 8), ("a", 9)]), [Unchanged, Changed, Unchanged]);
 }
+
+#[test]
+fn a_list_that_had_something_to_judge_is_not_empty_later_in_that_boot() {
+    let ending = json!({"status": "skipped", "reason": "nothing is listed"});
+    let mut check = check(json!({"kind": "allow", "values": ["0100000000000000"]}), false);
+    check["steps"][0]["if_empty"] = ending;
+    let scan = |boot, bounds, listed| {
+        let scene =
+            Scene { boot, stored: Stored { bounds, ..Stored::default() }, ..Scene::default() };
+        scene.answering(check.clone(), |_| values(listed))
+    };
+    let Some(Bounds::Held(record)) = scan("a", None, &[(0, 1)]).1.bounds else {
+        panic!("no record")
+    };
+    assert_eq!(scan("a", Some(record.clone()), &[]).0.status, Changed);
+    assert_eq!(scan("b", Some(record), &[]).0.status, Skipped);
+}
