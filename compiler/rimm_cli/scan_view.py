@@ -154,7 +154,7 @@ def _summary(document: Document) -> Text:
 
 
 def _size(count: int) -> str:
-    for unit, shift in (("MiB", 20), ("KiB", 10)):
+    for unit, shift in (("PiB", 50), ("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)):
         if count >> shift:
             return f"{count / (1 << shift):.1f} {unit}"
     return _counted(count, "byte")

@@ -175,7 +175,8 @@ def test_evidence_verifies_offline_unless_it_is_altered(node, pack, tmp_path):
     assert "another root" in rimm("verify", file, "--root", other, status=1).stdout
 
 
-def test_version_1_evidence_still_verifies():
-    kept = ROOT / "examples/tests/formats/evidence-1"
+@pytest.mark.parametrize("version", [1, 2])
+def test_evidence_of_every_version_verifies(version):
+    kept = ROOT / f"examples/tests/formats/evidence-{version}"
     verified = rimm("verify", f"{kept}.json", "--root", f"{kept}.pub", "--json").json
     assert verified["record"]["report"]["checks"][0]["status"] == "unchanged"

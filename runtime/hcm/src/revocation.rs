@@ -100,3 +100,13 @@ impl Gate {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_of_version_1_opens() {
+        assert_eq!(recorded(Path::new("tests/formats/revoked-1")), Ok(3));
+    }
+}
