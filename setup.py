@@ -14,7 +14,7 @@ from setuptools_rust import RustBin, Strip
 
 # What `rimm_compiler.paths.shipped` finds, and what of each stays behind.
 SHIPPED = {
-    "inspector-core": ("*.py", "tests", "fuzz"),
+    "inspector-core": (),
     "inspector-plugins": ("*.py",),
     "examples/packs": (),
 }

@@ -12,14 +12,14 @@ from typing import Any, Literal, NamedTuple
 
 from rimm_cli.daemon import flags
 from rimm_cli.runtime import ask_rimmd, rimmd_path
-from rimm_compiler.firmware.image import BUILD_TOOLS
-from rimm_compiler.firmware.tools import find_library, require
 from rimm_compiler.keys import keys_dir
-from rimm_compiler.lab.build import QEMU
-from rimm_compiler.lab.initramfs import busybox
-from rimm_compiler.lab.module_disk import mke2fs
 from rimm_compiler.paths import cache_dir
 from rimm_dsl.errors import RimmError
+from rimm_firmware.image import BUILD_TOOLS
+from rimm_firmware.tools import find_library, require
+from rimm_lab.build import QEMU
+from rimm_lab.initramfs import busybox
+from rimm_lab.module_disk import mke2fs
 
 _OLDEST_QEMU = (7, 2)
 _ROOM_GIB = 2

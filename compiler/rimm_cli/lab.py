@@ -13,8 +13,8 @@ import typer
 
 from rimm_cli.output import progress
 from rimm_cli.runtime import rimmd_path, root_public_key
-from rimm_compiler.lab.machine import Machine
 from rimm_dsl.errors import RimmError
+from rimm_lab.machine import Machine
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The node's folder.")]
 Cpu = Annotated[
@@ -41,8 +41,8 @@ Firmware = Annotated[
 def machine_json(machine: Machine, firmware: Path | None, plugins: Sequence[Path] = ()) -> str:
     """What `rimmd lab` needs to boot `machine`. Without `firmware`, that is built if need be."""
     # Imported here, so that `rimm lab exec` and `rimm drill` start quickly.
-    from rimm_compiler.firmware import build_firmware
-    from rimm_compiler.lab.build import describe_machine, gold_flash
+    from rimm_firmware import build_firmware
+    from rimm_lab.build import describe_machine, gold_flash
 
     flash = gold_flash(firmware) if firmware else None
     description = describe_machine(machine, progress)

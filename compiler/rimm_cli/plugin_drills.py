@@ -7,11 +7,11 @@ from rimm_cli.compiling import bundle_for
 from rimm_cli.output import progress
 from rimm_cli.testing import Venue, run_tests
 from rimm_compiler.fetch.sources import fetch_kernel
-from rimm_compiler.lab.machine import Machine
 from rimm_compiler.pack.sources import find_sources
 from rimm_compiler.plugins import Plugin
-from rimm_compiler.plugins.testing.stages import Outcome
 from rimm_dsl.errors import RimmError
+from rimm_firmware.plugins.testing.stages import Outcome
+from rimm_lab.machine import Machine
 
 _DEFAULT_KERNEL = "6.1-cloud"
 

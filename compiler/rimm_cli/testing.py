@@ -16,10 +16,10 @@ from rimm_cli.output import progress
 from rimm_cli.runtime import Argument, ask_rimmd
 from rimm_compiler.bundle import Bundle
 from rimm_compiler.fetch.sources import fetch_once
-from rimm_compiler.lab.build import describe_machine
-from rimm_compiler.lab.machine import Machine
 from rimm_compiler.paths import cache_dir
 from rimm_dsl.errors import RimmError
+from rimm_lab.build import describe_machine
+from rimm_lab.machine import Machine
 
 _KEEP_SNAPSHOTS_S = 14 * 86_400
 
@@ -80,7 +80,7 @@ def run_tests(bundle: Path, venue: Venue, only: Sequence[str]) -> dict[str, Any]
             progress(f"Booting {venue.bootable().kernel}")
             place = ["--node", stack.enter_context(temporary_node(description)), "--disposable"]
         else:
-            from rimm_compiler.firmware import build_hosted
+            from rimm_firmware import build_hosted
 
             snapshot = venue.snapshot or cached_snapshot(
                 venue.bootable(), _given_modules(bundle), venue.firmware

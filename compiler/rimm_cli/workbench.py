@@ -10,7 +10,7 @@ from rimm_registry.checking import Workbench
 def workbench(kernels: list[Path] | None = None, plugins: list[Path] | None = None) -> Workbench:
     def failures(bundle: Bundle, kernel: Path) -> list[str]:
         from rimm_cli.testing import Venue, run_tests
-        from rimm_compiler.lab.machine import Machine
+        from rimm_lab.machine import Machine
 
         with tempfile.NamedTemporaryFile(suffix=".bundle") as file:
             file.write(bundle.to_bytes())

@@ -12,10 +12,10 @@ from rimm_cli.impact.figures import WORKLOADS, Counts, Figures, Load, Sample, de
 from rimm_cli.lab import machine_json, temporary_node
 from rimm_cli.output import progress
 from rimm_cli.runtime import ask_rimmd, rimmd_path
-from rimm_compiler.firmware.tools import require, run
-from rimm_compiler.lab.machine import Machine
 from rimm_compiler.paths import shipped
 from rimm_dsl.errors import RimmError
+from rimm_firmware.tools import require, run
+from rimm_lab.machine import Machine
 
 
 @contextmanager

@@ -13,10 +13,10 @@ from rimm_cli.output import print_json
 from rimm_cli.runtime import ask_rimmd
 from rimm_cli.testing import cached_snapshot
 from rimm_compiler.fetch.sources import fetch_kernel
-from rimm_compiler.firmware import build_hosted
-from rimm_compiler.lab.machine import Machine
 from rimm_compiler.paths import shipped
 from rimm_dsl.errors import RimmError
+from rimm_firmware import build_hosted
+from rimm_lab.machine import Machine
 
 app = typer.Typer()
 

@@ -8,10 +8,10 @@ import typer
 from rimm_cli.options import Json, Plugins
 from rimm_cli.output import print_json, progress, say
 from rimm_cli.runtime import root_public_key
-from rimm_compiler.firmware import build_firmware, build_hosted
-from rimm_compiler.firmware.agent import build_agent
-from rimm_compiler.firmware.package import write_package
 from rimm_compiler.paths import require_replaceable, write_atomically
+from rimm_firmware import build_firmware, build_hosted
+from rimm_firmware.agent import build_agent
+from rimm_firmware.package import write_package
 
 app = typer.Typer(help="Build the Inspector into firmware.")
 

@@ -71,7 +71,7 @@ def serve(
         raise RimmError("an HCM serves one node", "Give --node DIR or --snapshot FILE.")
     values: dict[str, Argument | None] = {"node": node, "snapshot": snapshot}
     if snapshot:
-        from rimm_compiler.firmware import build_hosted
+        from rimm_firmware import build_hosted
 
         values |= {"hosted": build_hosted(plugins=plugins or []), "key": root_public_key()}
     _hand_over("serve", as_json, listen=listen, credentials=credentials, **values)

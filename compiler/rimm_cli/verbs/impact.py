@@ -11,7 +11,7 @@ from rimm_cli.impact.figures import plan
 from rimm_cli.impact.report import show, write_plot
 from rimm_cli.output import print_json, progress
 from rimm_compiler.fetch.sources import fetch_kernel
-from rimm_compiler.lab.machine import Machine
+from rimm_lab.machine import Machine
 
 app = typer.Typer()
 

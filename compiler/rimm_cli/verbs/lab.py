@@ -10,7 +10,7 @@ from rimm_cli.lab import Append, Cpu, Cpus, Dom0, Firmware, Folder, machine_json
 from rimm_cli.options import Json, Modules, Plugins
 from rimm_cli.output import progress
 from rimm_cli.runtime import Argument, become_rimmd
-from rimm_compiler.lab.machine import Machine
+from rimm_lab.machine import Machine
 
 app = typer.Typer(help="Boot and drive a node in QEMU, with real SMM.")
 

@@ -11,11 +11,11 @@ from rich.text import Text
 from rimm_cli import options
 from rimm_cli.output import out, plain, print_json, quoted, say
 from rimm_compiler.plugins import load_catalog, load_plugin
-from rimm_compiler.plugins.reference import describe, reference_page
-from rimm_compiler.plugins.scaffold import scaffold
+from rimm_firmware.plugins.reference import describe, reference_page
+from rimm_firmware.plugins.scaffold import scaffold
 
 if TYPE_CHECKING:
-    from rimm_compiler.plugins.testing.stages import Outcome
+    from rimm_firmware.plugins.testing.stages import Outcome
 
 app = typer.Typer(help="Make, test and list measurement primitives.")
 
@@ -67,7 +67,7 @@ def test(
     With --kernel, also run the tests of its pack on a snapshot.
     """
     from rimm_cli.plugin_drills import run_drills
-    from rimm_compiler.plugins.testing.stages import run_stages
+    from rimm_firmware.plugins.testing.stages import run_stages
 
     plugin = load_plugin(folder)
     stages = [run_stages(plugin, seconds)]

@@ -55,7 +55,7 @@ def scan(
     bundle = bundle_for(packs, kernel, symbols, modules, plugins, settings)
     hosted = None
     if snapshot:
-        from rimm_compiler.firmware import build_hosted
+        from rimm_firmware import build_hosted
 
         hosted = build_hosted(plugins=plugins or [])
         oracle = oracle or str(snapshot_oracle())

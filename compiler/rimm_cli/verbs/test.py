@@ -10,9 +10,9 @@ from rimm_cli.compiling import bundles_for, kernel_choices
 from rimm_cli.output import print_json
 from rimm_cli.testing import Venue, exit_status, merged, run_tests
 from rimm_cli.testing_view import junit, show_tests
-from rimm_compiler.lab.machine import Machine
 from rimm_compiler.paths import require_replaceable, write_atomically
 from rimm_dsl.errors import RimmError
+from rimm_lab.machine import Machine
 
 app = typer.Typer()
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rimm_compiler.code.lists import Lists
 from rimm_compiler.drilling.model import Drill, argument, flip, write
 from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.steps import Step
+from rimm_compiler.os.linux.code.lists import Lists
 from rimm_compiler.walks.encoding import needs_inspector
 from rimm_compiler.walks.model import Walk
 from rimm_compiler.walks.steps import records

@@ -14,7 +14,6 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from rimm_compiler.lowering.steps import Step
@@ -93,8 +92,10 @@ _registry = Registry()
 @cache
 def registry() -> Registry:
     """Everything that is registered."""
-    for path in sorted(Path(__file__).parents[1].glob("*/language.py")):
-        importlib.import_module(f"rimm_compiler.{path.parent.name}.language")
+    for part in ("allowlist", "os.linux.code", "lowering", "walks"):
+        importlib.import_module(f"rimm_compiler.{part}.language")
+    for system in ("linux", "xen"):
+        importlib.import_module(f"rimm_compiler.os.{system}.locate")
     return _registry
 
 

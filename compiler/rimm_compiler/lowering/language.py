@@ -1,5 +1,5 @@
-"""Importing this registers the language's own functions, tampers and locate recipe."""
+"""Importing this registers the language's own functions and tampers."""
 
-from rimm_compiler.lowering import functions, locate_linux, locate_xen, tampers
+from rimm_compiler.lowering import functions, tampers
 
-__all__ = ["functions", "locate_linux", "locate_xen", "tampers"]
+__all__ = ["functions", "tampers"]

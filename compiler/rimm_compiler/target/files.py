@@ -10,11 +10,11 @@ from functools import cached_property
 from pathlib import Path
 
 from rimm_compiler.fetch.sources import fetch_once
+from rimm_compiler.os.linux.modules import find_module_files, module_info, read_module
 from rimm_compiler.target import deb
 from rimm_compiler.target.compression import MAX_ON_DISK
 from rimm_compiler.target.elf import Elf, c_string
 from rimm_compiler.target.image import FORMS, is_bzimage, read_image
-from rimm_compiler.target.modules import find_module_files, module_info, read_module
 from rimm_dsl.errors import RimmError
 
 _SYSTEM_MODULES = Path("/lib/modules")

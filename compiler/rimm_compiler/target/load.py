@@ -5,8 +5,9 @@ from dataclasses import astuple
 from functools import cache
 from pathlib import Path
 
+from rimm_compiler.os.linux import kallsyms
 from rimm_compiler.paths import cache_dir
-from rimm_compiler.target import btf, kallsyms, symbol_file
+from rimm_compiler.target import btf, symbol_file
 from rimm_compiler.target.compression import MAX_DECOMPRESSED
 from rimm_compiler.target.elf import Bytes
 from rimm_compiler.target.files import image_file, map_file, modules_folder
@@ -42,7 +43,7 @@ def load_target(
 
 @cache
 def _code_digest() -> str:
-    return sources_digest(Path(__file__).parent)
+    return sources_digest(Path(__file__).parent, Path(kallsyms.__file__).parent)
 
 
 def _read_listing(path: Path) -> bytes:

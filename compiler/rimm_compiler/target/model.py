@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from rimm_compiler.os.linux.modules import Loader, Module, module_name
 from rimm_compiler.target.btf import Types
 from rimm_compiler.target.files import KernelFiles
 from rimm_compiler.target.image import Relocations, Section
-from rimm_compiler.target.modules import Loader, Module, module_name
 from rimm_compiler.target.store import Stored
 from rimm_compiler.target.symbols import ROW, SymbolTable
 from rimm_dsl.errors import RimmError

@@ -1,17 +1,17 @@
 import hashlib
 import os
 import struct
-from pathlib import Path
 
 import pytest
 
+from harness import ROOT
 from rimm_compiler.allowlist.collect import imported_entries, tree_entries
 from rimm_compiler.allowlist.model import Entry
 from rimm_compiler.allowlist.signed import read_allowlist, signing_key, write_allowlist
 from rimm_compiler.keys import ensure_key
 from rimm_dsl.errors import RimmError
 
-FORMATS = Path(__file__).parent / "formats"
+FORMATS = ROOT / "tests/formats/allowlist"
 DIGEST = hashlib.sha256(b"").digest()
 HEX = DIGEST.hex()
 

@@ -7,17 +7,26 @@ import numpy as np
 import pytest
 import zstandard
 
+from harness import FORMATS
 from rimm_compiler import api
-from rimm_compiler.code import x86
-from rimm_compiler.code.build import Builder, kernel_reference
-from rimm_compiler.code.forms import Form, NotUnderstood, Registry, Rule, Space, branch, shape
-from rimm_compiler.code.reference import Reference
-from rimm_compiler.code.sites import SITE
-from rimm_compiler.code.unit import fixups
+from rimm_compiler.os.linux.code import x86
+from rimm_compiler.os.linux.code.build import Builder, kernel_reference
+from rimm_compiler.os.linux.code.forms import (
+    Form,
+    NotUnderstood,
+    Registry,
+    Rule,
+    Space,
+    branch,
+    shape,
+)
+from rimm_compiler.os.linux.code.reference import Reference
+from rimm_compiler.os.linux.code.sites import SITE
+from rimm_compiler.os.linux.code.unit import fixups
 from rimm_compiler.pack import Pack
 from rimm_compiler.target import load_target
 
-SAMPLE = Path(__file__).parent / "formats/version-1.reference"
+SAMPLE = FORMATS / "version-1.reference"
 
 
 def diagnostics(kernel, measure):

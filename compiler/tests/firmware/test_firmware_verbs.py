@@ -12,12 +12,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from harness import rimm
 from rimm_compiler.fetch.sources import fetch_edk2
-from rimm_compiler.firmware import build_firmware, build_hosted
-from rimm_compiler.firmware.package import stm_resources, write_package
-from rimm_compiler.firmware.policy import load_policy, read_root_key
 from rimm_compiler.plugins import Catalog, load_catalog
-from rimm_compiler.wire.client import new_key, point
 from rimm_dsl.errors import RimmError
+from rimm_firmware import build_firmware, build_hosted
+from rimm_firmware.package import stm_resources, write_package
+from rimm_firmware.policy import load_policy, read_root_key
+from wire_client import new_key, point
 
 PEM = serialization.Encoding.PEM
 ROOT = new_key()

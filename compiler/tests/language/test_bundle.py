@@ -1,14 +1,13 @@
 import struct
-from pathlib import Path
 
 import pytest
 
+from harness import FORMATS
 from rimm_compiler import api
 from rimm_compiler.api import Bundle, RimmError
 from rimm_compiler.bundle.cost import estimate
 from rimm_compiler.bundle.summary import summarise
 
-FORMATS = Path(__file__).parent / "formats"
 SAMPLE = (FORMATS / "version-1.bundle").read_bytes()
 
 

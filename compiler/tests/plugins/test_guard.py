@@ -1,9 +1,9 @@
 import pytest
 
 from rimm_compiler.plugins import load_catalog, load_plugin
-from rimm_compiler.plugins.generate import catalog_files
-from rimm_compiler.plugins.guard import guard_plugin
 from rimm_dsl.errors import RimmError
+from rimm_firmware.plugins.generate import catalog_files
+from rimm_firmware.plugins.guard import guard_plugin
 
 RECURSIVE = "static int f(rimm_task *t, int n) { return n ? f(t, rimm_msr(t, n)) ^ f(t, 1) : 1; }"
 

@@ -1,18 +1,18 @@
 import contextlib
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from harness import FORMATS
 from rimm_compiler.plugins import load_catalog, load_plugin
-from rimm_compiler.plugins.generate import catalog_files, plugin_files
 from rimm_dsl.errors import RimmError
+from rimm_firmware.plugins.generate import catalog_files, plugin_files
 
 
 def test_a_manifest_of_format_1_opens_and_keeps_its_abi():
-    manifest = load_plugin(Path(__file__).parent / "formats").manifest
+    manifest = load_plugin(FORMATS / "plugin").manifest
     assert manifest.identity == "example/detour"
     assert manifest.bundle_entry()["abi"] == "36d1151e55f6fd67"
 

@@ -2,23 +2,22 @@
 
 import shutil
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
-from harness import ROOT
+from harness import FORMATS, ROOT
 from rimm_compiler.plugins import load_catalog, load_plugin
-from rimm_compiler.plugins.scaffold import scaffold
-from rimm_compiler.plugins.testing.cases import load_cases
-from rimm_compiler.plugins.testing.completion import check_completion, stops
-from rimm_compiler.plugins.testing.driver import Failure, build_driver, running, task_of
-from rimm_compiler.plugins.testing.machine import snapshot_of
-from rimm_compiler.plugins.testing.verdicts import WHOLE_BUDGET_US, check_case
-from rimm_compiler.wire.messages import Task
+from rimm_firmware.plugins.scaffold import scaffold
+from rimm_firmware.plugins.testing.cases import load_cases
+from rimm_firmware.plugins.testing.completion import check_completion, stops
+from rimm_firmware.plugins.testing.driver import Failure, build_driver, running, task_of
+from rimm_firmware.plugins.testing.machine import snapshot_of
+from rimm_firmware.plugins.testing.verdicts import WHOLE_BUDGET_US, check_case
+from rimm_firmware.wire.messages import Task
 
 EXAMPLE = ROOT / "examples/plugins/detour"
 SHIPPED = load_catalog([EXAMPLE]).plugins
-RELEASED_SCAFFOLD = Path(__file__).with_name("formats") / "scaffold-1.c.j2"
+RELEASED_SCAFFOLD = FORMATS / "plugin/scaffold-1.c.j2"
 
 COUNTING = """
 static rimm_status measure(rimm_task *task, const parameters *args) {

@@ -3,14 +3,14 @@ import shutil
 import pytest
 
 from golden import assert_current
-from harness import ROOT, rimm
+from harness import FORMATS, ROOT, rimm
 from rimm_compiler.plugins import Catalog, load_catalog, load_plugin
-from rimm_compiler.plugins.reference import reference_page
-from rimm_compiler.plugins.scaffold import scaffold
-from rimm_compiler.plugins.testing import driver
-from rimm_compiler.plugins.testing.cases import load_cases
-from rimm_compiler.plugins.testing.stages import run_stages
 from rimm_dsl.errors import RimmError
+from rimm_firmware.plugins.reference import reference_page
+from rimm_firmware.plugins.scaffold import scaffold
+from rimm_firmware.plugins.testing import driver
+from rimm_firmware.plugins.testing.cases import load_cases
+from rimm_firmware.plugins.testing.stages import run_stages
 
 EXAMPLE = ROOT / "examples/plugins/detour"
 SHIPPED = load_catalog([EXAMPLE]).plugins
@@ -141,7 +141,7 @@ def test_a_bad_case_is_refused_at_its_line(example, old, new, line, words):
 
 
 def test_cases_of_format_1_open(request):
-    plugin = load_plugin(request.path.parent / "formats")
+    plugin = load_plugin(FORMATS / "plugin")
     assert [case.status for case in load_cases(plugin)] == ["ok"] * 4 + ["unmapped"]
 
 

@@ -2,11 +2,12 @@
 
 import shutil
 from datetime import UTC, datetime
-from pathlib import Path
 
 from tuf.api.metadata import Signed
 
-FORMATS = Path(__file__).parent / "formats"
+from harness import ROOT
+
+FORMATS = ROOT / "tests/formats/registry"
 
 
 def test_format_1_opens(world, monkeypatch):

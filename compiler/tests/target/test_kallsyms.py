@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from rimm_compiler.target.kallsyms import recover
+from rimm_compiler.os.linux.kallsyms import recover
 
 BASE = 0xFFFFFFFF81000000
 LAYOUTS = {

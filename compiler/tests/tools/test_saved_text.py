@@ -15,7 +15,7 @@ from rimm_registry.lock import read_lock
 from rimm_registry.own_pack import OwnPack
 
 PLUGIN = (ROOT / "examples/plugins/detour/plugin.toml").read_text()
-LOCK = (ROOT / "compiler/tests/registry/formats/project/rimm.lock").read_text()
+LOCK = (ROOT / "tests/formats/registry/project/rimm.lock").read_text()
 MANIFEST = '# Ours.\n[pack]\nname = "mine"\nversion = "1.0.0"\ndescription = "Café"\n'
 CHECK = 'check idtr {\n  title "Café"\n  measure register(idtr)\n}\n'
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}

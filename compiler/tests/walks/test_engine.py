@@ -6,15 +6,15 @@ from itertools import count, pairwise
 
 import pytest
 
-from rimm_compiler.firmware import build_hosted
+from hosted_process import Hosted
 from rimm_compiler.plugins import encode, load_catalog
 from rimm_compiler.walks import Field, Walk, load, text, text_equals
 from rimm_compiler.walks.model import Level
-from rimm_compiler.wire import name_of
-from rimm_compiler.wire.machine import Machine
-from rimm_compiler.wire.messages import Task
-from rimm_compiler.wire.process import Hosted
 from rimm_dsl.words import MASK, apply, choose
+from rimm_firmware import build_hosted
+from rimm_firmware.wire import name_of
+from rimm_firmware.wire.machine import Machine
+from rimm_firmware.wire.messages import Task
 
 HEAP, HEAP_SIZE = 0xFFFF_8880_0000_0000, 1 << 20
 HEAD = HEAP

@@ -6,10 +6,10 @@ import struct
 
 import pytest
 
-from rimm_compiler.firmware import build_hosted
-from rimm_compiler.wire.machine import Machine
-from rimm_compiler.wire.messages import Task
-from rimm_compiler.wire.process import Hosted
+from hosted_process import Hosted
+from rimm_firmware import build_hosted
+from rimm_firmware.wire.machine import Machine
+from rimm_firmware.wire.messages import Task
 
 BASE = 0xFFFFFFFF81000000
 MEMORY = random.Random(5).randbytes(3 * 4096)

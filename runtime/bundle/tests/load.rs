@@ -1,7 +1,7 @@
 use rimm_bundle::{Bundle, Detect, Expr, Scope};
 use serde_json::{Value, json};
 
-const RELEASED: &[u8] = include_bytes!("../../../compiler/tests/language/formats/version-1.bundle");
+const RELEASED: &[u8] = include_bytes!("../../../tests/formats/version-1.bundle");
 
 fn container(sections: &[(&str, u16, &[u8])]) -> Vec<u8> {
     let mut bytes = [&b"RIMMBNDL\x01\0\0\0"[..], &(sections.len() as u32).to_le_bytes()].concat();

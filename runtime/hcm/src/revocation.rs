@@ -107,6 +107,6 @@ mod tests {
 
     #[test]
     fn a_record_of_version_1_opens() {
-        assert_eq!(recorded(Path::new("tests/formats/revoked-1")), Ok(3));
+        assert_eq!(recorded(Path::new("../../tests/formats/revoked-1")), Ok(3));
     }
 }

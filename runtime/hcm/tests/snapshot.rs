@@ -2,7 +2,7 @@ use std::path::Path;
 
 use rimm_hcm::snapshot::{Header, Leaf, Range};
 
-const SAMPLE: &str = "tests/formats/version-1.snapshot";
+const SAMPLE: &str = "../../tests/formats/version-1.snapshot";
 
 #[test]
 fn a_snapshot_of_version_1_opens_with_no_cpuid_leaves() {

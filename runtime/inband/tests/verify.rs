@@ -9,7 +9,7 @@ use openssl::sha::sha256;
 use rimm_inband::{Attestation, AttestationKey, KEY_LABEL, Nonce, event_log, is_refusal, verify};
 use serde::Deserialize;
 
-const PINNED: &str = include_str!("formats/attestation-key-1.json");
+const PINNED: &str = include_str!("../../../tests/formats/in-band/attestation-key-1.json");
 
 #[derive(Clone, Deserialize)]
 struct Boot {
@@ -30,7 +30,8 @@ impl Boot {
 }
 
 fn recorded() -> (Boot, AttestationKey) {
-    let boot = serde_json::from_str(include_str!("formats/swtpm-boot.json")).unwrap();
+    let boot = serde_json::from_str(include_str!("../../../tests/formats/in-band/swtpm-boot.json"))
+        .unwrap();
     (boot, AttestationKey::from_text(PINNED).unwrap())
 }
 

@@ -134,7 +134,7 @@ async fn the_kernel_is_found_behind_an_isolated_users_tables() {
 
 #[test]
 fn a_record_of_format_1_opens() {
-    let record = Record::read(Path::new("tests/formats")).unwrap();
+    let record = Record::read(Path::new("../../tests/formats/lab")).unwrap();
     assert_eq!((record.hcm_pid, record.machine.cpus), (4242, 2));
 }
 

@@ -188,7 +188,8 @@ async fn retention_spares_what_is_in_use(oracle: &Oracle, location: &str) {
 async fn an_oracle_of_schema_1_is_migrated_with_its_baselines() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("old.sqlite");
-    raw(path.to_str().unwrap(), include_str!("formats/schema-1.sql")).await.unwrap();
+    let sample = include_str!("../../../tests/formats/oracle-1.sql");
+    raw(path.to_str().unwrap(), sample).await.unwrap();
 
     let oracle = Oracle::open(path.to_str().unwrap()).await.unwrap();
     let expected = Values::from([("cr0".into(), vec![0x33, 0x80])]);

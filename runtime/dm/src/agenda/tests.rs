@@ -8,7 +8,7 @@ const SECOND: Duration = Duration::from_secs(1);
 
 /// Check 0 runs every minute, Check 1 on demand, and an on-demand trigger is "0 and 1".
 fn programme(overrides: serde_json::Value) -> Arc<Programme> {
-    let sample = include_bytes!("../../../../compiler/tests/language/formats/version-1.bundle");
+    let sample = include_bytes!("../../../../tests/formats/version-1.bundle");
     let mut bundle = Bundle::parse(sample.to_vec()).unwrap();
     let check = |name: &str, every_ms| Check {
         pack: "p".into(),

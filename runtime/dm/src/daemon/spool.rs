@@ -81,7 +81,7 @@ mod tests {
 
     #[test]
     fn a_spool_of_format_1_opens_whole() {
-        let text = include_str!("spool-1.json");
+        let text = include_str!("../../../../tests/formats/spool-1.json");
         let spool: Spool = serde_json::from_str(text).unwrap();
         assert_eq!(json!(spool), serde_json::from_str::<serde_json::Value>(text).unwrap());
     }

@@ -7,8 +7,7 @@ use super::forms::{Claim, Options, Seen};
 use super::object::Object;
 use super::placed::Placed;
 
-const SAMPLE: &[u8] =
-    include_bytes!("../../../../../compiler/tests/code/formats/version-1.reference");
+const SAMPLE: &[u8] = include_bytes!("../../../../../tests/formats/version-1.reference");
 const BASE: u64 = 0xffff_ffff_9a00_0000;
 
 fn options(object: Object, site: usize, bytes: &[Option<u8>]) -> Option<Options> {

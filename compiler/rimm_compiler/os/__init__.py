@@ -1,0 +1,1 @@
+"""All that knows an operating system or a hypervisor, in one package for each."""

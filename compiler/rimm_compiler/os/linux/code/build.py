@@ -1,0 +1,162 @@
+"""Builds the References of a kernel and of its modules, once, and keeps them in the cache."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rimm_compiler.os.linux.code import alternatives, idt
+from rimm_compiler.os.linux.code.forms import NotUnderstood, Shape, Space
+from rimm_compiler.os.linux.code.module_unit import ModuleUnit
+from rimm_compiler.os.linux.code.reference import Reference
+from rimm_compiler.os.linux.code.shapes import Shapes
+from rimm_compiler.os.linux.code.sites import TABLES, Sites, add_freed_references, read_tables
+from rimm_compiler.os.linux.code.survey import refuse_unknown_tables
+from rimm_compiler.os.linux.code.unit import KernelUnit, Unit
+from rimm_compiler.paths import cache_dir
+from rimm_compiler.target import Module, Target
+from rimm_compiler.target.store import Stored, cached, sources_digest
+from rimm_dsl.errors import RimmError
+
+_EXPORT = "__ksymtab_"
+
+
+class Builder:
+    """Raises NotUnderstood if the kernel's own tables cannot be read."""
+
+    def __init__(self, target: Target) -> None:
+        if target.os != "linux" or not target.section(".text"):
+            raise NotUnderstood("only the patch sites of a Linux image are known")
+        if target.missing_symbol_hint():
+            raise NotUnderstood("it has no data symbols, so give its System.map with --symbols")
+        self._target = target
+        self._unit = KernelUnit(target)
+        self._shapes = Shapes(target, self._unit)
+        self._known: dict[object, Shape] = {}
+        section = target.section(".altinstr_replacement")
+        start = section.address - target.link_base if section else 0
+        replacements = range(start, start + (section.size if section else 0))
+        self._entry_size = alternatives.entry_size(self._unit, replacements)
+
+    def _sites(self, unit: Unit, section_names: list[str]) -> Sites:
+        sites = read_tables(unit, self._shapes, section_names)
+        alternatives.Alternatives(sites, self._shapes, self._known).add(self._entry_size)
+        return sites
+
+    def kernel(self) -> tuple[Reference, list[range]]:
+        """The Reference, and the offsets that the image vouches for."""
+        target, unit, find = self._target, self._unit, self._shapes.find
+        loaded = [s for s in target.sections if s.address >= target.link_base]
+        inside = [s for s in loaded if s.end <= target.link_base + target.size]
+        refuse_unknown_tables(unit, [s.name for s in inside if not (s.executable or s.writable)])
+        sites = self._sites(unit, [section.name for section in target.sections])
+        gates = idt.add_gates(sites, target)
+        bounds = find(
+            "__start_rodata", "__start_ro_after_init", "__end_ro_after_init", "__end_rodata"
+        )
+        if len(bounds) == 4:
+            # The rest of the last page is in no section, and keeps what the decompressor left.
+            ends = (section.end - target.link_base for section in loaded)
+            bounds[3] = max(end for end in ends if end <= bounds[3])
+        data = [range(*bounds[:2]), range(*bounds[2:])] if len(bounds) == 4 else []
+        at = sites.rows["at"]
+        kept = (at < unit.text_end) | ((at >= gates.start) & (at < gates.stop))
+        size = max([unit.text_end, *bounds])
+        reference = Reference.of(sites, self._shapes.kernel_pads, size, kept)
+        return reference, [span for span in (range(unit.text_end), *data, gates) if span]
+
+    @cached_property
+    def _exports(self) -> dict[str, tuple[int, int]]:
+        symbols, base, found = self._target.symbols, self._target.link_base, {}
+        for export in symbols.starting_with(_EXPORT):
+            name = export.name[len(_EXPORT) :]
+            # A static symbol may share the name, but never the capital of a global one.
+            for symbol in sorted(symbols.lookup(name), key=lambda s: s.kind.isupper())[-1:]:
+                absolute = symbol.address < base
+                place = (
+                    (Space.ABSOLUTE, symbol.address)
+                    if absolute
+                    else (Space.KERNEL, symbol.address - base)
+                )
+                found[name] = (int(place[0]), place[1])
+        return found
+
+    def module(self, module: Module) -> Reference:
+        unit = ModuleUnit(module, self._exports)
+        names = [section.name for section in module.sections]
+        refuse_unknown_tables(unit, [n for n in names if n.endswith("_sites") and n not in TABLES])
+        sites = self._sites(unit, names)
+        add_freed_references(sites)
+        kept = np.ones(len(sites.rows), bool)
+        reference = Reference.of(sites, self._shapes.pads(unit), unit.text_end, kept)
+        reference.imports, reference.exports = unit.imports, unit.exports
+        return reference
+
+
+def _cache_file(target: Target, what: str) -> Path:
+    return cache_dir("code") / f"{target.key}-{sources_digest(Path(__file__).parent)}-{what}.code"
+
+
+def kernel_reference(target: Target) -> Stored:
+    """The table `kernel`, or else the fact `problem`."""
+
+    def build() -> Stored:
+        try:
+            reference, vouched = Builder(target).kernel()
+        except NotUnderstood as problem:
+            return Stored({"problem": str(problem)}, {})
+        parts = [
+            {"start": span.start, "end": span.stop, "sites": reference.site_counts(span)}
+            for span in vouched
+        ]
+        facts = {"parts": parts, "unvalidated": reference.unvalidated()}
+        return Stored(facts, {"kernel": memoryview(reference.encode())})
+
+    return cached(_cache_file(target, "kernel"), build)
+
+
+def module_references(target: Target) -> Stored:
+    """A table for each module, or else an entry in the fact `problems`."""
+    files = sorted(target.files.module_files.items())
+
+    def build() -> Stored:
+        builder, tables = Builder(target), {}
+        facts: dict[str, Any] = {"problems": {}, "bytes": 0, "unvalidated": 0}
+
+        def read(file: tuple[str, Path]) -> Module | str:
+            try:
+                return Module(*file, target.loader, None)
+            except RimmError as error:
+                return error.cause
+
+        # Decompression, which is most of the work, runs beside the rest. Batches bound its lead.
+        with ThreadPoolExecutor(2) as pool:
+            for batch in (files[start : start + 64] for start in range(0, len(files), 64)):
+                for (name, path), module in zip(batch, pool.map(read, batch), strict=True):
+                    try:
+                        if isinstance(module, str):
+                            raise NotUnderstood(module)
+                        if module.release != target.release:
+                            raise NotUnderstood(f"{path.name} is built for {module.release}")
+                        reference = builder.module(module)
+                    except (NotUnderstood, IndexError, ValueError) as problem:
+                        damaged = not isinstance(problem, NotUnderstood)
+                        facts["problems"][name] = (
+                            f"{path.name} is damaged" if damaged else str(problem)
+                        )
+                        continue
+                    tables[name] = memoryview(reference.encode())
+                    facts["bytes"] += len(reference.content)
+                    facts["unvalidated"] += reference.unvalidated()
+        return Stored(facts, tables)
+
+    stamps = hashlib.sha256()
+    for _, path in files:
+        status = path.stat() if path.exists() else None
+        stamps.update(
+            f"{path.absolute()} {status and (status.st_size, status.st_ctime_ns)}\n".encode()
+        )
+    return cached(_cache_file(target, stamps.hexdigest()[:16]), build)

@@ -1,0 +1,142 @@
+"""`code`, `module_code` and `tracing`: the measurements of the `reference` judge."""
+
+from typing import Any
+
+from rimm_compiler.lowering.calls import Call
+from rimm_compiler.lowering.hooks import Measurement, Skip, lowering, measurement
+from rimm_compiler.lowering.primitives import step_of
+from rimm_compiler.lowering.steps import Step
+from rimm_compiler.os.linux.code.lists import MODULE_SECTIONS, Lists, steps
+from rimm_compiler.plugins import Plugin
+from rimm_compiler.target.store import Stored
+from rimm_dsl import values, words
+from rimm_dsl.codes import Code
+
+_KERNEL_SECTION = "reference/code/kernel"
+_PAGE = 4096
+
+
+def _kernel(call: Call) -> Stored:
+    # Imported here, as its instruction decoder is slow to load and most packs never need it.
+    from rimm_compiler.os.linux.code.build import kernel_reference
+
+    cache = call.context.cache
+    if _KERNEL_SECTION not in cache:
+        cache[_KERNEL_SECTION] = stored = kernel_reference(call.target)
+        if stored.tables:
+            call.context.add_section(_KERNEL_SECTION, bytes(stored.tables["kernel"]))
+    kernel: Stored = cache[_KERNEL_SECTION]
+    return kernel
+
+
+def _token(call: Call) -> Step:
+    """The least use of `code`, for a Check whose judge does all its own measuring."""
+    return call.context.step("rimm.code", at=words.BASE, length=1)
+
+
+def _refusal(call: Call, problem: str) -> Measurement:
+    """A Check that is an error on every scan, so that nobody takes the code for verified."""
+    message = f"the code of {call.target.name} cannot be judged: {problem}"
+    help = "this Check will end as `error`; a newer rimmkit may know this kernel"
+    call.context.report(call.error("", message, help, Code.UNKNOWN_PATCH_SITES))
+    return Measurement(
+        _token(call), {"kind": "reference", "problem": message, "summary": [message]}
+    )
+
+
+def _judge(call: Call, subject: str, problems: dict[str, str]) -> dict[str, Any]:
+    context, target = call.context, call.target
+    return {
+        "kind": "reference",
+        "subject": subject,
+        "primitive": steps(context, _token(call))[-1]["primitive"],
+        "kernel": _KERNEL_SECTION,
+        "relocatable": len(target.relocations.add64) > 0,
+        "allow": [name.value for name in call.each("allow", values.String)],
+        "lists": Lists(context).members(problems) if target.has_types else None,
+    }
+
+
+def _coverage(unvalidated: int, size: int) -> str:
+    return f"{unvalidated:,} of {size:,} bytes are not validated ({unvalidated / max(size, 1):.4%})"
+
+
+@lowering("rimm/code")
+def _code(call: Call, plugin: Plugin) -> Measurement:
+    step, kernel = step_of(call, plugin), _kernel(call)
+    if problem := kernel.facts.get("problem"):
+        return _refusal(call, problem)
+    at = call["at"]
+    start = words.image_offset(at.start if isinstance(at, values.Range) else call.word("at"))
+    length = at.length if isinstance(at, values.Range) else call.word("length")
+    if start is None or not isinstance(length, int):
+        help = "give a range between symbols of the kernel; for modules, use `module_code()`"
+        raise call.error("at", "`code` needs a range that is known from the image", help)
+    part = next((p for p in kernel.facts["parts"] if p["start"] <= start < p["end"]), None)
+    gates = call.target.symbols.get("idt_table")
+    if not part and gates and 0 <= call.target.link_base + start - gates.address < _PAGE:
+        raise Skip("the image lacks the tables from which this kernel fills its IDT")
+    # Padding that fills the last page of a part is not the image's, and is left out.
+    if part and part["end"] < start + length <= part["end"] + -part["end"] % _PAGE:
+        length = part["end"] - start
+        step = call.context.step(plugin, at=words.BASE + start, length=length)
+    if not part or start + length > part["end"]:
+        first = call.target.symbols.at(call.target.link_base + (part["end"] if part else start))
+        raise call.error(
+            "at",
+            f"the image does not vouch for the bytes from {first.name if first else 'its end'} on",
+            "`code` covers the text, the IDT, and read-only data outside "
+            "`@__start_ro_after_init .. @__end_ro_after_init`; use `memory` for the rest",
+        )
+    summary = [_coverage(kernel.facts["unvalidated"], length)]
+    if part["sites"] and length == part["end"] - part["start"]:
+        counts = sorted(part["sites"].items(), key=lambda item: -item[1])
+        summary.append("sites: " + ", ".join(f"{kind} {count:,}" for kind, count in counts))
+    return Measurement(step, _judge(call, "image", {}) | {"summary": summary}, live=False)
+
+
+@measurement("module_code(allow?: list | string)")
+def _module_code(call: Call) -> Measurement:
+    """The code of every loaded module, judged against its `.ko` file.
+
+    A module with no file is a finding, unless `allow` names it.
+    """
+    from rimm_compiler.os.linux.code.build import module_references
+
+    if problem := _kernel(call).facts.get("problem"):
+        return _refusal(call, problem)
+    if not call.target.has_types:
+        raise Skip("this kernel has no BTF, so its list of modules cannot be read")
+    if not (listed := Lists(call.context).modules()):
+        raise Skip("this kernel cannot load modules")
+    if not call.target.files.module_files:
+        raise Skip("there are no module files to compare with: give their folder with --modules")
+    modules = module_references(call.target)
+    for name, table in modules.tables.items():
+        call.context.add_section(MODULE_SECTIONS + name, bytes(table))
+    problems = modules.facts["problems"]
+    summary = [
+        f"{len(modules.tables):,} module files",
+        _coverage(modules.facts["unvalidated"], modules.facts["bytes"]),
+        *(f"{name} cannot be judged: {problem}" for name, problem in problems.items()),
+    ]
+    step = call.context.step("rimm.code", at=listed.word(2), length=listed.word(1))
+    judge = _judge(call, "modules", problems) | {"summary": summary}
+    return Measurement(step.having(each=listed), judge, live=False)
+
+
+@measurement("tracing(allow?: list | string)")
+def _tracing(call: Call) -> Measurement:
+    """The ftrace sites, kprobes, BPF trampolines and live patches that the kernel has registered.
+
+    Each is a finding, unless `allow` names its function or its owner. A final `*` matches any
+    ending.
+    """
+    if not call.target.has_types:
+        raise Skip("this kernel has no BTF, so its registrations cannot be read")
+    if hint := call.target.missing_symbol_hint():
+        raise Skip(hint)
+    judge = _judge(call, "registrations", {})
+    if not any(registry["kind"] for registry in judge["lists"]["registries"]):
+        raise Skip("this kernel has no ftrace, kprobes or live patching")
+    return Measurement(_token(call), judge, live=False)

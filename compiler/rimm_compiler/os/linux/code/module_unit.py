@@ -1,0 +1,103 @@
+"""A module's code as the loader would lay it out, with its addresses left open."""
+
+import numpy as np
+
+from rimm_compiler.os.linux.code.forms import NotUnderstood, Space
+from rimm_compiler.os.linux.code.unit import FIXUP, Unit, fixups, note_function
+from rimm_compiler.target import Module, elf
+from rimm_compiler.target.elf import Array, c_string
+
+_SPACES = {
+    "core": Space.TEXT,
+    "text": Space.TEXT,
+    "rodata": Space.RODATA,
+    "ro_after_init": Space.RO_AFTER_INIT,
+    "data": Space.DATA,
+}
+_NONE, _ABSOLUTE64, _PC32, _PLT32, _ABSOLUTE32, _SIGNED32, _PC64 = 0, 1, 2, 4, 10, 11, 24
+_EXPORT = "__ksymtab_"
+_PAGE = 4096
+
+
+class ModuleUnit(Unit):
+    """`kernel_exports` gives the space and offset of each symbol that the kernel exports."""
+
+    def __init__(self, module: Module, kernel_exports: dict[str, tuple[int, int]]) -> None:
+        self.file = file = module.elf
+        self.imports: list[str] = []
+        self.exports: dict[str, tuple[int, int]] = {}
+        self._indexes = {section.name: index for index, section in enumerate(file.sections)}
+        self._relocations = file.relocations()
+        names = self._resolve(module, kernel_exports)
+
+        code = {
+            i: p.offset for i, p in module.layout.items() if file.sections[i].flags & elf.EXECUTE
+        }
+        end = max((start + file.sections[index].size for index, start in code.items()), default=0)
+        content, moved = np.zeros(end + -end % _PAGE, np.uint8), [np.empty(0, FIXUP)]
+        for index, start in code.items():
+            section = file.sections[index]
+            content[start : start + section.size] = np.frombuffer(file.content(section), np.uint8)
+            if index in self._relocations:
+                moved.append(self._link(content, start, self._relocations[index]))
+        super().__init__(Space.TEXT, content, len(content), np.concatenate(moved))
+
+        in_code = np.isin(file.symbols()[0]["section"], list(code))
+        for index in np.flatnonzero(in_code).tolist():
+            if names[index]:
+                note_function(self, int(self._offset[index]), names[index])
+
+    def _resolve(self, module: Module, kernel_exports: dict[str, tuple[int, int]]) -> list[str]:
+        """Give each ELF symbol its space and offset, and return their names."""
+        symbols, strings = self.file.symbols()
+        spaces, starts = np.full(1 << 16, Space.FREED, np.uint16), np.zeros(1 << 16, np.int64)
+        spaces[elf.ABSOLUTE] = Space.ABSOLUTE
+        for index, place in module.layout.items():
+            spaces[index], starts[index] = _SPACES[place.region], place.offset
+        if per_cpu := self._indexes.get(".data..percpu"):
+            spaces[per_cpu] = Space.PER_CPU
+        self._space = spaces[symbols["section"]]
+        self._offset = starts[symbols["section"]] + symbols["value"].view(np.int64)
+
+        names = [c_string(strings, at) for at in symbols["name"].tolist()]
+        for index in np.flatnonzero(symbols["section"] == elf.UNDEFINED)[1:].tolist():
+            if (found := kernel_exports.get(names[index])) is None:
+                found = (Space.IMPORTS + len(self.imports), 0)
+                self.imports.append(names[index])
+            self._space[index], self._offset[index] = found
+        exported = {name[len(_EXPORT) :] for name in names if name.startswith(_EXPORT)}
+        for index in np.flatnonzero(symbols["info"] >> 4).tolist():
+            if names[index] in exported:
+                self.exports[names[index]] = (int(self._space[index]), int(self._offset[index]))
+        return names
+
+    def _link(self, content: Array, start: int, table: Array) -> Array:
+        """Make the relocations that stay within the code, and return the others."""
+        table = table[table["type"] != _NONE]
+        kind = table["type"]
+        if odd := set(kind.tolist()) - {_ABSOLUTE64, _PC32, _PLT32, _ABSOLUTE32, _SIGNED32, _PC64}:
+            raise NotUnderstood(f"its code has relocations of the unknown type {min(odd)}")
+        width = np.where((kind == _ABSOLUTE64) | (kind == _PC64), 8, 4)
+        relative = (kind == _PC32) | (kind == _PLT32) | (kind == _PC64)
+        offset = self._offset[table["symbol"]] + table["addend"] + width * relative
+        at = start + table["offset"].view(np.int64)
+        rows = fixups(at, width, relative, self._space[table["symbol"]], offset)
+        inner = relative & (width == 4) & (rows["space"] == Space.TEXT)
+        distance = (offset[inner] - at[inner] - 4).astype("<i4")
+        content[at[inner, None] + np.arange(4)] = distance.view(np.uint8).reshape(-1, 4)
+        outer: Array = rows[~inner]
+        return outer
+
+    def table(self, name: str) -> bytes:
+        index = self._indexes.get(name)
+        return self.file.content(self.file.sections[index]) if index else b""
+
+    def pointers(self, name: str, stride: int, field: int, relative: bool) -> tuple[Array, Array]:
+        count = len(self.entries(name, stride))
+        space, offset = np.full(count, Space.FREED), np.zeros(count, np.int64)
+        if count and (table := self._relocations.get(self._indexes[name])) is not None:
+            table = table[table["offset"] % stride == field]
+            rows = table["offset"] // stride
+            space[rows] = self._space[table["symbol"]]
+            offset[rows] = self._offset[table["symbol"]] + table["addend"]
+        return space, offset

@@ -1,0 +1,126 @@
+"""Builds the lab's flash image: OVMF with the Inspector.
+
+Each EDK2 source tree has one workspace in the cache, which all builds share under a lock, so that
+another key or plugin recompiles a file or two. The source tree itself is only read.
+"""
+
+import hashlib
+import os
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from rimm_compiler.fetch.sources import fetch_edk2
+from rimm_compiler.paths import cache_dir, locked, write_atomically
+from rimm_compiler.plugins import load_catalog
+from rimm_dsl.errors import RimmError
+from rimm_firmware import ovmf, sources
+from rimm_firmware.package import package_files
+from rimm_firmware.plugins.guard import guard
+from rimm_firmware.policy import policy_and_key
+from rimm_firmware.sources import Files
+from rimm_firmware.tools import Progress, require, run
+
+_PRODUCTS = Path("Build/OvmfX64/RELEASE_GCC5")
+BUILD_TOOLS = {"gcc": "gcc", "g++": "g++", "make": "make", "nasm": "nasm", "iasl": "acpica-tools"}
+_BASE_TOOLS = ("GenFfs", "GenFv", "GenFw", "GenSec", "GenCrc32", "LzmaCompress", "VfrCompile")
+
+
+def find_edk2(given: Path | None, progress: Progress = lambda _: None) -> Path:
+    """The tree that is given, else that of `RIMM_EDK2`, else the distribution's."""
+    edk2 = Path(given or os.environ.get("RIMM_EDK2") or fetch_edk2(progress=progress)).resolve()
+    if not (edk2 / "OvmfPkg/OvmfPkgX64.dsc").is_file():
+        raise RimmError(
+            f"{edk2} is not an EDK2 source tree: it has no OvmfPkg/OvmfPkgX64.dsc",
+            "Give the top of a checkout, or leave --edk2 out to fetch the distribution's.",
+        )
+    if not (edk2 / "CryptoPkg/Library/OpensslLib/openssl/crypto").is_dir():
+        raise RimmError(f"{edk2} lacks OpenSSL", "Run `git submodule update --init` there.")
+    return edk2
+
+
+def workspace_of(edk2: Path) -> Path:
+    return cache_dir("firmware", "trees", hashlib.sha256(bytes(edk2)).hexdigest()[:16])
+
+
+def _prepare(workspace: Path, edk2: Path, progress: Progress) -> None:
+    for program, package in BUILD_TOOLS.items():
+        require(program, package)
+    for path in (workspace, edk2):
+        if any(character.isspace() or character in ":$#'\"" for character in str(path)):
+            raise RimmError(
+                f"EDK2's build tools cannot work in {path}",
+                "Use a path with no space or quote. RIMM_CACHE moves the cache.",
+            )
+    if (workspace / "Conf/target.txt").exists():
+        return
+    progress("Building EDK2's tools")
+    tools = workspace / "BaseTools"
+    shutil.rmtree(tools, ignore_errors=True)
+    shutil.copytree(edk2 / "BaseTools", tools)
+    make = ["make", f"-j{os.cpu_count()}", f"APPLICATIONS={' '.join(_BASE_TOOLS)}"]
+    make.append(f"EDK2_PATH={edk2}")  # later releases take headers from MdePkg
+    run("building EDK2's tools", make, tools / "Source/C", _environment(workspace, edk2))
+    (workspace / "Conf").mkdir(exist_ok=True)
+    for name in ("tools_def", "build_rule", "target"):
+        shutil.copy(tools / f"Conf/{name}.template", workspace / f"Conf/{name}.txt")
+
+
+def _environment(workspace: Path, edk2: Path) -> dict[str, str]:
+    tools = workspace / "BaseTools"
+    # Only what the build needs: EDK2 reads many variables, and a stray one would rebuild it all.
+    return {
+        "PATH": f"{tools}/BinWrappers/PosixLike:{os.environ['PATH']}",
+        "WORKSPACE": str(workspace),
+        "PACKAGES_PATH": f"{workspace}:{edk2}",
+        "EDK_TOOLS_PATH": str(tools),
+        "CONF_PATH": str(workspace / "Conf"),
+        "PYTHON_COMMAND": sys.executable,
+        "PYTHONHASHSEED": "1",
+    }
+
+
+def _build(workspace: Path, edk2: Path, files: Files, progress: Progress) -> bytes:
+    image = workspace / _PRODUCTS / "FV/OVMF.fd"
+    progress("Building the firmware" + ("" if image.exists() else " (minutes, the first time)"))
+    for path in workspace.glob("RimmPkg/**/*.*"):
+        if path.relative_to(workspace).as_posix() not in files:
+            path.unlink()
+    sources.write_changed(workspace, files)
+    command = ["build", "-a", "X64", "-t", "GCC5", "-b", "RELEASE", "-p", "Lab.dsc"]
+    command += ["-n", str(os.cpu_count()), *(f"-D{define}" for define in ovmf.DEFINES)]
+    environment = _environment(workspace, edk2)
+    run("the firmware build", command, workspace, environment, workspace / "build.log")
+    # The link succeeds even if it has dropped the entry point and all that hangs on it.
+    if b"rimm_serve_smi" not in (workspace / _PRODUCTS / "X64/RimmInspector.debug").read_bytes():
+        raise RimmError("the firmware build left the Inspector out", f"See {workspace}/build.log.")
+    return image.read_bytes()
+
+
+def build_firmware(
+    root_public_key: Path,
+    plugins: Iterable[Path] = (),
+    edk2: Path | None = None,
+    progress: Progress = lambda _: None,
+    policy: Path | None = None,
+    in_band: bool = False,
+) -> Path:
+    """One flash image, variables and code, in the cache. Copy it before booting from it."""
+    catalog = load_catalog(plugins)
+    allowed, root_key = policy_and_key("lab", policy, root_public_key)
+    package = package_files(catalog, allowed, root_key, in_band)
+    edk2 = find_edk2(edk2, progress)
+    files = {f"RimmPkg/{name}": content for name, content in package.items()}
+    files |= {name: text.encode() for name, text in ovmf.platform_files(edk2).items()}
+    image = cache_dir("firmware", "images") / f"{sources.fingerprint(files, [edk2])}.fd"
+    if sources.reuse(image):
+        return image
+    guard(catalog)
+    workspace = workspace_of(edk2)
+    with locked(workspace / "lock"):
+        if not image.exists():
+            _prepare(workspace, edk2, progress)
+            write_atomically(image, _build(workspace, edk2, files, progress))
+            sources.drop_unused(image.parent)
+    return image

@@ -1,0 +1,1 @@
+"""What the verbs of `rimm` do, as typed functions that a script can call."""

@@ -1,0 +1,52 @@
+"""When the Inspector does not come, no key that turns up later takes its place."""
+
+import json
+import struct
+import subprocess
+
+import pytest
+
+from harness import RIMM, rimm
+from lab_processes import described, eventually
+from rimm_cli.runtime import root_public_key
+from rimm_firmware import build_firmware
+from rimm_firmware.wire import CONSTANTS
+
+pytestmark = pytest.mark.lab
+
+PIN, KEY = slice(0x100, 0x100 + 65), b"\4" * 65
+# The OS runs for a while before it tells the lab that it is up.
+SLOW_INIT = """#!/bin/ash
+/bin/mkdir -p /early && /bin/mount -t devtmpfs none /early
+echo the-os-runs > /early/ttyS0
+/bin/sleep 5
+exec /init
+"""
+
+
+def test_a_key_that_comes_while_the_os_boots_is_not_pinned(kernel, tmp_path):
+    node, log, init = tmp_path / "node", tmp_path / "node/console.log", tmp_path / "slow"
+    init.write_text(SLOW_INIT)
+    init.chmod(0o755)
+    flags = ["--copy", f"{init}:/slow", "--append", "rdinit=/slow"]
+    # This Inspector looks for a TPM, and never writes to the HCM's mailbox.
+    flags += ["--firmware", build_firmware(root_public_key(), in_band=True)]
+    command = [RIMM, "lab", "up", node, "--kernel", kernel, "--json", *flags]
+    try:
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as up:
+            eventually(lambda: up.poll() or (log.exists() and b"os-runs" in log.read_bytes()), 300)
+            with (node / "mailbox").open("r+b", buffering=0) as mailbox:
+                mailbox.write(b"RIMI" + struct.pack("<HH", CONSTANTS["version"], 1) + KEY)
+            assert eventually(
+                lambda: (
+                    (node / "mailbox").read_bytes()[PIN] == KEY
+                    or described(node)["state"]["kind"] != "booting"
+                ),
+                600,
+            )
+            assert (node / "mailbox").read_bytes()[PIN] == bytes(65)
+            state = json.load(up.stdout)["state"]
+        assert state["kind"] == "failed"
+        assert "after the firmware" in state["reason"]
+    finally:
+        rimm("lab", "down", node, status=None)

@@ -1,0 +1,31 @@
+"""A lab guest in which the kernel itself has registered hooks of every kind that packs look at."""
+
+import subprocess
+
+from harness import ROOT, booted
+from rimm_compiler import api
+
+BTF_FUNCTION = 12
+REGISTER = """
+    modprobe binfmt_misc && cd /sys/kernel/tracing && echo 1 >events/sched/sched_switch/enable &&
+    echo tcp_sendmsg >set_ftrace_filter && echo function >current_tracer &&
+    echo 'p:entry vfs_read' >>kprobe_events && echo 'r:leave vfs_read' >>kprobe_events &&
+    echo 1 >events/kprobes/enable
+"""
+
+
+def booted_with_bpf(kernel, folder, *flags):
+    source = ROOT / "tests/support/idle_bpf.c"
+    subprocess.run(["gcc", "-static", "-o", folder / "idle_bpf", source], check=True)
+    functions = dict(api.load_target(kernel).types._of_kind(BTF_FUNCTION))
+    (folder / "function").write_text(str(functions["vfs_write"]))
+    copies = (
+        x for name in ("idle_bpf", "function") for x in ("--copy", f"{folder / name}:/{name}")
+    )
+    return booted(kernel, *copies, *flags)
+
+
+def register(node):
+    node.exec(REGISTER.strip())
+    node.exec("/idle_bpf $(cat /function) >/tmp/bpf 2>&1 &")
+    assert node.exec("until [ -s /tmp/bpf ]; do sleep 0.1; done; cat /tmp/bpf") == "attached\n"
