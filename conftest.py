@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from harness import booted, rimm
+from harness import rimm
+from lab_nodes import booted
 from rimm_compiler.fetch.sources import fetch_kernel
 
 

@@ -16,10 +16,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/support"))
 
-from fleet_harness import Fleet, until
-from fleet_mocks import hosted_program
+from fleet_harness import Fleet
+from hosted_process import hosted_program
 from rimm_cli.compiling import bundle_for
 from rimm_compiler.fetch.sources import fetch_kernel
+from waiting import until
 
 RATE = 12
 # The first Check is always due, so that the Bin rate sets the pace. The second reads the Oracle.

@@ -21,13 +21,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/support"))
 
-from fleet_harness import Fleet, until
-from fleet_mocks import MockNode, hosted_program
-from hosted_process import Hosted
+from fleet_harness import Fleet
+from hosted_process import Hosted, hosted_program
+from mock_node import MockNode
 from rimm_cli.compiling import bundle_for
 from rimm_compiler.fetch.sources import fetch_kernel
 from rimm_compiler.plugins import encode, load_catalog
 from rimm_firmware.wire.messages import Task
+from waiting import until
 
 SCALE = 250
 CPU = (0).to_bytes(4, "little")

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given, settings
 
-from programs import programs, seeded, untidy
+from language_strategies import programs, seeded, untidy
 from rimm_dsl import syntax
 from rimm_dsl.diagnostics import CompileError
 from rimm_dsl.formatter import format_source

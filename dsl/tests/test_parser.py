@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from programs import damaged, programs, seeded, untidy
+from language_strategies import damaged, programs, seeded, untidy
 from rimm_dsl import syntax
 from rimm_dsl.parser import parse_source
 from rimm_dsl.reading import decode

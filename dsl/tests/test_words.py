@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from programs import seeded
+from language_strategies import seeded
 from rimm_dsl.words import BASE, CPU, MASK, Expr, apply, image_offset
 
 LIVE = {"base": 0xFFFF_FFFF_9DA0_0000, "cpu": 1}

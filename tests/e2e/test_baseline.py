@@ -4,16 +4,10 @@ import re
 
 import pytest
 
-from fleet_harness import ALIGNMENT, Fleet, bundle, rimmd
-from harness import FORMATS, rimm
+from fleet_harness import ALIGNMENT, bundle
+from harness import FORMATS, rimm, rimmd
 
 SAMPLE = FORMATS / "baselines-1.json"
-
-
-@pytest.fixture
-def fleet(tmp_path, kernel, snapshot):
-    with Fleet(tmp_path, kernel, snapshot) as made:
-        yield made
 
 
 def scan(fleet, node):

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from fleet_harness import ALIGNMENT, Fleet, rimmd
-from fleet_mocks import hosted_program
-from harness import rimm
+from fleet_harness import ALIGNMENT, Fleet
+from harness import rimm, rimmd
+from hosted_process import hosted_program
 from rimm_cli.compiling import bundle_for
 from rimm_compiler.paths import cache_dir
 

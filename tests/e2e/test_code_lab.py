@@ -5,10 +5,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from fleet_harness import Fleet, until
-from harness import SUPPORT, booted, rimm
+from fleet_harness import Fleet
+from harness import SUPPORT, rimm
+from lab_nodes import booted
 from rimm_compiler.fetch.sources import fetch_kernel
 from rimm_compiler.target import load_target
+from waiting import until
 
 pytestmark = pytest.mark.lab
 

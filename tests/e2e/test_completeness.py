@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-import restless
+import changing_snapshot
 from harness import RIMM, rimm
 from rimm_compiler.bundle import Bundle
 from rimm_firmware import build_hosted
@@ -189,7 +189,7 @@ def test_no_variable_hides_executable_memory(tested):
 
 def scan_while(edited, turns, folder):
     """One scan of the snapshot, which takes the next turn of writes before each SMI."""
-    hosted = restless.program(folder, build_hosted(), turns)
+    hosted = changing_snapshot.program(folder, build_hosted(), turns)
     place = ("--snapshot", edited.path, "--hosted", hosted, "--oracle", folder / "oracle")
     command = [RIMM.with_name("rimmd"), "scan", edited.bundle, *place]
     (check,) = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)[

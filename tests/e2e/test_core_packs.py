@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import booted, rimm
+from harness import rimm
+from lab_nodes import booted
 
 pytestmark = pytest.mark.lab
 

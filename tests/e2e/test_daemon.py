@@ -8,25 +8,14 @@ import subprocess
 
 import pytest
 
-from fleet_harness import (
-    ALIGNMENT,
-    WRITE_PROTECT,
-    Fleet,
-    bundle,
-    json_lines,
-    rimmd,
-    until,
-)
-from fleet_mocks import Webhook, hosted_program
+from fleet_harness import ALIGNMENT, WRITE_PROTECT, bundle
+from harness import rimmd
+from hosted_process import hosted_program
+from receivers import Webhook, json_lines
 from rimm_cli.runtime import rimmd_path
+from waiting import until
 
 pytestmark = pytest.mark.lab
-
-
-@pytest.fixture
-def fleet(tmp_path, kernel, snapshot):
-    with Fleet(tmp_path, kernel, snapshot) as made:
-        yield made
 
 
 def test_a_change_alerts_every_output_escalates_on_another_node_and_resolves(fleet, tmp_path):

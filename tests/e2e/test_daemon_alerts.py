@@ -7,8 +7,9 @@ from contextlib import contextmanager, nullcontext
 
 import pytest
 
-from fleet_harness import Fleet, json_lines, rimmd, until
-from fleet_mocks import Syslog, Webhook
+from harness import rimmd
+from receivers import Syslog, Webhook, json_lines
+from waiting import until
 
 pytestmark = pytest.mark.lab
 
@@ -26,12 +27,6 @@ TEXT = "check text {\n every 200ms\n measure memory(@_stext, length: 0x200000)\n
 
 def spare(mask="0xff00", judge="expect 0", title="The spare bits are clear"):
     return SPARE.format(mask=mask, judge=judge, title=title)
-
-
-@pytest.fixture
-def fleet(tmp_path, kernel, snapshot):
-    with Fleet(tmp_path, kernel, snapshot) as made:
-        yield made
 
 
 def clean(daemon):
@@ -70,7 +65,7 @@ def test_a_daemon_that_was_held_up_says_so_and_blames_no_node(fleet):
     daemon.process.send_signal(signal.SIGSTOP)
     time.sleep(5)
     daemon.process.send_signal(signal.SIGCONT)
-    until(lambda: daemon.alerts(resolved=True, kind="overload"), within=20)
+    until(lambda: daemon.alerts(resolved=True, kind="overload"))
     until(lambda: not daemon.alerts())
     assert {alert["node"] for alert in daemon.verified("a").alerts(resolved=True)} == {""}
 
@@ -89,7 +84,7 @@ def test_a_new_value_in_a_known_place_grows_the_alert_and_runs_its_commands(flee
     assert daemon.alerts(acknowledged_by="API")
 
     node.flip_cr0(9)
-    (grown,) = until(lambda: daemon.alerts(id=alert["id"], acknowledged_by=None), within=30)
+    (grown,) = until(lambda: daemon.alerts(id=alert["id"], acknowledged_by=None))
     assert grown["detail"]["findings"][0]["found"] == "0x300"
     until(lambda: ran.read_text().split() == ["opened", "grew"])
     (told,) = until(lambda: [one for one in syslog.messages if one["event"] == "grew"])
@@ -139,7 +134,7 @@ def test_a_change_that_keeps_coming_back_is_an_alert(fleet):
             node.flip_cr0(bit)
 
     node.around_smi = flicker
-    (alert,) = until(lambda: daemon.alerts(kind="transient"), within=30)
+    (alert,) = until(lambda: daemon.alerts(kind="transient"))
     assert (alert["subject"], alert["severity"]) == ("own.spare", "critical")
     assert alert["detail"]["findings"][0]["cpu"] == 1
     node.around_smi = nullcontext

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from fleet_harness import PACK, Fleet, bundle, rimmd
-from harness import ROOT, rimm
+from fleet_harness import PACK, Fleet, bundle
+from harness import ROOT, rimm, rimmd
 from rimm_cli.compiling import bundle_for
 
 

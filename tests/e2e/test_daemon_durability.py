@@ -9,16 +9,12 @@ from contextlib import closing
 import pytest
 
 from fleet_faults import full_disk
-from fleet_harness import ALIGNMENT, WRITE_PROTECT, Fleet, json_lines, until
-from fleet_mocks import Postgres, Webhook
+from fleet_harness import ALIGNMENT, WRITE_PROTECT
+from postgres_server import Postgres
+from receivers import Webhook, json_lines
+from waiting import until
 
 pytestmark = pytest.mark.lab
-
-
-@pytest.fixture
-def fleet(tmp_path, kernel, snapshot):
-    with Fleet(tmp_path, kernel, snapshot) as made:
-        yield made
 
 
 def baselines(daemon):

@@ -17,9 +17,12 @@ from pathlib import Path
 
 import pytest
 
-from fleet_faults import Relay, changed, full_disk, write_lock
-from fleet_harness import ALIGNMENT, WRITE_PROTECT, Fleet, bundle, json_lines, until
-from fleet_mocks import Postgres, Syslog, Webhook, hosted_program
+from fleet_faults import changed, full_disk, write_lock
+from fleet_harness import ALIGNMENT, WRITE_PROTECT, Fleet, bundle
+from hosted_process import hosted_program
+from postgres_server import Postgres, Relay
+from receivers import Syslog, Webhook, json_lines
+from waiting import until
 
 pytestmark = pytest.mark.lab
 
@@ -126,7 +129,7 @@ class Trial:
                 "changed" not in node["tally"] for node in status["nodes"]
             )
 
-        until(settled, within=150)
+        until(settled)
         alerts = until(lambda: self.daemon.alerts(resolved=True))
         blamed = {(alert["node"], alert["kind"]) for alert in alerts if alert["node"]}
         assert blamed <= {("drilled", "changed"), ("drilled", "detected")}

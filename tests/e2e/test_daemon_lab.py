@@ -6,9 +6,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from fleet_harness import Fleet, bundle, rimmd, until
-from fleet_mocks import Webhook
-from harness import booted, rimm
+from fleet_harness import Fleet, bundle
+from harness import rimm, rimmd
+from lab_nodes import booted
+from receivers import Webhook
+from waiting import until
 from workload import FORKS, LOADS, repeating
 
 pytestmark = pytest.mark.lab
@@ -82,7 +84,7 @@ def test_a_refresh_brings_a_node_back_clean_and_a_stopped_node_is_silent(tmp_pat
 
         rimm("lab", "down", second.folder)
         daemon.reload(alerts={"silence_after": "20s"})
-        until(lambda: hook.events("silence") == ["opened"], within=120)
+        until(lambda: hook.events("silence") == ["opened"])
         assert [alert["node"] for alert in daemon.alerts()] == ["second"]
 
 

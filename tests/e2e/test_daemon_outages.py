@@ -9,19 +9,15 @@ from contextlib import contextmanager, nullcontext
 
 import pytest
 
-from fleet_faults import Relay, changed, full_disk, write_lock
-from fleet_harness import ALIGNMENT, WRITE_PROTECT, Fleet, until
-from fleet_mocks import Postgres, Webhook
+from fleet_faults import changed, full_disk, write_lock
+from fleet_harness import ALIGNMENT, WRITE_PROTECT
+from postgres_server import Postgres, Relay
+from receivers import Webhook
+from waiting import until
 
 pytestmark = pytest.mark.lab
 
 HOUR = 3600
-
-
-@pytest.fixture
-def fleet(tmp_path, kernel, snapshot):
-    with Fleet(tmp_path, kernel, snapshot) as made:
-        yield made
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +50,7 @@ def drill(node, daemon, bit=WRITE_PROTECT, check="write_protect"):
     """Makes a change, and undoes it once the daemon has seen it."""
     for status in ("changed", "unchanged"):
         node.flip_cr0(bit)
-        until(lambda status=status: daemon.check("a", check)["status"] == status, within=20)
+        until(lambda status=status: daemon.check("a", check)["status"] == status)
 
 
 def of(hook, subject):
@@ -85,10 +81,10 @@ def test_measuring_goes_on_without_the_oracle_and_all_is_recorded_later(fleet, p
         with changed(node, cut_after=0):
             until(lambda: daemon.node("a")["state"] == "connecting")
         drill(node, daemon)
-        until(lambda: any(m.get("unrecorded") and m["problems"] for m in hook.messages), within=30)
+        until(lambda: any(m.get("unrecorded") and m["problems"] for m in hook.messages))
         assert daemon.rimmd("status", status=1)["problems"]
 
-    until(lambda: events(hook) == ["opened", "resolved"] * 2, within=60)
+    until(lambda: events(hook) == ["opened", "resolved"] * 2)
     until(lambda: events(hook, "watch.alignment") == ["opened", "resolved"])
     until(lambda: daemon.rimmd("status")["outcome"]["exit_status"] == 0)
     kinds = {alert["kind"] for alert in daemon.alerts(resolved=True) if alert["node"]}
@@ -105,10 +101,10 @@ def test_a_clock_stepped_back_holds_nothing_up_and_hides_nothing(fleet):
         until(lambda: daemon.node("a")["escalated"])
         daemon.set_clock(-HOUR)
     node.flip_cr0(WRITE_PROTECT, cpu=0)
-    until(lambda: events(hook) == ["opened", "acknowledged", "grew"], within=30)
+    until(lambda: events(hook) == ["opened", "acknowledged", "grew"])
     node.flip_cr0(WRITE_PROTECT, cpu=0)
     node.flip_cr0(WRITE_PROTECT)
-    until(lambda: not daemon.alerts() and not daemon.node("a")["escalated"], within=30)
+    until(lambda: not daemon.alerts() and not daemon.node("a")["escalated"])
 
 
 def test_a_restarted_daemon_takes_its_nodes_back_at_once_whatever_its_clock(fleet, postgres):
@@ -117,7 +113,7 @@ def test_a_restarted_daemon_takes_its_nodes_back_at_once_whatever_its_clock(flee
     daemon.set_clock(-HOUR)
     daemon.stop(signal.SIGKILL)
     daemon.start()
-    until(lambda: daemon.node("a")["state"] == "watching", within=30)
+    until(lambda: daemon.node("a")["state"] == "watching")
 
 
 def test_a_stop_waits_for_commands_that_are_running_or_queued(fleet, tmp_path):
@@ -154,7 +150,7 @@ def test_a_stop_keeps_what_the_oracle_has_not_taken_or_fails(fleet, postgres):
         assert daemon.stop() == 2
     assert "changes to baselines are not stored" in daemon.log.read_text()
     daemon.start().verified("a")
-    until(lambda: events(hook) == ["opened", "resolved"] and not spool.exists(), within=30)
+    until(lambda: events(hook) == ["opened", "resolved"] and not spool.exists())
 
     for disk, status in ((nullcontext, 0), (full_disk, 2)):
         until(lambda: daemon.verified("a").measured("a", "alignment", 3) and not spool.exists())
@@ -190,7 +186,7 @@ def test_no_message_id_is_used_again_after_a_backup_is_restored(fleet, tmp_path)
     shutil.copytree(daemon.state, tmp_path / "backup")
     for rounds in (1, 2):
         drill(node, daemon.start().verified("a"))
-        until(lambda rounds=rounds: events(hook) == ["opened", "resolved"] * rounds, within=30)
+        until(lambda rounds=rounds: events(hook) == ["opened", "resolved"] * rounds)
         daemon.stop()
         shutil.rmtree(daemon.state)
         shutil.copytree(tmp_path / "backup", daemon.state)
@@ -212,7 +208,7 @@ def test_an_output_that_hangs_is_a_problem_and_holds_up_nothing_else(fleet, tmp_
     node, daemon, hook = watching(fleet, outputs={"jsonl": "pipe"})
     drill(node, daemon)
     until(lambda: events(hook) == ["opened", "resolved"])
-    until(lambda: "jsonl heartbeat" in daemon.status()["problems"], within=30)
+    until(lambda: "jsonl heartbeat" in daemon.status()["problems"])
     assert daemon.stop() == 0
 
 

@@ -8,8 +8,10 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from fleet_harness import WRITE_PROTECT, Fleet, until
-from fleet_mocks import NOBODY, Postgres, Webhook
+from fleet_harness import WRITE_PROTECT, Fleet
+from postgres_server import NOBODY, Postgres
+from receivers import Webhook
+from waiting import until
 
 pytestmark = pytest.mark.lab
 

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from fleet_harness import Fleet, rimmd
-from fleet_mocks import hosted_program
-from harness import ROOT, SUPPORT
+from fleet_harness import Fleet
+from harness import ROOT, SUPPORT, rimmd
+from hosted_process import hosted_program
 from rimm_cli.runtime import rimmd_path
 from rimm_compiler.fetch.apt import Apt
 from rimm_compiler.fetch.sources import fetch_once

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import ROOT, booted, rimm
+from harness import ROOT, rimm
+from lab_nodes import booted
 from rimm_compiler.fetch.sources import fetch_edk2, fetch_kernel
 
 pytestmark = pytest.mark.lab

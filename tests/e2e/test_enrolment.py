@@ -7,10 +7,11 @@ import subprocess
 import pytest
 
 from harness import RIMM, rimm
-from lab_processes import described, eventually
+from lab_nodes import described
 from rimm_cli.runtime import root_public_key
 from rimm_firmware import build_firmware
 from rimm_firmware.wire import CONSTANTS
+from waiting import until
 
 pytestmark = pytest.mark.lab
 
@@ -34,10 +35,10 @@ def test_a_key_that_comes_while_the_os_boots_is_not_pinned(kernel, tmp_path):
     command = [RIMM, "lab", "up", node, "--kernel", kernel, "--json", *flags]
     try:
         with subprocess.Popen(command, stdout=subprocess.PIPE) as up:
-            eventually(lambda: up.poll() or (log.exists() and b"os-runs" in log.read_bytes()), 300)
+            until(lambda: up.poll() or (log.exists() and b"os-runs" in log.read_bytes()))
             with (node / "mailbox").open("r+b", buffering=0) as mailbox:
                 mailbox.write(b"RIMI" + struct.pack("<HH", CONSTANTS["version"], 1) + KEY)
-            assert eventually(
+            until(
                 lambda: (
                     (node / "mailbox").read_bytes()[PIN] == KEY
                     or described(node)["state"]["kind"] != "booting"

@@ -6,9 +6,10 @@ it relies on hides nothing, and a primitive that stops short never leaves it cle
 
 import pytest
 
-from appraisal import START_IMA, allow_busybox
+from guest_hooks import booted_with_bpf, register
+from guest_programs import allow_busybox
 from harness import ROOT, rimm
-from registrations import booted_with_bpf, register
+from ima_story import START_IMA
 from rimm_compiler import api
 
 pytestmark = pytest.mark.lab

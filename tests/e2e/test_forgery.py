@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import ROOT, Node, rimm
+from harness import ROOT, rimm
+from lab_nodes import Node
 
 pytestmark = pytest.mark.lab
 

@@ -10,8 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from fleet_harness import rimmd
-from harness import FORMATS, ROOT, rimm
+from harness import FORMATS, ROOT, rimm, rimmd
 from rimm_firmware.policy import load_policy, read_root_key
 
 

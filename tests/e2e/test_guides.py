@@ -9,13 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from fleet_harness import until
 from guides import PAGES, Reader, assert_shown, blocks, commands
-from harness import ROOT, booted, rimm
+from harness import ROOT, rimm
+from lab_nodes import booted
 from rimm_cli.runtime import root_public_key
 from rimm_compiler.paths import cache_dir
 from rimm_lab.initramfs import busybox
 from rimm_lab.xen import fetch_xen
+from waiting import until
 
 NOT_RUN = {
     "README": {
@@ -203,7 +204,7 @@ def test_operations(read, node):
     try:
         # A reader types more slowly than the daemon works.
         status = reader.up_to("rimm status")
-        until(lambda: reader.run(status, None).status == 0, within=300)
+        until(lambda: reader.run(status, None).status == 0)
         alerts = reader.up_to("rimm alerts")
         until(lambda: "changed" in reader.run(alerts, None).stdout)
         reader.step(status=1)

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from guest_hooks import booted_with_bpf, register
 from harness import ROOT, rimm
-from registrations import booted_with_bpf, register
 from rimm_compiler import api
 from rimm_compiler.fetch.sources import fetch_kernel
 

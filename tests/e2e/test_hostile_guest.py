@@ -8,9 +8,10 @@ import time
 
 import pytest
 
-from harness import SUPPORT, booted, rimm
-from lab_processes import described, ended, eventually
+from harness import SUPPORT, rimm
+from lab_nodes import booted, described
 from rimm_cli.runtime import root_public_key
+from waiting import ended, until
 
 pytestmark = pytest.mark.lab
 
@@ -58,7 +59,7 @@ def test_a_flood_of_replayed_bins_is_counted_and_starves_no_real_one(guest, scan
 def test_a_replayed_response_gives_no_verdict(guest, scan):
     guest.exec("for cpu in 1 2; do taskset $cpu meddler replay 120 & done; sleep 1")
     # The guest has to win a race, and on a busy host it may lose every one of a short scan.
-    replayed = eventually(lambda: (done := scan(status=None)).status and done, 60)
+    replayed = until(lambda: (done := scan(status=None)).status and done)
     guest.exec("killall meddler; while pidof meddler; do usleep 50000; done")
     assert replayed.status in (1, 2)
     assert "alters the mailbox" in replayed.stdout

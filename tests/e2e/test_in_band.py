@@ -11,13 +11,15 @@ from pathlib import Path
 
 import pytest
 
-from agent_line import Wire, serving
-from fleet_harness import Fleet, bundle, until
-from fleet_mocks import Webhook
-from harness import ROOT, Node, booted, rimm
-from lab_processes import described, ended
+from agent_line import Wire
+from fleet_harness import Fleet, bundle
+from harness import ROOT, rimm
+from hcm_process import serving
+from lab_nodes import Node, booted, described
+from receivers import Webhook
 from rimm_cli.runtime import root_public_key
 from rimm_firmware import build_firmware
+from waiting import ended, until
 
 pytestmark = pytest.mark.lab
 

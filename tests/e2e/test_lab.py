@@ -12,9 +12,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import RIMM, ROOT, booted, rimm
+from harness import RIMM, ROOT, rimm
 from inspector_socket import live_inspector
-from lab_processes import described, ended, eventually
+from lab_nodes import booted, described
+from waiting import ended, until
 
 pytestmark = pytest.mark.lab
 
@@ -54,7 +55,7 @@ def test_the_guest_has_its_modules_loopback_and_file_systems(node):
 def test_a_command_that_overruns_is_killed_and_killall_spares_the_lab(node):
     late = rimm("lab", "exec", node.folder, "--timeout", 1, "--", "sleep 4321", status=2)
     assert "did not end within 1 s" in late.stderr
-    assert eventually(lambda: "sleep 4321" not in node.exec("ps"), 30)
+    until(lambda: "sleep 4321" not in node.exec("ps"))
     boot = described(node.folder)["boot_id"]
     node.exec("killall sh", status=None)
     node.assert_alive()
@@ -83,7 +84,7 @@ def test_no_smi_is_raised_while_a_cpu_comes_online(node, tmp_path):
     ):
         channel = inspector.connect()
         offline = f"grep -q 0 {switch} && echo off"
-        assert eventually(lambda: node.exec(offline, status=None) or toggling.poll() is not None)
+        until(lambda: node.exec(offline, status=None) or toggling.poll() is not None)
         channel.run([])
         assert node.exec(f"cat {switch}") == "1\n"
         assert toggling.communicate()[0] == b"done\n"
@@ -95,14 +96,14 @@ def test_a_paused_node_gives_errors_and_recovers(node, tmp_path):
     with socket.socket(socket.AF_UNIX) as debugger:
         debugger.connect(str(node.folder / "gdb.sock"))
         try:
-            assert eventually(lambda: described(node.folder)["paused"])
+            until(lambda: described(node.folder)["paused"])
             with started("lab", "exec", node.folder, "--", "true", stderr=subprocess.PIPE) as shell:
                 assert "paused" in node.scan(pack, status=2).json["error"]["cause"]
                 assert b"paused" in shell.communicate()[1]
             assert "debugger" in rimm("drill", "register", node.folder, "cr0", status=2).stderr
         finally:
             debugger.sendall(b"$D;1#b0")
-            assert eventually(lambda: not described(node.folder)["paused"])
+            until(lambda: not described(node.folder)["paused"])
     assert node.scan(pack).statuses == {"wp": "unchanged"}
 
 
@@ -154,7 +155,7 @@ def test_no_qemu_outlives_an_interrupted_boot(kernel, tmp_path, victim):
     # Longer than a socket's address can be, and awkward for QEMU's options.
     folder = tmp_path / ("a long, long name " * 8)
     with started("lab", "up", folder, "--kernel", kernel, stderr=subprocess.DEVNULL) as up:
-        node = eventually(lambda: described(folder), 600)
+        node = until(lambda: described(folder), 600)
         assert node["state"] == {"kind": "booting"}
         match victim:
             case "interrupt":

@@ -4,8 +4,10 @@ import hashlib
 
 import pytest
 
-from appraisal import allow_busybox, ima_story, install_idler, start
-from harness import booted, rimm
+from guest_programs import allow_busybox, install_idler, start
+from harness import rimm
+from ima_story import ima_story
+from lab_nodes import booted
 
 pytestmark = pytest.mark.lab
 

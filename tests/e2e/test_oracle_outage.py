@@ -5,16 +5,12 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from fleet_harness import ALIGNMENT, Fleet, bundle, rimmd, until
-from fleet_mocks import Postgres
+from fleet_harness import ALIGNMENT, bundle
+from harness import rimmd
+from postgres_server import Postgres
+from waiting import until
 
 pytestmark = pytest.mark.lab
-
-
-@pytest.fixture
-def fleet(tmp_path, kernel, snapshot):
-    with Fleet(tmp_path, kernel, snapshot) as made:
-        yield made
 
 
 @contextmanager

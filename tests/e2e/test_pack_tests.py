@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import RIMM, rimm
-from lab_processes import eventually
+from waiting import until
 
 pytestmark = pytest.mark.lab
 
@@ -116,9 +116,9 @@ def test_a_drill_does_not_outlive_a_killed_test(node, tmp_path):
         return subprocess.check_output([rimmd, "drill", "list", node.folder]).startswith(b"drill")
 
     with subprocess.Popen([rimmd, "test", tmp_path / "slow.bundle", "--node", node.folder]) as test:
-        assert eventually(standing)
+        until(standing)
         test.kill()
-    assert eventually(lambda: not standing())
+    until(lambda: not standing())
 
 
 @pytest.mark.full

@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 
-from appraisal import ima_story
-from harness import ROOT, SUPPORT, booted, rimm
+from harness import ROOT, SUPPORT, rimm
+from ima_story import ima_story
+from lab_nodes import booted
 
 pytestmark = pytest.mark.lab
 

@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from harness import booted, rimm
+from harness import rimm
+from lab_nodes import booted
 
 pytestmark = pytest.mark.lab
 

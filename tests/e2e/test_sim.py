@@ -4,8 +4,8 @@ import csv
 
 import pytest
 
-from fleet_harness import bundle, rimmd
-from harness import rimm
+from fleet_harness import bundle
+from harness import rimm, rimmd
 
 
 def test_a_seed_gives_one_result_near_table_9_7():

@@ -6,8 +6,9 @@ import pytest
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
-from fleet_harness import WRITE_PROTECT, Fleet, until
-from headless import chromium
+from browser import chromium
+from fleet_harness import WRITE_PROTECT, Fleet
+from waiting import until
 
 HOSTILE = "<img src=x onerror=document.title=1></td><script>document.title=1</script> & '; --"
 

@@ -2,8 +2,10 @@
 
 import pytest
 
-from appraisal import START_IMA, allow_busybox
-from harness import booted, rimm
+from guest_programs import allow_busybox
+from harness import rimm
+from ima_story import START_IMA
+from lab_nodes import booted
 from rimm_compiler.pack import shipped_pack_names
 from workload import FORKS, LOADS, NETWORK, TRACE_OFF, TRACE_ON, repeating
 

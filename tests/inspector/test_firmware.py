@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from harness import booted, rimm
+from harness import rimm
 from inspector_socket import live_inspector
+from lab_nodes import booted
 from rimm_cli.runtime import root_public_key
 from rimm_compiler.paths import locked
 from rimm_firmware import build_firmware

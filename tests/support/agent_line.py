@@ -1,28 +1,12 @@
 """Joins `rimm hcm attach` to a lab guest's spare serial port, by a wire that can replay a quote."""
 
-import json
 import os
 import select
 import socket
-import subprocess
 import threading
 import tty
-from contextlib import contextmanager
-
-from harness import RIMM
 
 END, ESCAPE, QUOTED = b"\xc0", 0xDB, b"\x83"
-
-
-@contextmanager
-def serving(*arguments):
-    """A running `rimm hcm` verb, and its first line."""
-    with subprocess.Popen([RIMM, "hcm", *map(str, arguments)], stdout=subprocess.PIPE) as hcm:
-        try:
-            yield json.loads(hcm.stdout.readline())
-        finally:
-            hcm.terminate()
-    assert hcm.returncode == 0
 
 
 class Wire:

@@ -1,13 +1,13 @@
-"""Drives the real `rimm` command and real lab nodes, as a user would."""
+"""Runs the real `rimm` and `rimmd` commands, as a user would."""
 
 import json
 import os
 import subprocess
 import sys
-import tempfile
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from rimm_cli.runtime import rimmd_path
 
 ROOT = Path(__file__).resolve().parents[2]
 FORMATS = ROOT / "tests/formats"
@@ -59,30 +59,9 @@ def rimm(*arguments, status=0, cwd=None, env=None, timeout=800, under=()):
     return done
 
 
-@dataclass
-class Node:
-    folder: Path
-    kernel: Path
-
-    def exec(self, command, status=0):
-        return rimm("lab", "exec", self.folder, "--", command, status=status).stdout
-
-    def scan(self, *packs_and_flags, status=0, env=None):
-        place = ["--kernel", self.kernel, "--node", self.folder]
-        return rimm("scan", *packs_and_flags, *place, "--json", status=status, env=env)
-
-    def assert_alive(self):
-        """A panicked guest still answers SMIs, so a scan alone does not show this."""
-        assert self.exec("echo $((6 * 7))").strip() == "42"
-
-
-@contextmanager
-def booted(kernel, *flags):
-    """A lab node in a folder of its own, stopped whatever happens."""
-    with tempfile.TemporaryDirectory(prefix="rimm-") as parent:
-        folder = Path(parent) / "node"
-        try:
-            rimm("lab", "up", folder, "--kernel", kernel, *flags)
-            yield Node(folder, kernel)
-        finally:
-            rimm("lab", "down", folder, status=None)
+def rimmd(*arguments, status=0):
+    command = [rimmd_path(), *map(str, arguments)]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    done = Done(ran.returncode, ran.stdout, ran.stderr)
+    assert status in (None, done.status), done.output
+    return done

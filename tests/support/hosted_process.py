@@ -2,10 +2,12 @@
 
 import subprocess
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Self
 
 from rimm_dsl.errors import RimmError
+from rimm_firmware import build_hosted
 from rimm_firmware.wire import ENUMS, LAYOUTS
 from wire_client import Channel, Credentials, new_key, point
 
@@ -77,3 +79,8 @@ class Hosted:
 
     def connect(self) -> Channel:
         return Channel(self.smi, self.identity, Credentials.issue(self.root))
+
+
+@cache
+def hosted_program():
+    return build_hosted()

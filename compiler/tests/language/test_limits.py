@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given, settings
 
-from programs import damaged, programs, seeded, untidy
+from language_strategies import damaged, programs, seeded, untidy
 from rimm_compiler.lowering import driver, units
 from rimm_compiler.lowering.hooks import registry
 from rimm_compiler.lowering.primitives import signature_of

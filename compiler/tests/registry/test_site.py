@@ -5,7 +5,7 @@ import shutil
 import pytest
 from selenium.webdriver.common.by import By
 
-from headless import chromium
+from browser import chromium
 
 MARKUP = "<script>document.title='owned'</script><img src=x onerror=\"document.title='owned'\">"
 README = f"""# About

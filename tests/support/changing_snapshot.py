@@ -18,7 +18,7 @@ def program(folder, hosted, turns):
     """Each turn is a list of (physical address, bytes), and the turns are taken in a cycle."""
     plan = folder / "turns.json"
     plan.write_text(json.dumps([[(at, data.hex()) for at, data in turn] for turn in turns]))
-    script = folder / "restless"
+    script = folder / "changing"
     script.write_text(f'#!/bin/sh\nexec {sys.executable} {__file__} {hosted} {plan} "$@"\n')
     script.chmod(0o755)
     return script

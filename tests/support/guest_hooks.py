@@ -2,7 +2,8 @@
 
 import subprocess
 
-from harness import ROOT, booted
+from harness import ROOT
+from lab_nodes import booted
 from rimm_compiler import api
 
 BTF_FUNCTION = 12

@@ -1,11 +1,9 @@
-"""What the tests of `linux-files` share."""
+"""A lab guest with IMA on: clean, an unlisted program, a disguised entry, clean again."""
 
-import struct
-
+from guest_programs import allow_busybox, install_idler, start
 from guides import commands
 from harness import rimm
 from rimm_compiler.target import load_target
-from rimm_lab.initramfs import busybox
 
 (_WRITE_POLICY,) = [line for line in commands("files") if "ima/policy" in line]
 START_IMA = f"{_WRITE_POLICY} && /bin/busybox true"
@@ -22,26 +20,6 @@ test "a list that is emptied is seen" {
   expect files.ima_appraisal changed
 }
 """
-
-
-def allow_busybox(folder, *others):
-    """The `--set` for a list of all that the lab's guest runs."""
-    rimm("allowlist", "build", busybox(), *others, "-o", folder / "allowlist")
-    return "--set", f"allowlist={folder / 'allowlist'}"
-
-
-def install_idler(node):
-    """/tmp/idler: a program on no list, which only waits for a signal."""
-    code = bytes.fromhex("b822000000 0f05 ebf7")  # pause(), for ever
-    size = 64 + 56 + len(code)
-    elf = b"\x7fELF\2\1\1".ljust(16, b"\0")
-    elf += struct.pack("<HHIQQQIHHHHHH", 2, 62, 1, 0x400078, 64, 0, 0, 64, 56, 1, 0, 0, 0)
-    elf += struct.pack("<IIQQQQQQ", 1, 5, 0, 0x400000, 0, size, size, 4096)
-    node.exec(f"echo {(elf + code).hex()} | xxd -r -p >/tmp/idler && chmod +x /tmp/idler")
-
-
-def start(node, command):
-    return int(node.exec(f"{command} >/dev/null 2>&1 & sleep 0.3; echo $!"))
 
 
 def ima_story(node, folder):

@@ -1,0 +1,43 @@
+"""Boots lab nodes, and runs commands and scans on them."""
+
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import rimm, rimmd
+
+
+@dataclass
+class Node:
+    folder: Path
+    kernel: Path
+
+    def exec(self, command, status=0):
+        return rimm("lab", "exec", self.folder, "--", command, status=status).stdout
+
+    def scan(self, *packs_and_flags, status=0, env=None):
+        place = ["--kernel", self.kernel, "--node", self.folder]
+        return rimm("scan", *packs_and_flags, *place, "--json", status=status, env=env)
+
+    def assert_alive(self):
+        """A panicked guest still answers SMIs, so a scan alone does not show this."""
+        assert self.exec("echo $((6 * 7))").strip() == "42"
+
+
+@contextmanager
+def booted(kernel, *flags):
+    """A lab node in a folder of its own, stopped whatever happens."""
+    with tempfile.TemporaryDirectory(prefix="rimm-") as parent:
+        folder = Path(parent) / "node"
+        try:
+            rimm("lab", "up", folder, "--kernel", kernel, *flags)
+            yield Node(folder, kernel)
+        finally:
+            rimm("lab", "down", folder, status=None)
+
+
+def described(folder):
+    """`lab status` of a node, or an empty mapping while there is none."""
+    document = rimmd("--json", "lab", "status", folder, status=None).json
+    return {} if "error" in document else document
