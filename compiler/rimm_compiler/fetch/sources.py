@@ -1,14 +1,13 @@
 """Distribution kernels and the EDK2 source, each fetched once."""
 
-import re
 import shutil
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from rimm_compiler.fetch.apt import Apt
+from rimm_compiler.fetch import kernels
+from rimm_compiler.fetch.apt import Apt, run_tool
 from rimm_compiler.paths import cache_dir, locked
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 Progress = Callable[[str], None]
 
@@ -27,23 +26,34 @@ def fetch_once(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
 
 
 def fetch_kernel(name: str, progress: Progress = lambda _: None) -> Path:
-    """The `vmlinuz` of a Debian kernel such as `6.1-cloud` or `6.12-generic`.
+    """The `vmlinuz` of a Debian kernel such as `6.1-cloud`, `6.12.95-rt` or `newest-generic`.
 
-    `modules/` and `package.deb` lie beside it.
+    `modules/` and `package.deb` lie beside it, and `modules.deb` if the modules come apart.
+    A name is looked up once: it means the same kernel for as long as the cache keeps it.
     """
-    parts = re.fullmatch(r"(\d+\.\d+)-(cloud|generic)", name)
-    if not parts:
-        raise RimmError(f"{name} does not name a kernel", "Write it as 6.1-cloud or 6.12-generic.")
-    flavour = "cloud-" if parts[2] == "cloud" else ""
+    version, flavour = kernels.split_name(name)
+    if version == kernels.NEWEST:
+        link = cache_dir("kernels") / name
+        with locked(link.with_name(f".{name}.lock")):
+            if not link.is_symlink():
+                link.symlink_to(f"{kernels.newest_series(flavour)}-{flavour}")
+        return fetch_kernel(link.readlink().name, progress)
 
     def fill(folder: Path) -> None:
-        apt = Apt("Give a kernel image with --kernel FILE.")
-        series = re.escape(parts[1])
-        package = apt.newest(rf"linux-image-{series}\.\d+(-\d+|\+deb\d+)-{flavour}amd64-unsigned")
-        progress(f"Fetching {package}")
-        root = apt.unpack(package, folder)
-        next(root.glob("boot/vmlinuz-*")).rename(folder / "vmlinuz")
-        next(root.glob("**/lib/modules/*")).rename(folder / "modules")
+        kernel = kernels.find_kernel(version, flavour)
+        apt = Apt(kernels.CURE, kernel.suite)
+        for package, keep_as in zip(kernel.packages, ("package.deb", "modules.deb"), strict=False):
+            progress(f"Fetching {package}")
+            root = apt.unpack(package, folder, keep_as)
+        images = (*root.glob("boot/vmlinuz-*"), *root.glob("**/lib/modules/*/vmlinuz*"))
+        if not (image := next((path for path in images if not path.is_symlink()), None)):
+            cause = f"{kernel.packages[0]} holds no kernel image"
+            raise RimmError(cause, kernels.CURE, ErrorKind.NOT_FOUND)
+        image.rename(folder / "vmlinuz")
+        if kernel.has_modules:
+            next(root.glob("**/lib/modules/*")).rename(folder / "modules")
+        else:
+            progress(f"Debian's suites have the image of {kernel.version}, but not its modules")
         shutil.rmtree(root)
 
     return fetch_once("kernels", name, fill) / "vmlinuz"
@@ -53,7 +63,7 @@ def fetch_edk2(suite: str = "", progress: Progress = lambda _: None) -> Path:
     """The EDK2 source tree of this machine's suite, or of `suite`, with Debian's patches."""
 
     def fill(folder: Path) -> None:
-        apt = Apt("Give an EDK2 source tree with --edk2 DIR.", suite)
+        apt = Apt("Give an EDK2 source tree with --edk2 DIR.", suite, "deb-src")
         progress("Fetching the EDK2 source")
         # The tarballs are all that is needed, and some mirrors do not serve the .dsc.
         for part in ("--tar-only", "--diff-only"):
@@ -61,14 +71,11 @@ def fetch_edk2(suite: str = "", progress: Progress = lambda _: None) -> Path:
         tarballs = sorted(folder.glob("*.tar.*"))
         for tarball in tarballs:
             strip = "0" if ".debian." in tarball.name else "1"
-            subprocess.run(
-                ["tar", "xf", tarball, "--strip-components", strip], cwd=folder, check=True
-            )
+            run_tool(["tar", "xf", tarball, "--strip-components", strip], folder)
             tarball.unlink()
         patches = folder / "debian" / "patches"
         for line in (patches / "series").read_text().splitlines():
             if patch := line.partition("#")[0].split():
-                command = ["patch", "-p1", "-s", "--binary", "-i", str(patches / patch[0])]
-                subprocess.run(command, cwd=folder, check=True)
+                run_tool(["patch", "-p1", "-s", "--binary", "-i", patches / patch[0]], folder)
 
     return fetch_once("edk2", suite or "system", fill)
