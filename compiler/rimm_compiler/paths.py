@@ -1,6 +1,5 @@
 """Where the cache and the shipped sources are, and how to write to the cache safely."""
 
-import codecs
 import fcntl
 import os
 import tempfile
@@ -8,7 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
+from rimm_dsl.text import bytes_without_mark
+
+_ENOUGH_TO_TELL = 256
 
 
 def cache_dir(*parts: str) -> Path:
@@ -53,6 +55,8 @@ def require_replaceable(path: Path, magic: bytes, kind: str) -> None:
     """An output may replace an earlier one, which starts with `magic`, and no other file."""
     if path.is_file():
         with path.open("rb") as handle:
-            start = handle.read(len(magic) + len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
+            start = bytes_without_mark(handle.read(_ENOUGH_TO_TELL))
         if start and not start.startswith(magic):
-            raise RimmError(f"{path} exists and is not {kind}", "Choose another name.")
+            raise RimmError(
+                f"{path} exists and is not {kind}", "Choose another name.", ErrorKind.EXISTS
+            )

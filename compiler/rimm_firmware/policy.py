@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rimm_compiler.paths import shipped
 from rimm_dsl.errors import RimmError
-from rimm_dsl.text import text_of
+from rimm_dsl.text import bytes_without_mark, text_of
 from rimm_firmware.wire import ENUMS, LABELS
 
 Profile = Literal["board", "lab", "hosted"]
@@ -81,7 +81,7 @@ def read_root_key(file: Path) -> bytes:
     if b"PRIVATE KEY" in pem:
         raise RimmError(f"{file} holds a private key, which must never enter firmware", cure)
     try:
-        key = serialization.load_pem_public_key(pem.removeprefix(b"\xef\xbb\xbf"))
+        key = serialization.load_pem_public_key(bytes_without_mark(pem))
     except (ValueError, UnsupportedAlgorithm):
         raise RimmError(f"{file} is not a public key in PEM form", cure) from None
     if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name != "secp256r1":

@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from rimm_dsl.errors import RimmError
+from rimm_dsl.text import without_mark
 
 Files = Mapping[str, bytes]
 
@@ -50,7 +51,7 @@ def _normalise(content: bytes) -> bytes:
         text = content.decode()
     except UnicodeDecodeError:
         return content
-    return "\n".join(line.rstrip("\r") for line in text.lstrip("\ufeff").split("\n")).encode()
+    return "\n".join(line.rstrip("\r") for line in without_mark(text).split("\n")).encode()
 
 
 def _check_limits(what: str, count: int, size: int, cure: str) -> None:

@@ -9,6 +9,7 @@ from tuf.api.exceptions import RepositoryError
 from tuf.api.metadata import Metadata, Root, Snapshot, Targets, Timestamp
 
 from rimm_dsl.errors import RimmError
+from rimm_dsl.text import bytes_without_mark
 from rimm_registry.models import Name, Record, history_path, reading
 
 S = TypeVar("S", Root, Timestamp, Snapshot, Targets)
@@ -28,7 +29,7 @@ class Settings(Record):
 
 def parse_metadata(kind: type[S], data: bytes) -> Metadata[S]:
     """Metadata of this kind, whose signatures can be checked. Raises `RepositoryError`."""
-    metadata: Metadata[S] = Metadata.from_bytes(data.removeprefix(b"\xef\xbb\xbf"))
+    metadata: Metadata[S] = Metadata.from_bytes(bytes_without_mark(data))
     # Some JSON, such as a fraction, has no canonical form, and `signed_bytes` refuses it.
     if metadata.signed.type != kind.type or not metadata.signed_bytes:
         raise RepositoryError(f"it is {metadata.signed.type} metadata, not {kind.type}")

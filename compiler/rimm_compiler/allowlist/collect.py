@@ -14,7 +14,7 @@ from elftools.elf.elffile import ELFFile
 
 from rimm_compiler.allowlist.model import PAGE_SIZE, Entry
 from rimm_dsl.errors import RimmError
-from rimm_dsl.text import encoding_of
+from rimm_dsl.text import encoding_of, without_mark
 
 _SUM = re.compile(r"(?P<escaped>\\?)(?P<digest>[0-9a-fA-F]{64})(?:[ \t][ *]?(?P<path>(?s:.+)))?")
 _TAGGED_SUM = re.compile(
@@ -80,7 +80,7 @@ def imported_entries(path: Path) -> Iterator[Entry]:
     content = path.read_bytes()
     encoding = encoding_of(content)
     text = content.decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
-    lines = re.split("\0" if "\0" in text else r"\r\n?|\n", text.removeprefix("\ufeff"))
+    lines = re.split("\0" if "\0" in text else r"\r\n?|\n", without_mark(text))
     sums = [(n, x) for n, x in enumerate(lines, 1) if x.strip() and not x.lstrip().startswith("#")]
     if not sums:
         raise RimmError(f"{path} holds no digests", "Run sha256sum again, or leave the file out.")

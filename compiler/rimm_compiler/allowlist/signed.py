@@ -12,6 +12,7 @@ from rimm_compiler.allowlist.model import Entry
 from rimm_compiler.keys import ensure_key, keys_dir, read_private, read_public
 from rimm_compiler.paths import require_replaceable, write_atomically
 from rimm_dsl.errors import RimmError
+from rimm_dsl.text import bytes_without_mark
 
 MAX_BYTES = 512 << 20
 _MAGIC = b"rimm-allowlist "
@@ -85,7 +86,7 @@ def read_allowlist(path: Path, key_path: Path | None = None) -> list[Entry]:
         raise RimmError(f"there is no allow-list at {path}", _REBUILD)
     if path.stat().st_size > MAX_BYTES:
         raise RimmError(f"{path} is over the limit of 512 MiB", "List fewer folders.")
-    content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    content = bytes_without_mark(path.read_bytes())
     lines = [line for line in map(bytes.strip, content.splitlines()) if line]
     _verify(path, lines, key_path or default_public_key())
     try:
