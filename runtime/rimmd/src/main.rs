@@ -13,7 +13,8 @@ use clap::Parser;
 use tracing_appender::non_blocking::WorkerGuard;
 
 #[derive(Parser)]
-#[command(version, about = "The rimmkit runtime: scans and monitors nodes")]
+#[command(version, about = "The rimmkit runtime, which scans and monitors nodes")]
+#[command(after_help = "Example: rimmd run rimmd.toml")]
 struct Cli {
     /// Print one JSON document on standard output.
     #[arg(long, global = true)]

@@ -21,36 +21,43 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Show the open alerts, newest first
+    /// List a daemon's open alerts, newest first.
+    #[command(after_help = "Example: rimmd alerts list --config rimmd.toml")]
     List {
-        #[command(flatten)]
-        listing: Listing,
-        /// Resolved ones too.
+        /// List the resolved alerts too.
         #[arg(long)]
         all: bool,
+        #[command(flatten)]
+        listing: Listing,
     },
-    /// Stop alerts from repeating
+    /// Stop alerts from repeating. An alert about a past event is also resolved.
+    #[command(after_help = "Example: rimm alerts ack 7 --note planned --config rimmd.toml")]
     Ack(Choice),
-    /// Close alerts. One that is seen again opens anew
+    /// Close alerts. If the change is seen again, a new alert opens.
+    #[command(after_help = "Example: rimm alerts resolve 7 8 --config rimmd.toml")]
     Resolve(Choice),
-    /// Show the audit log, oldest first
+    /// Show who changed Checks, overrides, baselines, budgets and alerts, oldest first.
+    #[command(after_help = "Example: rimm alerts audit --config rimmd.toml")]
     Audit(Listing),
 }
 
 #[derive(clap::Args)]
 struct Listing {
+    /// Show at most this many.
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
     #[command(flatten)]
     daemon: Daemon,
-    #[arg(long, default_value_t = 1000)]
-    limit: u32,
 }
 
 #[derive(clap::Args)]
 struct Choice {
-    #[arg(required = true)]
+    /// The numbers of the alerts, as `rimm alerts` lists them.
+    #[arg(value_name = "ID", required = true)]
     ids: Vec<i64>,
-    /// Why, for the audit log.
-    #[arg(long, default_value = "")]
+    /// The reason, which goes into the audit log.
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     note: String,
     #[command(flatten)]
     daemon: Daemon,

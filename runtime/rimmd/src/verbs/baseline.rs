@@ -17,49 +17,63 @@ const DIFFERENCES_SHOWN: usize = 10;
 pub struct Args {
     #[command(subcommand)]
     action: Action,
-    /// A lab node's folder; or, with --config or --oracle, a node's name.
-    #[arg(long, global = true)]
+    /// A lab node's folder. With --config or --oracle, give a node's name instead.
+    #[arg(long, value_name = "NODE", global = true)]
     node: Option<String>,
-    /// Use this daemon's Oracle.
-    #[arg(long, short, global = true, conflicts_with = "oracle")]
+    /// Use the Oracle of the daemon that has this config.
+    #[arg(long, short, value_name = "FILE", global = true, conflicts_with = "oracle")]
     config: Option<PathBuf>,
-    /// Use this Oracle: a file, or a PostgreSQL address.
-    #[arg(long, global = true)]
+    /// Use this Oracle, which is a SQLite file or a PostgreSQL URL.
+    #[arg(long, value_name = "FILE_OR_URL", global = true)]
     oracle: Option<String>,
 }
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// List baselines, who vouched for each, and what differs from them
-    Show { checks: Vec<String> },
-    /// Make what was last measured the baseline
-    Accept {
-        #[arg(required_unless_present_any = ["all", "seen"])]
+    /// List baselines, who vouched for each, and how the last measurement differs.
+    #[command(after_help = "Example: rimm baseline show --node node")]
+    Show {
+        /// The Checks to show, each as NAME or PACK.NAME. With none, all are shown.
+        #[arg(value_name = "CHECK")]
         checks: Vec<String>,
-        /// Every baseline that differs.
+    },
+    /// Make the last measurement the baseline, and record who did so.
+    #[command(after_help = "Example: rimm baseline accept lockdown --node node --reason audit")]
+    Accept {
+        /// The Checks whose change you intended, each as NAME or PACK.NAME.
+        #[arg(value_name = "CHECK", required_unless_present_any = ["all", "seen"])]
+        checks: Vec<String>,
+        /// Accept every measurement that differs from its baseline.
         #[arg(long, conflicts_with = "checks")]
         all: bool,
-        /// Only the observation with this id, from `show`.
-        #[arg(long)]
+        /// Accept only the observation that `rimm baseline show` lists under this id.
+        #[arg(long, value_name = "ID")]
         seen: Option<String>,
-        /// Why, for the audit log.
-        #[arg(long, default_value = "")]
+        /// The reason, which goes into the audit log.
+        #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
         reason: String,
     },
-    /// Write baselines to a file
+    /// Write baselines to a file, as a backup or to provision other nodes.
+    #[command(after_help = "Example: rimm baseline export --node trusted -o gold.json")]
     Export {
+        /// The Checks to export, each as NAME or PACK.NAME. With none, all are exported.
+        #[arg(value_name = "CHECK")]
         checks: Vec<String>,
-        #[arg(long, short)]
+        /// The file to write.
+        #[arg(long, short, value_name = "FILE")]
         output: PathBuf,
     },
-    /// Read baselines from a file
+    /// Read all the baselines of a file, or none. With --node they become that node's.
+    #[command(after_help = "Example: rimm baseline import gold.json --node node")]
     Import {
+        /// A file from `rimm baseline export`.
         file: PathBuf,
-        /// Replace baselines that differ from the file's.
+        /// Replace the baselines that differ from the file's.
         #[arg(long)]
         replace: bool,
     },
-    /// Start afresh, when the Oracle is lost, damaged or new
+    /// Start afresh when the Oracle is lost, damaged or new. A damaged file is set aside.
+    #[command(after_help = "Example: rimm baseline init --config rimmd.toml")]
     Init,
 }
 

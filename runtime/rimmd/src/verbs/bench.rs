@@ -18,33 +18,40 @@ use serde_json::json;
 pub struct Args {
     /// The benchmark's own pack, compiled.
     bundle: PathBuf,
-    /// A Bundle to keep the Bins full with, for the share that overruns.
-    #[arg(long)]
+    /// A Bundle that keeps the Bins full, to measure how many overrun.
+    #[arg(long, value_name = "BUNDLE")]
     workload: PathBuf,
-    /// A node's folder.
-    #[arg(long, required_unless_present = "snapshot", conflicts_with = "snapshot")]
+    /// Measure the node that has this folder.
+    #[arg(long, value_name = "DIR")]
+    #[arg(required_unless_present = "snapshot", conflicts_with = "snapshot")]
     node: Option<PathBuf>,
-    /// A snapshot to measure with the hosted Inspector.
-    #[arg(long, requires = "hosted")]
+    /// Measure this file from `rimm lab snapshot`, with the hosted Inspector.
+    #[arg(long, value_name = "FILE", requires = "hosted")]
     snapshot: Option<PathBuf>,
-    /// The hosted Inspector's program.
-    #[arg(long)]
+    /// The hosted Inspector's program, from `rimm firmware hosted`.
+    #[arg(long, value_name = "FILE")]
     hosted: Option<PathBuf>,
-    /// A CPU feature for the hosted Inspector to do without.
-    #[arg(long, requires = "hosted")]
+    /// Make the hosted Inspector do without sha-ni, ssse3, aes-ni or pclmul.
+    #[arg(long, value_name = "FEATURE", requires = "hosted")]
     without: Vec<String>,
     /// The time allowed for one SMI, in microseconds.
-    #[arg(long, value_parser = clap::value_parser!(u64).range(1..=10_000_000))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=10_000_000))]
     budget_us: Option<u64>,
-    /// How many times to repeat each measurement.
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    /// How often to repeat each measurement. More rounds give steadier figures.
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1000))]
     rounds: u32,
-    /// What SMI entry and rendezvous take, which the Inspector cannot see.
-    #[arg(long, default_value_t = 0.0)]
+    /// The microseconds that SMI entry and rendezvous take, which the Inspector cannot see.
+    #[arg(long, value_name = "N", default_value_t = 0.0, value_parser = microseconds)]
     entry_us: f64,
-    /// What SMI exit takes.
-    #[arg(long, default_value_t = 0.0)]
+    /// The microseconds that SMI exit takes.
+    #[arg(long, value_name = "N", default_value_t = 0.0, value_parser = microseconds)]
     exit_us: f64,
+}
+
+fn microseconds(text: &str) -> std::result::Result<f64, &'static str> {
+    let time = text.parse().ok().filter(|time| (0.0..=1e6).contains(time));
+    time.ok_or("give a number from 0 to 1000000")
 }
 
 /// Always prints JSON: `rimm bench` makes the tables and plots.

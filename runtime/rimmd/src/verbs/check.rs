@@ -11,7 +11,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The config. Its Bundles and keys are loaded; no node or database is contacted.
+    /// The daemon's config. Its Bundles and keys are loaded, and no node or database is contacted.
     config: PathBuf,
 }
 

@@ -17,12 +17,24 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Change something, or with no change given, show it
+    /// Change something in a lab node. With no change given, show its value.
+    #[command(after_help = "Example: rimmd drill make register node cr0 --clear 'bit(16)'")]
     Make(Make),
-    /// Show the drills that stand
-    List { dir: PathBuf },
-    /// Undo one drill, or all of them
-    Undo { dir: PathBuf, id: Option<u64> },
+    /// List the drills that have not been undone.
+    #[command(after_help = "Example: rimm drill list node")]
+    List {
+        /// The node's folder.
+        dir: PathBuf,
+    },
+    /// Put back what drills changed.
+    #[command(after_help = "Example: rimm drill undo node")]
+    Undo {
+        /// The node's folder.
+        dir: PathBuf,
+        /// The number of the one drill to undo. With none, all are undone.
+        #[arg(value_name = "NUMBER", value_parser = clap::value_parser!(u64).range(1..))]
+        id: Option<u64>,
+    },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -36,23 +48,30 @@ enum Kind {
 
 #[derive(clap::Args)]
 struct Make {
+    /// The kind of place to change.
     kind: Kind,
+    /// The node's folder.
     dir: PathBuf,
-    /// An address, a register's name or an MSR's index
+    /// The place to change: an address, a register's name or an MSR's index.
     what: String,
-    #[arg(long, default_value = "0")]
+    /// Clear these bits.
+    #[arg(long, value_name = "BITS", default_value = "0", hide_default_value = true)]
     clear: String,
-    #[arg(long, default_value = "0")]
+    /// Set these bits.
+    #[arg(long, value_name = "BITS", default_value = "0", hide_default_value = true)]
     set: String,
-    #[arg(long, default_value = "0")]
+    /// Flip these bits.
+    #[arg(long, value_name = "BITS", default_value = "0", hide_default_value = true)]
     xor: String,
-    /// Replace every bit
+    /// Replace every bit with this value.
     #[arg(long)]
     value: Option<String>,
-    /// Bytes of memory. The default is what the masks need, or else 8
-    #[arg(long)]
-    width: Option<usize>,
-    #[arg(long, default_value_t = 0)]
+    /// How many bytes of memory to change. The default is what the bits need, or else 8.
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=8))]
+    width: Option<u8>,
+    /// The CPU whose register or MSR is meant.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=0xFFFF))]
     cpu: u32,
 }
 
@@ -68,7 +87,7 @@ async fn change(lab: &mut Lab, make: &Make) -> Result<Change> {
         (clear, set) = (u64::MAX, resolve(lab, value).await?);
     }
     let needed = (clear | set | xor).checked_ilog2().map_or(8, |bit| bit as usize / 8 + 1);
-    let (width, cpu, root) = (make.width.unwrap_or(needed), make.cpu, None);
+    let (width, cpu, root) = (make.width.map_or(needed, usize::from), make.cpu, None);
     let place = match make.kind {
         Kind::Memory => Place::Memory { address: resolve(lab, &make.what).await?, width, root },
         Kind::Physical => Place::Physical { address: resolve(lab, &make.what).await?, width },

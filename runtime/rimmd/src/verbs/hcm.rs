@@ -25,61 +25,71 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Make an HCM's certificate; on first use, the authority and the daemons' too
+    /// Make an HCM's certificate. The first use also makes the authority, and the daemons' one.
+    #[command(after_help = "Example: rimm hcm certify bmc7 --host bmc7.example")]
     Certify {
-        /// The folder to write, for the HCM's machine
+        /// The folder to write, which you then copy to the HCM's machine.
+        #[arg(value_name = "DIR")]
         output: PathBuf,
-        /// A name or IP address by which daemons reach the HCM
+        /// A name or IP address by which daemons reach the HCM.
         #[arg(long, required = true)]
         host: Vec<String>,
-        #[arg(long, default_value_t = 825, value_parser = clap::value_parser!(u32).range(1..=3650))]
+        /// How many days the certificate is valid.
+        #[arg(long, value_name = "N", default_value_t = 825)]
+        #[arg(value_parser = clap::value_parser!(u32).range(1..=3650))]
         days: u32,
-        /// The operator's folder [default: tls in the key folder]
-        #[arg(long)]
+        /// The folder of the operator's certificates. The default is `tls` in the key folder.
+        #[arg(long, value_name = "DIR")]
         credentials: Option<PathBuf>,
     },
-    /// Replace the daemons' key, and make HCMs refuse every earlier one
+    /// Replace the daemons' key, and make HCMs refuse every earlier one.
+    #[command(after_help = "Example: rimm hcm revoke bmc7.example:7466 bmc8.example:7466")]
     Revoke {
-        /// An HCM's HOST:PORT, or the folder of its credentials
-        #[arg(required = true)]
+        /// An HCM's HOST:PORT, or the folder of its credentials.
+        #[arg(value_name = "HCM", required = true)]
         hcms: Vec<String>,
-        /// The operator's folder [default: tls in the key folder]
-        #[arg(long)]
+        /// The folder of the operator's certificates. The default is `tls` in the key folder.
+        #[arg(long, value_name = "DIR")]
         credentials: Option<PathBuf>,
     },
-    /// Serve one node to daemons
+    /// Serve one node to daemons over mutual TLS, until stopped.
+    #[command(after_help = "Example: rimm hcm serve --credentials bmc7 --node node")]
     Serve(Serve),
-    /// Serve a node's folder through its in-band agent
+    /// Serve a node through its in-band agent, until stopped.
+    #[command(after_help = "Example: rimm hcm attach web-01 -- ssh root@web-01 rimm-agent")]
     Attach(Attach),
-    /// Pin an in-band node's attestation key
+    /// Pin an in-band node's attestation key. Do this while you still trust the node.
+    #[command(after_help = "Example: rimm hcm pin web-01")]
     Pin {
         #[command(flatten)]
         node: Node,
-        /// Pin it even though another is pinned
+        /// Pin the key even though another one is pinned.
         #[arg(long)]
         replace: bool,
     },
-    /// Test a transport against the rules that every HCM must keep
+    /// Test a transport against the rules that every HCM must keep.
+    #[command(after_help = "Example: rimm hcm conform bmc7.example:7466")]
     Conform {
         #[command(flatten)]
         node: Node,
-        /// Test resetting too, which reboots the node
+        /// Test resetting too, which reboots the node.
         #[arg(long)]
         reset: bool,
     },
-    /// Print, as JSON, an HCM's status and what its Inspector says in a handshake
+    /// Print, as JSON, an HCM's status and what its Inspector says in a handshake.
+    #[command(after_help = "Example: rimmd hcm probe node")]
     Probe(Node),
 }
 
 #[derive(clap::Args)]
 struct Node {
-    /// A node's folder, or HOST:PORT
+    /// A node's folder, or the HOST:PORT of its HCM.
     node: String,
-    /// The operator's folder [default: tls in the key folder]
-    #[arg(long)]
+    /// The folder of the operator's certificates. The default is `tls` in the key folder.
+    #[arg(long, value_name = "DIR")]
     credentials: Option<PathBuf>,
-    /// The file that pins an in-band node's attestation key [default: that in its folder]
-    #[arg(long)]
+    /// The file that pins an in-band node's attestation key. The default is the one in its folder.
+    #[arg(long, value_name = "FILE")]
     attestation_key: Option<PathBuf>,
 }
 
@@ -140,36 +150,39 @@ impl Node {
 
 #[derive(clap::Args)]
 struct Serve {
-    #[arg(long, default_value = "127.0.0.1:7466")]
-    listen: String,
-    /// The folder that `certify` wrote
-    #[arg(long)]
+    /// The folder that `rimm hcm certify` wrote.
+    #[arg(long, value_name = "DIR")]
     credentials: PathBuf,
-    /// A node's folder
-    #[arg(long, required_unless_present = "snapshot", conflicts_with = "snapshot")]
+    /// The address to listen on.
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7466")]
+    listen: String,
+    /// Serve the node that has this folder.
+    #[arg(long, value_name = "DIR")]
+    #[arg(required_unless_present = "snapshot", conflicts_with = "snapshot")]
     node: Option<PathBuf>,
-    /// A snapshot, to serve with the hosted Inspector
-    #[arg(long, requires = "hosted")]
+    /// Serve this file from `rimm lab snapshot`, with the hosted Inspector.
+    #[arg(long, value_name = "FILE", requires = "hosted")]
     snapshot: Option<PathBuf>,
-    /// The hosted Inspector's program
-    #[arg(long)]
+    /// The hosted Inspector's program, from `rimm firmware hosted`.
+    #[arg(long, value_name = "FILE")]
     hosted: Option<PathBuf>,
-    /// The public root key for the hosted Inspector [default: root.pub in the key folder]
-    #[arg(long)]
+    /// The public root key for the hosted Inspector. The default is root.pub in the key folder.
+    #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
 struct Attach {
-    /// The node's folder, which is made if need be
+    /// The folder to give the node. It is made if it is missing.
     dir: PathBuf,
-    /// The serial port that the agent is on
-    #[arg(long, required_unless_present = "command", conflicts_with = "command")]
+    /// The serial port that the agent is on, in place of a command.
+    #[arg(long, value_name = "PORT")]
+    #[arg(required_unless_present = "command", conflicts_with = "command")]
     serial: Option<PathBuf>,
-    /// The node is an emulator, whose times are not hardware's
+    /// Say that the node is an emulator, so that its Bin budget is calibrated.
     #[arg(long)]
     emulated: bool,
-    /// A command that has the agent on its standard input and output
+    /// After `--`, a command that has the agent on its standard input and output.
     #[arg(last = true)]
     command: Vec<OsString>,
 }

@@ -19,13 +19,13 @@ const NO_CPU: u16 = 0xFFFF;
 #[derive(clap::Args)]
 pub struct Args {
     /// A lab node whose firmware has the `hold` primitive.
-    #[arg(long)]
+    #[arg(long, value_name = "DIR")]
     node: PathBuf,
-    /// How long each SMI lasts.
-    #[arg(long)]
+    /// How many microseconds each SMI lasts.
+    #[arg(long, value_name = "N")]
     duration_us: u32,
-    /// From the start of one SMI to that of the next.
-    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    /// The microseconds from the start of one SMI to the start of the next.
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     period_us: u32,
 }
 

@@ -12,21 +12,24 @@ use crate::output;
 pub struct Args {
     #[command(subcommand)]
     action: Action,
-    /// The key folder. By default RIMM_KEYS, or rimmkit/keys in the user's configuration.
-    #[arg(long, global = true)]
+    /// The key folder. The default is RIMM_KEYS, or else ~/.config/rimmkit/keys.
+    #[arg(long, value_name = "DIR", global = true)]
     folder: Option<PathBuf>,
 }
 
 #[derive(clap::Subcommand)]
 enum Action {
     /// Make a root key and a BEM key, unless they exist.
+    #[command(after_help = "Example: rimm keys init")]
     Init,
-    /// Show the public keys.
+    /// Show the root key's fingerprint and the BEM key's number.
+    #[command(after_help = "Example: rimm keys show")]
     Show,
     /// Replace the BEM key. An Inspector that meets the new key refuses the earlier ones.
+    #[command(after_help = "Example: rimm keys rotate --root-key /media/safe/root.key")]
     Rotate {
-        /// The root's private key, if it is kept outside the folder.
-        #[arg(long)]
+        /// The root's private key, if it is kept outside the key folder.
+        #[arg(long, value_name = "FILE")]
         root_key: Option<PathBuf>,
     },
 }

@@ -19,9 +19,10 @@ pub struct Args {
 
 #[derive(clap::Args)]
 struct Machine {
+    /// The node's folder.
     dir: PathBuf,
     /// The machine, as JSON. `rimm lab up` writes it from its options.
-    #[arg(long, value_parser = machine)]
+    #[arg(long, value_name = "JSON", value_parser = machine)]
     machine: Config,
 }
 
@@ -31,37 +32,57 @@ pub fn machine(text: &str) -> serde_json::Result<Config> {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Boot a node in the background
+    /// Boot a node and its HCM in the background, and return when its shell is up.
+    #[command(after_help = "Example: rimm lab up node --kernel vmlinuz")]
     Up(Machine),
-    /// Be a node's resident HCM
+    /// Be a node's resident HCM.
     #[command(hide = true)]
     Serve(Machine),
-    /// Run one shell line as root in the guest
+    /// Run one shell line as root in the guest, and relay its output and exit status.
+    #[command(after_help = "Example: rimm lab exec node -- 'modprobe dummy; lsmod'")]
     Exec {
+        /// The node's folder.
         dir: PathBuf,
+        /// The shell line, after `--`.
         command: String,
-        /// Seconds until the command is killed
-        #[arg(long, default_value_t = rimm_lab::DEFAULT_EXEC_S)]
+        /// Kill the command after this many seconds.
+        #[arg(long, value_name = "SECONDS", default_value_t = rimm_lab::DEFAULT_EXEC_S)]
+        #[arg(value_parser = clap::value_parser!(u64).range(1..))]
         timeout: u64,
-        /// Raise no SMI while it runs
+        /// Raise no SMI while the command runs.
         #[arg(long)]
         hold_smis: bool,
     },
-    /// Show a node's state. Exits 1 unless it is ready and has no alert
-    Status { dir: PathBuf },
-    /// Reboot a node from its gold image, and wait
-    Reset { dir: PathBuf },
-    /// Save memory and CPU state
-    Snapshot {
+    /// Show a node's state and its HCM's alerts. Exits 1 unless it is ready and has no alert.
+    #[command(after_help = "Example: rimm lab status node")]
+    Status {
+        /// The node's folder.
         dir: PathBuf,
-        #[arg(short, long)]
+    },
+    /// Reboot a node from the image that it first booted, and wait for its shell.
+    #[command(after_help = "Example: rimm lab reset node")]
+    Reset {
+        /// The node's folder.
+        dir: PathBuf,
+    },
+    /// Save a node's memory and CPU state, for the hosted Inspector to measure.
+    #[command(after_help = "Example: rimm lab snapshot node -o node.snapshot")]
+    Snapshot {
+        /// The node's folder.
+        dir: PathBuf,
+        /// The file to write.
+        #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
-        /// Replace the file if it exists
+        /// Replace the file if it exists.
         #[arg(long)]
         replace: bool,
     },
-    /// Stop a node
-    Down { dir: PathBuf },
+    /// Stop a node. Its Oracle and its logs stay in the folder.
+    #[command(after_help = "Example: rimm lab down node")]
+    Down {
+        /// The node's folder.
+        dir: PathBuf,
+    },
 }
 
 fn summary(status: &Status) -> Vec<String> {

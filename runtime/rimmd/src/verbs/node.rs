@@ -20,48 +20,55 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Add a node to the config
+    /// Add a node to the config. A running daemon starts to watch it.
+    #[command(after_help = "Example: rimm node add web-07 --hcm bmc7.example:7466 -c rimmd.toml")]
     Add {
         #[command(flatten)]
         node: Named,
-        /// Its group, if the config has more than one.
-        #[arg(long)]
+        /// The node's group, if the config has more than one.
+        #[arg(long, value_name = "NAME")]
         group: Option<String>,
         #[command(flatten)]
         way: Way,
-        /// What `hcm pin` wrote, if the HCM is an in-band one.
-        #[arg(long)]
+        /// The file that `rimm hcm pin` wrote, if the node is measured in-band.
+        #[arg(long, value_name = "FILE")]
         attestation_key: Option<PathBuf>,
     },
-    /// Show the config's nodes
+    /// List the nodes in the config.
+    #[command(after_help = "Example: rimm node list --config rimmd.toml")]
     List {
-        #[arg(long, short, env = "RIMM_CONFIG")]
+        /// The daemon's config.
+        #[arg(long, short, value_name = "FILE", env = "RIMM_CONFIG")]
         config: PathBuf,
     },
-    /// Take a node out of the config. Its baselines and alerts are kept
+    /// Take a node out of the config. Its baselines and alerts are kept.
+    #[command(after_help = "Example: rimm node remove web-07 --config rimmd.toml")]
     Remove(Named),
-    /// Find a node's Bundle, learn its costs, and measure every Check
+    /// Find a node's Bundle and measure every Check, which takes its first baselines.
+    #[command(after_help = "Example: rimm node enrol web-07 --config rimmd.toml")]
     Enrol(Named),
 }
 
 #[derive(clap::Args)]
 struct Named {
+    /// The node's name.
     name: String,
-    #[arg(long, short, env = "RIMM_CONFIG")]
+    /// The daemon's config.
+    #[arg(long, short, value_name = "FILE", env = "RIMM_CONFIG")]
     config: PathBuf,
 }
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 struct Way {
-    /// HOST:PORT of its HCM.
-    #[arg(long)]
+    /// Reach the node through the HCM at this address.
+    #[arg(long, value_name = "HOST:PORT")]
     hcm: Option<String>,
-    /// A lab node's folder.
-    #[arg(long)]
+    /// Watch the lab node that has this folder.
+    #[arg(long, value_name = "DIR")]
     lab: Option<PathBuf>,
-    /// A snapshot, for the hosted Inspector.
-    #[arg(long)]
+    /// Watch this snapshot, with the hosted Inspector.
+    #[arg(long, value_name = "FILE")]
     snapshot: Option<PathBuf>,
 }
 

@@ -19,18 +19,20 @@ const BOOT_WAIT: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// A file from `rimm compile`.
     bundle: PathBuf,
-    /// A node's folder.
-    #[arg(long, required_unless_present = "snapshot", conflicts_with = "snapshot")]
+    /// Measure the node that has this folder.
+    #[arg(long, value_name = "DIR")]
+    #[arg(required_unless_present = "snapshot", conflicts_with = "snapshot")]
     node: Option<PathBuf>,
-    /// A snapshot to measure with the hosted Inspector.
-    #[arg(long, requires = "hosted")]
+    /// Measure this file from `rimm lab snapshot`, with the hosted Inspector.
+    #[arg(long, value_name = "FILE", requires = "hosted")]
     snapshot: Option<PathBuf>,
-    /// The hosted Inspector's program.
-    #[arg(long)]
+    /// The hosted Inspector's program, from `rimm firmware hosted`.
+    #[arg(long, value_name = "FILE")]
     hosted: Option<PathBuf>,
-    /// The Oracle: a file, or a PostgreSQL address.
-    #[arg(long, required_unless_present = "node")]
+    /// Keep baselines in this Oracle, and not in the node's own.
+    #[arg(long, value_name = "FILE_OR_URL", required_unless_present = "node")]
     oracle: Option<String>,
     /// Measure only what the triggers need.
     #[arg(long)]
@@ -42,10 +44,10 @@ pub struct Args {
     #[arg(long)]
     sign_bins: bool,
     /// Keep the signed Bins and Results in this new file.
-    #[arg(long)]
+    #[arg(long, value_name = "FILE")]
     evidence: Option<PathBuf>,
     /// The time allowed for one SMI, in microseconds.
-    #[arg(long, value_parser = clap::value_parser!(u64).range(1..=10_000_000))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=10_000_000))]
     budget_us: Option<u64>,
     /// Print the document on one line, and count it as delivered when a line comes back.
     #[arg(long, hide = true)]

@@ -11,52 +11,67 @@ use serde_json::{Value, json};
 const CURE: &str = "See `rimm sim --help`.";
 const MAX_RUNS: usize = 10_000;
 
-/// Simulate the scheduler, and print JSON. Options that take a list are swept
 #[derive(clap::Args)]
 pub struct Args {
-    /// fcfs, pq, pqb, pqa or pqba
-    #[arg(long, value_delimiter = ',', default_value = "pqba", value_parser = named::<Discipline>)]
+    /// The scheduling policy: fcfs, pq, pqb, pqa or pqba.
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "pqba")]
+    #[arg(value_parser = named::<Discipline>)]
     policy: Vec<Discipline>,
-    /// uniform, normal or fixed
-    #[arg(long, value_delimiter = ',', default_value = "uniform", value_parser = named::<Sizes>)]
+    /// How the sizes of Tasks are spread: uniform, normal or fixed.
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "uniform")]
+    #[arg(value_parser = named::<Sizes>)]
     sizes: Vec<Sizes>,
-    #[arg(long, value_delimiter = ',', default_value = "100")]
+    /// The size of a Bin, in microseconds.
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "100")]
     bin_us: Vec<f64>,
-    #[arg(long, value_delimiter = ',', default_value = "12")]
+    /// How many Bins run each second.
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "12")]
     bins_per_second: Vec<f64>,
-    #[arg(long, value_delimiter = ',', default_value = "10")]
+    /// How many Checks arrive each second.
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "10")]
     checks_per_second: Vec<f64>,
-    /// The first seed; random if absent
-    #[arg(long)]
+    /// The first seed. The default comes from the clock.
+    #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// How many seeds to average over
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    /// How many seeds to average over.
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
-    #[arg(long, default_value_t = 60.0)]
+    /// How many seconds to simulate.
+    #[arg(long, value_name = "N", default_value_t = 60.0)]
     seconds: f64,
-    #[arg(long, default_value_t = 3e9)]
+    /// The clock rate that turns ages into cycles.
+    #[arg(long, value_name = "N", default_value_t = 3e9)]
     cpu_hz: f64,
-    #[arg(long, default_value_t = 5)]
+    /// How many Tasks a synthetic Check has.
+    #[arg(long, value_name = "N", default_value_t = 5)]
     tasks_per_check: usize,
-    #[arg(long)]
+    /// Split Checks into Tasks of at most this many microseconds. The default is the Bin's size.
+    #[arg(long, value_name = "N")]
     task_us: Option<f64>,
-    #[arg(long, default_value_t = 1000)]
+    /// The most Tasks that one Bin may hold.
+    #[arg(long, value_name = "N", default_value_t = 1000)]
     max_tasks_per_bin: usize,
-    #[arg(long, allow_negative_numbers = true)]
+    /// Give every Check this priority. The default is a random one for each.
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
     priority: Option<i64>,
-    #[arg(long, default_value_t = 10)]
+    /// Random priorities run from 1 to this.
+    #[arg(long, value_name = "N", default_value_t = 10)]
     max_priority: i64,
+    /// Rank each new Check below all those before it.
     #[arg(long)]
     new_lowest: bool,
-    /// The total costs of Checks that arrive in turn
-    #[arg(long, value_delimiter = ',', conflicts_with = "bundle")]
+    /// The total costs, in microseconds, of Checks that arrive in turn.
+    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with = "bundle")]
     check_us: Vec<f64>,
-    /// Take the workload from this Bundle's schedules and cost models
-    #[arg(long)]
+    /// Take the workload from this Bundle's schedules and cost models.
+    #[arg(long, value_name = "FILE")]
     bundle: Option<PathBuf>,
-    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..))]
+    /// How many CPUs the Bundle's node has.
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     cpus: u16,
-    /// Add every Bin of the first seed, with its Tasks
+    /// List each Bin of the first seed, with its Tasks.
     #[arg(long)]
     history: bool,
 }

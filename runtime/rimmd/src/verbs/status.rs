@@ -13,17 +13,16 @@ use serde_json::json;
 use crate::outcome::Outcome;
 use crate::output;
 
-/// Which daemon to ask.
 #[derive(clap::Args)]
 pub struct Daemon {
     /// The config of a daemon on this host.
-    #[arg(long, short, env = "RIMM_CONFIG", required_unless_present = "url")]
+    #[arg(long, short, value_name = "FILE", env = "RIMM_CONFIG", required_unless_present = "url")]
     pub config: Option<PathBuf>,
-    /// The address of a daemon's API, in place of a config.
+    /// The address of a daemon's API, in place of --config.
     #[arg(long)]
     pub url: Option<String>,
-    /// A file with that daemon's token.
-    #[arg(long, requires = "url")]
+    /// The file that holds the token for --url.
+    #[arg(long, value_name = "FILE", requires = "url")]
     pub token_file: Option<PathBuf>,
 }
 

@@ -9,21 +9,23 @@ use rimm_wire::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// A file from `rimm compile`.
     bundle: PathBuf,
-    /// A lab node's folder.
-    #[arg(long, required_unless_present = "snapshot", conflicts_with = "snapshot")]
+    /// Test on the lab node that has this folder.
+    #[arg(long, value_name = "DIR")]
+    #[arg(required_unless_present = "snapshot", conflicts_with = "snapshot")]
     node: Option<PathBuf>,
+    /// Test on this file from `rimm lab snapshot`, with the hosted Inspector.
+    #[arg(long, value_name = "FILE", requires = "hosted")]
+    snapshot: Option<PathBuf>,
+    /// The hosted Inspector's program, from `rimm firmware hosted`.
+    #[arg(long, value_name = "FILE")]
+    hosted: Option<PathBuf>,
     /// Reset the node if a test kills its guest.
     #[arg(long, requires = "node")]
     disposable: bool,
-    /// A snapshot to test with the hosted Inspector.
-    #[arg(long, requires = "hosted")]
-    snapshot: Option<PathBuf>,
-    /// The hosted Inspector's program.
-    #[arg(long)]
-    hosted: Option<PathBuf>,
-    /// Run only the tests whose names contain this.
-    #[arg(long, allow_hyphen_values = true)]
+    /// Run only the tests that have this in their name.
+    #[arg(long, short = 'k', value_name = "TEXT", allow_hyphen_values = true)]
     only: Vec<String>,
 }
 

@@ -13,9 +13,10 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// A file from `rimm scan --evidence`.
     file: PathBuf,
-    /// The operator's public root key. By default the user's own.
-    #[arg(long)]
+    /// The operator's public root key. The default is your own.
+    #[arg(long, value_name = "FILE")]
     root: Option<PathBuf>,
     /// Exit 2 if any Check of the recorded scan was skipped or baselined.
     #[arg(long)]
