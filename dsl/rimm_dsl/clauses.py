@@ -1,9 +1,18 @@
 """The clauses that each kind of block may hold, with the text that editors and the docs show."""
 
-SEVERITIES = ("info", "low", "medium", "high", "critical")
-BASELINE_SCOPES = ("auto", "boot", "node", "kernel")
-CHECK_STATUSES = ("changed", "unchanged", "error", "skipped")
-TRIGGER_STATUSES = ("detected", "clear", "error")
+from typing import Literal, get_args
+
+Severity = Literal["info", "low", "medium", "high", "critical"]
+BaselineScope = Literal["auto", "boot", "node", "kernel"]
+EscalationScope = Literal["node", "fleet"]
+CheckStatus = Literal["changed", "unchanged", "error", "skipped"]
+TriggerStatus = Literal["detected", "clear", "error"]
+
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+BASELINE_SCOPES: tuple[BaselineScope, ...] = get_args(BaselineScope)
+ESCALATION_SCOPES: tuple[EscalationScope, ...] = get_args(EscalationScope)
+CHECK_STATUSES: tuple[CheckStatus, ...] = get_args(CheckStatus)
+TRIGGER_STATUSES: tuple[TriggerStatus, ...] = get_args(TriggerStatus)
 
 _CONDITIONAL = {
     "when": "A condition. Where it is false, the block is skipped.",

@@ -21,10 +21,8 @@ from rimm_dsl.values import (
     Value,
     expect_type,
 )
-from rimm_dsl.words import MASK, Word, apply
+from rimm_dsl.words import MASK, OPERATORS, Word, apply, unsigned
 
-_FORMS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "&": "and", "|": "or", "^": "xor"}
-_FORMS |= {"<<": "shl", ">>": "shr"}
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _COUNTS = (Integer, Size)
 
@@ -46,7 +44,7 @@ def unary(operator: str, operand: Operand) -> Value:
         return Boolean(apply("eq", value.word, 0))
     if operator == "-":
         return type(value)(_fitted(apply("sub", 0, value.word), operand.span))
-    return Integer(apply("xor", _unsigned(value.word), MASK))
+    return Integer(apply("xor", unsigned(value.word), MASK))
 
 
 def binary(operator: str, left: Operand, right: Operand, at: Span) -> Value:
@@ -65,7 +63,7 @@ def binary(operator: str, left: Operand, right: Operand, at: Span) -> Value:
     elif operator in ("and", "or"):
         if isinstance(a, Boolean) and isinstance(b, Boolean):
             why = "; ".join(dict.fromkeys(filter(None, (a.why, b.why))))
-            result = Boolean(apply(operator, a.word, b.word), why)
+            result = Boolean(apply("and" if operator == "and" else "or", a.word, b.word), why)
     elif isinstance(a, Numeric) and isinstance(b, Numeric):
         result = _arithmetic(operator, a, b, left.span.to(right.span))
     elif operator == "+" and isinstance(a, String) and isinstance(b, String):
@@ -82,10 +80,6 @@ def binary(operator: str, left: Operand, right: Operand, at: Span) -> Value:
             also=[Label(left.span, a.type_name), Label(right.span, b.type_name)],
         )
     return result
-
-
-def _unsigned(word: Word) -> Word:
-    return word & MASK if isinstance(word, int) else word
 
 
 def _fitted(word: Word, span: Span) -> Word:
@@ -125,7 +119,7 @@ def _arithmetic(operator: str, a: Numeric, b: Numeric, span: Span) -> Value | No
     if operator == "%":
         word = a.word - apply("div", a.word, b.word) * b.word
     else:
-        word = apply(_FORMS[operator], a.word, b.word)
+        word = apply(OPERATORS[operator], a.word, b.word)
     if kind is Address:
         per_cpu = any(isinstance(x, Address) and x.per_cpu for x in (a, b))
         return Address(_fitted(word, span), per_cpu)
@@ -154,7 +148,7 @@ def _contains(left: Operand, right: Operand, at: Span) -> Value | None:
     item, whole = left.value, right.value
     if isinstance(whole, Range) and whole.each is None and type(item) in (*_COUNTS, Address):
         assert isinstance(item, Numeric)
-        return Boolean(apply("lt", _unsigned(item.word - whole.start), whole.length))
+        return Boolean(apply("lt", unsigned(item.word - whole.start), whole.length))
     if not isinstance(whole, List):
         return None
     found: Word = 0

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Missing, SourceError, Undecided, choose_from
 from rimm_dsl.source import Span
-from rimm_dsl.words import Expr, Word
+from rimm_dsl.words import AnyStep, Expr, Word
 
 REGISTERS = ("cr0", "cr3", "cr4", "idtr", "gdtr", "ldtr", "dr7", "efer")
 
@@ -172,7 +172,7 @@ class Range(Value):
     start: Word
     length: Word
     of_addresses: bool = True
-    each: Any = None
+    each: AnyStep | None = None
 
     @property
     def end(self) -> Word:

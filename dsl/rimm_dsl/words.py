@@ -1,27 +1,34 @@
 """64-bit words that may be known only during a scan: the Bundle's expressions, with folding."""
 
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Iterator
+from typing import Literal
 
 MASK = (1 << 64) - 1
 MAX_OPERATIONS = 1000
 MAX_DEPTH = 100
+
+Operator = Literal["add", "sub", "mul", "div", "and", "or", "xor", "shl", "shr", "eq", "lt"]
 
 
 class TooComplex(Exception):
     """An expression has more operations, or is deeper, than a Bundle may hold."""
 
 
+class AnyStep:
+    """A measurement whose records a word may use. The compiler's `Step` is the one kind."""
+
+
 class Expr:
     """An operation that the runtime performs. `+`, `-`, `*`, `&` and `|` build larger ones.
 
-    An operand that is no word is a step. It stands where the Bundle will have the step's index, so
-    a word carries with it the steps that it depends on.
+    A step among the operands stands where the Bundle will have the step's index, so a word
+    carries with it the steps that it depends on.
     """
 
     __slots__ = ("_hash", "decided", "depth", "operands", "operator", "size")
 
-    def __init__(self, operator: str, *operands: Hashable) -> None:
+    def __init__(self, operator: str, *operands: "Operand", max_depth: int = MAX_DEPTH) -> None:
         self.operator = operator
         self.operands = operands
         inner = [operand for operand in operands if isinstance(operand, Expr)]
@@ -29,8 +36,16 @@ class Expr:
         self.depth: int = 1 + max((part.depth for part in inner), default=0)
         self.decided: bool = operator != "undecided" and all(part.decided for part in inner)
         self._hash = hash((operator, operands))
-        if self.size > MAX_OPERATIONS or self.depth > MAX_DEPTH:
+        if self.size > MAX_OPERATIONS or self.depth > max_depth:
             raise TooComplex
+
+    def parts(self) -> Iterator["Operand"]:
+        """This operation, and all its operands at any depth, from left to right."""
+        pending: list[Operand] = [self]
+        while pending:
+            yield (part := pending.pop())
+            if isinstance(part, Expr):
+                pending += reversed(part.operands)
 
     def __hash__(self) -> int:
         return self._hash
@@ -65,12 +80,13 @@ class Expr:
 
 
 Word = int | Expr
+Operand = Word | AnyStep | str
 
 BASE = Expr("base")
 CPU = Expr("cpu")
 GIVEN = Expr("given")
 
-_FOLD: dict[str, Callable[[int, int], int]] = {
+_FOLD: dict[Operator, Callable[[int, int], int]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -83,6 +99,25 @@ _FOLD: dict[str, Callable[[int, int], int]] = {
     "eq": lambda a, b: int(a == b),
     "lt": lambda a, b: int(a < b),
 }
+
+
+# The language's operators that are one operation each.
+OPERATORS: dict[str, Operator] = {
+    "+": "add",
+    "-": "sub",
+    "*": "mul",
+    "/": "div",
+    "&": "and",
+    "|": "or",
+    "^": "xor",
+    "<<": "shl",
+    ">>": "shr",
+}
+
+
+def unsigned(word: Word) -> Word:
+    """A negative constant as the 64 bits that the runtime sees."""
+    return word & MASK if isinstance(word, int) else word
 
 
 def undecided(name: str) -> Expr:
@@ -106,7 +141,7 @@ def image_offset(word: Word) -> int | None:
     return offset if core == BASE else None
 
 
-def apply(name: str, left: Word, right: Word) -> Word:
+def apply(name: Operator, left: Word, right: Word) -> Word:
     """One of the Bundle's arithmetic forms. Two constants give a constant, which does not wrap."""
     if isinstance(left, int) and isinstance(right, int):
         return _FOLD[name](left, right)
@@ -116,18 +151,16 @@ def apply(name: str, left: Word, right: Word) -> Word:
     if name in ("add", "sub"):
         if first is not None and second is not None:
             core = Expr(name, first, second)
-        elif first is not None or name == "add":
-            core = first or second or BASE
-        else:
+        elif second is not None and name == "sub":
             core = Expr(name, 0, second)
+        else:
+            core = first or second or BASE
         offset = _FOLD[name](a, b) & MASK
         return Expr("add", core, offset) if offset else core
-    return Expr(name, *(x & MASK if isinstance(x, int) else x for x in (left, right)))
+    return Expr(name, unsigned(left), unsigned(right))
 
 
 def choose(condition: Word, then: Word, otherwise: Word) -> Word:
     if isinstance(condition, int):
         return then if condition else otherwise
-    return Expr(
-        "if", condition, *(x & MASK if isinstance(x, int) else x for x in (then, otherwise))
-    )
+    return Expr("if", condition, unsigned(then), unsigned(otherwise))

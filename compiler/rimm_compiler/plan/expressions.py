@@ -1,0 +1,46 @@
+"""Numbers that only a scan knows. An expression is a number, or a tuple that names its form."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import Discriminator, Tag
+from typing_extensions import TypeAliasType
+
+from rimm_compiler.plan.base import Index, Unsigned
+from rimm_dsl.words import Operator
+
+# The kernel base, the CPU that is being measured, and a word that the runtime supplies.
+Variable = Literal["base", "cpu", "given"]
+# The key of a step's record, and how many records the step gave.
+StepFact = Literal["key", "count"]
+
+_FORMS = {
+    **dict.fromkeys(get_args(Variable), "variable"),
+    **dict.fromkeys(get_args(Operator), "arithmetic"),
+    **dict.fromkeys(get_args(StepFact), "step"),
+    "if": "if",
+    "word": "word",
+}
+
+
+def _form_of(expression: object) -> str | None:
+    """Trying each form in turn would take time exponential in an expression's depth."""
+    match expression:
+        case int():
+            return "number"
+        case [str(head), *_]:
+            return _FORMS.get(head)
+    return None
+
+
+Expression = TypeAliasType(
+    "Expression",
+    Annotated[
+        Annotated[Unsigned, Tag("number")]
+        | Annotated[tuple[Variable], Tag("variable")]
+        | Annotated[tuple[Operator, "Expression", "Expression"], Tag("arithmetic")]
+        | Annotated[tuple[Literal["if"], "Expression", "Expression", "Expression"], Tag("if")]
+        | Annotated[tuple[Literal["word"], Index, Index], Tag("word")]
+        | Annotated[tuple[StepFact, Index], Tag("step")],
+        Discriminator(_form_of),
+    ],
+)

@@ -1,0 +1,141 @@
+"""The ways in which the runtime decides whether a Check's records are as they should be."""
+
+from typing import Annotated, Literal
+
+from pydantic import Discriminator, Field, Tag
+
+from rimm_compiler.plan.base import Hex, Index, Model, OmittedIfEmpty, OmittedIfNone
+from rimm_compiler.plan.expressions import Expression
+from rimm_compiler.plan.steps import Step
+from rimm_dsl.clauses import BaselineScope
+
+JudgeKind = Literal["baseline", "expect", "verdict", "same", "allow", "reference"]
+ReferenceSubject = Literal["image", "modules", "registrations"]
+
+
+class BaselineJudge(Model):
+    """The records equal the first ones seen. With `grows`, new records join them, as in a log."""
+
+    kind: Literal["baseline"] = "baseline"
+    scope: BaselineScope = "auto"
+    grows: OmittedIfEmpty[bool] = False
+
+
+class AllowedValue(Model):
+    value: Expression
+
+
+class AllowedBytes(Model):
+    bytes: Hex
+
+
+class AllowedRange(Model):
+    """From `low` up to, and not including, `high`."""
+
+    low: Expression
+    high: Expression
+
+
+class ExpectJudge(Model):
+    """Every record's value matches one of `any_of`."""
+
+    kind: Literal["expect"] = "expect"
+    any_of: tuple[AllowedValue | AllowedBytes | AllowedRange, ...]
+
+
+class VerdictJudge(Model):
+    """The primitive itself reports what is wrong."""
+
+    kind: Literal["verdict"] = "verdict"
+
+
+class SameJudge(Model):
+    """Two steps give the same keys. With `subset`, `right` may have more."""
+
+    kind: Literal["same"] = "same"
+    left: Index
+    right: Index
+    left_name: str = ""
+    right_name: str = ""
+    subset: bool = False
+
+
+class AllowJudge(Model):
+    """Every record has a listed label or value. `section` names a section of further values."""
+
+    kind: Literal["allow"] = "allow"
+    labels: OmittedIfNone[tuple[str, ...]] = None
+    values: OmittedIfEmpty[tuple[Hex, ...]] = ()
+    section: OmittedIfNone[str] = None
+    message: OmittedIfEmpty[str] = ""
+
+
+class ModuleList(Model):
+    """The last step gives a record for each loaded module.
+
+    A module's name after `sections` names its section. `problems` says why a file gave none.
+    """
+
+    steps: tuple[Step, ...]
+    sections: str
+    problems: dict[str, str] = Field(default_factory=dict)
+
+
+class Registry(Model):
+    """The last step gives the site, destination and owner of each hook that the kernel records.
+
+    Patch sites refer to it by `number`. Its entries are reported under `kind`, if it has one.
+    """
+
+    number: Annotated[int, Field(strict=True, ge=0, le=255)]
+    kind: str | None = None
+    steps: tuple[Step, ...]
+
+
+class KernelLists(Model):
+    """What the kernel records of its modules and hooks."""
+
+    modules: ModuleList | None = None
+    registries: tuple[Registry, ...]
+
+
+class ReferenceJudge(Model):
+    """The digests are those of the bytes in the section `kernel`, or a module's, relocated."""
+
+    kind: Literal["reference"] = "reference"
+    subject: ReferenceSubject
+    primitive: Index
+    kernel: str
+    relocatable: bool
+    allow: tuple[str, ...] = ()
+    lists: KernelLists | None = None
+    summary: OmittedIfEmpty[tuple[str, ...]] = ()
+
+
+class MissingReference(Model):
+    """Code that cannot be judged. Every scan ends its Check as an error, with `problem`."""
+
+    kind: Literal["reference"] = "reference"
+    problem: str
+    summary: OmittedIfEmpty[tuple[str, ...]] = ()
+
+
+def _tag_of(judge: object) -> str | None:
+    match judge:
+        case MissingReference() | {"kind": "reference", "problem": _}:
+            return "missing reference"
+        case {"kind": str(kind)}:
+            return kind
+    return getattr(judge, "kind", None)
+
+
+Judge = Annotated[
+    Annotated[BaselineJudge, Tag("baseline")]
+    | Annotated[ExpectJudge, Tag("expect")]
+    | Annotated[VerdictJudge, Tag("verdict")]
+    | Annotated[SameJudge, Tag("same")]
+    | Annotated[AllowJudge, Tag("allow")]
+    | Annotated[ReferenceJudge, Tag("reference")]
+    | Annotated[MissingReference, Tag("missing reference")],
+    Discriminator(_tag_of),
+]
