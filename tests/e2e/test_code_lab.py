@@ -1,16 +1,17 @@
 """Kernel code judged against the image from real SMM, and symbols against the guest's own."""
 
-import subprocess
 from contextlib import contextmanager
 
 import pytest
 
 from fleet_harness import Fleet
-from harness import SUPPORT, rimm
+from guest_hooks import attach_bpf, booted_with_bpf
+from harness import rimm
 from lab_nodes import booted
 from rimm_compiler.fetch.sources import fetch_kernel
 from rimm_compiler.target import load_target
 from waiting import until
+from workload import repeating
 
 pytestmark = pytest.mark.lab
 
@@ -38,7 +39,7 @@ CHURN = {
     "kprobes": f"{TRACE}; {KPROBES} && sleep 0.3 && {NO_KPROBES}",
     "modules": "modprobe -a veth ipip sctp_diag && sleep 0.3 && rmmod veth ipip sctp_diag",
 }
-BTF_FUNCTION = 12
+JUMP = 0xE9
 SWEEPS = 100  # on each of two kernels
 
 
@@ -79,9 +80,21 @@ def test_symbols_equal_the_guests_own(node, node_612):
     assert_symbols_equal_the_guests(node_612)
 
 
+def wait_for_the_jumps(node):
+    """The kernel lists a probe as optimised before its worker has written the jump."""
+
+    def opcode(address):
+        (read,) = rimm("drill", "memory", node.folder, f"0x{address}", "--json").json["drills"]
+        return read["changes"][0]["old"] & 0xFF
+
+    for line in node.exec("grep OPTIMIZED /sys/kernel/debug/kprobes/list").splitlines():
+        until(lambda line=line: opcode(line.split()[0]) == JUMP)
+
+
 def test_registered_tracing_is_reported_and_is_no_change_of_code(node, pack):
-    start = f"modprobe dummy; {TRACE}; {FUNCTIONS}; {KPROBES}; sleep 0.3"
+    start = f"modprobe dummy; {TRACE}; {FUNCTIONS}; {KPROBES}"
     with running(node, start, f"{TRACE}; {NO_KPROBES}; {NO_FUNCTIONS}; rmmod dummy"):
+        wait_for_the_jumps(node)
         done = node.scan(pack, "--set", 'allowed=["tcp_*"]', status=1)
     assert done.statuses == {"text": "unchanged", "modules": "unchanged", "tracing": "changed"}
     assert {(f["site"], *f["symbols"], f["owner"]) for f in done.checks["tracing"]["findings"]} == {
@@ -136,13 +149,9 @@ def test_a_byte_changed_before_the_first_scan_of_a_boot_is_found(kernel):
 
 @pytest.mark.full
 def test_bpf_is_reported_and_is_no_change_of_code(kernel_612, pack, tmp_path):
-    program, target = tmp_path / "idle_bpf", load_target(kernel_612)
-    source = SUPPORT / "idle_bpf.c"
-    subprocess.run(["gcc", "-static", "-o", program, source], check=True)
-    function = dict(target.types._of_kind(BTF_FUNCTION))["vfs_read"]
-    with booted(kernel_612, "--copy", f"{program}:/idle_bpf") as node:
-        node.exec(f"modprobe dummy; /idle_bpf {function} >/tmp/bpf 2>&1 &")
-        assert node.exec("until [ -s /tmp/bpf ]; do sleep 0.1; done; cat /tmp/bpf") == "attached\n"
+    with booted_with_bpf(kernel_612, tmp_path, function="vfs_read") as node:
+        node.exec("modprobe dummy")
+        attach_bpf(node)
         done = node.scan(pack, status=1)
     assert done.statuses == {"text": "unchanged", "modules": "unchanged", "tracing": "changed"}
     found = {finding["site"]: finding for finding in done.checks["tracing"]["findings"]}
@@ -165,32 +174,20 @@ def test_no_finding_while_the_kernel_patches_itself(name, cpu, arguments, pack, 
         Fleet(tmp_path, None) as fleet,
     ):
         node.exec("modprobe dummy")
-        for job, line in CHURN.items():
-            node.exec(
-                f"(n=0; while [ ! -e /tmp/stop ] && [ $n -lt 20000 ] && ({line}); do "
-                f"n=$((n + 1)); sleep 0.2; done; [ -e /tmp/stop ] || n=0; echo $n >/tmp/{job}) "
-                ">/dev/null 2>&1 &"
-            )
         daemon = fleet.daemon(
             nodes={"node": {"group": "all", "lab": node.folder}},
             groups={"all": {"bundles": [bundle]}},
             budget={"bins_per_second": 200, "bin_us": 1500},
-        ).start()
-
-        def sweeps(count):
-            goal = daemon.check("node", "text")["runs"] + count
-            until(lambda: daemon.check("node", "text")["runs"] >= goal, within=3000)
-
-        sweeps(SWEEPS)
-        node.exec("touch /tmp/stop")
-        wait = "until [ -s /tmp/{0} ]; do sleep 0.2; done; cat /tmp/{0}"
-        rounds = {job: int(node.exec(wait.format(job))) for job in CHURN}
+        )
+        # The pauses leave each state standing for a while, and leave the scan some CPU time.
+        with repeating(node, **{job: f"{line} && sleep 0.2" for job, line in CHURN.items()}):
+            daemon.start().measured("node", "text", SWEEPS, within=3000)
         for online in (0, 1):
             node.exec(f"echo {online} >/sys/devices/system/cpu/cpu1/online")
-            sweeps(2)
+            daemon.measured("node", "text", 2, within=3000)
 
         history = daemon.ask("/api/nodes/node/history?limit=1000")["history"]
-        print(rounds, {check: daemon.check("node", check)["runs"] for check in ("text", "modules")})
+        print({check: daemon.check("node", check)["runs"] for check in ("text", "modules")})
         assert history and [entry for entry in history if entry["status"] != "unchanged"] == []
-        assert min(rounds.values()) > 1 and daemon.alerts(resolved=True, kind="changed") == []
+        assert daemon.alerts(resolved=True, kind="changed") == []
         node.assert_alive()

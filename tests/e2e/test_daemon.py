@@ -13,7 +13,7 @@ from harness import rimmd
 from hosted_process import hosted_program
 from receivers import Webhook, json_lines
 from rimm_cli.runtime import rimmd_path
-from waiting import until
+from waiting import PATIENCE_S, until
 
 pytestmark = pytest.mark.lab
 
@@ -22,7 +22,7 @@ def test_a_change_alerts_every_output_escalates_on_another_node_and_resolves(fle
     first, _, hook = fleet.node("a"), fleet.node("b"), fleet.own(Webhook())
     syslog = fleet.own(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
     syslog.bind(("127.0.0.1", 0))
-    syslog.settimeout(60)
+    syslog.settimeout(PATIENCE_S)
     (tmp_path / "secret").write_text("\ufeffsesame\r\n")
     outputs = {"webhook": hook.url, "webhook_token_file": "secret", "jsonl": "alerts.jsonl"}
     outputs["syslog"] = f"udp://127.0.0.1:{syslog.getsockname()[1]}"
@@ -55,20 +55,23 @@ def test_a_change_alerts_every_output_escalates_on_another_node_and_resolves(fle
     assert hook.events("changed") == ["opened", "acknowledged", "resolved"]
     assert hook.tokens == {"Bearer sesame"}
     until(lambda: daemon.node("b")["smis"]["budget_ns"] == 150_000)
+    until(lambda: "resolved" in (tmp_path / "alerts.jsonl").read_text())
     lines = json_lines(tmp_path / "alerts.jsonl")
     assert [line["event"] for line in lines].count("opened") == 2
     assert (lines[0]["event"], lines[0]["problems"]) == ("heartbeat", {})
     until(lambda: b'"kind":"changed"' in (line := syslog.recv(9000)) and line.startswith(b"<26>1 "))
+    until(lambda: daemon.audit("command"))
     assert json.loads((tmp_path / "a.json").read_text())["id"] == alert["id"]
     assert daemon.audit("alert acknowledged")[0]["detail"] == "a drill"
     assert daemon.audit("escalation")[0]["subject"] == "watch.table"
-    history = daemon.ask("/api/nodes/a/history")["history"]
-    statuses = [one["status"] for one in history if one["subject"] == "watch.write_protect"]
-    assert [status for status in statuses if status != "transient"] == [
-        "unchanged",
-        "changed",
-        "unchanged",
-    ]
+
+    def statuses():
+        history = daemon.ask("/api/nodes/a/history")["history"]
+        own = [one["status"] for one in history if one["subject"] == "watch.write_protect"]
+        return [status for status in own if status != "transient"]
+
+    until(lambda: len(statuses()) >= 3)
+    assert statuses() == ["unchanged", "changed", "unchanged"]
     assert daemon.stop() == 0
 
 

@@ -1,15 +1,13 @@
 """When the daemon raises an alert, tells of it again, and resolves it."""
 
 import json
-import signal
-import time
 from contextlib import contextmanager, nullcontext
 
 import pytest
 
 from harness import rimmd
 from receivers import Syslog, Webhook, json_lines
-from waiting import until
+from waiting import frozen, outlast, until
 
 pytestmark = pytest.mark.lab
 
@@ -61,10 +59,11 @@ def test_a_check_that_never_finishes_is_pending_and_then_an_alert(fleet):
 
 def test_a_daemon_that_was_held_up_says_so_and_blames_no_node(fleet):
     fleet.node("a")
-    daemon = fleet.daemon(alerts={"silence_after": "4s"}).start().verified("a")
-    daemon.process.send_signal(signal.SIGSTOP)
-    time.sleep(5)
-    daemon.process.send_signal(signal.SIGCONT)
+    daemon = fleet.daemon().start().verified("a")
+    daemon.reload(alerts={"silence_after": "4s"})
+    daemon.measured("a", "alignment", 2)
+    with frozen(daemon.process.pid):
+        outlast(4)
     until(lambda: daemon.alerts(resolved=True, kind="overload"))
     until(lambda: not daemon.alerts())
     assert {alert["node"] for alert in daemon.verified("a").alerts(resolved=True)} == {""}

@@ -1,10 +1,11 @@
 """A fleet loses nothing: not to kill -9, a full disk, a database restart or a dead daemon."""
 
 import random
+import re
 import signal
 import sqlite3
-import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ from fleet_faults import full_disk
 from fleet_harness import ALIGNMENT, WRITE_PROTECT
 from postgres_server import Postgres
 from receivers import Webhook, json_lines
-from waiting import until
+from waiting import frozen, until
 
 pytestmark = pytest.mark.lab
 
@@ -21,6 +22,12 @@ def baselines(daemon):
     """Each with the time at which it was taken, so that one lost and taken again differs."""
     found = daemon.rimmd("baseline", "show", status=0)["baselines"]
     return {(one["node"], one["check"], one["boot"], one["recorded_at_ms"]) for one in found}
+
+
+def reads_and_writes(daemon):
+    """How far its process has got, counted in system calls."""
+    counts = Path(f"/proc/{daemon.process.pid}/io").read_text()
+    return sum(map(int, re.findall(r"sysc[rw]: (\d+)", counts)))
 
 
 def announced(messages):
@@ -36,6 +43,7 @@ def test_kill_9_loses_no_baseline_and_no_recorded_alert(fleet, tmp_path, kills):
     )
     outputs = {"webhook": hook.url, "jsonl": "alerts.jsonl"}
     daemon = fleet.daemon(outputs=outputs, alerts={"resolve_after": "1ms"}).start()
+    to_start = reads_and_writes(daemon)
     daemon.verified(*"abc").stored(*"abc").stop(signal.SIGKILL)
     kept, recorded = baselines(daemon), set()
     for kill in range(kills):
@@ -49,7 +57,9 @@ def test_kill_9_loses_no_baseline_and_no_recorded_alert(fleet, tmp_path, kills):
             kept |= until(lambda kept=kept: baselines(daemon) - kept)
         elif chance.random() < 0.2:
             daemon.launch()
-            time.sleep(chance.uniform(0, 0.1))
+            # Somewhere in its start, while it opens the Oracle and takes up what was left.
+            goal = chance.random() * to_start
+            until(lambda goal=goal: reads_and_writes(daemon) >= goal, every=0.001)
         else:
             # Counted in SMIs, so that a slow machine gets as far as a fast one.
             goal = sum(node.smis for node in nodes) + chance.randrange(12, 45)
@@ -131,9 +141,8 @@ def test_two_daemons_share_nodes_and_outlive_a_database_crash_and_each_other(fle
     until(lambda: owned(one) and owned(two) and owned(one) | owned(two) == set(nodes))
 
     # A daemon that was frozen past its lease raises no SMI when it wakes.
-    one.process.send_signal(signal.SIGSTOP)
-    until(lambda: owned(two) == set(nodes))
-    one.process.send_signal(signal.SIGCONT)
+    with frozen(one.process.pid):
+        until(lambda: owned(two) == set(nodes))
     until(lambda: one.status()["states"].get("elsewhere") and owned(one))
 
     two.stop(signal.SIGKILL)

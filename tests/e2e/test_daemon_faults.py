@@ -8,11 +8,11 @@ import os
 import random
 import tempfile
 import threading
-import time
 import traceback
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
+from http.client import HTTPException
 from pathlib import Path
 
 import pytest
@@ -27,6 +27,7 @@ from waiting import until
 pytestmark = pytest.mark.lab
 
 PERIOD = 1.5
+LOOK_EVERY = 0.25
 AT_ONCE = 20
 STEPS = [-86_400, -3600, 0, 3600]
 CHECKS = {"watch.write_protect": WRITE_PROTECT, "watch.alignment": ALIGNMENT}
@@ -35,6 +36,7 @@ CHECKS = {"watch.write_protect": WRITE_PROTECT, "watch.alignment": ALIGNMENT}
 class Trial:
     def __init__(self, fleet, postgres, seed):
         self.seed, self.done, self.story = seed, threading.Event(), []
+        self.stopped = threading.Event()
         self.node, _ = fleet.node("drilled"), fleet.node("healthy")
         self.hook, self.syslog = fleet.own(Webhook()), fleet.own(Syslog(fleet.folder))
         self.lines = fleet.folder / "alerts.jsonl"
@@ -71,14 +73,27 @@ class Trial:
     def spoil(self, part):
         chance = random.Random(f"{self.seed} {part}")
         faults = self.faults(chance)[part]
-        while not self.done.wait(chance.uniform(0.5, 5)):
-            name, seconds = chance.choice(sorted(faults)), chance.uniform(1, 12 if part == 0 else 5)
+        while self.rounds(chance.randint(1, 3)):
+            name, length = chance.choice(sorted(faults)), chance.randint(1, 8 if part == 0 else 3)
             self.story.append(name)
+            # So a fault that keeps the daemon from measuring never ends, and fails the test.
             with self.turns[part], faults[name]():
-                self.done.wait(seconds)
+                self.rounds(length, unless=self.stopped.is_set)
 
-    def start(self):
-        self.daemon.start().verified("drilled", "healthy")
+    def rounds(self, count, unless=bool):
+        """Waits for so many measurements of the healthy node. False once the drills are over."""
+        for _ in range(count):
+            seen = self.runs()
+            until(
+                lambda seen=seen: self.done.is_set() or unless() or self.runs() != seen,
+                every=LOOK_EVERY,
+            )
+        return not self.done.is_set()
+
+    def runs(self):
+        """None while the daemon is being restarted."""
+        with suppress(OSError, HTTPException):
+            return self.daemon.check("healthy", "alignment")["runs"]
 
     def drills(self):
         """Makes each of four drills once, so that a message can be told to be about it."""
@@ -86,10 +101,10 @@ class Trial:
         drills = [(subject, cpu) for subject in CHECKS for cpu in (0, 1)]
         chance.shuffle(drills)
         for subject, cpu in drills:
-            time.sleep(chance.uniform(0, 2))
+            self.rounds(chance.randint(0, 1))
             self.story.append(f"drill {subject} {cpu}")
             self.node.flip_cr0(CHECKS[subject], cpu)
-            time.sleep(3 * PERIOD)
+            self.daemon.measured("drilled", subject.removeprefix("watch."), 3, every=LOOK_EVERY)
             self.node.flip_cr0(CHECKS[subject], cpu)
             if chance.random() < 0.15:
                 # No daemon can keep an alert with no Oracle and no disk.
@@ -105,13 +120,13 @@ class Trial:
             assert last.startswith(", but the latest changes to baselines are not stored")
             assert "are lost" not in last
         # It refuses to start while it cannot open its Oracle.
+        self.stopped.set()
         with self.database:
-            self.start()
+            self.daemon.start().verified("drilled", "healthy")
+            self.stopped.clear()
 
     def run(self):
-        self.daemon.set_clock(0)
-        self.start()
-        self.daemon.stored("drilled", "healthy")
+        self.daemon.verified("drilled", "healthy").stored("drilled", "healthy")
         with ThreadPoolExecutor(3) as pool:
             spoilers = [pool.submit(self.spoil, part) for part in range(3)]
             try:
@@ -122,14 +137,14 @@ class Trial:
             spoiler.result()
 
         def settled():
-            time.sleep(0.5)
             status = self.daemon.status()
             busy = ("problems", "open_alerts", "unrecorded_alerts", "outbox")
             return not any(status[name] for name in busy) and all(
                 "changed" not in node["tally"] for node in status["nodes"]
             )
 
-        until(settled)
+        until(lambda: drills <= reported(self.webhook()), every=LOOK_EVERY)
+        until(settled, every=LOOK_EVERY)
         alerts = until(lambda: self.daemon.alerts(resolved=True))
         blamed = {(alert["node"], alert["kind"]) for alert in alerts if alert["node"]}
         assert blamed <= {("drilled", "changed"), ("drilled", "detected")}
@@ -178,15 +193,16 @@ def test_every_drill_is_reported_in_order_and_no_healthy_node_is_blamed(kernel, 
     starting = threading.Lock()
 
     def failure(seed):
-        # Starts are the only costly part, so they are spread out.
-        with starting:
-            time.sleep(1)
         with (
             tempfile.TemporaryDirectory(prefix="rimm-seed-") as folder,
             Fleet(Path(folder), kernel, snapshot) as fleet,
         ):
             trial = Trial(fleet, postgres, seed)
+            trial.daemon.set_clock(0)
             try:
+                # Starts are the only costly part, so they take turns.
+                with starting:
+                    trial.daemon.start()
                 return trial.run()
             except AssertionError:
                 log = trial.daemon.log.read_text()[-3000:]

@@ -1,6 +1,5 @@
 """The daemon on real SMM, with two lab nodes."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -99,17 +98,17 @@ def test_a_busy_kernel_is_neither_stale_nor_an_alert_for_its_transients(tmp_path
         def measured(times, pack=""):
             checks = [x for x in daemon.node("a").get("checks", []) if x["status"] != "skipped"]
             runs = [check["runs"] for check in checks if check["subject"].startswith(pack)]
-            return time.sleep(1) or min(runs, default=0) >= times
+            return min(runs, default=0) >= times
 
         with repeating(node, forks=FORKS, loads=LOADS):
-            until(lambda: measured(1), within=900)
+            until(lambda: measured(1), within=900, every=1)
             assert daemon.alerts(resolved=True) == []
             # The walks race the most. These come as fast as they can, to fill the window.
             hurry = {"linux-hidden.*": {"every": "1s"}}
             daemon.reload(
                 overrides=hurry, alerts={"stale_after_periods": 1000, "error_after": "1h"}
             )
-            until(lambda: measured(40, "linux-hidden."), within=1800)
+            until(lambda: measured(40, "linux-hidden."), within=1800, every=1)
         checks = daemon.node("a")["checks"]
         print({x["subject"]: (x["transients"], x["runs"]) for x in checks if x["transients"]})
         assert daemon.alerts(resolved=True) == []

@@ -4,7 +4,6 @@ import base64
 import os
 import shutil
 import signal
-import time
 from contextlib import contextmanager, nullcontext
 
 import pytest
@@ -122,7 +121,7 @@ def test_a_stop_waits_for_commands_that_are_running_or_queued(fleet, tmp_path):
     node.flip_cr0(WRITE_PROTECT)
     until((tmp_path / "began").exists)
     daemon.process.send_signal(signal.SIGTERM)
-    time.sleep(0.5)
+    until(lambda: not daemon.is_listening())
     (tmp_path / "go").touch()
     assert daemon.stop() == 0
     assert [entry["detail"] for entry in daemon.audit("command")] == ["sh: done"] * 6

@@ -77,11 +77,11 @@ def install(root, fleet):
     (site / "keys/root.key").unlink()
     shutil.copyfile(fleet.group(PACK)["all"]["bundles"][0], site / "own.bundle")
     shutil.copyfile(fleet.snapshot, site / "node.snapshot")
-    command = "touch /var/lib/rimmd/began; sleep 10"
+    command = "cd /var/lib/rimmd; touch began; until [ -e go ]; do sleep 1; done"
     (site / "rimmd.toml").write_text(
         'state = "/var/lib/rimmd"\nkeys = "keys"\nhosted_inspector = "/opt/rimmkit/bin/hosted"\n'
         'outputs = { syslog = "/dev/log" }\noverrides = { "own.untrue" = { disable = true } }\n'
-        f'commands = [{{ run = ["sh", "-c", "{command}"], on = ["changed"] }}]\n'
+        f'commands = [{{ run = ["sh", "-c", "{command}"], on = ["changed"], timeout = "10m" }}]\n'
         'groups.all.bundles = ["own.bundle"]\n'
         'nodes.a = { group = "all", snapshot = "node.snapshot" }\n'
     )

@@ -24,7 +24,7 @@ NOT_RUN = {
         "./dev test": "it is what runs this test",
     },
     "files": {
-        "printf 'measure": "it is for the monitored machine; appraisal.py runs it in a guest",
+        "printf 'measure": "it is for the monitored machine; ima_story.py runs it in a guest",
     },
 }
 

@@ -1,15 +1,16 @@
 """The drills of `linux-hooks` and `linux-hidden`: hosted and from SMM, on both kernels."""
 
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from guest_hooks import booted_with_bpf, register
-from harness import ROOT, rimm
+from harness import ROOT, rimm, rimmd
+from hcm_relay import relayed
 from rimm_compiler import api
 from rimm_compiler.fetch.sources import fetch_kernel
+from waiting import until
 
 PACKS = ("linux-hooks", "linux-hidden")
 
@@ -67,15 +68,23 @@ def test_a_mismatch_that_ends_within_the_settle_time_is_transient(node, tmp_path
         "check slow { settle 60s measure value(@panic_timeout, width: 4) expect 0 .. 256 }"
     )
     rimm("compile", pack, "--kernel", node.kernel, "-o", bundle)
-    # Only the report tells whether the scan had begun before the drill was undone.
-    for seconds in (2, 8, 32):
-        rimm("drill", "memory", node.folder, "@panic_timeout", "--xor", "0x100", "--width", 4)
-        with ThreadPoolExecutor() as pool:
-            scan = pool.submit(rimm, "scan", bundle, "--node", node.folder, "--json")
-            time.sleep(seconds)
-            rimm("drill", "undo", node.folder)
-        if transient := scan.result().checks["slow"]["transient"]:
-            break
+    answers = []
+
+    def scan(status):
+        with relayed(node, tmp_path, lambda frame: answers.append(frame) or frame):
+            return rimm("scan", bundle, "--node", tmp_path, "--json", status=status).checks["slow"]
+
+    assert scan(status=None)["transient"] == []
+    clean = len(answers)
+    rimm("drill", "memory", node.folder, "@panic_timeout", "--xor", "0x100", "--width", 4)
+    with ThreadPoolExecutor() as pool:
+        try:
+            settling = pool.submit(scan, status=0)
+            # Only a scan that has seen the mismatch needs twice the SMIs of the clean one.
+            until(lambda: len(answers) > clean + 2 * clean or settling.done())
+        finally:
+            rimmd("drill", "undo", node.folder)
+    transient = settling.result()["transient"]
     assert [finding["symbols"] for finding in transient] == [["panic_timeout"]]
 
 

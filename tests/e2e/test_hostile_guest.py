@@ -1,23 +1,25 @@
 """Whatever our own guest does to the mailbox, the SMI port or its page tables, it is noticed."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
-import time
+from pathlib import Path
 
 import pytest
 
 from harness import SUPPORT, rimm
 from lab_nodes import booted, described
 from rimm_cli.runtime import root_public_key
-from waiting import ended, until
+from waiting import ended, frozen, until
 
 pytestmark = pytest.mark.lab
 
 PACK = "check wp { measure register(cr0, mask: bit(16)) expect bit(16) }"
 FIND_MAILBOX = "ln -s $(dirname $(grep -l 0x1110 /sys/bus/pci/devices/*/device)) /run/mailbox"
 SMRAM = 0x30000
+GAVE_UP = b"\3\0"
 
 
 @pytest.fixture(scope="module")
@@ -57,10 +59,14 @@ def test_a_flood_of_replayed_bins_is_counted_and_starves_no_real_one(guest, scan
 
 
 def test_a_replayed_response_gives_no_verdict(guest, scan):
-    guest.exec("for cpu in 1 2; do taskset $cpu meddler replay 120 & done; sleep 1")
-    # The guest has to win a race, and on a busy host it may lose every one of a short scan.
-    replayed = until(lambda: (done := scan(status=None)).status and done)
-    guest.exec("killall meddler; while pidof meddler; do usleep 50000; done")
+    guest.exec("for cpu in 1 2; do taskset $cpu meddler replay >/run/replay$cpu & done")
+    try:
+        guest.until("[ -s /run/replay1 -a -s /run/replay2 ]")
+        # The guest has to win a race, and on a busy host it may lose every one of a short scan.
+        replayed = until(lambda: (done := scan(status=None)).status and done)
+    finally:
+        guest.exec("killall meddler")
+        guest.until("! pidof meddler")
     assert replayed.status in (1, 2)
     assert "alters the mailbox" in replayed.stdout
     # A request that was sent again while its SMI was on its way may have been counted.
@@ -147,24 +153,23 @@ def test_a_dead_qemu_is_an_error_and_down_still_works(guest, scan):
     assert rimm("lab", "down", guest.folder, "--json").json == {"stopped": True}
 
 
+def has_written_to_ram(qemu):
+    """The first sign that the firmware runs, long before the Inspector offers its key."""
+    return int(re.search(r"RssShmem:\s*(\d+)", Path(f"/proc/{qemu}/status").read_text())[1]) > 512
+
+
 @pytest.mark.full
 def test_a_missed_window_is_an_error_until_the_next_reset(kernel, tmp_path):
     pack = tmp_path / "wp.rimm"
     pack.write_text(PACK)
     with booted(kernel) as node:
-        first = described(node.folder)
-        node.exec("(sleep 1; reboot -f) &")
-        while described(node.folder)["boot_id"] == first["boot_id"]:
-            time.sleep(0.05)
-        time.sleep(0.2)
-        os.kill(first["hcm_pid"], signal.SIGSTOP)
-        try:
+        node.begin_reboot()
+        boot = described(node.folder)
+        until(lambda: has_written_to_ram(boot["qemu_pid"]))
+        with frozen(boot["hcm_pid"]), (node.folder / "mailbox").open("r+b", 0) as mailbox:
+            until(lambda: os.pread(mailbox.fileno(), 2, 6) == GAVE_UP)
             # What the OS could do once the Inspector has given up waiting.
-            time.sleep(6)
-            with (node.folder / "mailbox").open("r+b") as mailbox:
-                mailbox.write(b"RIMI\2\0\1\0" + b"\4" * 65)
-        finally:
-            os.kill(first["hcm_pid"], signal.SIGCONT)
+            mailbox.write(b"RIMI\2\0\1\0" + b"\4" * 65)
         assert "missed the window" in node.scan(pack, status=2).json["error"]["cause"]
         rimm("lab", "reset", node.folder)
         assert node.scan(pack).statuses == {"wp": "unchanged"}

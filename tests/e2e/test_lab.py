@@ -6,8 +6,8 @@ import shutil
 import signal
 import socket
 import subprocess
-import time
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -77,17 +77,21 @@ def test_a_second_owner_is_refused_and_the_lab_verbs_still_work(node, tmp_path):
 @pytest.mark.full
 def test_no_smi_is_raised_while_a_cpu_comes_online(node, tmp_path):
     switch = "/sys/devices/system/cpu/cpu1/online"
-    line = f"echo 0 >{switch}; sleep 1; echo 1 >{switch}; echo done"
-    with (
-        live_inspector(node.folder) as inspector,
-        started("lab", "exec", node.folder, "--", line, stdout=subprocess.PIPE) as toggling,
-    ):
+    line = f"echo 0 >{switch}; until rm /run/go; do usleep 50000; done; echo 1 >{switch}; echo done"
+    with live_inspector(node.folder) as inspector, ThreadPoolExecutor() as pool:
         channel = inspector.connect()
-        offline = f"grep -q 0 {switch} && echo off"
-        until(lambda: node.exec(offline, status=None) or toggling.poll() is not None)
-        channel.run([])
+        toggling = pool.submit(node.exec, line)
+        try:
+            node.until(f"grep -q 0 {switch}")
+            held = pool.submit(channel.run, [])
+            for _ in range(5):
+                node.assert_alive()
+            assert not held.done()
+        finally:
+            node.exec("touch /run/go")
+        held.result()
         assert node.exec(f"cat {switch}") == "1\n"
-        assert toggling.communicate()[0] == b"done\n"
+        assert toggling.result() == "done\n"
 
 
 @pytest.mark.full
@@ -155,7 +159,7 @@ def test_no_qemu_outlives_an_interrupted_boot(kernel, tmp_path, victim):
     # Longer than a socket's address can be, and awkward for QEMU's options.
     folder = tmp_path / ("a long, long name " * 8)
     with started("lab", "up", folder, "--kernel", kernel, stderr=subprocess.DEVNULL) as up:
-        node = until(lambda: described(folder), 600)
+        node = until(lambda: described(folder), within=600)
         assert node["state"] == {"kind": "booting"}
         match victim:
             case "interrupt":
@@ -197,11 +201,15 @@ def test_the_guests_own_firmware_calls_raise_no_alarm(node):
         with live_inspector(node.folder) as inspector:
             channel = inspector.connect()
             heads = [channel.run([]).head]
-            while len(heads) < 3000 and heads[-1]["other_smis"] < heads[0]["other_smis"] + 150:
-                time.sleep(0.002)
+
+            def others_so_far():
                 heads.append(channel.run([]).head)
+                return heads[-1]["other_smis"] - heads[0]["other_smis"]
+
+            until(lambda: others_so_far() >= 150, every=0.002)
     finally:
-        node.exec("touch /run/enough; while [ -e /run/enough ]; do usleep 50000; done")
+        node.exec("touch /run/enough")
+        node.until("[ ! -e /run/enough ]")
         node.exec(f"umount {variables} && rmmod efivarfs")
     first, last = heads[0], heads[-1]
     assert last["other_smis"] > first["other_smis"]

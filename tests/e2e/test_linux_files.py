@@ -8,10 +8,11 @@ from guest_programs import allow_busybox, install_idler, start
 from harness import rimm
 from ima_story import ima_story
 from lab_nodes import booted
+from workload import repeating
 
 pytestmark = pytest.mark.lab
 
-CHURN = "while :; do ls / | cat; sh -c 'sleep 0.05' & /bin/busybox true; wait; done"
+CHURN = "ls / | cat; sh -c 'sleep 0.05' & /bin/busybox true; wait"
 
 
 def findings(node, allowed):
@@ -69,12 +70,9 @@ def test_a_list_without_pages_or_with_a_bad_signature_is_never_clean(kernel, sna
 @pytest.mark.full
 def test_processes_that_come_and_go_raise_no_alarm(guest, tmp_path):
     allowed = allow_busybox(tmp_path)
-    churn = start(guest, f"({CHURN})")
-    try:
+    with repeating(guest, churn=CHURN):
         for _ in range(15):
             assert_clean(guest, allowed)
-    finally:
-        guest.exec(f"kill {churn}")
 
 
 @pytest.mark.full

@@ -8,7 +8,7 @@ import pytest
 from fleet_harness import ALIGNMENT, bundle
 from harness import rimmd
 from postgres_server import Postgres
-from waiting import until
+from waiting import PATIENCE_S, until
 
 pytestmark = pytest.mark.lab
 
@@ -68,7 +68,7 @@ def test_a_daemon_does_not_start_afresh_in_a_mistyped_oracle(fleet):
     assert daemon.stop() == 0
     daemon.configure(oracle="orcale.sqlite")
     daemon.launch()
-    assert daemon.process.wait(60) == 2
+    assert daemon.process.wait(PATIENCE_S) == 2
     assert "rimm baseline init" in daemon.log.read_text()
     daemon.rimmd("baseline", "init", status=0)
     daemon.start().verified("a")

@@ -130,15 +130,17 @@ def test_several_kernels_on_cached_snapshots(kernel, kernel_612, tmp_path):
 
 @pytest.mark.full
 def test_a_live_run_goes_on_after_a_test_kills_its_guest(kernel, tmp_path):
-    # With no interrupt table, the first interrupt during the long Check resets the machine.
+    # With no interrupt table, the first interrupt resets the machine. An idle guest can go for
+    # seconds without one, so a mismatch that has to settle keeps the tampers in place until then.
     tests = """
-    check long { measure memory(@__start_rodata .. @__start_ro_after_init) }
+    check long { settle 60s measure value(@panic_timeout, width: 4) expect 0 .. 256 }
     test "deadly" {
       given module "dummy"
+      tamper memory(@panic_timeout, xor: 0x100, width: 4)
       tamper register(idtr_limit, value: 0)
       tamper register(idtr_limit, value: 0, cpu: 1)
       expect idtr changed
-      expect long unchanged
+      expect long changed
     }
     test "next" {
       given module "dummy"

@@ -1,7 +1,5 @@
 """A reboot gives a new identity and a new base. It raises no alarm, and blesses no change."""
 
-import time
-
 import pytest
 
 from harness import rimm
@@ -29,13 +27,7 @@ def test_scans_follow_the_node_through_resets_and_its_own_reboots(kernel, tmp_pa
     pack.write_text(PACK)
 
     def own_reboot():
-        before = rimm("lab", "status", node.folder, "--json").json["boot_id"]
-        node.exec("(sleep 1; reboot -f) >/dev/null 2>&1 &")
-        for _ in range(120):
-            if rimm("lab", "status", node.folder, "--json", status=None).json["boot_id"] != before:
-                return
-            time.sleep(0.5)
-        pytest.fail("the guest did not reboot")
+        node.begin_reboot()
 
     with booted(kernel) as node:
         boots = [node.scan(pack).json["node"]]

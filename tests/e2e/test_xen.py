@@ -34,9 +34,9 @@ def test_every_drill_is_detected_and_a_busy_xen_is_clean(xen, tmp_path):
     with booted(xen) as node:
         assert node.exec("cat /sys/hypervisor/type") == "xen\n"
         node.scan("xen", "--symbols", f"{xen}.map")
-        node.exec("modprobe dummy; for n in 1 2; do timeout 60 yes >/dev/null & done")
+        node.exec("modprobe dummy; for n in 1 2; do yes >/dev/null & done")
         assert set(node.scan("xen", "--symbols", f"{xen}.map").statuses.values()) == {"unchanged"}
-        node.exec("killall yes", status=None)
+        node.exec("killall yes")
 
         live = rimm("test", "xen", *image, "--node", node.folder, "--json").json
         assert live["summary"] == {"passed": 12, "failed": 0, "skipped": 3, "error": 0}

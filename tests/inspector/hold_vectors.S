@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 //
 // For the lab's guest: fills all sixteen YMM registers, and runs until one of them changes.
+// It prints a mark after every 65,536 rounds of comparisons.
 
         .globl _start
 _start:
@@ -16,6 +17,13 @@ again:
         repe cmpsq
         jne     changed
         .endr
+        inc     %bx
+        jnz     again
+        mov     $1, %eax // write
+        mov     $1, %edi
+        lea     pattern(%rip), %rsi
+        mov     $1, %edx
+        syscall
         jmp     again
 changed:
         mov     $60, %eax // exit

@@ -2,7 +2,6 @@
 
 import base64
 import lzma
-import re
 import subprocess
 import time
 import uuid
@@ -22,6 +21,7 @@ from rimm_firmware.image import find_edk2, workspace_of
 from rimm_firmware.policy import read_root_key
 from rimm_firmware.wire import ENUMS
 from rimm_firmware.wire.messages import Task
+from waiting import until
 from wire_client import RefusedError
 
 pytestmark = pytest.mark.lab
@@ -40,13 +40,20 @@ def test_both_cpus_hash_in_smm_and_agree_with_one(node):
         channel = inspector.connect()
         tasks = low_memory(channel)
         alone = channel.run(tasks, options=ENUMS["option"]["one_cpu"]).entries
-        shared = [channel.run(tasks).entries for _ in range(3)]
+        shared = []
+
+        def both_worked():
+            shared.append(channel.run(tasks).entries)
+            return {entry.worker for entry in shared[-1]} == {0, 1}
+
+        # On a busy host, one CPU may have done it all before the other gets a core.
+        for _ in range(3):
+            until(both_worked)
     assert channel.info["platform"] == ENUMS["platform"]["smm"]
     assert len({entry.worker for entry in alone}) == 1
     assert [len(entry.digests) for entry in alone] == [8] * len(tasks)
     for entries in shared:
         assert [entry.digests for entry in entries] == [entry.digests for entry in alone]
-    assert any({entry.worker for entry in entries} == {0, 1} for entries in shared)
 
 
 def test_the_guests_vector_registers_survive_smis(node, tmp_path):
@@ -55,16 +62,26 @@ def test_the_guests_vector_registers_survive_smis(node, tmp_path):
     subprocess.run(["gcc", *options, source, "-o", program], check=True)
     text = base64.b64encode(program.read_bytes()).decode()
     node.exec(f"echo {text} | base64 -d > /hold_vectors; chmod +x /hold_vectors")
+    line = "taskset {0} /hold_vectors >>/tmp/held{0} 2>/dev/null & echo $!"
+    pids = {cpu: int(node.exec(line.format(cpu))) for cpu in (1, 2)}
+
+    def assert_both_still_hold():
+        # The second of two more marks follows comparisons that all began after this call did.
+        for cpu, pid in pids.items():
+            marked = f"grep -q .. /tmp/held{cpu}"
+            node.exec(f": >/tmp/held{cpu}")
+            node.until(f"{marked} || [ ! -e /proc/{pid} ]")
+            node.exec(marked)
+
     try:
-        node.exec("for cpu in 1 2; do taskset $cpu /hold_vectors >/dev/null 2>&1 & done; sleep 1")
+        assert_both_still_hold()
         with live_inspector(node.folder) as inspector:
             channel = inspector.connect()
             for signed in [False] * 8 + [True] * 2:
                 assert channel.run(low_memory(channel), signed=signed).entries[0].digests
-        states = node.exec("sleep 1; for p in $(pidof hold_vectors); do cat /proc/$p/stat; done")
-        assert re.findall(r"\) (\w) ", states) == ["R", "R"]
+        assert_both_still_hold()
     finally:
-        node.exec("kill $(pidof hold_vectors); rm /hold_vectors", status=None)
+        node.exec("kill $(pidof hold_vectors); rm /hold_vectors /tmp/held?", status=None)
 
 
 def test_cpuid_is_recorded_at_boot_as_a_snapshot_reads_it(node, tmp_path):

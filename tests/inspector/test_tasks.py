@@ -7,6 +7,7 @@ import pytest
 
 from rimm_firmware.wire import ENUMS
 from rimm_firmware.wire.machine import PAGE, RAM_START, REGISTERS, Machine
+from waiting import until
 
 LSTAR, EFER = 0xC0000082, 0xC0000080
 REVEAL = ENUMS["reveal"]
@@ -79,13 +80,15 @@ def test_an_absent_cpu_only_leaves_more_for_the_others(start, filled):
 def test_several_cpus_give_the_digests_of_one(start, filled):
     alone, shared = start(filled), start(filled, "--workers", "4")
     expected, workers = list(map(digests, to_the_end(alone, quarters(alone)))), set()
-    for _ in range(3000):  # on a busy machine, a thread seldom has a core just when it is wanted
+
+    def several_worked():
         entries = to_the_end(shared, quarters(shared))
         assert list(map(digests, entries)) == expected
-        workers |= {entry.worker for task in entries for entry in task}
-        if len(workers) > 1:
-            break
-    assert len(workers) > 1
+        workers.update(entry.worker for task in entries for entry in task)
+        return len(workers) > 1
+
+    # On a busy machine, a thread seldom has a core just when it is wanted.
+    until(several_worked, every=0)
     one_cpu = shared.channel.run(quarters(shared), options=ENUMS["option"]["one_cpu"])
     assert {entry.worker for entry in one_cpu.entries} == {0}
 

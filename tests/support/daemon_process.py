@@ -7,11 +7,12 @@ import subprocess
 import time
 import urllib.error
 import urllib.request
+from http.client import HTTPException
 from pathlib import Path
 
 from harness import rimm, rimmd
 from rimm_cli.runtime import rimmd_path
-from waiting import until
+from waiting import PATIENCE_S, until
 
 FAKETIME = "/usr/lib/x86_64-linux-gnu/faketime/libfaketimeMT.so.1"
 
@@ -84,7 +85,7 @@ class Daemon:
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
-        status = self.process.wait(90)
+        status = self.process.wait(PATIENCE_S)
         # libfaketime removes these only at a clean exit.
         for name in ("faketime_shm", "sem.faketime_sem") if self.environment else ():
             Path(f"/dev/shm/{name}_{self.process.pid}").unlink(missing_ok=True)
@@ -101,10 +102,16 @@ class Daemon:
         request = urllib.request.Request(self.url + path, data, headers)
         request.add_header("content-type", "application/json")
         try:
-            with _HTTP.open(request, timeout=60) as answer:
+            with _HTTP.open(request, timeout=PATIENCE_S) as answer:
                 return answer.status, answer.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
+
+    def is_listening(self):
+        try:
+            return bool(self.request("/metrics"))
+        except (OSError, HTTPException):
+            return False
 
     def ask(self, path, body=None):
         return json.loads(self.request(path, body, authorization=f"Bearer {self.token}")[1])
@@ -129,10 +136,10 @@ class Daemon:
         checks = self.node(node).get("checks", [])
         return next((one for one in checks if one["subject"].endswith(f".{name}")), {"runs": 0})
 
-    def measured(self, node, name, times):
+    def measured(self, node, name, times, **options):
         """Waits for so many more runs of a Check, and gives its state."""
         goal = self.check(node, name)["runs"] + times
-        return until(lambda: (check := self.check(node, name))["runs"] >= goal and check)
+        return until(lambda: (check := self.check(node, name))["runs"] >= goal and check, **options)
 
     def verified(self, *nodes):
         """Waits until both scheduled Checks have been found unchanged on these nodes."""

@@ -4,7 +4,7 @@ config=/etc/rimmd/rimmd.toml
 state=/var/lib/rimmd
 
 soon() {
-  end=$(($(date +%s) + 120))
+  end=$(($(date +%s) + 300))
   while [ "$(date +%s)" -lt $end ]; do
     "$@" >/dev/null 2>&1 && return
     sleep 1
@@ -22,6 +22,7 @@ logged() { journalctl -b --no-pager | grep -q "$1"; }
 property() { systemctl show --value -p "$1" rimmd; }
 refused() { ! "$@"; }
 restarted() { test "$(property NRestarts)" = 1 && watching; }
+stopping() { test "$(property ActiveState)" = deactivating && ! watching; }
 
 chown -R rimm:rimm /etc/rimmd/keys
 systemctl start rimmd
@@ -40,6 +41,9 @@ fact reloads systemctl reload rimmd
 fact reload_audited soon audited 'override changed'
 
 fact command_runs soon test -e $state/began
+systemctl stop --no-block rimmd
+fact stop_waits soon stopping
+touch $state/go
 systemctl stop rimmd
 fact stops_cleanly test "$(property Result)" = success
 fact command_finishes audited 'sh: done'

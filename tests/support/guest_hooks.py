@@ -15,11 +15,11 @@ REGISTER = """
 """
 
 
-def booted_with_bpf(kernel, folder, *flags):
+def booted_with_bpf(kernel, folder, *flags, function="vfs_write"):
     source = ROOT / "tests/support/idle_bpf.c"
     subprocess.run(["gcc", "-static", "-o", folder / "idle_bpf", source], check=True)
     functions = dict(api.load_target(kernel).types._of_kind(BTF_FUNCTION))
-    (folder / "function").write_text(str(functions["vfs_write"]))
+    (folder / "function").write_text(str(functions[function]))
     copies = (
         x for name in ("idle_bpf", "function") for x in ("--copy", f"{folder / name}:/{name}")
     )
@@ -28,5 +28,9 @@ def booted_with_bpf(kernel, folder, *flags):
 
 def register(node):
     node.exec(REGISTER.strip())
+    attach_bpf(node)
+
+
+def attach_bpf(node):
     node.exec("/idle_bpf $(cat /function) >/tmp/bpf 2>&1 &")
-    assert node.exec("until [ -s /tmp/bpf ]; do sleep 0.1; done; cat /tmp/bpf") == "attached\n"
+    assert node.until("grep -s . /tmp/bpf") == "attached\n"

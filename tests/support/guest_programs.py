@@ -23,4 +23,9 @@ def install_idler(node):
 
 
 def start(node, command):
-    return int(node.exec(f"{command} >/dev/null 2>&1 & sleep 0.3; echo $!"))
+    """The process id of a program that has started and gone to sleep."""
+    pid = int(node.exec(f"{command} >/dev/null 2>&1 & echo $!"))
+    node.until(
+        f"grep -qaF {command.split()[0]} /proc/{pid}/cmdline && grep -q ') S ' /proc/{pid}/stat"
+    )
+    return pid

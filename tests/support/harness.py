@@ -61,7 +61,9 @@ def rimm(*arguments, status=0, cwd=None, env=None, timeout=800, under=()):
 
 def rimmd(*arguments, status=0):
     command = [rimmd_path(), *map(str, arguments)]
-    ran = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    ran = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=800, check=False
+    )
     done = Done(ran.returncode, ran.stdout, ran.stderr)
-    assert status in (None, done.status), done.output
+    assert status in (None, done.status), f"rimmd {arguments} exited {done.status}\n{done.output}"
     return done

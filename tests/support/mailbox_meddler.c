@@ -3,7 +3,7 @@
 //   meddler smi COUNT          raise our SMI, on whatever request the mailbox holds
 //   meddler fill OFFSET        overwrite one page of the mailbox, once
 //   meddler key                offer a made-up key, as a waiting Inspector would
-//   meddler replay SECONDS     keep putting the present response back
+//   meddler replay             say so, and put the present response back until killed
 
 #include <fcntl.h>
 #include <stdint.h>
@@ -12,7 +12,6 @@
 #include <string.h>
 #include <sys/io.h>
 #include <sys/mman.h>
-#include <time.h>
 
 enum { SIZE = 0x40000, PAGE = 0x1000, RESPONSE = 0x11000, PORT = 0xB2, COMMAND = 0x5A };
 
@@ -43,8 +42,11 @@ int main(int count, char **arguments) {
     static uint8_t old[PAGE];
     uint8_t *response = mailbox() + RESPONSE;
     memcpy(old, response, PAGE);
-    for (time_t end = time(NULL) + number; time(NULL) < end;) {
+    puts("replaying");
+    fflush(stdout);
+    for (;;) {
       memcpy(response, old, PAGE);
+      __asm__ volatile("" ::: "memory"); // or the compiler may copy only once
     }
   } else {
     return 2;

@@ -4,7 +4,10 @@ To show that something does not happen, wait for more measurements (`Daemon.meas
 """
 
 import inspect
+import os
+import signal
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 # Only a failing test waits this long, so it is sized for a machine that is badly overloaded.
@@ -21,7 +24,7 @@ def until(probe, within=PATIENCE_S, every=0.05):
                 f"still {value!r} after {within} s, at {caller.filename}:{caller.lineno}: "
                 + "".join(caller.code_context or []).strip()
             )
-        time.sleep(every)
+        time.sleep(every)  # noqa: TID251
     return value
 
 
@@ -31,6 +34,22 @@ def process_state(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
     except OSError:
         return "Z"
+
+
+@contextmanager
+def frozen(pid):
+    """The process gets no CPU time meanwhile."""
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        until(lambda: process_state(pid) == "T")
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def outlast(seconds):
+    """For a test of a time limit, which must pass just as well if this takes far longer."""
+    time.sleep(seconds)  # noqa: TID251
 
 
 def ended(pid):

@@ -29,11 +29,11 @@ TRACE_OFF = f"""
 
 @contextmanager
 def repeating(node, **jobs):
-    """Runs each job again and again. Each must finish a round, and none may fail."""
+    """Runs each job again and again, and at least twice. None may fail."""
     node.exec("rm -rf /tmp/work; mkdir /tmp/work; touch /tmp/work/go")
     for name, job in jobs.items():
         node.exec(
-            f"(n=0; while [ -e /tmp/work/go ] && [ $n -lt 100000 ]; do ({job.strip()}) >/dev/null "
+            f"(n=0; while [ -e /tmp/work/go ] || [ $n -lt 2 ]; do ({job.strip()}) >/dev/null "
             f"|| {{ n=0; break; }}; n=$((n + 1)); done; echo $n >/tmp/work/{name}) "
             f">/dev/null 2>/tmp/work/{name}.errors &"
         )
@@ -42,7 +42,5 @@ def repeating(node, **jobs):
     finally:
         node.exec("rm /tmp/work/go")
     for name in jobs:
-        rounds = node.exec(
-            f"until [ -s /tmp/work/{name} ]; do sleep 0.2; done; cat /tmp/work/{name}"
-        )
-        assert int(rounds) > 0, node.exec(f"cat /tmp/work/{name}.errors")
+        rounds = node.until(f"grep -s . /tmp/work/{name}")
+        assert int(rounds) > 1, node.exec(f"cat /tmp/work/{name}.errors")

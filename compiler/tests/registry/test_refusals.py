@@ -6,7 +6,6 @@ import io
 import json
 import shutil
 import tarfile
-import time
 from contextlib import suppress
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,6 +18,7 @@ from rimm_registry.contents import read_contents
 from rimm_registry.models import archive_path
 from rimm_registry.publish import add_release
 from rimm_registry.submission import begin
+from waiting import outlast
 
 
 @pytest.fixture
@@ -228,12 +228,12 @@ def endless(world, file, head, chunk, pause):
                 return
             with suppress(OSError):
                 self.wfile.write(head.replace(b"SELF", self.path.encode()))
-                stop = time.monotonic() + 10
-                while time.monotonic() < stop:
+                while server.fileno() >= 0:
                     self.wfile.write(chunk)
-                    time.sleep(pause)
+                    outlast(pause)
 
-    return ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    return server
 
 
 OK = b"HTTP/1.0 200 OK\r\n\r\n"
@@ -258,9 +258,8 @@ def test_an_endless_response(world, monkeypatch, file, head, chunk, pause, messa
         assert message in world.add("extra", at=url, status=2).stderr
 
 
-def test_the_endless_body_of_a_redirect_is_not_read(world, monkeypatch):
+def test_the_endless_body_of_a_redirect_is_not_read(world):
     world.publish("extra")
-    monkeypatch.setattr(transport, "GRACE_S", 8)
     head = b"HTTP/1.0 302 Found\r\nLocation: SELF?again\r\n\r\n"
     with world.serving(endless(world, ".rimmpack", head, b" ", 0.01)) as url:
         assert "Added extra" in world.add("extra", at=url).stdout
