@@ -15,7 +15,7 @@ from rimm_compiler.fetch.sources import fetch_edk2
 from rimm_compiler.paths import cache_dir, locked, write_atomically
 from rimm_compiler.plugins import load_catalog
 from rimm_dsl.errors import RimmError
-from rimm_firmware import ovmf, sources
+from rimm_firmware import crypto_sources, ovmf, sources
 from rimm_firmware.package import package_files
 from rimm_firmware.plugins.guard import guard
 from rimm_firmware.policy import policy_and_key
@@ -24,7 +24,7 @@ from rimm_firmware.tools import Progress, require, run
 
 _PRODUCTS = Path("Build/OvmfX64/RELEASE_GCC5")
 BUILD_TOOLS = {"gcc": "gcc", "g++": "g++", "make": "make", "nasm": "nasm", "iasl": "acpica-tools"}
-_BASE_TOOLS = ("GenFfs", "GenFv", "GenFw", "GenSec", "GenCrc32", "LzmaCompress", "VfrCompile")
+_BASE_TOOLS = ("GenFfs", "GenFv", "GenFw", "GenSec", "GenCrc32", "LzmaCompress")
 
 
 def find_edk2(given: Path | None, progress: Progress = lambda _: None) -> Path:
@@ -60,6 +60,7 @@ def _prepare(workspace: Path, edk2: Path, progress: Progress) -> None:
     shutil.rmtree(tools, ignore_errors=True)
     shutil.copytree(edk2 / "BaseTools", tools)
     make = ["make", f"-j{os.cpu_count()}", f"APPLICATIONS={' '.join(_BASE_TOOLS)}"]
+    make.append("VFRAUTOGEN=")  # The image has no set-up forms, and their compiler is slow to build.
     make.append(f"EDK2_PATH={edk2}")  # later releases take headers from MdePkg
     run("building EDK2's tools", make, tools / "Source/C", _environment(workspace, edk2))
     (workspace / "Conf").mkdir(exist_ok=True)
@@ -87,6 +88,7 @@ def _build(workspace: Path, edk2: Path, files: Files, progress: Progress) -> byt
     for path in workspace.glob("RimmPkg/**/*.*"):
         if path.relative_to(workspace).as_posix() not in files:
             path.unlink()
+    crypto_sources.link_sources(workspace, edk2, [n for n in files if n.startswith("CryptoPkg/")])
     sources.write_changed(workspace, files)
     command = ["build", "-a", "X64", "-t", "GCC5", "-b", "RELEASE", "-p", "Lab.dsc"]
     command += ["-n", str(os.cpu_count()), *(f"-D{define}" for define in ovmf.DEFINES)]
@@ -112,7 +114,8 @@ def build_firmware(
     package = package_files(catalog, allowed, root_key, in_band)
     edk2 = find_edk2(edk2, progress)
     files = {f"RimmPkg/{name}": content for name, content in package.items()}
-    files |= {name: text.encode() for name, text in ovmf.platform_files(edk2).items()}
+    derived = ovmf.platform_files(edk2) | crypto_sources.shortened_libraries(edk2)
+    files |= {name: text.encode() for name, text in derived.items()}
     image = cache_dir("firmware", "images") / f"{sources.fingerprint(files, [edk2])}.fd"
     if sources.reuse(image):
         return image

@@ -22,6 +22,7 @@ _UNNEEDED = re.compile(
     r"|UdfDxe|RamDiskDxe|ScsiBusDxe|ScsiDiskDxe|[UEX]hciDxe|Usb\w+Dxe"
     r"|QemuVideoDxe|QemuRamfbDxe|GraphicsConsoleDxe|Ps2KeyboardDxe|LogoDxe"
     r"|BootGraphicsResourceTableDxe|DriverHealthManagerDxe|DisplayEngineDxe|PlatformDxe/Platform"
+    r"|UiApp|SetupBrowserDxe|Tcg2ConfigDxe"
     r")\.inf[ \t]*(\{[^}]*\})?[ \t]*$",
     re.MULTILINE,
 )
@@ -29,7 +30,15 @@ _NETWORK_SETTINGS = re.compile(
     r"^(!include NetworkPkg/Network\w*Pcds|\s*gEfiNetworkPkgTokenSpaceGuid)\..*$", re.MULTILINE
 )
 
+_TPM_INCLUDE = re.compile(r"^!include (\S*OvmfTpm(ComponentsDxe.dsc|Dxe.fdf).inc)$", re.MULTILINE)
+
 _INSPECTOR = """
+# Debugging information takes time to make, so only the SMM drivers have it.
+[BuildOptions]
+  GCC:*_*_*_CC_FLAGS = -g0
+[BuildOptions.common.EDKII.DXE_SMM_DRIVER]
+  GCC:*_*_*_CC_FLAGS = -g
+
 [LibraryClasses]
   RimmSmiSourceLib|RimmPkg/Library/RootHandler.inf
   RimmMailboxLib|RimmPkg/Library/PciMailbox.inf
@@ -58,10 +67,15 @@ def _replace(text: str, pattern: str, replacement: str, file: Path) -> str:
     return changed
 
 
+def _needed(file: Path, edk2: Path) -> str:
+    whole = _TPM_INCLUDE.sub(lambda found: (edk2 / found[1]).read_text(), file.read_text())
+    return _UNNEEDED.sub("", whole)
+
+
 def platform_files(edk2: Path) -> dict[str, str]:
     """`Lab.dsc` and `Lab.fdf`: OVMF with SMM and the Inspector, less what the lab never uses."""
     dsc_file, fdf_file = (edk2 / "OvmfPkg" / f"OvmfPkgX64.{kind}" for kind in ("dsc", "fdf"))
-    dsc, fdf = (_UNNEEDED.sub("", file.read_text()) for file in (dsc_file, fdf_file))
+    dsc, fdf = (_needed(file, edk2) for file in (dsc_file, fdf_file))
     dsc = _replace(dsc, r"(FLASH_DEFINITION\s*=).*", r"\1 Lab.fdf", dsc_file)
     dsc = _NETWORK_SETTINGS.sub("", dsc)
     fdf = re.sub(r"^!include (?=[^/\s]+$)", "!include OvmfPkg/", fdf, flags=re.MULTILINE)
