@@ -60,7 +60,7 @@ def _prepare(workspace: Path, edk2: Path, progress: Progress) -> None:
     shutil.rmtree(tools, ignore_errors=True)
     shutil.copytree(edk2 / "BaseTools", tools)
     make = ["make", f"-j{os.cpu_count()}", f"APPLICATIONS={' '.join(_BASE_TOOLS)}"]
-    make.append("VFRAUTOGEN=")  # The image has no set-up forms, and their compiler is slow to build.
+    make.append("VFRAUTOGEN=")  # the image has no set-up forms, whose compiler is slow to build
     make.append(f"EDK2_PATH={edk2}")  # later releases take headers from MdePkg
     run("building EDK2's tools", make, tools / "Source/C", _environment(workspace, edk2))
     (workspace / "Conf").mkdir(exist_ok=True)
@@ -91,13 +91,23 @@ def _build(workspace: Path, edk2: Path, files: Files, progress: Progress) -> byt
     crypto_sources.link_sources(workspace, edk2, [n for n in files if n.startswith("CryptoPkg/")])
     sources.write_changed(workspace, files)
     command = ["build", "-a", "X64", "-t", "GCC5", "-b", "RELEASE", "-p", "Lab.dsc"]
-    command += ["-n", str(os.cpu_count()), *(f"-D{define}" for define in ovmf.DEFINES)]
+    jobs = (os.cpu_count() or 1) + 1  # EDK2 pauses before it starts each job
+    command += ["-n", str(jobs), *(f"-D{define}" for define in ovmf.DEFINES)]
     environment = _environment(workspace, edk2)
     run("the firmware build", command, workspace, environment, workspace / "build.log")
     # The link succeeds even if it has dropped the entry point and all that hangs on it.
     if b"rimm_serve_smi" not in (workspace / _PRODUCTS / "X64/RimmInspector.debug").read_bytes():
         raise RimmError("the firmware build left the Inspector out", f"See {workspace}/build.log.")
     return image.read_bytes()
+
+
+def prepare_build(progress: Progress = lambda _: None) -> None:
+    """Do ahead the part of a first build that needs no key: `./dev` runs it beside others."""
+    edk2 = find_edk2(None, progress)
+    workspace = workspace_of(edk2)
+    with locked(workspace / "lock"):
+        _prepare(workspace, edk2, progress)
+    guard(load_catalog())
 
 
 def build_firmware(
