@@ -15,7 +15,7 @@ from pathlib import Path
 from rimm_compiler.fetch.sources import fetch_kernel
 
 RUNS = 3
-LOAD = "import sys; from rimm_compiler.target import load_target; load_target(sys.argv[1])"
+LOAD = "import sys; from rimm_compiler.loading import load_target; load_target(sys.argv[1])"
 
 
 def cost(command: list[str], cache: str) -> tuple[float, float]:

@@ -12,11 +12,11 @@ from rich.text import Text
 from rimm_cli.output import err, notify
 from rimm_compiler.api import find_pack
 from rimm_compiler.bundle import Bundle, is_bundle
+from rimm_compiler.loading import load_target
 from rimm_compiler.matrix import Matrix, build_matrix
 from rimm_compiler.pack import Pack, Resolver, shipped_pack
 from rimm_compiler.paths import cache_dir, write_atomically
 from rimm_compiler.plugins import load_catalog
-from rimm_compiler.target import load_target
 from rimm_dsl.diagnostics import Diagnostic
 from rimm_dsl.errors import RimmError
 

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from rimm_compiler.bundle import Bundle
+from rimm_compiler.loading import load_target
 from rimm_compiler.lowering.driver import Compilation, build
 from rimm_compiler.pack import Pack, Resolver, load_pack, shipped_pack, shipped_pack_names
 from rimm_compiler.plugins import load_catalog
-from rimm_compiler.target import Target, load_target
+from rimm_compiler.target import Target
 from rimm_dsl import syntax
 from rimm_dsl.diagnostics import CompileError, Diagnostic, did_you_mean
 from rimm_dsl.errors import RimmError

@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from rimm_compiler.fetch.sources import Progress, fetch_kernel, fetch_once
-from rimm_compiler.target import kernel_files
+from rimm_compiler.loading import kernel_files
+from rimm_compiler.os.linux.image.bzimage import is_bzimage
 from rimm_compiler.target.files import map_file
-from rimm_compiler.target.image import is_bzimage
 from rimm_dsl.errors import RimmError
 from rimm_firmware.agent import build_agent
 from rimm_firmware.tools import require
@@ -93,7 +93,7 @@ def describe_machine(machine: Machine, progress: Progress) -> dict[str, Any]:
     if not is_bzimage(map_file(files.image)):
         raise RimmError(
             f"{linux} is not a kernel that the firmware can boot",
-            "Give a bzImage (vmlinuz), its package, or xen.efi.",
+            "Give a bzImage (vmlinuz), a UKI, a package or root that holds one, or xen.efi.",
         )
     disk = module_disk(files, progress) if files.module_files else None
     extras = (_drivers(disk) if disk else {}) | (_agent() if machine.in_band else {})

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from rimm_compiler.fetch.apt import Apt
 from rimm_compiler.fetch.sources import Progress, fetch_once
-from rimm_compiler.target import load_target
+from rimm_compiler.loading import load_target
+from rimm_compiler.os.xen.image import is_xen_efi
 from rimm_compiler.target.files import map_file
 from rimm_dsl.errors import RimmError
 
@@ -32,8 +33,7 @@ def fetch_xen(progress: Progress = lambda _: None) -> Path:
 
 def is_xen(image: Path) -> bool:
     """Whether `image` is Xen as an EFI program."""
-    content = map_file(image)
-    return content[:2] == b"MZ" and content.find(b"(XEN) ") >= 0
+    return not image.is_dir() and is_xen_efi(map_file(image))
 
 
 def check_dom0(kernel: Path) -> None:

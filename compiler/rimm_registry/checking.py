@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rimm_compiler.bundle import Bundle
 from rimm_compiler.fetch.sources import fetch_kernel
+from rimm_compiler.loading import load_target
 from rimm_compiler.matrix import Matrix, build_matrix
 from rimm_compiler.pack import Pack, shipped_pack
 from rimm_compiler.plugins import Catalog, load_catalog
-from rimm_compiler.target import load_target
 from rimm_dsl.diagnostics import Diagnostic
 from rimm_dsl.errors import RimmError
 from rimm_registry.contents import Contents

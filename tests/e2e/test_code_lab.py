@@ -9,7 +9,7 @@ from guest_hooks import attach_bpf, booted_with_bpf
 from harness import rimm
 from lab_nodes import booted
 from rimm_compiler.fetch.sources import fetch_kernel
-from rimm_compiler.target import load_target
+from rimm_compiler.loading import load_target
 from waiting import until
 from workload import repeating
 

@@ -9,8 +9,8 @@ import pytest
 from harness import rimm
 from rimm_compiler.os.linux.code.build import Builder
 from rimm_compiler.os.linux.code.forms import Rule, Space
+from rimm_compiler.os.linux.image.bzimage import payload_of
 from rimm_compiler.target.compression import decompress
-from rimm_compiler.target.image import bzimage_payload
 from snapshot_edit import EditedSnapshot
 
 pytestmark = pytest.mark.lab
@@ -192,7 +192,7 @@ def test_a_kernel_that_differs_everywhere_gives_one_account_and_no_flood(edited,
 
 
 def test_an_unknown_site_table_is_an_error_that_names_it(snapshot_612, kernel_612, tmp_path):
-    elf = decompress(bzimage_payload(kernel_612.read_bytes(), "kernel"), "kernel")
+    elf = decompress(payload_of(kernel_612.read_bytes(), "kernel"), "kernel")
     (tmp_path / "vmlinux").write_bytes(elf.replace(b"\0.return_sites\0", b"\0.novel_table0\0"))
     (tmp_path / "checks.rimm").write_text(PACK)
     place = ["--kernel", tmp_path / "vmlinux", "--snapshot", snapshot_612]

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from rimm_compiler.target import load_target
+from rimm_compiler.loading import load_target
 
 pytestmark = pytest.mark.lab
 

@@ -17,8 +17,8 @@ import pytest
 import zstandard
 
 from harness import rimm
+from rimm_compiler.os.linux.image.bzimage import payload_of
 from rimm_compiler.target.compression import decompress
-from rimm_compiler.target.image import bzimage_payload
 from rimm_registry import archive
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -246,7 +246,7 @@ def test_a_kernel_at_the_limit_on_disk_loads(target, tmp_path, kernel):
 
 
 def test_a_kernel_at_the_limit_when_decompressed_loads(target, kernel):
-    vmlinux = decompress(bzimage_payload(kernel.read_bytes(), ""), "")
+    vmlinux = decompress(payload_of(kernel.read_bytes(), ""), "")
     image = zstandard.compress(vmlinux.ljust(512 * MIB, b"\0"), 1)
     assert "Linux 6.1" in target(image, status=0).stdout
 
@@ -265,7 +265,7 @@ PACKAGES_PAST = {
             "data.tar.gz",
             repeated(header("a", 3 * GIB, tarfile.GNUTYPE_LONGNAME), b"a" * MIB, 3072),
         ),
-        "limit of 1 MiB",
+        "header too large",
     ),
     "endless files": (
         lambda: deb("data.tar.gz", repeated(b"", header("a") * 2048, 8192)),

@@ -3,7 +3,6 @@
 import runpy
 import struct
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -17,8 +16,7 @@ struct item { lists links; unsigned low:3, high:9; union { int a; struct { char 
 
 
 def _builders(module: str) -> dict:
-    sys.path.append(str(ROOT / "tests/support"))
-    return runpy.run_path(str(ROOT / "compiler/tests/target" / module))
+    return runpy.run_path(str(ROOT / module))
 
 
 def _btf(folder: Path) -> bytes:
@@ -28,14 +26,17 @@ def _btf(folder: Path) -> bytes:
     return (folder / "btf").read_bytes()
 
 
-def _efi_program(content: bytes) -> bytes:
-    header = struct.pack("<4sHH12xH2x24xQ", b"PE\0\0", 0x8664, 1, 32, 0xFFFF82D040000000)
-    section = struct.pack("<8sIIII12xI", b".text", len(content), 4096, len(content), 160, 1 << 29)
-    return b"MZ".ljust(60, b"\0") + struct.pack("<I", 64) + header + section + content
+def _efi_program(name: bytes, content: bytes) -> bytes:
+    header = struct.pack("<4sHH12xHH", b"PE\0\0", 0x8664, 1, 240, 0x22)
+    header += struct.pack("<H22xQII", 0x20B, 0xFFFF82D040000000, 4096, 512).ljust(240, b"\0")
+    section = struct.pack("<8sIIII12xI", name, len(content), 4096, len(content), 512, 1 << 29)
+    return (b"MZ".ljust(60, b"\0") + struct.pack("<I", 64) + header + section).ljust(
+        512, b"\0"
+    ) + content
 
 
 def _images(folder: Path) -> list[bytes]:
-    build = _builders("test_inputs.py")
+    build = _builders("tests/support/tiny_kernels.py")
     _btf(folder)
     with_types = 'asm(".pushsection .BTF, \\"a\\"; .incbin \\"btf\\"; .popsection");'
     listing = build["link"](folder, build["SOURCE"] + with_types)
@@ -47,13 +48,14 @@ def _images(folder: Path) -> list[bytes]:
         build["bzimage"](elf + relocations, packer=bytes),
         *(build["bzimage"](elf, packer) for packer in build["PACKERS"].values()),
         f"{listing}ffffffff81003000 T __start_xen\n".encode(),
-        _efi_program(b"Linux version 5.4.0 (a@b)\n"),
+        _efi_program(b".text", b"Linux version 5.4.0 (a@b)\n"),
+        _efi_program(b".linux", build["bzimage"](elf, packer=bytes) + bytes(64)),
     ]
 
 
 def seeds(name: str) -> list[bytes]:
     if name == "kallsyms":
-        build = _builders("test_kallsyms.py")
+        build = _builders("compiler/tests/target/test_kallsyms.py")
         return [
             build["build"](build["symbols"](600, "absolute" in layout[1]), *layout)
             for layout in build["LAYOUTS"].values()

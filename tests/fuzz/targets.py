@@ -11,10 +11,14 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(
-    include=["rimm_compiler.target", "rimm_compiler.os"], enable_loader_override=False
+    include=["rimm_compiler.target", "rimm_compiler.os", "rimm_compiler.loading"],
+    enable_loader_override=False,
 ):
+    from rimm_compiler.loading import read_target
     from rimm_compiler.os.linux import kallsyms
-    from rimm_compiler.target import Target, Types, load
+    from rimm_compiler.os.linux.image import uki
+    from rimm_compiler.os.linux.image.target import LinuxTarget
+    from rimm_compiler.target import KernelFiles, Types
 
 from rimm_dsl.errors import RimmError
 
@@ -36,7 +40,8 @@ def _use_types(types: Types) -> None:
 
 def image(data: bytes) -> None:
     """All of `load_target` but its cache, and then what a compilation asks of the Target."""
-    target = Target("", load._build(data, "the input", "", None, ""), Path(), None)
+    data = uki.kernel_in(data, "the input") if uki.is_uki(data) else data
+    target = LinuxTarget("", read_target(data, "the input", "", None, ""), KernelFiles(Path(), ""))
     for symbol in list(target.symbols)[:32]:
         assert target.symbols.lookup(symbol.name) or "#" in symbol.name
         target.symbols.at(symbol.address)

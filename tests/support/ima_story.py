@@ -3,7 +3,7 @@
 from guest_programs import allow_busybox, install_idler, start
 from guides import commands
 from harness import rimm
-from rimm_compiler.target import load_target
+from rimm_compiler.loading import load_target
 
 (_WRITE_POLICY,) = [line for line in commands("files") if "ima/policy" in line]
 START_IMA = f"{_WRITE_POLICY} && /bin/busybox true"

@@ -5,7 +5,7 @@ import struct
 import subprocess
 
 from harness import rimm
-from rimm_compiler.target import load_target
+from rimm_compiler.loading import load_target
 
 CPU_RECORD = 1160
 

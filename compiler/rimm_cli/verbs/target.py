@@ -23,7 +23,8 @@ def target(
     json: Json = False,
 ) -> None:
     """Describe a kernel, or look up its symbols and struct layouts."""
-    from rimm_compiler.target import load_target, lookup
+    from rimm_compiler.loading import load_target
+    from rimm_compiler.target import lookup
 
     loaded = load_target(kernel, symbols, modules)
     answers = [lookup.look_up(loaded, name) for name in names or []]

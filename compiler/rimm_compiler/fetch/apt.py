@@ -104,6 +104,9 @@ class Apt:
             raise RimmError(cause, self._cure, kind)
         return done.stdout
 
+    def codename(self) -> str:
+        return self.run("apt-get", "indextargets", "--format", "$(CODENAME)").partition("\n")[0]
+
     def names(self, prefix: str = "") -> list[str]:
         return self.run("apt-cache", "pkgnames", prefix).split()
 

@@ -15,18 +15,18 @@ _PACKAGE = re.compile(
     r"(?P<release>(?P<version>\d+\.\d+[^-]*(?:-\d[^-]*|-rc\d+)?)(?:-(?P<flavour>cloud|rt))?-amd64)"
     r"(?:-unsigned)?"
 )
-# The machine's own suites come first, and then the others, those with the shortest lists first.
-# These names follow Debian's releases, so they need no upkeep.
+# The machine's own suites come first, and then the short lists that hold most series. These names
+# follow Debian's releases, so they need no upkeep.
 _SUITES = (
     "",
     "stable-backports",
     "stable-security",
     "oldstable-security",
-    "oldoldstable-security",
     "oldstable-backports",
-    "stable",
-    "oldstable",
+    "oldoldstable-security",
     "oldoldstable",
+    "oldstable",
+    "stable",
     "testing",
     "unstable",
     "experimental",
@@ -77,7 +77,9 @@ def kernels_among(packages: Iterable[str]) -> list[Kernel]:
         split = [f"linux-binary-unsigned-{release}", f"linux-binary-{release}"]
         whole = [f"linux-image-{release}-unsigned", f"linux-image-{release}"]
         image = next((name for name in split + whole if name in names), "")
-        modules = [name for name in [f"linux-modules-{release}"] if name in names]
+        # The base package has the list of the modules that are built in.
+        parts = (f"linux-modules-{release}", f"linux-base-{release}")
+        modules = [name for name in parts if name in names and parts[0] in names]
         # A name such as linux-image-6.1-amd64 only depends on the latest release of its series.
         if image in split or (image and not re.fullmatch(r"\d+\.\d+", match["version"])):
             flavour, has_modules = match["flavour"] or "generic", image in whole or bool(modules)
@@ -86,6 +88,9 @@ def kernels_among(packages: Iterable[str]) -> list[Kernel]:
 
 
 def _offered(suite: str, flavour: str) -> Iterator[Kernel]:
+    if suite == "oldoldstable-security":
+        # The security archive has the oldest release only under its code name.
+        suite = f"{Apt(CURE, 'oldoldstable').codename()}-security"
     for kernel in kernels_among(Apt(CURE, suite).names("linux-")):
         if kernel.flavour == flavour:
             yield kernel._replace(suite=suite)

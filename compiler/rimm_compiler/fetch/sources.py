@@ -10,6 +10,7 @@ from rimm_compiler.paths import cache_dir, locked
 from rimm_dsl.errors import ErrorKind, RimmError
 
 Progress = Callable[[str], None]
+_KEPT_AS = ("package.deb", "modules.deb", "base.deb")
 
 
 def fetch_once(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
@@ -20,15 +21,18 @@ def fetch_once(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
         if not folder.exists():
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
-            fill(draft)
-            draft.rename(folder)
+            try:
+                fill(draft)
+                draft.rename(folder)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
     return folder
 
 
 def fetch_kernel(name: str, progress: Progress = lambda _: None) -> Path:
     """The `vmlinuz` of a Debian kernel such as `6.1-cloud`, `6.12.95-rt` or `newest-generic`.
 
-    `modules/` and `package.deb` lie beside it, and `modules.deb` if the modules come apart.
+    `modules/` and `package.deb` lie beside it, with the other packages of a split kernel.
     A name is looked up once: it means the same kernel for as long as the cache keeps it.
     """
     version, flavour = kernels.split_name(name)
@@ -42,7 +46,7 @@ def fetch_kernel(name: str, progress: Progress = lambda _: None) -> Path:
     def fill(folder: Path) -> None:
         kernel = kernels.find_kernel(version, flavour)
         apt = Apt(kernels.CURE, kernel.suite)
-        for package, keep_as in zip(kernel.packages, ("package.deb", "modules.deb"), strict=False):
+        for package, keep_as in zip(kernel.packages, _KEPT_AS, strict=False):
             progress(f"Fetching {package}")
             root = apt.unpack(package, folder, keep_as)
         images = (*root.glob("boot/vmlinuz-*"), *root.glob("**/lib/modules/*/vmlinuz*"))

@@ -12,6 +12,7 @@ from lsprotocol import types
 from pydantic import BaseModel, ValidationError
 from pygls.lsp.server import LanguageServer
 
+from rimm_compiler.loading import load_target
 from rimm_compiler.lsp import names
 from rimm_compiler.lsp.completion import complete
 from rimm_compiler.lsp.cursor import cursor_at, word_at
@@ -21,7 +22,6 @@ from rimm_compiler.lsp.workspace import Workspace
 from rimm_compiler.pack import MANIFEST, Resolver
 from rimm_compiler.plugins import load_catalog
 from rimm_compiler.plugins.loader import MANIFEST as PLUGIN_MANIFEST
-from rimm_compiler.target import load_target
 from rimm_dsl.errors import RimmError
 from rimm_dsl.formatter import format_source
 from rimm_dsl.parser import parse_source

@@ -1,11 +1,12 @@
-"""Targets: the symbols, types and bytes of one kernel or hypervisor build."""
+"""Targets: the symbols, types and bytes of one kernel or hypervisor build.
 
-from rimm_compiler.os.linux.modules import Module, module_dependencies, read_module
+Nothing here knows a system. `rimm_compiler.loading` makes a Target from a kernel's files.
+"""
+
 from rimm_compiler.target.btf import Field, Type, Types
-from rimm_compiler.target.files import KernelFiles, kernel_files
+from rimm_compiler.target.files import KernelFiles
 from rimm_compiler.target.image import Section
-from rimm_compiler.target.load import load_target
-from rimm_compiler.target.model import Target
+from rimm_compiler.target.model import Module, Target
 from rimm_compiler.target.symbols import Symbol, SymbolTable
 
 __all__ = [
@@ -18,8 +19,4 @@ __all__ = [
     "Target",
     "Type",
     "Types",
-    "kernel_files",
-    "load_target",
-    "module_dependencies",
-    "read_module",
 ]

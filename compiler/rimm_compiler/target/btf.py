@@ -11,10 +11,12 @@ import numpy as np
 
 from rimm_compiler.target.elf import Array, c_string
 from rimm_compiler.target.symbols import closest, did_you_mean
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 INT, POINTER, ARRAY, STRUCT, UNION, ENUM, FORWARD, TYPEDEF = range(1, 9)
-PROTOTYPE, VARIABLE, FLOAT, ENUM64 = 13, 14, 16, 19
+VOLATILE, CONST, RESTRICT, FUNCTION, PROTOTYPE, VARIABLE, SECTION, FLOAT = range(9, 17)
+DECLARATION_TAG, TYPE_TAG, ENUM64, LOCATION, LOCATION_LIST, LOCATION_SECTION = range(17, 23)
+MAGIC = b"\x9f\xeb\x01"
 _KINDS = {
     INT: "int",
     POINTER: "pointer",
@@ -28,20 +30,37 @@ _KINDS = {
     FLOAT: "float",
 }
 # Typedefs, qualifiers, functions, variables and tags all stand for the type that they refer to.
-_TRANSPARENT = {TYPEDEF, 9, 10, 11, 12, VARIABLE, 18}
-_FIXED_WORDS = {INT: 1, ARRAY: 3, VARIABLE: 1, 17: 1}
-_MEMBER_WORDS = {STRUCT: 3, UNION: 3, ENUM: 2, PROTOTYPE: 2, 15: 3, ENUM64: 3}
+_TRANSPARENT = {TYPEDEF, VOLATILE, CONST, RESTRICT, FUNCTION, VARIABLE, TYPE_TAG}
+# How many words follow a type's first three: always, and for each of its members.
+_WORDS = dict.fromkeys(range(1, LOCATION_SECTION + 1), (0, 0)) | {
+    INT: (1, 0),
+    ARRAY: (3, 0),
+    STRUCT: (0, 3),
+    UNION: (0, 3),
+    ENUM: (0, 2),
+    PROTOTYPE: (0, 2),
+    VARIABLE: (1, 0),
+    SECTION: (0, 3),
+    DECLARATION_TAG: (1, 0),
+    ENUM64: (0, 3),
+    LOCATION: (1, 1),
+    LOCATION_LIST: (0, 1),
+    LOCATION_SECTION: (0, 3),
+}
+# Older formats give a kind 5 bits and a count of members 16, and keep the others zero.
+_KIND, _MEMBERS = 0x7F, 0xFFFFFF
 _STEP = re.compile(r"\.(\w+)|\[(0[xX][0-9a-fA-F]+|\d+)\]")
 _MAX_DEPTH = 64
 _MAX_ANONYMOUS = 256
 
 
 def _damaged(reason: str) -> RimmError:
-    return RimmError(f"the BTF type data is damaged: {reason}", "Copy or download the file again.")
+    cause = f"the BTF type data is damaged: {reason}"
+    return RimmError(cause, "Copy or download the file again.", ErrorKind.DAMAGED)
 
 
 def _split(data: bytes) -> tuple[Array, bytes]:
-    if len(data) < 24 or data[:3] != b"\x9f\xeb\x01":
+    if len(data) < 24 or data[:3] != MAGIC:
         raise _damaged("it has no version 1 header")
     header, types, types_length, strings, strings_length = struct.unpack_from("<5I", data, 4)
     if header + max(types + types_length, strings + strings_length) > len(data):
@@ -50,16 +69,36 @@ def _split(data: bytes) -> tuple[Array, bytes]:
     return words, data[header + strings : header + strings + strings_length]
 
 
+def is_split(data: bytes) -> bool:
+    """Whether it continues other BTF, whose strings start with the empty one."""
+    return _split(data)[1][:1] != b"\0"
+
+
+def _stated_words(data: bytes) -> dict[int, tuple[int, int]]:
+    """Newer BTF states the size of each kind, so that a reader can pass over those it lacks."""
+    (header,) = struct.unpack_from("<I", data, 4)
+    start, length = struct.unpack_from("<II", data, 24) if 32 <= header <= len(data) else (0, 0)
+    table = data[header + start :][: min(length, 4 * (_KIND + 1))]
+    sizes = zip(table[0::4], table[1::4], strict=False)
+    return {kind: (fixed // 4, each // 4) for kind, (fixed, each) in enumerate(sizes) if kind}
+
+
 def index_types(data: bytes) -> Array:
     """The word at which each type starts."""
     words, starts, position = _split(data)[0].tolist(), [], 0
+    sizes = _stated_words(data) | _WORDS
     while position + 3 <= len(words):
         starts.append(position)
         info = words[position + 1]
-        kind = info >> 24 & 0x1F
-        if not 0 < kind <= ENUM64:
-            raise _damaged(f"type {len(starts)} is of the unknown kind {kind}")
-        position += 3 + _FIXED_WORDS.get(kind, 0) + _MEMBER_WORDS.get(kind, 0) * (info & 0xFFFF)
+        if (kind := info >> 24 & _KIND) not in sizes:
+            raise RimmError(
+                f"the BTF type data is damaged, or of a newer format: type {len(starts)} is of "
+                f"the unknown kind {kind}",
+                "Copy or download the file again. If it is whole, update rimmkit.",
+                ErrorKind.UNSUPPORTED,
+            )
+        fixed, each = sizes[kind]
+        position += 3 + fixed + each * (info & _MEMBERS)
     if position != len(words):
         raise _damaged("its last type is incomplete")
     return np.array(starts, np.uint32)
@@ -94,7 +133,7 @@ class Type:
 
     @property
     def kind(self) -> str:
-        return _KINDS.get(self._words[1] >> 24 & 0x1F, "void")
+        return _KINDS.get(self._words[1] >> 24 & _KIND, "void")
 
     @property
     def size(self) -> int:
@@ -164,7 +203,7 @@ class Type:
     def enumerators(self) -> dict[str, int]:
         if self.kind != "enum":
             return {}
-        step, found = _MEMBER_WORDS[self._words[1] >> 24 & 0x1F], {}
+        step, found = _WORDS[self._words[1] >> 24 & _KIND][1], {}
         for start in range(3, len(self._words), step):
             raw = struct.pack(f"<{step - 1}I", *self._words[start + 1 : start + step])
             name = self._types.string(self._words[start])
@@ -220,13 +259,13 @@ class Types:
             if id_ in self._resolved:
                 return self._resolved[id_]
             words = self.record(id_)
-            if words[1] >> 24 & 0x1F not in _TRANSPARENT:
+            if words[1] >> 24 & _KIND not in _TRANSPARENT:
                 return self._resolved.setdefault(id_, Type(self, id_))
             id_ = words[2]
         raise _damaged("a typedef refers to itself")
 
     def _of_kind(self, *kinds: int) -> Iterator[tuple[str, int]]:
-        chosen = np.flatnonzero(np.isin(self._words[self._starts + 1] >> 24 & 0x1F, kinds))
+        chosen = np.flatnonzero(np.isin(self._words[self._starts + 1] >> 24 & _KIND, kinds))
         names = self._words[self._starts[chosen]].tolist()
         return zip(map(self.string, names), (chosen + self._first).tolist(), strict=True)
 
@@ -249,6 +288,9 @@ class Types:
 
     def names(self) -> list[str]:
         return [*self._named, *(self._base.names() if self._base else ())]
+
+    def function_names(self) -> list[str]:
+        return [name for name, _ in self._of_kind(FUNCTION)]
 
     def suggest(self, name: str, limit: int = 3) -> list[str]:
         return closest(name, self.names(), limit)
@@ -273,7 +315,8 @@ class Types:
         """What a path such as `module.mem[0].base` names, with its offset from the start."""
         root = re.split(r"[.\[]", path)[0]
         if not (outer := self.find(root)):
-            raise RimmError(f"there is no type {root}", did_you_mean(self.suggest(root)))
+            cure = did_you_mean(self.suggest(root)) or "`rimm target` looks up a kernel's types."
+            raise RimmError(f"there is no type {root}", cure, ErrorKind.NOT_FOUND)
         found, position = Field(root, 0, outer.size, outer), len(root)
         while position < len(path):
             if not (step := _STEP.match(path, position)):
@@ -303,12 +346,14 @@ def _step(outer: Type, where: str, step: re.Match[str]) -> Field:
         cure = did_you_mean(closest(step[1], (member.name for member in outer.members)))
         if outer.kind == "pointer":
             cure = f"{where} is a pointer, and an offset cannot follow one."
-        raise RimmError(f"{outer} has no field {step[1]}", cure)
+        cure = cure or f"`rimm target --kernel IMAGE '{where}'` shows the fields that it has."
+        raise RimmError(f"{outer} has no field {step[1]}", cure, ErrorKind.NOT_FOUND)
     index, element = int(step[2], 16 if step[2][:2] in ("0x", "0X") else 10), outer.target
     if outer.kind != "array" or not element:
         raise RimmError(f"{where} is {outer}, not an array", f"Remove {step[0]}.")
     if index >= outer.count > 0:
-        raise RimmError(f"{where} has {outer.count} elements", f"The last is [{outer.count - 1}].")
+        cure = f"The last is [{outer.count - 1}]."
+        raise RimmError(f"{where} has {outer.count} elements", cure, ErrorKind.NOT_FOUND)
     return Field(
         f"{where.rpartition('.')[2]}{step[0]}", index * element.size, element.size, element
     )

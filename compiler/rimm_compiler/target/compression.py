@@ -1,4 +1,4 @@
-"""Decompression of kernel payloads, modules and packages, within a size limit."""
+"""Decompression of kernel payloads and modules, within a size limit."""
 
 import bz2
 import io
@@ -12,12 +12,13 @@ import lz4.frame
 import zstandard
 
 from rimm_compiler.target.elf import Bytes
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 MAX_ON_DISK = 2 << 30
 MAX_DECOMPRESSED = 512 << 20
 _LZ4_LEGACY = b"\x02\x21\x4c\x18"
 _LZ4_BLOCK = 8 << 20
+_ENOUGH_FOR_A_START = 1 << 20
 _LZO = b"\x89LZO"
 _ERRORS = (EOFError, OSError, RuntimeError, zlib.error, lzma.LZMAError, zstandard.ZstdError)
 
@@ -76,10 +77,22 @@ _FORMATS: dict[bytes, tuple[str, Callable[[Bytes, int], bytes]]] = {
 }
 
 
+def start_of(data: Bytes, length: int) -> bytes:
+    """The first bytes of what `data` holds, compressed or not; none if they cannot be had."""
+    for signature, (_, expand) in _FORMATS.items():
+        if data[: len(signature)] == signature:
+            try:
+                return expand(data[:_ENOUGH_FOR_A_START], length)[:length]
+            except _ERRORS:
+                return b""
+    return data[:length]
+
+
 def decompress(data: Bytes, what: str) -> Bytes:
     """`data` decompressed, or as it is if it starts with no known signature."""
     if data[: len(_LZO)] == _LZO:
-        raise RimmError(f"{what} is compressed with LZO", "Give the build's vmlinux instead.")
+        cause = f"{what} is compressed with LZO"
+        raise RimmError(cause, "Give the build's vmlinux instead.", ErrorKind.UNSUPPORTED)
     for signature, (name, expand) in _FORMATS.items():
         if data[: len(signature)] != signature:
             continue
@@ -89,11 +102,13 @@ def decompress(data: Bytes, what: str) -> Bytes:
             raise RimmError(
                 f"{what} is truncated or damaged: its {name} data does not decompress ({error})",
                 "Copy or download the file again.",
+                ErrorKind.DAMAGED,
             ) from error
         if len(content) > MAX_DECOMPRESSED:
             raise RimmError(
                 f"{what} is over the limit of {MAX_DECOMPRESSED >> 20} MiB when decompressed",
                 "Give the bzImage, or a vmlinux without debug information (strip -g).",
+                ErrorKind.LIMIT,
             )
         return content
     return data

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 Bytes = bytes | mmap.mmap
 Array = NDArray[Any]
@@ -49,6 +49,7 @@ def other_architecture(what: str, architecture: str) -> RimmError:
     return RimmError(
         f"{what} is built for {architecture}",
         "System Management Mode is part of x86: give an x86-64 (amd64) kernel.",
+        ErrorKind.UNSUPPORTED,
     )
 
 
@@ -56,6 +57,7 @@ def truncated(what: str, has: int, needs: int) -> RimmError:
     return RimmError(
         f"{what} is truncated: it has {has:,} bytes and its headers need {needs:,}",
         "Copy or download the file again.",
+        ErrorKind.DAMAGED,
     )
 
 
@@ -88,7 +90,8 @@ class Elf:
 
     def __init__(self, data: Bytes, what: str) -> None:
         if data[:4] != MAGIC:
-            raise RimmError(f"{what} is not an ELF file", "Copy or download the file again.")
+            cause = f"{what} is not an ELF file"
+            raise RimmError(cause, "Copy or download the file again.", ErrorKind.DAMAGED)
         if len(data) < 64:
             raise truncated(what, len(data), 64)
         machine = int.from_bytes(data[18:20], "big" if data[5] == 2 else "little")

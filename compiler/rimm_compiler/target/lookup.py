@@ -7,7 +7,7 @@ from typing import Any
 from rimm_compiler.target.btf import Field, Types
 from rimm_compiler.target.model import Target
 from rimm_compiler.target.symbols import Symbol, SymbolTable, closest, did_you_mean
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 Answer = dict[str, Any]
 
@@ -42,11 +42,13 @@ def _look_up(target: Target, query: str, answer: Answer) -> None:
     module = target.module(owner) if owner else None
     if owner and not module:
         cure = did_you_mean(closest(owner, target.module_names()))
-        raise RimmError(f"there is no module {owner}", cure or "Give its folder with --modules.")
+        cure = cure or "Give its folder with --modules."
+        raise RimmError(f"there is no module {owner}", cure, ErrorKind.NOT_FOUND)
     source = module or target
     if not module and re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}", name):
         if not (symbol := target.symbols.at(int(name, 16))):
-            raise RimmError(f"no symbol contains {name}", "Give a link address, without KASLR.")
+            cure = "Give a link address, without KASLR."
+            raise RimmError(f"no symbol contains {name}", cure, ErrorKind.NOT_FOUND)
         answer["symbols"] = [
             _symbol(symbol, target.symbols) | {"at": int(name, 16) - symbol.address}
         ]
@@ -64,8 +66,9 @@ def _look_up(target: Target, query: str, answer: Answer) -> None:
         near = source.symbols.suggest(name) + (types.suggest(root) if types else [])
         cure = target.missing_symbol_hint() or did_you_mean(list(dict.fromkeys(near)))
         if not target.has_types:
-            cure = f"{cure} It has no BTF, so no type can be looked up.".strip()
-        raise RimmError(f"{owner or target.name} has no symbol or type {name}", cure)
+            cure = f"{cure} It has no BTF, so give its types with --types.".strip()
+        cause = f"{owner or target.name} has no symbol or type {name}"
+        raise RimmError(cause, cure, ErrorKind.NOT_FOUND)
 
 
 def _symbol(symbol: Symbol, table: SymbolTable) -> Answer:
@@ -99,7 +102,8 @@ def summary_lines(facts: Answer) -> list[str]:
         f"  id         {facts['id']}",
         f"  linked at  {facts['link_base']}, {facts['size']:,} bytes",
         f"  symbols    {facts['symbols']:,}",
-        f"  types      {facts['types']:,}" + ("" if facts["types"] else " (no BTF)"),
+        f"  types      {facts['types']:,}"
+        + ("" if facts["types"] else " (no BTF: give them with --types)"),
         f"  modules    {modules if facts['modules'] else 'none (give them with --modules)'}",
         *filter(None, [facts["note"]]),
     ]

@@ -1,28 +1,44 @@
 """The Target: what the compiler knows of one build."""
 
 from functools import cached_property
-from pathlib import Path
+from typing import ClassVar, Protocol
 
 import numpy as np
 
-from rimm_compiler.os.linux.modules import Loader, Module, module_name
 from rimm_compiler.target.btf import Types
 from rimm_compiler.target.files import KernelFiles
 from rimm_compiler.target.image import Relocations, Section
 from rimm_compiler.target.store import Stored
 from rimm_compiler.target.symbols import ROW, SymbolTable
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
-_PROTECTED = (("__start_rodata", "__end_rodata"), ("_srodata", "_erodata"))
+
+class Module(Protocol):
+    """Code that the running system loads from a file of its own."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def symbols(self) -> SymbolTable: ...
+
+    @property
+    def types(self) -> Types: ...
+
+    def locate(self, name: str) -> tuple[str, int]:
+        """The region of the loaded module that holds a symbol, and its offset there."""
 
 
 class Target:
     """Addresses are link addresses: a node adds its own base and subtracts `link_base`.
 
-    `id` is the SHA-256 of the image file. `key` also covers the symbol file.
+    `id` is the SHA-256 of the image file. `key` also covers the symbol and type files.
     """
 
-    def __init__(self, key: str, stored: Stored, image: Path, modules_dir: Path | None) -> None:
+    # The symbols around the data that the running system keeps read-only, whatever the file says.
+    protected: ClassVar[tuple[str, str]]
+
+    def __init__(self, key: str, stored: Stored, files: KernelFiles) -> None:
         facts, self._tables = stored.facts, stored.tables
         self.key = key
         self.id: str = facts["id"]
@@ -34,11 +50,10 @@ class Target:
         self.size: int = facts["size"]
         self.align: int = facts["align"]
         self.sections = tuple(Section(*row) for row in facts["sections"])
-        self.files = KernelFiles(image, self.release, modules_dir)
+        self.files = files
         self.memory = self._tables["memory"]
         self.has_image = len(self.memory) > 0
         self.has_types = len(self._tables["btf_index"]) > 0
-        self._modules: dict[str, Module] = {}
 
     def __repr__(self) -> str:
         return f"<Target {self.name}>"
@@ -56,23 +71,19 @@ class Target:
 
     @cached_property
     def types(self) -> Types:
-        section = self.section(".BTF")
-        if not section or not self.has_types:
+        if not self.has_types:
             raise RimmError(
                 f"{self.name} has no BTF, so the layout of its types is unknown",
-                "Use a kernel built with CONFIG_DEBUG_INFO_BTF, or write the offset as a number.",
+                "Give its BTF or debug vmlinux with --types, use a kernel built with "
+                "CONFIG_DEBUG_INFO_BTF, or write the offset as a number.",
+                ErrorKind.NOT_FOUND,
             )
         index = np.frombuffer(self._tables["btf_index"], "<u4")
-        return Types(self.read(section.address, section.size), index)
+        return Types(self._tables["btf"].tobytes(), index)
 
     def missing_symbol_hint(self) -> str:
         """Why a symbol that ought to exist may be absent, if there is a reason."""
-        if np.isin(self.symbols.rows["kind"], list(b"bBdD")).sum() > 100:
-            return ""
-        return (
-            f"{self.name} has no data symbols, as it was built without CONFIG_KALLSYMS_ALL. "
-            "Give its System.map with --symbols."
-        )
+        return ""
 
     def section(self, name: str) -> Section | None:
         return next((section for section in self.sections if section.name == name), None)
@@ -83,6 +94,7 @@ class Target:
             raise RimmError(
                 "a map file holds no code or data",
                 "Give the image with --kernel and the map with --symbols.",
+                ErrorKind.NOT_FOUND,
             )
         offset = address - self.link_base
         if offset < 0 or length < 0 or offset + length > self.size:
@@ -94,10 +106,9 @@ class Target:
 
     def is_writable(self, start: int, end: int) -> bool:
         """Whether the running kernel may write to any of these bytes as ordinary data."""
-        for first, last in _PROTECTED:
-            low, high = self.symbols.lookup(first), self.symbols.lookup(last)
-            if low and high and low[0].address <= start and end <= high[0].address:
-                return False
+        low, high = map(self.symbols.lookup, self.protected)
+        if low and high and low[0].address <= start and end <= high[0].address:
+            return False
         return any(
             s.writable and not s.executable and s.name != ".rodata"
             for s in self.sections
@@ -112,17 +123,8 @@ class Target:
             for offsets, width in ((moved.add32, 4), (moved.subtract32, 4), (moved.add64, 8))
         )
 
-    @cached_property
-    def loader(self) -> Loader:
-        separate = self.has_types and self.types.has("module.mem")
-        return Loader(separate, keeps_exit_code="try_module_get" in self.symbols)
-
     def module_names(self) -> list[str]:
         return sorted(self.files.module_files)
 
     def module(self, name: str) -> Module | None:
-        name = module_name(name)
-        if name not in self._modules and (path := self.files.module_files.get(name)):
-            types = self.types if self.has_types else None
-            self._modules[name] = Module(name, path, self.loader, types)
-        return self._modules.get(name)
+        return None

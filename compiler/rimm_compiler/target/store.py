@@ -21,9 +21,9 @@ class Stored:
     tables: dict[str, memoryview]
 
 
-def sources_digest(*folders: Path) -> str:
-    """Part of a cache key, so that no entry outlives the code that made it."""
-    files = sorted(file for folder in folders for file in folder.glob("*.py"))
+def sources_digest(*paths: Path) -> str:
+    """Part of a cache key, so that no entry outlives the files and folders of code that made it."""
+    files = [x for path in paths for x in (sorted(path.glob("*.py")) if path.is_dir() else [path])]
     return f"{zlib.crc32(b''.join(file.read_bytes() for file in files)):08x}"
 
 

@@ -1,16 +1,32 @@
 """Symbols from a text file: System.map, a saved /proc/kallsyms, or Xen's map."""
 
 import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
+from rimm_compiler.target.compression import MAX_DECOMPRESSED
+from rimm_compiler.target.files import unreadable
 from rimm_compiler.target.image import Image
 from rimm_compiler.target.symbols import Entry
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_dsl.text import text_of
 
 _LINE = re.compile(r"(?:0[xX])?([0-9a-fA-F]{1,16})\s+([A-Za-z?])\s+([!-~]+)(\s+\[.*\])?")
 _UNDEFINED = re.compile(r"[Uwv]\s+\S+")
 _ANCHORS = ("_text", "_stext", "_start")
 _CURE = "Give the System.map or the saved /proc/kallsyms of this very build"
+
+
+def read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            listing = file.read(MAX_DECOMPRESSED + 1)
+    except OSError as error:
+        raise unreadable(path, error, "Check --symbols.") from error
+    if len(listing) > MAX_DECOMPRESSED:
+        cause = f"{path} is over the limit of 512 MiB"
+        raise RimmError(cause, "Give a System.map.", ErrorKind.LIMIT)
+    return listing
 
 
 def is_symbol_file(head: bytes) -> bool:
@@ -53,8 +69,17 @@ def text_start(entries: list[Entry], what: str) -> Entry:
     raise RimmError(f"{what} has no _text or _stext, so it is not a whole map", f"{_CURE}.")
 
 
-def fit(entries: list[Entry], what: str, image: Image, own: list[Entry]) -> list[Entry]:
-    """`entries` moved to the link address, checked against the image and added to `own`."""
+def fit(
+    entries: list[Entry],
+    what: str,
+    image: Image,
+    own: list[Entry],
+    contradiction: Callable[[Mapping[str, int], Image], str],
+) -> list[Entry]:
+    """`entries` moved to the link address, checked against the image and added to `own`.
+
+    `contradiction` has the tests that only this kind of system allows.
+    """
     start = text_start(entries, what)
     linked = next((e.address for e in own if e.name == start.name), image.link_base)
     slide = start.address - linked
@@ -64,30 +89,29 @@ def fit(entries: list[Entry], what: str, image: Image, own: list[Entry]) -> list
         else entry
         for entry in entries
     ]
-    if reason := _contradiction(entries, image, own):
+    given = {entry.name: entry.address for entry in entries}
+    if reason := _misplaced(entries, own) or contradiction(given, image):
         cure = f"{_CURE}, or leave out --symbols." if own else f"{_CURE}."
         raise RimmError(f"{what} is from another build: {reason}", cure)
     known = {(entry.name, entry.address) for entry in own}
     return own + [entry for entry in entries if (entry.name, entry.address) not in known]
 
 
-def _contradiction(entries: list[Entry], image: Image, own: list[Entry]) -> str:
+def _misplaced(entries: list[Entry], own: list[Entry]) -> str:
     names = {entry.name for entry in own}
     places = {(entry.name, entry.address) for entry in own}
     for entry in entries:
         if entry.kind == "T" and entry.name in names and (entry.name, entry.address) not in places:
             return f"the image does not have {entry.name} at {entry.address:#x}"
-    given = {entry.name: entry.address for entry in entries}
-    banners = [image.link_base + match.start() for match in image.banners()]
-    if banners and given.get("linux_banner", banners[0]) not in banners:
-        return "its linux_banner is not where the image has the version string"
-    sections = {section.name: section for section in image.sections}
-    for name, section in (("_sinittext", ".init.text"), ("__start___ksymtab", "__ksymtab")):
-        if name in given and section in sections and given[name] != sections[section].address:
-            return f"its {name} is not the start of the image's {section} section"
-    if "_einittext" in given and ".init.text" in sections:
-        # Sections are padded, and Xen's goes on with replacement instructions.
-        spare = sections[".init.text"].end - given["_einittext"]
-        if not 0 <= spare < (4096 if banners else 1 << 16):
-            return "its _einittext is not the end of the image's .init.text section"
+    return ""
+
+
+def init_text_contradiction(given: Mapping[str, int], image: Image, padding: int) -> str:
+    """The section may go on for less than `padding` bytes after its last symbol."""
+    if not (section := image.section(".init.text")):
+        return ""
+    if given.get("_sinittext", section.address) != section.address:
+        return "its _sinittext is not the start of the image's .init.text section"
+    if not 0 <= section.end - given.get("_einittext", section.end) < padding:
+        return "its _einittext is not the end of the image's .init.text section"
     return ""

@@ -11,7 +11,7 @@ import numpy as np
 from rimm_compiler.target import elf
 from rimm_compiler.target.elf import Array, Elf, c_string
 from rimm_compiler.target.image import Section
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 ROW = np.dtype(
     [("address", "<u8"), ("size", "<u4"), ("kind", "u1"), ("per_cpu", "?"), ("section", "<i2")]
@@ -179,7 +179,8 @@ class SymbolTable:
     def address(self, name: str) -> int:
         if symbol := self.get(name):
             return symbol.address
-        raise RimmError(f"there is no symbol {name}", did_you_mean(self.suggest(name)))
+        cure = did_you_mean(self.suggest(name)) or "If the image lacks symbols, give --symbols."
+        raise RimmError(f"there is no symbol {name}", cure, ErrorKind.NOT_FOUND)
 
     def names(self) -> list[str]:
         return list(self._last)

@@ -9,6 +9,7 @@ import zstandard
 
 from harness import FORMATS
 from rimm_compiler import api
+from rimm_compiler.loading import load_target
 from rimm_compiler.os.linux.code import x86
 from rimm_compiler.os.linux.code.build import Builder, kernel_reference
 from rimm_compiler.os.linux.code.forms import (
@@ -24,7 +25,6 @@ from rimm_compiler.os.linux.code.reference import Reference
 from rimm_compiler.os.linux.code.sites import SITE
 from rimm_compiler.os.linux.code.unit import fixups
 from rimm_compiler.pack import Pack
-from rimm_compiler.target import load_target
 
 SAMPLE = FORMATS / "version-1.reference"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from rimm_compiler.fetch.sources import fetch_kernel
-from rimm_compiler.target import load_target
+from rimm_compiler.loading import load_target
 from rimm_dsl.errors import RimmError
 
 MEMBER = re.compile(

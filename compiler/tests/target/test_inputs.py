@@ -5,55 +5,15 @@ import gzip
 import io
 import lzma
 import struct
-import subprocess
 import tarfile
 
-import lz4.block
 import pytest
 import zstandard
 
-from rimm_compiler.fetch.sources import fetch_kernel
-from rimm_compiler.target import Types, compression, kernel_files, load_target
+from rimm_compiler.loading import kernel_files, load_target
+from rimm_compiler.target import Types, compression
 from rimm_dsl.errors import RimmError
-
-BASE = 0xFFFFFFFF81000000
-SOURCE = """
-const char linux_banner[] = "Linux version 5.4.0-tiny (a@b) #1\\n";
-int counter = 7, *pointer = &counter;
-int work(void) { return counter; }
-"""
-SCRIPT = """SECTIONS { . = 0xffffffff81000000; _text = .; _stext = .;
-  .text : AT(0x1000000) { *(.text*) } _etext = .; . = ALIGN(4096); .rodata : { *(.rodata*) }
-  . = ALIGN(4096); .data : { *(.data*) } _end = .; /DISCARD/ : { *(.note*) *(.eh_frame) } }"""
-PACKERS = {
-    "gzip": gzip.compress,
-    "bzip2": bz2.compress,
-    "lzma": lambda data: lzma.compress(data, lzma.FORMAT_ALONE),
-    "xz": lzma.compress,
-    "zstd": zstandard.compress,
-    "lz4": lambda data: b"\x02\x21\x4c\x18" + sized(lz4.block.compress(data, store_size=False)),
-}
-
-
-def sized(block):
-    return struct.pack("<I", len(block)) + block
-
-
-def link(folder, source=SOURCE):
-    (folder / "k.c").write_text(source)
-    (folder / "k.lds").write_text(SCRIPT)
-    flags = "-mcmodel=kernel -fno-pic -no-pie -nostdlib -static -Wl,-q,--build-id=none,-T,k.lds"
-    subprocess.run(["gcc", *flags.split(), "k.c", "-o", "vmlinux"], cwd=folder, check=True)
-    subprocess.run(["strip", "vmlinux", "-o", "stripped"], cwd=folder, check=True)
-    return subprocess.check_output(["nm", "-n", "vmlinux"], cwd=folder, text=True)
-
-
-def bzimage(elf, packer=gzip.compress, is_64_bit=True):
-    payload, setup = packer(elf) + struct.pack("<I", len(elf)), bytearray(1024)
-    setup[0x1F1], setup[0x236], setup[0x202:0x208] = 1, is_64_bit, b"HdrS\x0d\x02"
-    setup[0x20E:0x210], setup[0x300:0x30B] = b"\x00\x01", b"5.4.0-tiny "
-    struct.pack_into("<II", setup, 0x248, 0, len(payload))
-    return bytes(setup) + payload
+from tiny_kernels import BASE, PACKERS, SOURCE, bzimage, link
 
 
 def package(files, ending=".zst", packer=zstandard.compress):
@@ -67,38 +27,8 @@ def package(files, ending=".zst", packer=zstandard.compress):
     return b"!<arch>\n" + f"{'data.tar' + ending:48}{len(body):<10}`\n".encode() + body
 
 
-@pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tiny")
-    (folder / "map").write_text(link(folder))
-    return folder
-
-
-@pytest.fixture(scope="module")
-def debian():
-    return fetch_kernel("6.1-cloud")
-
-
-@pytest.fixture
-def write(tmp_path, monkeypatch):
-    monkeypatch.setenv("RIMM_CACHE", str(tmp_path / "cache"))
-
-    def write(content, name="file"):
-        (tmp_path / name).write_bytes(content)
-        return tmp_path / name
-
-    return write
-
-
-def refusal(*arguments):
-    with pytest.raises(RimmError) as caught:
-        load_target(*arguments)
-    assert caught.value.cure
-    return str(caught.value)
-
-
 @pytest.mark.parametrize("packer", PACKERS)
-def test_each_compression(tiny, write, packer):
+def test_each_compression(tiny, write, packer, refusal):
     whole = bzimage((tiny / "vmlinux").read_bytes(), PACKERS[packer])
     target = load_target(write(whole))
     assert (target.name, target.link_base) == ("Linux 5.4.0-tiny", BASE)
@@ -124,7 +54,7 @@ def test_vmlinux_gives_sizes_and_relocations(tiny, write):
     ("ending", "packer"),
     [("", bytes), (".gz", gzip.compress), (".bz2", bz2.compress), (".xz", lzma.compress)],
 )
-def test_each_compression_of_a_package(tiny, write, ending, packer):
+def test_each_compression_of_a_package(tiny, write, ending, packer, refusal):
     files = {"./boot/vmlinuz-5.4.0-tiny": bzimage((tiny / "vmlinux").read_bytes())}
     whole = package(files, ending, packer)
     # An odd member is padded, and a signed package has one more after its data.
@@ -132,9 +62,9 @@ def test_each_compression_of_a_package(tiny, write, ending, packer):
     assert "truncated or damaged" in refusal(write(whole[:600]))
 
 
-def test_a_package_brings_its_modules_and_nothing_else(tiny, debian, write, tmp_path):
-    module = kernel_files(debian).module_files["dummy"].read_bytes()
-    release = b"vermagic=" + kernel_files(debian).release.encode()
+def test_a_package_brings_its_modules_and_nothing_else(tiny, kernel, write, tmp_path, refusal):
+    module = kernel_files(kernel).module_files["dummy"].read_bytes()
+    release = b"vermagic=" + kernel_files(kernel).release.encode()
     files = {
         "./boot/vmlinuz-5.4.0-tiny": bzimage((tiny / "vmlinux").read_bytes()),
         "./lib/modules/x/net/dummy.ko": module.replace(
@@ -174,12 +104,12 @@ def test_symbol_files_as_people_save_them(tiny, write, save):
         (b"", "holds no symbols"),
     ],
 )
-def test_unusable_symbol_files(tiny, write, content, message):
+def test_unusable_symbol_files(tiny, write, content, message, refusal):
     assert message in refusal(tiny / "stripped", write(content))
 
 
 @pytest.mark.parametrize("image", ["vmlinux", "stripped"])
-def test_symbols_from_another_build(tiny, write, tmp_path, image):
+def test_symbols_from_another_build(tiny, write, tmp_path, image, refusal):
     other = link(tmp_path, "const char a[40] = {1}; void first(void) {}" + SOURCE)
     assert "from another build" in refusal(tiny / image, write(other.encode()))
 
@@ -190,7 +120,7 @@ def test_a_kernel_without_data_symbols_says_so(tiny, write):
     assert "CONFIG_KALLSYMS_ALL" in target.missing_symbol_hint()
 
 
-def test_unusable_images(tiny, write, tmp_path, monkeypatch):
+def test_unusable_images(tiny, write, tmp_path, monkeypatch, refusal):
     elf = (tiny / "vmlinux").read_bytes()
     assert "arm64" in refusal(write(elf[:18] + b"\xb7\0" + elf[20:]))
     assert "arm64" in refusal(write(gzip.compress(bytes(0x38) + b"ARMd" + bytes(99))))
@@ -200,7 +130,8 @@ def test_unusable_images(tiny, write, tmp_path, monkeypatch):
     assert "is a symbol file" in refusal(tiny / "map")
     assert "not a kernel" in refusal("/bin/true")
     assert "is empty" in refusal(write(b""))
-    assert "not a file" in refusal(tmp_path)
+    assert "not a file" in refusal("/dev/null")
+    assert "folder with no kernel" in refusal(write(b"text", "folder/notes").parent)
     assert "No such file" in refusal(tmp_path / "absent")
     with write(b"").open("wb") as sparse:
         sparse.truncate((2 << 30) + 1)
@@ -210,8 +141,8 @@ def test_unusable_images(tiny, write, tmp_path, monkeypatch):
         assert "limit of 1 MiB" in refusal(write(bzimage(bytes(2 << 20), packer)))
 
 
-def test_modules_of_another_kernel_are_refused(tiny, debian, write):
-    folder = debian.parent / "modules"
+def test_modules_of_another_kernel_are_refused(tiny, kernel, write, refusal):
+    folder = kernel.parent / "modules"
     assert "are built for 6.1" in refusal(tiny / "vmlinux", None, folder)
 
 
@@ -229,7 +160,7 @@ def test_a_damaged_cache_entry_is_rebuilt(tiny, write, tmp_path):
     assert load_target(tiny / "vmlinux").read(BASE, 8) == expected
 
 
-def test_a_section_past_the_last_address_is_refused(tiny, write):
+def test_a_section_past_the_last_address_is_refused(tiny, write, refusal):
     elf = bytearray((tiny / "vmlinux").read_bytes())
     (headers,) = struct.unpack_from("<Q", elf, 40)
     struct.pack_into("<Q", elf, headers + 64 + 16, 2**64 - 1)
@@ -251,6 +182,26 @@ def test_a_bitfield_of_no_size_is_an_empty_field():
     assert types_of(1, 0x84 << 24 | 1, 8, 1, 0, 3 << 24).sizeof("a.a") == 0
 
 
-def types_of(*words):
-    header = struct.pack("<HBB5I", 0xEB9F, 1, 0, 24, 0, 4 * len(words), 4 * len(words), 3)
-    return Types(header + struct.pack(f"<{len(words)}I", *words) + b"\0a\0")
+def test_a_type_may_have_more_members_than_16_bits_count():
+    values = [word for number in range(70_000) for word in (1, number)]
+    types = types_of(0, 6 << 24 | 70_000, 4, *values, 1, 4 << 24, 24)
+    assert (types.enum_value("a"), types.sizeof("a")) == (69_999, 24)
+
+
+def test_the_kinds_that_place_inlined_functions_are_passed_over():
+    places = (0, 20 << 24 | 2, 8, 9, 9, 9, 0, 21 << 24 | 1, 0, 1, 0, 22 << 24 | 1, 0, 9, 9, 9)
+    assert types_of(*places, 1, 4 << 24, 24).sizeof("a") == 24
+
+
+def test_an_unknown_kind_is_passed_over_only_if_its_size_is_stated():
+    words = (0, 36 << 24 | 2, 0, *[9] * 5, 1, 4 << 24, 24)
+    assert types_of(*words, sizes=bytes(4 * 36) + bytes([4, 8, 0, 0])).sizeof("a") == 24
+    with pytest.raises(RimmError, match="unknown kind 36"):
+        types_of(*words)
+
+
+def types_of(*words, sizes=b""):
+    end = 4 * len(words)
+    places = [0, end, end + len(sizes), 3, *([end, len(sizes)] if sizes else [])]
+    header = struct.pack(f"<HBBI{len(places)}I", 0xEB9F, 1, 0, 8 + 4 * len(places), *places)
+    return Types(header + struct.pack(f"<{len(words)}I", *words) + sizes + b"\0a\0")

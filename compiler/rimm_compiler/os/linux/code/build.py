@@ -16,8 +16,10 @@ from rimm_compiler.os.linux.code.shapes import Shapes
 from rimm_compiler.os.linux.code.sites import TABLES, Sites, add_freed_references, read_tables
 from rimm_compiler.os.linux.code.survey import refuse_unknown_tables
 from rimm_compiler.os.linux.code.unit import KernelUnit, Unit
+from rimm_compiler.os.linux.image.target import as_linux
+from rimm_compiler.os.linux.modules import Module
 from rimm_compiler.paths import cache_dir
-from rimm_compiler.target import Module, Target
+from rimm_compiler.target import Target
 from rimm_compiler.target.store import Stored, cached, sources_digest
 from rimm_dsl.errors import RimmError
 
@@ -128,7 +130,7 @@ def module_references(target: Target) -> Stored:
 
         def read(file: tuple[str, Path]) -> Module | str:
             try:
-                return Module(*file, target.loader, None)
+                return Module(*file, as_linux(target).loader, None)
             except RimmError as error:
                 return error.cause
 

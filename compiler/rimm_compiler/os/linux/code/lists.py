@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.steps import Step
 from rimm_compiler.os.linux.code.forms import Registry
+from rimm_compiler.os.linux.image.target import as_linux
 from rimm_compiler.os.linux.modules import REGIONS
 from rimm_compiler.walks.model import Walk
 from rimm_compiler.walks.steps import records
@@ -52,7 +53,7 @@ class Lists:
             return None
         walk = Walk().list(self._address("modules"), self._at("module.list"))
         module = walk.element
-        if self._context.target.loader.separate_regions:
+        if as_linux(self._context.target).loader.separate_regions:
             parts = [f"mem[{self._types.enum_value(f'MOD_{name.upper()}')}]" for name in REGIONS]
             size = f"{parts[0]}.size"
         else:

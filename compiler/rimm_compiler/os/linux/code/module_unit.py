@@ -4,7 +4,8 @@ import numpy as np
 
 from rimm_compiler.os.linux.code.forms import NotUnderstood, Space
 from rimm_compiler.os.linux.code.unit import FIXUP, Unit, fixups, note_function
-from rimm_compiler.target import Module, elf
+from rimm_compiler.os.linux.modules import Module
+from rimm_compiler.target import elf
 from rimm_compiler.target.elf import Array, c_string
 
 _SPACES = {
