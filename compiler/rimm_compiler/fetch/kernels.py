@@ -96,8 +96,8 @@ def _offered(suite: str, flavour: str) -> Iterator[Kernel]:
             yield kernel._replace(suite=suite)
 
 
-def find_kernel(version: str, flavour: str) -> Kernel:
-    """The latest release of `version` in the first suite that has one with its modules.
+def candidates(version: str, flavour: str) -> Iterator[Kernel]:
+    """From each suite in turn, the latest release of `version` that comes with its modules.
 
     Debian keeps some superseded images without their modules. One of those is the last resort.
     """
@@ -105,15 +105,19 @@ def find_kernel(version: str, flavour: str) -> Kernel:
     silent = []
     for suite in _SUITES:
         try:
-            seen += _offered(suite, flavour)
+            offered = list(_offered(suite, flavour))
         except RimmError:
             if not suite:
                 raise
             silent.append(suite)  # Not every suite exists at all times.
-        if whole := [kernel for kernel in seen if kernel.has_modules and kernel.is_of(version)]:
-            return max(whole, key=lambda kernel: kernel.rank)
-    if bare := [kernel for kernel in seen if kernel.is_of(version)]:
-        return max(bare, key=lambda kernel: kernel.rank)
+            continue
+        seen += offered
+        if whole := [kernel for kernel in offered if kernel.has_modules and kernel.is_of(version)]:
+            yield max(whole, key=lambda kernel: kernel.rank)
+    if matching := [kernel for kernel in seen if kernel.is_of(version)]:
+        if not any(kernel.has_modules for kernel in matching):
+            yield max(matching, key=lambda kernel: kernel.rank)
+        return
     series = dict.fromkeys(kernel.series for kernel in sorted(seen, key=lambda k: k.rank[1]))
     cure = f"They have {', '.join(series)}." if series else CURE
     cause = f"Debian's suites have no {flavour} kernel {version}"

@@ -1,7 +1,7 @@
 """Distribution kernels and the EDK2 source, each fetched once."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from rimm_compiler.fetch import kernels
@@ -44,11 +44,7 @@ def fetch_kernel(name: str, progress: Progress = lambda _: None) -> Path:
         return fetch_kernel(link.readlink().name, progress)
 
     def fill(folder: Path) -> None:
-        kernel = kernels.find_kernel(version, flavour)
-        apt = Apt(kernels.CURE, kernel.suite)
-        for package, keep_as in zip(kernel.packages, _KEPT_AS, strict=False):
-            progress(f"Fetching {package}")
-            root = apt.unpack(package, folder, keep_as)
+        kernel, root = _download(kernels.candidates(version, flavour), folder, progress)
         images = (*root.glob("boot/vmlinuz-*"), *root.glob("**/lib/modules/*/vmlinuz*"))
         if not (image := next((path for path in images if not path.is_symlink()), None)):
             cause = f"{kernel.packages[0]} holds no kernel image"
@@ -61,6 +57,28 @@ def fetch_kernel(name: str, progress: Progress = lambda _: None) -> Path:
         shutil.rmtree(root)
 
     return fetch_once("kernels", name, fill) / "vmlinuz"
+
+
+def _download(
+    candidates: Iterable[kernels.Kernel], folder: Path, progress: Progress
+) -> tuple[kernels.Kernel, Path]:
+    """The first that can be had, unpacked. A suite's lists may outlive its packages."""
+    failures = []
+    for kernel in candidates:
+        apt = Apt(kernels.CURE, kernel.suite)
+        try:
+            for package, keep_as in zip(kernel.packages, _KEPT_AS, strict=False):
+                progress(f"Fetching {package}")
+                root = apt.unpack(package, folder, keep_as)
+            return kernel, root
+        except RimmError as error:
+            if error.kind != ErrorKind.UNREACHABLE:
+                raise
+            progress(f"{package} cannot be downloaded, so another release is looked for")
+            failures.append(error)
+            shutil.rmtree(folder)
+            folder.mkdir()
+    raise failures[0]
 
 
 def fetch_edk2(suite: str = "", progress: Progress = lambda _: None) -> Path:

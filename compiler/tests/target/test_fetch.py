@@ -2,7 +2,7 @@
 
 import pytest
 
-from rimm_compiler.fetch import kernels
+from rimm_compiler.fetch import kernels, sources
 from rimm_dsl.errors import ErrorKind, RimmError
 
 SUITES = {
@@ -19,6 +19,7 @@ SUITES = {
     "experimental": """linux-binary-7.3-amd64 linux-modules-7.3-amd64
         linux-binary-7.4-rc2-amd64 linux-modules-7.4-rc2-amd64""",
 }
+GONE = ("linux-image-5.10.0-46-amd64", "linux-image-6.18.5+deb13-amd64")
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +34,16 @@ def asked(monkeypatch):
             self.names = lambda prefix: SUITES[suite].split()
             self.codename = lambda: "old"
 
+        def unpack(self, package, folder, keep_as):
+            if package in GONE:
+                raise RimmError("404", "", ErrorKind.UNREACHABLE)
+            for name in ("boot", "lib/modules/release"):
+                (folder / "root" / name).mkdir(parents=True)
+            (folder / "root/boot/vmlinuz-release").write_text(package)
+            return folder / "root"
+
     monkeypatch.setattr(kernels, "Apt", Apt)
+    monkeypatch.setattr(sources, "Apt", Apt)
     return suites
 
 
@@ -52,14 +62,20 @@ def asked(monkeypatch):
     ],
 )
 def test_a_name_leads_to_the_latest_whole_release(name, packages):
-    found = kernels.find_kernel(*kernels.split_name(name))
+    found = next(kernels.candidates(*kernels.split_name(name)))
     assert found.packages == tuple(packages.split())
     assert found.has_modules == (name != "7.0-generic")
 
 
 def test_a_kernel_of_the_machines_own_suite_costs_no_other_list(asked):
-    kernels.find_kernel("6.12", "generic")
+    next(kernels.candidates("6.12", "generic"))
     assert asked == [""]
+
+
+def test_a_package_that_is_listed_and_gone_gives_way_to_another_release(write):
+    assert sources.fetch_kernel("5.10-generic").read_text() == "linux-image-5.10.0-32-amd64"
+    with pytest.raises(RimmError, match="404"):
+        sources.fetch_kernel("6.18-generic")
 
 
 def test_the_newest_series_is_released_and_whole():
@@ -68,7 +84,7 @@ def test_the_newest_series_is_released_and_whole():
 
 def test_a_series_that_is_not_there_lists_those_that_are():
     with pytest.raises(RimmError, match=r"They have 5.10, 6.1, 6.12, 6.18, 7.0, 7.2") as caught:
-        kernels.find_kernel("6.5", "generic")
+        next(kernels.candidates("6.5", "generic"))
     assert caught.value.kind == ErrorKind.NOT_FOUND
     with pytest.raises(RimmError, match="does not name a kernel"):
         kernels.split_name("../6.1-cloud")

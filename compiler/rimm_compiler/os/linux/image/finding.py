@@ -17,6 +17,7 @@ from rimm_compiler.os.linux.image.packages import Package, unpacked
 from rimm_compiler.os.linux.modules import find_module_files, module_info, read_module
 from rimm_compiler.target import KernelFiles
 from rimm_compiler.target.archives import is_archive
+from rimm_compiler.target.compression import MAX_ON_DISK
 from rimm_compiler.target.elf import Elf
 from rimm_compiler.target.files import map_file, unreadable
 from rimm_compiler.target.image import FORMS
@@ -180,7 +181,7 @@ def _files_in(folder: Path, patterns: Iterable[str]) -> list[Path]:
 
 
 def _packages_in(folder: Path) -> list[Package]:
-    files = (path for path in _files_in(folder, ["*"]) if path.stat().st_size)
+    files = (path for path in _files_in(folder, ["*"]) if 0 < path.stat().st_size <= MAX_ON_DISK)
     return [unpacked(path) for path in files if is_archive(map_file(path))]
 
 
