@@ -25,6 +25,7 @@ class Msr(BaseModel):
     name: str = Field(pattern=r"^[A-Za-z0-9_]{1,64}$")
     index: Word
     cpuid: list[CpuidBit] = Field(min_length=1)
+    subleaf: Word = 0
 
 
 class Policy(BaseModel):

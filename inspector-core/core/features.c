@@ -22,9 +22,10 @@
 
 rimm_features rimm_cpu_has;
 
-bool rimm_cpuid_bit(uint32_t leaf, rimm_cpuid_register where, unsigned bit) {
+bool rimm_cpuid_bit(uint32_t leaf, uint32_t subleaf, rimm_cpuid_register where, unsigned bit) {
   unsigned int out[4] = {0};
-  return __get_cpuid_count(leaf, 0, &out[0], &out[1], &out[2], &out[3]) && (out[where] & BIT(bit));
+  return __get_cpuid_count(leaf, subleaf, &out[0], &out[1], &out[2], &out[3]) &&
+         (out[where] & BIT(bit));
 }
 
 void rimm_record_cpuid(wire_leaf leaves[RIMM_RECORDED_LEAVES]) {
@@ -56,7 +57,7 @@ void rimm_choose_features(uint32_t without) {
       .sha_ni = caps[2] & SHA_NI,
       .ssse3 = caps[1] & SSSE3,
       .aes_ni = caps[1] & AES_NI,
-      .rdseed = random && rimm_cpuid_bit(7, RIMM_EBX, 18),
-      .rdrand = random && rimm_cpuid_bit(1, RIMM_ECX, 30),
+      .rdseed = random && rimm_cpuid_bit(7, 0, RIMM_EBX, 18),
+      .rdrand = random && rimm_cpuid_bit(1, 0, RIMM_ECX, 30),
   };
 }

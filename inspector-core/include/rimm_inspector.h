@@ -17,7 +17,7 @@
 // An MSR may be read if a rule names it. It exists if the CPUID bit of one such rule is set.
 typedef struct {
   uint32_t index;
-  uint32_t leaf;
+  uint32_t leaf, subleaf;
   rimm_cpuid_register where;
   uint8_t bit;
 } rimm_msr_rule;
@@ -91,7 +91,7 @@ void rimm_count_other_smi(void);
 #define RIMM_RECORDED_LEAVES 512U
 void rimm_record_cpuid(wire_leaf leaves[RIMM_RECORDED_LEAVES]);
 
-bool rimm_cpuid_bit(uint32_t leaf, rimm_cpuid_register where, unsigned bit);
+bool rimm_cpuid_bit(uint32_t leaf, uint32_t subleaf, rimm_cpuid_register where, unsigned bit);
 
 typedef enum { RIMM_SAVE_STATE_AMD, RIMM_SAVE_STATE_INTEL } rimm_save_state_layout;
 

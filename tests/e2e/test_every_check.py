@@ -6,7 +6,7 @@ it relies on hides nothing, and a primitive that stops short never leaves it cle
 
 import pytest
 
-from guest_hooks import booted_with_bpf, register
+from guest_hooks import TRACED, booted_with_bpf, register
 from guest_programs import allow_busybox
 from harness import ROOT, rimm
 from ima_story import START_IMA
@@ -15,7 +15,6 @@ from rimm_compiler import api
 pytestmark = pytest.mark.lab
 
 PACKS = sorted(path.name for path in (ROOT / "examples/packs").glob("linux-*"))
-TRACED = "tcp_sendmsg,vfs_read,vfs_write,bpf_dispatcher*,__SCT__bpf_dispatcher*"
 SECURITYFS = "mountpoint -q /sys/kernel/security || mount -t securityfs none /sys/kernel/security"
 
 

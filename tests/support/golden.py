@@ -13,12 +13,15 @@ def assert_current(path: Path, wanted: str):
 
 def assert_parts_current(path: Path, parts: dict[str, str]):
     """The same for what stands between `<!-- generated: NAME -->` and `<!-- end -->`."""
-    text = path.read_text(encoding="utf-8")
+    assert_current(path, with_parts(path.read_text(encoding="utf-8"), parts))
+
+
+def with_parts(text: str, parts: dict[str, str]) -> str:
     for name, part in parts.items():
         start, end = f"<!-- generated: {name} -->\n", "<!-- end -->"
         before, rest = text.split(start)
         text = f"{before}{start}\n{part}\n\n{rest[rest.index(end) :]}"
-    assert_current(path, text)
+    return text
 
 
 def markdown_table(headings, rows):

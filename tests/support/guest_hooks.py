@@ -7,6 +7,8 @@ from lab_nodes import booted
 from rimm_compiler import api
 
 BTF_FUNCTION = 12
+# What `allowed_tracing` must name once `register` has run.
+TRACED = "tcp_sendmsg,vfs_read,vfs_write,bpf_dispatcher*,__SCT__bpf_dispatcher*"
 REGISTER = """
     modprobe binfmt_misc && cd /sys/kernel/tracing && echo 1 >events/sched/sched_switch/enable &&
     echo tcp_sendmsg >set_ftrace_filter && echo function >current_tracer &&

@@ -16,7 +16,7 @@ from rimm_dsl.text import text_of
 
 MANIFEST = "plugin.toml"
 MAX_FILE_BYTES = 1 << 20
-_YOUNG = ("cpuid",)
+_YOUNG = ("cpuid", "filler")
 _CURE = "The docs list the keys, under Plugin SDK."
 _PATTERNS = {"version": "must be major.minor.patch, such as 1.0.0"}
 

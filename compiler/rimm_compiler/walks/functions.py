@@ -228,6 +228,16 @@ def _ranges(call: Call) -> Value:
     return Range(step.word(0), step.word(1), each=step)
 
 
+@function("filler_pages(within: range)")
+def _filler_pages(call: Call) -> Value:
+    """The ranges of executable pages that hold only breakpoints, and jumps through a register."""
+    within = call.get("within", Range)
+    if within.each is not None:
+        raise call.error("within", "`within` must be a single range", code=Code.BAD_ARGUMENT)
+    step = call.context.step("rimm.filler", at=within.start, length=within.length)
+    return Range(step.word(0), step.word(1), each=step)
+
+
 @function(f"find(over: walk, field?: {PLACE}, where?: {CONDITION})")
 def _find(call: Call) -> Value:
     """The address of a walk's first element, or of a field of it. With none, that is an error."""

@@ -24,6 +24,7 @@ QUICK = (
     "translate",
     "value",
     "mapping",
+    "filler",
     "table",
 )
 

@@ -9,7 +9,7 @@ from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.hooks import locator
 from rimm_compiler.target import Target
 from rimm_dsl.errors import RimmError
-from rimm_dsl.words import BASE, Word, apply
+from rimm_dsl.words import BASE, MASK, Word, apply
 
 _PAGE = 4096
 _ENTRY = "entry_SYSCALL_64"
@@ -20,6 +20,9 @@ _MSRS = (
     ("CSTAR", 0xC000_0083, "entry_SYSCALL_compat"),
     ("SYSENTER_EIP", 0x176, "entry_SYSENTER_compat"),
 )
+_FRED_ENTRY, _FRED_CONFIG = "asm_fred_entrypoint_user", 0x1D4
+# Where the image may be placed.
+_IMAGE_AREA = {"at": 0xFFFF_FFFF_8000_0000, "length": 1 << 30}
 _GATES = ((0, "divide_error"), (6, "invalid_op"), (13, "general_protection"))
 # Tables that hold no absolute address, and that boot does not write.
 _PLAIN_TABLES = (("__start_orc_unwind_ip", "__stop_orc_unwind_ip"), ("__start_BTF", "__stop_BTF"))
@@ -68,6 +71,28 @@ def _whole_page(target: Target) -> int | None:
     return None
 
 
+def _fred_anchors(context: Context) -> dict[str, Word]:
+    """With FRED, one MSR is all that points into the kernel, so its page tables vote too.
+
+    Nothing is mapped below the text. The first writable page is the one after the text, which
+    boot gave back, or where that is unmapped, the first of the data.
+    """
+    symbols, base = context.target.symbols, context.target.link_base
+
+    def first_page(**forbidden: bool) -> Word:
+        step = context.step("rimm.mapping", **_IMAGE_AREA, holes=True, **forbidden)
+        return step.having(root="cpu", findings=True).key()
+
+    entry = context.step("msr", index=_FRED_CONFIG).word() & (MASK & -_PAGE)
+    writable, text_end = first_page(writable=False), symbols.address("_etext") - base
+    return {
+        "FRED_CONFIG": entry - (symbols.address(_FRED_ENTRY) - base),
+        "the start of the text": first_page(executable=False),
+        "the end of the text": writable - (text_end + -text_end % _PAGE),
+        "the start of the data": writable - (symbols.address("_sdata") - base),
+    }
+
+
 @locator("linux")
 def _locate(context: Context) -> dict[str, Any]:
     target = context.target
@@ -92,6 +117,8 @@ def _locate(context: Context) -> dict[str, Any]:
         for symbol in [x for x in (f"asm_exc_{exception}", exception) if x in symbols][:1]:
             value = base_from(gate_handler(context, vector), symbol)
             anchors.append({"name": f"IDT gate {vector}", "value": value})
+    if _FRED_ENTRY in symbols:
+        anchors += [{"name": name, "value": base} for name, base in _fred_anchors(context).items()]
 
     # The image is contiguous in physical memory, and every page table maps its entry code.
     entry = context.step("translate", at=context.address(_ENTRY)).having(root="cpu").word()

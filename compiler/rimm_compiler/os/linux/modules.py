@@ -17,6 +17,7 @@ from rimm_dsl.errors import RimmError
 REGIONS = ("text", "rodata", "ro_after_init", "data")
 _FILE = re.compile(r"(.+)\.ko(\.xz|\.gz|\.zst)?")
 _NOT_KEPT = (".modinfo", "__versions", "__version_ext_crcs", "__version_ext_names", ".data..percpu")
+_RO_AFTER_INIT = (".data..ro_after_init", "__jump_table")
 _PAGE = 4096
 
 
@@ -25,7 +26,17 @@ class Loader(NamedTuple):
 
     separate_regions: bool
     keeps_exit_code: bool
-    ro_after_init: tuple[str, ...] = (".data..ro_after_init", "__jump_table")
+    ro_after_init: tuple[str, ...] = _RO_AFTER_INIT
+
+    @classmethod
+    def of(cls, symbols: SymbolTable, types: Types | None) -> "Loader":
+        # The function and the third section came together.
+        later = (".static_call_sites",) if "module_mark_ro_after_init" in symbols else ()
+        return cls(
+            separate_regions=types is not None and types.has("module.mem"),
+            keeps_exit_code="try_module_get" in symbols,
+            ro_after_init=_RO_AFTER_INIT + later,
+        )
 
 
 class Place(NamedTuple):

@@ -19,7 +19,7 @@ typedef struct {
 STATIC VOID EFIAPI Answer(VOID *Argument) {
   QUESTION *Question = Argument;
   CONST rimm_msr_rule *Rule = Question->Rule;
-  if (Rule != NULL && rimm_cpuid_bit(Rule->leaf, Rule->where, Rule->bit)) {
+  if (Rule != NULL && rimm_cpuid_bit(Rule->leaf, Rule->subleaf, Rule->where, Rule->bit)) {
     Question->Value = AsmReadMsr64(Rule->index);
     Question->Exists = TRUE;
   }

@@ -11,6 +11,7 @@ import numpy as np
 
 from rimm_compiler.os.linux.code import x86
 from rimm_compiler.os.linux.code.forms import Form, Hole, NotUnderstood, Rule, Shape, Space, shape
+from rimm_compiler.os.linux.code.paravirt import paravirt_forms
 from rimm_compiler.os.linux.code.shapes import Shapes
 from rimm_compiler.os.linux.code.sites import Sites, has_pad
 from rimm_compiler.os.linux.code.unit import Unit
@@ -46,8 +47,8 @@ class _Piece(NamedTuple):
 
 
 def entry_size(kernel: Unit, replacements: range) -> int:
-    """12 bytes until the feature number grew a word of flags, then 14."""
-    for size in (12, 14):
+    """12 bytes; 13 with a count of padding at the end, and 14 with a word of flags."""
+    for size in (12, 13, 14):
         if len(kernel.table(TABLE)) % size == 0:
             _, offsets = kernel.pointers(TABLE, size, 4, relative=True)
             if np.all((offsets >= replacements.start) & (offsets <= replacements.stop)):
@@ -58,7 +59,7 @@ def entry_size(kernel: Unit, replacements: range) -> int:
 def _entries(unit: Unit, size: int) -> list[_Entry]:
     at, rows = unit.places(TABLE, size)
     replacements = unit.pointers(TABLE, size, 4, relative=True)[1][rows].tolist()
-    tails = unit.entries(TABLE, size)[rows, 10:].tolist()
+    tails = unit.entries(TABLE, size)[rows, 10 : 12 if size == 13 else size].tolist()
     return sorted(
         _Entry(start, tail[-2], replacement, tail[-1], size == 14 and bool(tail[0] & _DIRECT_CALL))
         for start, replacement, tail in zip(at.tolist(), replacements, tails, strict=True)
@@ -72,6 +73,7 @@ class Alternatives:
         self._pads = (
             shapes.kernel_pads if sites.unit.space == Space.KERNEL else shapes.pads(sites.unit)
         )
+        self._fills = [x86.NOPS[3], x86.INT3 * 3, *[x86.K8_NOPS[3]] * shapes.has_k8_nops]
         self._inner_shapes = list(sites.shapes)
         self._starts = np.ascontiguousarray(sites.rows["at"])
 
@@ -104,14 +106,11 @@ class Alternatives:
         if local or key not in self._known:
             forms = [form for piece in (original, *pieces) for form in piece.variants()]
             if direct:
-                forms += self._shapes.paravirt(self._slot(original.form), length)
+                forms += paravirt_forms(self._shapes, self._slot(original.form), length)
             forms = [form.then(x86.NOPS[1] * (length - len(form.code))) for form in forms]
             forms += [thunked for form in forms for thunked in self._through_thunk(form, at)]
-            forms += [short for form in forms for short in _short_jumps(form)]
-            forms = [_without_near(form) for form in forms]
-            styled = [
-                Form(code, form.holes) for form in forms for code in x86.nop_styles(form.code)
-            ]
+            forms += [short for form in forms for short in _short_jumps(form, self._fills)]
+            styled = self._shapes.styled([_without_near(form) for form in forms])
             found = shape("paravirt call" if direct else "alternative", styled)
             if local or any(hole.space == _NEAR and hole.at == 1 for hole in holes):
                 return found
@@ -177,16 +176,14 @@ def _with_operand(form: Form, space: int, operand: int) -> Form:
     return Form(form.code, tuple(holes))
 
 
-def _short_jumps(form: Form) -> list[Form]:
+def _short_jumps(form: Form, fills: list[bytes]) -> list[Form]:
     """The kernel shortens a jump that is near enough, and fills what is left."""
     forms = []
     for hole in form.holes:
         distance = hole.offset - hole.at - 1
         if hole.space == _NEAR and form.code[hole.at - 1] == x86.JUMP[0] and -128 <= distance < 128:
             short = x86.SHORT_JUMP + distance.to_bytes(1, signed=True)
-            forms += [
-                form.splice(hole.at - 1, Form(short + f)) for f in (x86.NOPS[3], x86.INT3 * 3)
-            ]
+            forms += [form.splice(hole.at - 1, Form(short + fill)) for fill in fills]
     return forms
 
 

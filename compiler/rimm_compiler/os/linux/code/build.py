@@ -14,6 +14,7 @@ from rimm_compiler.os.linux.code.module_unit import ModuleUnit
 from rimm_compiler.os.linux.code.reference import Reference
 from rimm_compiler.os.linux.code.shapes import Shapes
 from rimm_compiler.os.linux.code.sites import TABLES, Sites, add_freed_references, read_tables
+from rimm_compiler.os.linux.code.strings import add_split_strings
 from rimm_compiler.os.linux.code.survey import refuse_unknown_tables
 from rimm_compiler.os.linux.code.unit import KernelUnit, Unit
 from rimm_compiler.os.linux.image.target import as_linux
@@ -37,11 +38,15 @@ class Builder:
         self._target = target
         self._unit = KernelUnit(target)
         self._shapes = Shapes(target, self._unit)
+        self._loaded = [s for s in target.sections if s.address >= target.link_base]
         self._known: dict[object, Shape] = {}
-        section = target.section(".altinstr_replacement")
-        start = section.address - target.link_base if section else 0
+
+    @cached_property
+    def _entry_size(self) -> int:
+        section = self._target.section(".altinstr_replacement")
+        start = section.address - self._target.link_base if section else 0
         replacements = range(start, start + (section.size if section else 0))
-        self._entry_size = alternatives.entry_size(self._unit, replacements)
+        return alternatives.entry_size(self._unit, replacements)
 
     def _sites(self, unit: Unit, section_names: list[str]) -> Sites:
         sites = read_tables(unit, self._shapes, section_names)
@@ -50,25 +55,38 @@ class Builder:
 
     def kernel(self) -> tuple[Reference, list[range]]:
         """The Reference, and the offsets that the image vouches for."""
-        target, unit, find = self._target, self._unit, self._shapes.find
-        loaded = [s for s in target.sections if s.address >= target.link_base]
-        inside = [s for s in loaded if s.end <= target.link_base + target.size]
+        target, unit = self._target, self._unit
+        inside = [s for s in self._loaded if s.end <= target.link_base + target.size]
         refuse_unknown_tables(unit, [s.name for s in inside if not (s.executable or s.writable)])
-        sites = self._sites(unit, [section.name for section in target.sections])
+        reference, data = self._with_data(self._sites(unit, [s.name for s in target.sections]))
+        listed = (table for table in reversed(TABLES) if unit.table(table))
+        reference.tables = {kind: table for table in listed for kind in TABLES[table]}
+        return reference, [range(unit.text_end), *data]
+
+    def kernel_data(self) -> tuple[Reference, list[range]]:
+        """The same without the text, for a kernel whose patch sites are not understood."""
+        return self._with_data(Sites(self._unit))
+
+    def _with_data(self, sites: Sites) -> tuple[Reference, list[range]]:
+        target, unit, find = self._target, self._unit, self._shapes.find
         gates = idt.add_gates(sites, target)
         bounds = find(
             "__start_rodata", "__start_ro_after_init", "__end_ro_after_init", "__end_rodata"
         )
         if len(bounds) == 4:
             # The rest of the last page is in no section, and keeps what the decompressor left.
-            ends = (section.end - target.link_base for section in loaded)
+            ends = (section.end - target.link_base for section in self._loaded)
             bounds[3] = max(end for end in ends if end <= bounds[3])
         data = [range(*bounds[:2]), range(*bounds[2:])] if len(bounds) == 4 else []
+        for span in data[:1]:
+            add_split_strings(sites, span)
         at = sites.rows["at"]
-        kept = (at < unit.text_end) | ((at >= gates.start) & (at < gates.stop))
+        kept = at < unit.text_end
+        for span in (*data[:1], gates):
+            kept |= (at >= span.start) & (at < span.stop)
         size = max([unit.text_end, *bounds])
         reference = Reference.of(sites, self._shapes.kernel_pads, size, kept)
-        return reference, [span for span in (range(unit.text_end), *data, gates) if span]
+        return reference, [span for span in (*data, gates) if span]
 
     @cached_property
     def _exports(self) -> dict[str, tuple[int, int]]:
@@ -99,22 +117,29 @@ class Builder:
 
 
 def _cache_file(target: Target, what: str) -> Path:
-    return cache_dir("code") / f"{target.key}-{sources_digest(Path(__file__).parent)}-{what}.code"
+    here = Path(__file__).parent
+    return cache_dir("code") / f"{target.key}-{sources_digest(here, here.parent)}-{what}.code"
 
 
 def kernel_reference(target: Target) -> Stored:
-    """The table `kernel`, or else the fact `problem`."""
+    """The table `kernel`. With the fact `problem`, it is absent or vouches for no text."""
 
     def build() -> Stored:
+        facts: dict[str, Any] = {"parts": []}
         try:
-            reference, vouched = Builder(target).kernel()
+            builder = Builder(target)
+            try:
+                reference, vouched = builder.kernel()
+            except NotUnderstood as problem:
+                facts["problem"] = str(problem)
+                reference, vouched = builder.kernel_data()
         except NotUnderstood as problem:
-            return Stored({"problem": str(problem)}, {})
-        parts = [
+            return Stored(facts | {"problem": str(problem)}, {})
+        facts["parts"] = [
             {"start": span.start, "end": span.stop, "sites": reference.site_counts(span)}
             for span in vouched
         ]
-        facts = {"parts": parts, "unvalidated": reference.unvalidated()}
+        facts["unvalidated"] = reference.unvalidated()
         return Stored(facts, {"kernel": memoryview(reference.encode())})
 
     return cached(_cache_file(target, "kernel"), build)

@@ -34,7 +34,7 @@ class Rule(IntEnum):
 
 
 class Registry(IntEnum):
-    """What the kernel says that it has hooked. Forms refer to the first three."""
+    """What the kernel says that it has hooked. Forms refer to the first three and the last."""
 
     TRACED = 0
     TRAMPOLINES = 1
@@ -43,6 +43,7 @@ class Registry(IntEnum):
     OWNERS = 4  # of the entries that name none
     NAMES = 5  # the label names the code at the destination
     REPORTED = 6  # excuses nothing
+    JUMPS = 7  # trampolines that a traced function jumps to, in place of calling them
 
 
 class Hole(NamedTuple):

@@ -58,7 +58,7 @@ def _stubs(target: Target, name: str) -> dict[int, Form]:
 
 def add_gates(sites: Sites, target: Target) -> range:
     """Add the gates and return their offsets: none if the image lacks the tables."""
-    fixed = _set_up(target, "early_idts", "early_pf_idts", "def_idts", "apic_idts")
+    fixed = _set_up(target, "early_idts", "early_pf_idts", "def_idts", "ist_idts", "apic_idts")
     stubs = _stubs(target, "early_idt_handler_array")
     spurious = _stubs(target, "spurious_entries_start")
     stubs |= _stubs(target, "irq_entries_start") | spurious

@@ -28,6 +28,8 @@ class Reference:
     pads: Array
     imports: list[str] = field(default_factory=list)
     exports: dict[str, tuple[int, int]] = field(default_factory=dict)
+    tables: dict[str, str] = field(default_factory=dict)
+    """The table that lists each kind of site."""
 
     @classmethod
     def of(cls, sites: Sites, pads: Array, size: int, kept: Array) -> "Reference":
@@ -83,6 +85,8 @@ class Reference:
             exports[:, 0].astype("<u2").tobytes(),
             exports[:, 1].astype("<i8").tobytes(),
         ]
+        if self.tables:
+            parts.append(_names([name for pair in self.tables.items() for name in pair]))
         body = b"".join(struct.pack("<I", len(part)) + part for part in parts)
         return _MAGIC + struct.pack("<I", _VERSION) + zstandard.compress(body, 3)
 

@@ -1,13 +1,14 @@
 """Reads the site tables of a unit."""
 
-import re
 from collections.abc import Callable
 
 import numpy as np
 
 from rimm_compiler.os.linux.code import x86
+from rimm_compiler.os.linux.code.constants import RUNTIME_CONSTANT, constant_sites
 from rimm_compiler.os.linux.code.forms import Form, Hole, NotUnderstood, Rule, Shape, Space, shape
-from rimm_compiler.os.linux.code.shapes import JUMP_LABELS, LOCK, SEALED, Shapes
+from rimm_compiler.os.linux.code.paravirt import listed_forms
+from rimm_compiler.os.linux.code.shapes import LOCK, SEALED, Shapes
 from rimm_compiler.os.linux.code.unit import Unit, among
 from rimm_compiler.os.linux.code.x86 import CALL, CS, JUMP, NOPS
 from rimm_compiler.target.elf import Array
@@ -15,19 +16,19 @@ from rimm_compiler.target.elf import Array
 SITE = np.dtype(
     [("at", "<i8"), ("end", "<i8"), ("shape", "<u4"), ("space", "<u2"), ("operand", "<i8")]
 )
-RUNTIME_CONSTANT = re.compile(r"runtime_(ptr|shift)_(\w+)")
-TABLES = (
-    "__mcount_loc",
-    "__jump_table",
-    ".static_call_sites",
-    ".retpoline_sites",
-    ".return_sites",
-    ".call_sites",
-    ".ibt_endbr_seal",
-    ".smp_locks",
-    ".parainstructions",
-    ".altinstructions",
-)
+# Each table, and the kinds of site that come from it.
+TABLES = {
+    "__mcount_loc": ("ftrace site",),
+    "__jump_table": ("jump label",),
+    ".static_call_sites": ("static call",),
+    ".retpoline_sites": ("retpoline site",),
+    ".return_sites": ("return site",),
+    ".call_sites": ("call", "call-depth thunk"),
+    ".ibt_endbr_seal": ("ENDBR seal",),
+    ".smp_locks": ("lock prefix",),
+    ".parainstructions": ("paravirt call",),
+    ".altinstructions": ("alternative", "paravirt call"),
+}
 _CONDITIONAL = [bytes([0x0F, 0x80 + condition]) for condition in range(16)]
 
 
@@ -90,6 +91,10 @@ def _plain(sites: Sites, table: str, opcodes: list[bytes], form: Shape, stride: 
 
 
 def _ftrace(sites: Sites, shapes: Shapes) -> None:
+    if sites.unit.space == Space.KERNEL:
+        entries = np.sort(sites.unit.places("__mcount_loc", 8, relative=False)[0])
+        for function in shapes.dispatching:
+            sites.add(entries[entries >= function][:1], shapes.dispatcher)
     _plain(sites, "__mcount_loc", [CALL, NOPS[5]], shapes.ftrace, stride=8)
     if sites.unit.space == Space.KERNEL:
         sites.add(np.array(shapes.find("ftrace_call", "ftrace_regs_call")), shapes.tracer_call)
@@ -100,16 +105,21 @@ def _static_calls(sites: Sites, shapes: Shapes) -> None:
     at, _ = sites.unit.places(".static_call_sites", 8)
     opcodes = [CALL, JUMP, *_CONDITIONAL]
     for opcode, chosen in _by_opcode(sites.unit, ".static_call_sites", at, opcodes).items():
-        sites.add(at[chosen], shapes.static_call(opcode))
+        # The operand is the trampoline, which tells the sites of one call from another's.
+        space, own = sites.unit.destinations(at[chosen] + len(opcode))
+        for trampoline, code in shapes.inlined.items():
+            its = (space == Space.KERNEL) & (own == trampoline)
+            sites.add(at[chosen][its], shapes.static_call(opcode, code), space[its], own[its])
+        sites.add(at[chosen], shapes.static_call(opcode), space, own)
     sites.add(np.array(sites.unit.trampolines), shapes.static_call(JUMP))
 
 
-def _jump_labels(sites: Sites, _: Shapes) -> None:
+def _jump_labels(sites: Sites, shapes: Shapes) -> None:
     at, rows = sites.unit.places("__jump_table", 16)
     space, target = sites.unit.pointers("__jump_table", 16, 4, relative=True)
     lengths = {NOPS[2]: 2, x86.SHORT_JUMP: 2, NOPS[5]: 5, JUMP: 5}
     for opcode, chosen in _by_opcode(sites.unit, "__jump_table", at, list(lengths)).items():
-        form = JUMP_LABELS[lengths[opcode]]
+        form = shapes.jump_label(lengths[opcode])
         sites.add(at[chosen], form, space[rows[chosen]], target[rows[chosen]])
 
 
@@ -127,7 +137,10 @@ def _retpolines(sites: Sites, shapes: Shapes) -> None:
 
 
 def _single_instructions(sites: Sites, shapes: Shapes) -> None:
-    _plain(sites, ".return_sites", [JUMP, x86.RETURN], shapes.returning)
+    at, _ = sites.unit.places(".return_sites", 4)
+    opcodes = [JUMP, x86.RETURN, CS + JUMP]
+    for opcode, chosen in _by_opcode(sites.unit, ".return_sites", at, opcodes).items():
+        sites.add(at[chosen], shapes.returning(opcode))
     _plain(sites, ".ibt_endbr_seal", [x86.ENDBR], SEALED)
     # The kernel passes over an entry where the assembler has put another prefix first.
     at, _ = sites.unit.places(".smp_locks", 4)
@@ -138,14 +151,15 @@ def _paravirt(sites: Sites, shapes: Shapes) -> None:
     at, rows = sites.unit.places(".parainstructions", 16, relative=False)
     entries = sites.unit.entries(".parainstructions", 16)[rows]
     operations = shapes.find("pv_ops")
+    places: dict[tuple[int, Form], list[int]] = {}
     for start, (index, length) in zip(at.tolist(), entries[:, 8:10].tolist(), strict=True):
         if length < 5 or not operations:
             raise NotUnderstood("the site table .parainstructions has an unknown layout")
-        forms = [
-            sites.unit.form(start, length),
-            *shapes.paravirt(operations[0] + 8 * index, length),
-        ]
-        sites.add(np.array([start]), shape("paravirt call", forms))
+        key = (index, sites.unit.form(start, length))
+        places.setdefault(key, []).append(start)
+    for (index, original), starts in places.items():
+        forms = listed_forms(shapes, operations[0] + 8 * index, original)
+        sites.add(np.array(starts), shape("paravirt call", forms))
 
 
 def has_pad(unit: Unit, pads: Array, shapes: Shapes, space: Array, offset: Array) -> Array:
@@ -186,9 +200,11 @@ def read_tables(unit: Unit, shapes: Shapes, section_names: list[str]) -> Sites:
     sites = Sites(unit)
     for reader in _READERS:
         reader(sites, shapes)
-    for match in filter(None, map(RUNTIME_CONSTANT.fullmatch, section_names)):
-        constant = shapes.runtime_constant(match[2], 8 if match[1] == "ptr" else 1)
-        sites.add(unit.places(match[0], 4)[0], constant)
+    # The loader leaves those of a module as they are.
+    if unit.space == Space.KERNEL:
+        for table in filter(None, map(RUNTIME_CONSTANT.fullmatch, section_names)):
+            for at, constant in constant_sites(shapes, table).items():
+                sites.add(np.array([at]), constant)
     sites.settle()
     return sites
 

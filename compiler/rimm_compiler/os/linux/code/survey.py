@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from rimm_compiler.os.linux.code.constants import RUNTIME_CONSTANT
 from rimm_compiler.os.linux.code.forms import NotUnderstood
-from rimm_compiler.os.linux.code.sites import RUNTIME_CONSTANT, TABLES
+from rimm_compiler.os.linux.code.sites import TABLES
 from rimm_compiler.os.linux.code.unit import Unit
 
 # These point into code, and nothing is ever written there on their account.
@@ -25,7 +26,7 @@ def refuse_unknown_tables(unit: Unit, data_sections: list[str]) -> None:
     for name in data_sections:
         if name in TABLES or name.startswith(_HARMLESS) or RUNTIME_CONSTANT.fullmatch(name):
             continue
-        if name.endswith("_sites") or _points_into_code(unit, name):
+        if name.endswith("_sites") or name.startswith("runtime_") or _points_into_code(unit, name):
             raise NotUnderstood(f"the site table {name} is of an unknown kind")
 
 

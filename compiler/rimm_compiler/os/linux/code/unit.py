@@ -17,6 +17,8 @@ _BOUNDED_BY_SYMBOLS = {
     "__jump_table": "__jump_table",
     ".static_call_sites": "static_call_sites",
 }
+# Entries are aligned, so the last one may end after its fields, which take this many bytes.
+_FIELD_BYTES = {".parainstructions": 10}
 
 
 def fixups(
@@ -60,6 +62,8 @@ class Unit(ABC):
 
     def entries(self, name: str, stride: int) -> Array:
         table = np.frombuffer(self.table(name), np.uint8)
+        if len(table) % stride >= _FIELD_BYTES.get(name, stride):
+            table = np.pad(table, (0, -len(table) % stride))
         if len(table) % stride:
             raise NotUnderstood(f"the site table {name} is not made of {stride}-byte entries")
         return table.reshape(-1, stride)

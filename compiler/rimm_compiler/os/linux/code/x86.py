@@ -28,6 +28,11 @@ NOPS = [
         *(_NOP8, f"2e{_NOP8}", f"662e{_NOP8}", f"66662e{_NOP8}"),
     )
 ]
+# Older kernels choose these at boot on some processors. The last is five bytes in one instruction.
+*K8_NOPS, K8_ATOMIC_NOP = (
+    b"".join(b"\x66" * (length - 1) + NOPS[1] for length in lengths)
+    for lengths in ((), (1,), (2,), (3,), (4,), (3, 2), (3, 3), (4, 3), (4, 4), (5,))
+)
 
 
 class Instruction(NamedTuple):
@@ -57,8 +62,8 @@ def indirect(register: int, is_call: bool) -> bytes:
     return prefix + bytes([0xFF, (0xD0 if is_call else 0xE0) + register % 8])
 
 
-def long_nops(length: int) -> bytes:
-    return NOPS[8] * (length // 8) + NOPS[length % 8]
+def long_nops(length: int, nops: list[bytes] = NOPS) -> bytes:
+    return nops[8] * (length // 8) + nops[length % 8]
 
 
 def _one_instruction(length: int, longest: int) -> bytes:
@@ -70,16 +75,18 @@ def _one_instruction(length: int, longest: int) -> bytes:
 
 
 @cache
-def nop_styles(code: bytes) -> tuple[bytes, ...]:
+def nop_styles(code: bytes, k8: bool = False) -> tuple[bytes, ...]:
     """`code` as it is, and with its runs of NOPs merged in each way that kernels have had."""
     instructions = list(decode(code))
-    styles = [bytearray(code) for _ in range(3)]
+    styles = [bytearray(code) for _ in range(4 if k8 else 3)]
     for is_single, group in groupby(instructions, lambda i: code[i.start : i.end] == NOPS[1]):
         if is_single and (run := list(group)):
             styles[0][run[0].start : run[-1].end] = long_nops(len(run))
+            for style in styles[3:]:
+                style[run[0].start : run[-1].end] = long_nops(len(run), K8_NOPS)
     for is_nop, group in groupby(instructions, lambda i: i.is_nop):
         if is_nop and (run := list(group)):
             start, end = run[0].start, run[-1].end
-            for style, longest in zip(styles[1:], (8, 11), strict=True):
+            for style, longest in zip(styles[1:3], (8, 11), strict=True):
                 style[start:end] = _one_instruction(end - start, longest)
     return tuple(dict.fromkeys([code, *map(bytes, styles)]))
