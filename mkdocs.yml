@@ -46,6 +46,7 @@ nav:
       - reference/walks.md
       - Primitives: reference/primitives.md
       - reference/catalogue.md
+      - reference/supported-kernels.md
       - reference/diagnostics.md
       - reference/cli.md
       - reference/scan.md
