@@ -10,7 +10,7 @@ from harness import ROOT, rimm
 from ima_story import START_IMA
 from rimm_compiler.bundle import Bundle
 from rimm_compiler.fetch.sources import fetch_kernel
-from rimm_compiler.target import load_target
+from rimm_compiler.loading import load_target
 
 PACKS = sorted(path.name for path in (ROOT / "examples/packs").glob("linux-*"))
 # File systems, network drivers and KVM, which between them have every kind of patch site.

@@ -118,7 +118,8 @@ class Builder:
 
 def _cache_file(target: Target, what: str) -> Path:
     here = Path(__file__).parent
-    return cache_dir("code") / f"{target.key}-{sources_digest(here, here.parent)}-{what}.code"
+    sources = sources_digest(here, here.with_name("modules.py"))
+    return cache_dir("code") / f"{target.key}-{sources}-{what}.code"
 
 
 def kernel_reference(target: Target) -> Stored:

@@ -22,8 +22,7 @@ class LinuxTarget(Target):
 
     @cached_property
     def loader(self) -> Loader:
-        separate = self.has_types and self.types.has("module.mem")
-        return Loader(separate, keeps_exit_code="try_module_get" in self.symbols)
+        return Loader.of(self.symbols, self.types if self.has_types else None)
 
     @cached_property
     def _modules(self) -> dict[str, Module]:
