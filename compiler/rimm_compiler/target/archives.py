@@ -116,7 +116,7 @@ def _reader(blocks: Iterator[bytes], form: str, filters: tuple[str, ...] = ()) -
         except BaseException as failure:
             failures.append(failure)
             return -1
-        start[0] = ctypes.cast(block, ctypes.c_void_p)
+        start[0] = ctypes.cast(ctypes.c_char_p(block), ctypes.c_void_p)
         return len(block)
 
     callback = ffi.READ_CALLBACK(next_block)
