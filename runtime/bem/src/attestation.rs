@@ -1,22 +1,21 @@
 //! An in-band HCM cannot vouch for the Inspector's key, so the node's TPM must.
 
-use std::io::{ErrorKind, Write};
+use std::io;
 use std::path::Path;
 
-use rimm_hcm::{Hcm, Transport};
+use rimm_error::{Error, Explain, Result};
+use rimm_hcm::{Hcm, State, Status, Transport};
 use rimm_inband::{Attestation, AttestationKey, Nonce};
-use rimm_wire::{Error, Explain, Result};
 
 use crate::crypto::openssl;
-use crate::link::inspector_key;
 
 const PIN_IT: &str = "While you trust the node, run `rimm hcm pin NODE`.";
 
 fn read(path: &Path) -> Result<Option<AttestationKey>> {
-    let in_file = |Error { cause, cure }| Error::new(format!("{}: {cause}", path.display()), cure);
-    match std::fs::read_to_string(path) {
+    let in_file = |error: Error| error.context(path.display());
+    match rimm_files::read_text(path) {
         Ok(text) => AttestationKey::from_text(&text).map(Some).map_err(in_file),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error).explain(format!("cannot read {}", path.display()), PIN_IT),
     }
 }
@@ -24,7 +23,7 @@ fn read(path: &Path) -> Result<Option<AttestationKey>> {
 /// The key that `path` pins.
 pub fn pinned_key(path: &Path) -> Result<AttestationKey> {
     let cause = || format!("no attestation key is pinned for the node in {}", path.display());
-    read(path)?.ok_or_else(|| Error::new(cause(), PIN_IT))
+    read(path)?.ok_or_else(|| Error::not_found(cause(), PIN_IT))
 }
 
 async fn challenge(hcm: &mut dyn Hcm) -> Result<(Nonce, Attestation)> {
@@ -36,7 +35,7 @@ async fn challenge(hcm: &mut dyn Hcm) -> Result<(Nonce, Attestation)> {
 /// Succeeds only if the firmware recorded `offered` in the pinned TPM. Gives that TPM's key.
 pub async fn attest(hcm: &mut dyn Hcm, offered: &[u8]) -> Result<AttestationKey> {
     let path = hcm.attestation_key().ok_or_else(|| {
-        Error::new(
+        Error::not_found(
             "the node is in-band, and no attestation key is pinned for it",
             "Run `rimm hcm pin HOST:PORT --attestation-key FILE`, and name that file as the \
              node's `attestation_key`.",
@@ -52,7 +51,7 @@ pub async fn pin(hcm: &mut dyn Hcm, path: &Path, replace: bool) -> Result<Attest
     let status = hcm.status().await?;
     if status.transport != Transport::InBand {
         let cure = "Nothing is needed: its HCM pins the Inspector's key at each boot.";
-        return Err(Error::new("the node is not in-band", cure));
+        return Err(Error::invalid("the node is not in-band", cure));
     }
     let offered = inspector_key(&status)?;
     let (nonce, attestation) = challenge(hcm).await?;
@@ -60,15 +59,23 @@ pub async fn pin(hcm: &mut dyn Hcm, path: &Path, replace: bool) -> Result<Attest
     let is_new = known.is_none();
     let key = known.map_or_else(|| AttestationKey::new(&attestation.public), Ok)?;
     rimm_inband::verify(&attestation, &key, &nonce, offered)?;
-    let write = || {
-        let draft = path.with_added_extension("new");
-        let mut file = std::fs::File::create(&draft)?;
-        file.write_all(key.to_text().as_bytes())?;
-        file.sync_all()?;
-        std::fs::rename(draft, path)
-    };
     if is_new {
-        write().explain(format!("cannot write {}", path.display()), "Check its folder.")?;
+        rimm_files::write(path, key.to_text().as_bytes(), rimm_files::PUBLIC)
+            .explain(format!("cannot write {}", path.display()), "Check its folder.")?;
     }
     Ok(key)
+}
+
+/// The key that `status` gives, or why the node has none.
+pub(crate) fn inspector_key(status: &Status) -> Result<&[u8]> {
+    match &status.state {
+        State::Ready { key } => Ok(key),
+        State::Booting => {
+            Err(Error::unreachable("the node is booting", "Try again when it is up."))
+        }
+        State::Failed { reason, cure } => Err(Error::unmeasured(
+            format!("the node cannot be measured: {reason}"),
+            cure.as_deref().unwrap_or("Reset it (`rimm lab reset` for a lab node)."),
+        )),
+    }
 }

@@ -6,9 +6,8 @@
 //! - Nothing here is ever stored.
 
 use openssl::symm::{Cipher, decrypt_aead, encrypt_aead};
-use rimm_wire::{
-    Error, Header, Hello, Info, Kind, Result, SIGNATURE_SIZE, SIGNED, TAG_SIZE, Welcome,
-};
+use rimm_error::{Error, Result};
+use rimm_wire::{Header, Hello, Info, Kind, SIGNATURE_SIZE, SIGNED, TAG_SIZE, Welcome};
 
 use crate::Keys;
 use crate::crypto::{self, PrivateKey, openssl};
@@ -21,7 +20,10 @@ const WELCOME_LABEL: &[u8] = b"rimm welcome 1";
 const CHANNEL_LABEL: &[u8] = b"rimm channel 1";
 
 fn forged(cause: &str) -> Error {
-    Error::new(cause, "Something alters the mailbox, or messages on their way: inspect the node.")
+    Error::untrusted(
+        cause,
+        "Something alters the mailbox, or messages on their way: inspect the node.",
+    )
 }
 
 /// Splits off the signature that ends `message`.

@@ -10,14 +10,19 @@ use openssl::nid::Nid;
 use openssl::pkey::{HasPublic, Id, PKey, Private, Public};
 use openssl::pkey_ctx::PkeyCtx;
 use openssl::sha::Sha256;
-use rimm_wire::{Explain, Result, SIGNATURE_SIZE};
+use rimm_error::{ErrorKind, Explain, Result};
+use rimm_wire::SIGNATURE_SIZE;
 
 pub type PrivateKey = EcKey<Private>;
 pub const CURVE: Nid = Nid::X9_62_PRIME256V1;
 
 /// Runs OpenSSL calls that fail only when OpenSSL itself is broken.
 pub fn openssl<T>(calls: impl FnOnce() -> Result<T, ErrorStack>) -> Result<T> {
-    calls().explain("OpenSSL failed", "Check that the system's OpenSSL offers P-256 and AES-GCM.")
+    calls().explain_as(
+        ErrorKind::Tool,
+        "OpenSSL failed",
+        "Check that the system's OpenSSL offers P-256 and AES-GCM.",
+    )
 }
 
 pub fn sha256(parts: &[&[u8]]) -> [u8; 32] {

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use rimm_wire::{Bin, BinResult, Error, Explain, Platform, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
+use rimm_wire::{Bin, BinResult, Platform};
 use serde::{Deserialize, Serialize};
 
 use crate::channel::{BIN_LABEL, RESULT_LABEL, check_hello, check_signed, check_welcome};
-use crate::keys::read_text;
+
 use crate::{Keys, crypto};
 
 /// That of the wire format, in which the Bins and Results are. Both versions verify alike.
@@ -85,25 +86,32 @@ impl Evidence {
     /// Verifies a file against `root`, or with none against the root that the file names.
     ///
     /// The outer error means that the file could not be judged; the inner one rejects it.
-    pub fn verify_file(path: &Path, root: Option<&[u8]>) -> Result<Result<Verified, String>> {
-        let text = read_text(path, MAKE_ONE)?;
+    pub fn verify_file(path: &Path, root: Option<&[u8]>) -> Result<Result<Verified>> {
+        let text =
+            rimm_files::read(path).explain(format!("cannot read {}", path.display()), MAKE_ONE)?;
         if !String::from_utf8_lossy(&text).contains("\"rimm_evidence\"") {
-            return Err(Error::new(
+            return Err(Error::invalid(
                 format!("{} is not an evidence file", path.display()),
                 MAKE_ONE,
             ));
         }
-        match serde_json::from_slice::<Self>(&text).explain("the record is malformed", "") {
-            Ok(record) if !(1..=VERSION).contains(&record.rimm_evidence) => Err(Error::new(
-                format!("{} has format version {}", path.display(), record.rimm_evidence),
-                "Upgrade rimmkit.",
-            )),
-            parsed => Ok(parsed.and_then(|record| record.verify(root)).map_err(|e| e.cause)),
+        match serde_json::from_slice::<Self>(&text).explain_as(
+            ErrorKind::Damaged,
+            "the record is malformed",
+            "",
+        ) {
+            Ok(record) if !(1..=VERSION).contains(&record.rimm_evidence) => {
+                Err(Error::unsupported(
+                    format!("{} has format version {}", path.display(), record.rimm_evidence),
+                    "Upgrade rimmkit.",
+                ))
+            }
+            parsed => Ok(parsed.and_then(|record| record.verify(root))),
         }
     }
 
     fn verify(self, root: Option<&[u8]>) -> Result<Verified> {
-        let reject = |cause: String| Error::new(cause, "");
+        let reject = |cause: String| Error::untrusted(cause, "");
         let root_key = Keys::fingerprint(&self.root_key);
         if root.is_some_and(|root| root != self.root_key) {
             return Err(reject(format!("the record is under another root key, {root_key}")));

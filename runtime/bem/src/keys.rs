@@ -3,14 +3,13 @@
 //! A key folder holds `root.pub`, `bem.key` and `bem.cert`. `root.key` is needed only to certify a
 //! new BEM key, so it may be kept elsewhere.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use openssl::pkey::PKey;
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
+use rimm_files::{PRIVATE, PUBLIC};
 use serde::{Deserialize, Serialize};
 
 use crate::crypto::{self, PrivateKey, openssl};
@@ -63,18 +62,21 @@ impl Keys {
         if !has("root.pub") {
             if !has("root.key") && (has("bem.cert") || has("bem.key")) {
                 let cause = format!("{} has a BEM key, and no root.pub", folder.display());
-                return Err(Error::new(cause, "Copy back the root.pub that the firmware trusts."));
+                return Err(Error::not_found(
+                    cause,
+                    "Copy back the root.pub that the firmware trusts.",
+                ));
             }
             if !has("root.key") {
                 write_private_key(&root_private, &crypto::generate()?)?;
             }
             let root = read_private_key(&root_private)?;
-            write(&root_public, &openssl(|| root.public_key_to_pem())?, 0o644)?;
+            write(&root_public, &openssl(|| root.public_key_to_pem())?, PUBLIC)?;
         }
         if !has("bem.cert") {
             if has("bem.key") {
                 let cause = format!("{} has bem.key, and no bem.cert", folder.display());
-                return Err(Error::new(cause, format!("Copy that file back. Or: {ROTATE}")));
+                return Err(Error::not_found(cause, format!("Copy that file back. Or: {ROTATE}")));
             }
             certify(folder, &root_private, 1)?;
         }
@@ -99,7 +101,7 @@ impl Keys {
         if *key != crypto::point(&bem)? || !certified(&root, key, *serial, signature) {
             let cause =
                 format!("bem.cert in {} does not fit bem.key and root.pub", folder.display());
-            return Err(Error::new(cause, ROTATE));
+            return Err(Error::untrusted(cause, ROTATE));
         }
         Ok(Self { root, bem, certificate })
     }
@@ -119,16 +121,19 @@ pub fn read_public_key(path: &Path) -> Result<Vec<u8>> {
     let key = PKey::public_key_from_pem(&read(path)?).and_then(|key| key.ec_key()).ok();
     let key = key.filter(|key| key.group().curve_name() == Some(crypto::CURVE));
     let cause = format!("{} is not a P-256 public key in PEM form", path.display());
-    crypto::point(key.ok_or(Error::new(cause, "Give a root.pub from `rimm keys init`."))?.as_ref())
+    crypto::point(
+        key.ok_or(Error::invalid(cause, "Give a root.pub from `rimm keys init`."))?.as_ref(),
+    )
 }
 
 fn read_private_key(path: &Path) -> Result<PrivateKey> {
     let pem = read(path)?;
-    if fs::metadata(path).is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
+    if rimm_files::is_open_to_others(path) {
         let cause = format!("other users can read the private key {}", path.display());
-        return Err(Error::new(cause, format!("Run: chmod 600 {}", path.display())));
+        return Err(Error::denied(cause, format!("Run: chmod 600 {}", path.display())));
     }
-    PKey::private_key_from_pem_passphrase(&pem, b"").and_then(|key| key.ec_key()).explain(
+    PKey::private_key_from_pem_passphrase(&pem, b"").and_then(|key| key.ec_key()).explain_as(
+        ErrorKind::Invalid,
         format!("{} is not an unencrypted P-256 private key", path.display()),
         "Restore it from your backup.",
     )
@@ -136,65 +141,50 @@ fn read_private_key(path: &Path) -> Result<PrivateKey> {
 
 fn read_certificate(folder: &Path) -> Result<Certificate> {
     let path = folder.join("bem.cert");
-    let certificate: Certificate = serde_json::from_slice(&read(&path)?)
-        .explain(format!("{} is not a certificate", path.display()), ROTATE)?;
+    let certificate: Certificate = serde_json::from_slice(&read(&path)?).explain_as(
+        ErrorKind::Damaged,
+        format!("{} is not a certificate", path.display()),
+        ROTATE,
+    )?;
     if certificate.format != 1 {
         let cause = format!("{} has format version {}", path.display(), certificate.format);
-        return Err(Error::new(cause, "Upgrade rimmkit."));
+        return Err(Error::unsupported(cause, "Upgrade rimmkit."));
     }
     Ok(certificate)
 }
 
 fn certify(folder: &Path, root_key: &Path, serial: u64) -> Result<()> {
     let root = read_private_key(root_key).map_err(|error| {
-        Error::new(
-            error.cause,
-            "Run `rimm keys rotate --root-key FILE` with the root's private key.",
-        )
+        error.with_cure("Run `rimm keys rotate --root-key FILE` with the root's private key.")
     })?;
     if crypto::point(&root)? != read_public_key(&folder.join("root.pub"))? {
         let cause = format!("{} is not the private half of root.pub", root_key.display());
-        return Err(Error::new(cause, "Give the root key that the firmware was built with."));
+        return Err(Error::invalid(cause, "Give the root key that the firmware was built with."));
     }
     let bem = crypto::generate()?;
     let key = crypto::point(&bem)?;
     let signature = crypto::sign(&root, &[&certificate_text(&key, serial)])?;
     let text = serde_json::json!(Certificate { format: 1, key, serial, signature }).to_string();
     write_private_key(&folder.join("bem.key"), &bem)?;
-    write(&folder.join("bem.cert"), text.as_bytes(), 0o644)
+    write(&folder.join("bem.cert"), text.as_bytes(), PUBLIC)
 }
 
 fn lock(folder: &Path) -> Result<File> {
-    let attempt = || {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let handle = File::open(folder)?;
-        handle.lock().map(|()| handle)
-    };
-    attempt().explain(format!("cannot use the key folder {}", folder.display()), WRITABLE)
-}
-
-/// A text file's bytes, less the byte-order mark that an editor may have added.
-pub(crate) fn read_text(path: &Path, cure: &str) -> Result<Vec<u8>> {
-    let bytes = fs::read(path).explain(format!("cannot read {}", path.display()), cure)?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    let locked =
+        rimm_files::create_private_folder(folder).and_then(|()| rimm_files::lock_folder(folder));
+    locked.explain(format!("cannot use the key folder {}", folder.display()), WRITABLE)
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    read_text(path, "Check the path. `rimm keys init` makes a first set of keys.")
+    let cure = "Check the path. `rimm keys init` makes a first set of keys.";
+    rimm_files::read(path).explain(format!("cannot read {}", path.display()), cure)
 }
 
 fn write_private_key(path: &Path, key: &PrivateKey) -> Result<()> {
-    write(path, &openssl(|| PKey::from_ec_key(key.clone())?.private_key_to_pem_pkcs8())?, 0o600)
+    write(path, &openssl(|| PKey::from_ec_key(key.clone())?.private_key_to_pem_pkcs8())?, PRIVATE)
 }
 
 fn write(path: &Path, content: &[u8], mode: u32) -> Result<()> {
-    let draft = path.with_added_extension("new");
-    let attempt = || {
-        let _ = fs::remove_file(&draft);
-        let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft)?;
-        file.write_all(content)?;
-        file.sync_all()?;
-        fs::rename(&draft, path)
-    };
-    attempt().explain(format!("cannot write {}", path.display()), WRITABLE)
+    rimm_files::write(path, content, mode)
+        .explain(format!("cannot write {}", path.display()), WRITABLE)
 }

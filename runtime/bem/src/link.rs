@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use rimm_error::{Error, Result};
 use rimm_hcm::{Hcm, State, Status, Transport};
-use rimm_wire::{Bin, BinResult, Error, Header, Info, Kind, Platform, Refusal, Result};
+use rimm_wire::{Bin, BinResult, Header, Info, Kind, Platform, Refusal};
 
-use crate::attestation::attest;
+use crate::attestation::{attest, inspector_key};
 use crate::channel::{Channel, Handshake};
 use crate::evidence::Evidence;
-use crate::watch::Counts;
+use crate::monitor::Counts;
 use crate::{Event, EventKind, Keys};
 
 const ATTEMPTS: u32 = 3;
@@ -41,7 +42,7 @@ pub struct Link {
 }
 
 /// Why one try gave no usable answer.
-enum Miss {
+enum FailedTry {
     Throttled,
     Failed(EventKind, Error),
 }
@@ -55,18 +56,18 @@ struct Tries {
 
 impl Tries {
     /// Returns when the next try may start, or with the error that ends the exchange.
-    async fn after(&mut self, miss: Miss, events: &mut Vec<Event>) -> Result<()> {
-        match miss {
-            Miss::Throttled if self.throttled == THROTTLED_ATTEMPTS => Err(Error::new(
+    async fn after(&mut self, failure: FailedTry, events: &mut Vec<Event>) -> Result<()> {
+        match failure {
+            FailedTry::Throttled if self.throttled == THROTTLED_ATTEMPTS => Err(Error::busy(
                 "the Inspector keeps refusing us for its rate limit",
                 "Look for something on the node that floods it with SMIs, or hides its ACPI timer.",
             )),
-            Miss::Throttled => {
+            FailedTry::Throttled => {
                 self.throttled += 1;
                 tokio::time::sleep(THROTTLED_PAUSE * self.throttled).await;
                 Ok(())
             }
-            Miss::Failed(kind, error) => {
+            FailedTry::Failed(kind, error) => {
                 self.failed += 1;
                 let event = Event::new(kind, &error.cause);
                 if !events.contains(&event) {
@@ -83,8 +84,8 @@ impl Tries {
     }
 }
 
-fn bad_answer(error: Error) -> Miss {
-    Miss::Failed(EventKind::BadResult, error)
+fn bad_answer(error: Error) -> FailedTry {
+    FailedTry::Failed(EventKind::BadResult, error)
 }
 
 fn refused(refusal: Refusal) -> Error {
@@ -98,12 +99,16 @@ fn refused(refusal: Refusal) -> Error {
              `rimm firmware build`. If they are right, something alters the mailbox."
         }
     };
-    Error::new(format!("the Inspector refused our message: {}", refusal.describe()), cure)
+    Error::untrusted(format!("the Inspector refused our message: {}", refusal.describe()), cure)
 }
 
 /// Sends `frame`, and gives the answer if it is what was `due`, with the HCM's count of SMIs.
-async fn ask(hcm: &mut dyn Hcm, frame: &[u8], due: Kind) -> Result<(Header, Vec<u8>, u64), Miss> {
-    let reply = hcm.exchange(frame).await.map_err(|e| Miss::Failed(EventKind::Silence, e))?;
+async fn ask(
+    hcm: &mut dyn Hcm,
+    frame: &[u8],
+    due: Kind,
+) -> Result<(Header, Vec<u8>, u64), FailedTry> {
+    let reply = hcm.exchange(frame).await.map_err(|e| FailedTry::Failed(EventKind::Silence, e))?;
     let (header, body) = Header::parse(&reply.frame).map_err(bad_answer)?;
     match (due, header.kind) {
         (Kind::Result, Kind::Result | Kind::Throttled)
@@ -111,10 +116,10 @@ async fn ask(hcm: &mut dyn Hcm, frame: &[u8], due: Kind) -> Result<(Header, Vec<
         | (Kind::Welcome, Kind::Welcome) => Ok((header, body.to_vec(), reply.smis_raised)),
         // No key can vouch for this one yet. The Welcome will say whether it was the Inspector's.
         (Kind::Welcome, Kind::Refused) if Refusal::parse(body) == Refusal::RATE_LIMIT => {
-            Err(Miss::Throttled)
+            Err(FailedTry::Throttled)
         }
         (_, Kind::Refused) => Err(bad_answer(refused(Refusal::parse(body)))),
-        (_, found) => Err(bad_answer(Error::new(
+        (_, found) => Err(bad_answer(Error::untrusted(
             format!("the answer is a {found:?}, where a {due:?} was due"),
             "Something alters the mailbox: inspect the node.",
         ))),
@@ -126,12 +131,12 @@ async fn shake_hands(
     keys: &Keys,
     inspector: &[u8],
     options: LinkOptions,
-) -> Result<(Channel, Info, Option<Evidence>), Miss> {
+) -> Result<(Channel, Info, Option<Evidence>), FailedTry> {
     let (_, challenge, _) = ask(hcm, &Header::frame(Kind::Knock, &[]), Kind::Challenge).await?;
     // Anyone can write a Challenge, and we sign it: its length must not be theirs to choose.
     if challenge.len() != 32 {
         let cure = "Something alters the mailbox: inspect the node.";
-        return Err(bad_answer(Error::new("the Challenge is malformed", cure)));
+        return Err(bad_answer(Error::untrusted("the Challenge is malformed", cure)));
     }
     let handshake = Handshake::begin(keys, inspector, &challenge).map_err(bad_answer)?;
     let hello = Header::frame(Kind::Hello, &handshake.hello);
@@ -142,18 +147,6 @@ async fn shake_hands(
     let signer = (options.sign || options.evidence).then(|| keys.bem.clone());
     let (channel, info) = handshake.finish(&welcome, signer).map_err(bad_answer)?;
     Ok((channel, info, evidence))
-}
-
-/// The key that `status` gives, or why the node has none.
-pub(crate) fn inspector_key(status: &Status) -> Result<&[u8]> {
-    match &status.state {
-        State::Ready { key } => Ok(key),
-        State::Booting => Err(Error::new("the node is booting", "Try again when it is up.")),
-        State::Failed { reason, cure } => Err(Error::new(
-            format!("the node cannot be measured: {reason}"),
-            cure.as_deref().unwrap_or("Reset it (`rimm lab reset` for a lab node)."),
-        )),
-    }
 }
 
 impl Link {
@@ -170,7 +163,7 @@ impl Link {
         let (channel, info, evidence) = loop {
             match shake_hands(hcm.as_mut(), keys, inspector, options).await {
                 Ok(opened) => break opened,
-                Err(miss) => tries.after(miss, &mut events).await?,
+                Err(failure) => tries.after(failure, &mut events).await?,
             }
         };
         if tries.throttled > info.throttled_hellos {
@@ -186,12 +179,12 @@ impl Link {
         let mut tries = Tries::default();
         self.pace().await;
         loop {
-            let miss = match self.exchange(bin).await {
+            let failure = match self.exchange(bin).await {
                 Ok(result) => return Ok(result),
-                Err(miss) => miss,
+                Err(failure) => failure,
             };
             self.refresh_status().await?;
-            tries.after(miss, &mut self.events).await?;
+            tries.after(failure, &mut self.events).await?;
         }
     }
 
@@ -199,7 +192,10 @@ impl Link {
     pub async fn refresh_status(&mut self) -> Result<()> {
         let status = self.hcm.status().await?;
         if status.boot_id != self.status.boot_id || status.state == State::Booting {
-            return Err(Error::new("the node rebooted while it was measured", "Scan it again."));
+            return Err(Error::unreachable(
+                "the node rebooted while it was measured",
+                "Scan it again.",
+            ));
         }
         self.status = status;
         Ok(())
@@ -209,20 +205,20 @@ impl Link {
         self.hcm
     }
 
-    async fn exchange(&mut self, bin: &Bin) -> Result<BinResult, Miss> {
+    async fn exchange(&mut self, bin: &Bin) -> Result<BinResult, FailedTry> {
         let (frame, sealed) = self.channel.seal(bin.encode()).map_err(bad_answer)?;
         let sent = Instant::now();
         let (header, body, smis_raised) = ask(self.hcm.as_mut(), &frame, Kind::Result).await?;
         let took = sent.elapsed();
         if header.kind == Kind::Throttled {
             self.channel.unseal(Kind::Throttled, &header, &body).map_err(bad_answer)?;
-            return Err(Miss::Throttled);
+            return Err(FailedTry::Throttled);
         }
         let (plaintext, signature) = self.channel.open(&header, &body).map_err(bad_answer)?;
         let result = BinResult::parse(&plaintext).map_err(bad_answer)?;
         if result.counter != self.channel.counter() || result.tasks.len() != bin.tasks.len() {
             let cure = "Check that the firmware and the runtime come from the same release.";
-            return Err(bad_answer(Error::new("a Result does not match its Bin", cure)));
+            return Err(bad_answer(Error::untrusted("a Result does not match its Bin", cure)));
         }
         if took > self.late_after() {
             let message = format!("a Result came {:.1} s after its Bin", took.as_secs_f64());

@@ -4,24 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
 use rimm_bundle::{Identity, Locate, Probe};
-use rimm_wire::{Error, Result, Status};
+use rimm_error::{Error, Result};
+use rimm_measure::Kernel;
+use rimm_wire::Status;
 
-use crate::program::{Context, Run};
-
-/// Where the kernel is in this boot.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Kernel {
-    pub base: u64,
-    /// The physical address of the kernel's own top page table.
-    pub root: u64,
-}
-
-const OTHER_KERNEL: &str = "this Bundle is for ";
-
-/// Whether a session failed to open because the node answers, but runs another kernel.
-pub fn is_other_kernel(error: &Error) -> bool {
-    error.cause.starts_with(OTHER_KERNEL)
-}
+use rimm_measure::{Context, Run};
 
 /// The kernel, and the anchors that agreed on its base.
 ///
@@ -44,13 +31,13 @@ pub async fn locate(mut context: Context) -> Result<(Kernel, Vec<String>)> {
                 votes.entry(*base).or_default().insert(&anchor.name);
             }
             Ok(_) => {}
-            Err(reason) => failure = failure.or(Some(format!("{}: {reason}", anchor.name))),
+            Err(error) => failure = failure.or(Some(format!("{}: {error}", anchor.name))),
         }
     }
     let kernel = &bundle.plan.target.name;
     if let Some(reason) = failure.filter(|_| bases.iter().all(Result::is_err)) {
         let cause = format!("cannot look for {kernel} on the node: {reason}");
-        return Err(Error::new(cause, "Check that the node has booted its kernel."));
+        return Err(Error::unmeasured(cause, "Check that the node has booted its kernel."));
     }
 
     let mut candidates: Vec<_> = votes.into_iter().filter(|(_, names)| names.len() >= 2).collect();
@@ -67,14 +54,14 @@ pub async fn locate(mut context: Context) -> Result<(Kernel, Vec<String>)> {
             }
         }
     }
-    Err(Error::new(
-        format!("{OTHER_KERNEL}{kernel}, and the node runs another kernel: {why}"),
+    Err(Error::other_kernel(
+        format!("this Bundle is for {kernel}, and the node runs another kernel: {why}"),
         "Compile for the image that the node booted, with --kernel IMAGE. If this is that \
          image, the kernel's entry points have been changed.",
     ))
 }
 
-async fn probe(context: &Context, probe: &Probe, cpu: u16) -> Result<u64, String> {
+async fn probe(context: &Context, probe: &Probe, cpu: u16) -> Result<u64> {
     context.run(&probe.steps, Some(cpu), None).await.complete()?.evaluate(&probe.value)
 }
 
@@ -86,7 +73,7 @@ async fn is_identified(context: &Context, recipe: &Locate) -> Result<bool> {
             return Ok(identities.iter().zip(&runs).any(|(identity, run)| matches(identity, run)));
         }
     }
-    Err(Error::new(
+    Err(Error::unsupported(
         "this firmware digests only whole pages, and the Bundle has none to know its kernel by",
         "Compile a Linux Bundle again, or build the firmware with `pointers` among its reveals.",
     ))

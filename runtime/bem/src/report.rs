@@ -2,52 +2,9 @@
 
 use rimm_bundle::{Check, Severity};
 use rimm_hcm::Transport;
+use rimm_measure::{CheckStatus, Finding, ValueSource};
 use rimm_wire::Platform;
 use serde::{Deserialize, Serialize};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum CheckStatus {
-    Unchanged,
-    Changed,
-    /// This measurement became the baseline, so it verified nothing.
-    Baselined,
-    Skipped,
-    Error,
-}
-
-/// Where the expected values came from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Voucher {
-    Image,
-    Expect,
-    Baseline,
-    AllowList,
-    /// A rule that needs no stored value: a primitive's verdict, or two views that must agree.
-    Rule,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Finding {
-    pub message: String,
-    pub address: Option<String>,
-    pub symbols: Vec<String>,
-    pub cpu: Option<u16>,
-    pub severity: Severity,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub label: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub found: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub expected: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub owner: Option<String>,
-    /// The kind of patch site, for a finding inside one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub site: Option<String>,
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CheckReport {
@@ -63,7 +20,7 @@ pub struct CheckReport {
     pub findings: Vec<Finding>,
     /// Mismatches that were gone when measured again.
     pub transient: Vec<Finding>,
-    pub vouched_by: Option<Voucher>,
+    pub vouched_by: Option<ValueSource>,
     /// How many records the judge saw, and how many bytes of memory they cover.
     pub records: u64,
     pub bytes: u64,

@@ -74,3 +74,11 @@ fn a_rotation_outranks_a_key_whose_certificate_is_lost() {
     fs::remove_file(folder.path().join("bem.cert")).unwrap();
     assert!(Keys::rotate(folder.path(), &root).unwrap().serial() > lost);
 }
+
+#[test]
+fn an_attestation_key_saved_on_windows_still_loads() {
+    let pinned = include_str!("../../../tests/formats/in-band/attestation-key-1.json");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, format!("\u{feff}{}", pinned.replace('\n', "\r\n"))).unwrap();
+    assert_eq!(rimm_bem::attestation::pinned_key(file.path()).unwrap().to_text(), pinned);
+}

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use crate::{Expr, Step};
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Bound {
     /// What findings call it.
     pub name: String,
@@ -13,6 +14,7 @@ pub struct Bound {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Rule {
     /// A Check that this step has let through must not be skipped by it: ever, or in that boot.

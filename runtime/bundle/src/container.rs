@@ -7,14 +7,16 @@ use std::path::Path;
 use nom::bytes::complete::take;
 use nom::number::complete::{le_u16, le_u32, le_u64};
 use nom::{IResult, Parser, multi::length_count};
-use rimm_wire::{Error, Explain, Result, whole};
+use rimm_error::{Error, ErrorKind, Explain, Result};
+use rimm_wire::whole;
 
+use crate::validate::RECOMPILE;
 use crate::{Plan, Symbols};
 
 const MAGIC: &[u8] = b"RIMMBNDL";
 const VERSION: u32 = 1;
 const REQUIRED: u16 = 1;
-pub(crate) const RECOMPILE: &str = "Make it again with `rimm compile`.";
+
 const UPGRADE: &str = "Upgrade rimmkit, or compile the pack again with this release.";
 
 #[derive(Debug)]
@@ -31,37 +33,43 @@ impl Bundle {
     pub fn load(path: &Path) -> Result<Self> {
         let doing = format!("cannot read {}", path.display());
         Self::parse(std::fs::read(path).explain(doing, "Give the path of a Bundle.")?)
-            .map_err(|error| Error::new(format!("{}: {}", path.display(), error.cause), error.cure))
+            .map_err(|error| error.context(path.display()))
     }
 
     pub fn parse(bytes: Vec<u8>) -> Result<Self> {
         let Some((version, rest)) = bytes.strip_prefix(MAGIC).and_then(|b| b.split_first_chunk())
         else {
-            return Err(Error::new("this is not a Bundle", "Make one with `rimm compile`."));
+            return Err(Error::invalid("this is not a Bundle", "Make one with `rimm compile`."));
         };
         let version = u32::from_le_bytes(*version);
         if version != VERSION {
-            return Err(Error::new(format!("this Bundle has format version {version}"), UPGRADE));
+            return Err(Error::unsupported(
+                format!("this Bundle has format version {version}"),
+                UPGRADE,
+            ));
         }
         let (body, digest) = rest
             .split_last_chunk::<32>()
             .filter(|(_, digest)| **digest == openssl::sha::sha256(&bytes[..bytes.len() - 32]))
-            .ok_or_else(|| Error::new("the Bundle is truncated or damaged", RECOMPILE))?;
+            .ok_or_else(|| Error::damaged("the Bundle is truncated or damaged", RECOMPILE))?;
 
         let mut sections = BTreeMap::new();
         let listed = whole("the Bundle", body, length_count(le_u32, section));
-        for (name, flags, content) in listed.map_err(|e| Error::new(e.cause, RECOMPILE))? {
+        for (name, flags, content) in listed.map_err(|error| error.with_cure(RECOMPILE))? {
             let name = String::from_utf8_lossy(name).into_owned();
             let known = name == "plan" || name == "symbols" || name.starts_with("reference/");
             if flags & REQUIRED != 0 && !known {
-                return Err(Error::new(format!("the Bundle needs the section {name:?}"), UPGRADE));
+                return Err(Error::unsupported(
+                    format!("the Bundle needs the section {name:?}"),
+                    UPGRADE,
+                ));
             }
             let start = content.as_ptr().addr() - bytes.as_ptr().addr();
             sections.insert(name, start..start + content.len());
         }
         let content = |name| sections.get(name).map(|range| &bytes[range.clone()]);
         let mut plan: Plan = serde_json::from_slice(content("plan").unwrap_or_default())
-            .explain("the Bundle's plan is not understood", UPGRADE)?;
+            .explain_as(ErrorKind::Unsupported, "the Bundle's plan is not understood", UPGRADE)?;
         plan.upgrade();
         plan.validate()?;
         let symbols = content("symbols").map(Symbols::parse).transpose()?.unwrap_or_default();

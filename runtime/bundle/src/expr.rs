@@ -1,10 +1,11 @@
 //! Values that are known only on a node: they use its kernel base, or an earlier Result.
 
+use rimm_error::{Error, Result};
 use serde::Deserialize;
-use serde_json::Value;
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "Value")]
+#[cfg_attr(test, derive(schemars::JsonSchema, serde::Serialize))]
+#[serde(from = "Written")]
 pub enum Expr {
     Number(u64),
     Base,
@@ -26,6 +27,7 @@ pub enum Expr {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema, serde::Serialize))]
 #[serde(rename_all = "lowercase")]
 pub enum Operator {
     Add,
@@ -43,14 +45,14 @@ pub enum Operator {
 
 /// What an expression can refer to. An `Err` says why the value is not there.
 pub trait Scope {
-    fn base(&self) -> Result<u64, String>;
-    fn cpu(&self) -> Result<u64, String>;
-    fn word(&self, step: usize, index: usize) -> Result<u64, String>;
-    fn key(&self, step: usize) -> Result<u64, String>;
-    fn count(&self, step: usize) -> Result<u64, String>;
+    fn base(&self) -> Result<u64>;
+    fn cpu(&self) -> Result<u64>;
+    fn word(&self, step: usize, index: usize) -> Result<u64>;
+    fn key(&self, step: usize) -> Result<u64>;
+    fn count(&self, step: usize) -> Result<u64>;
 
-    fn given(&self) -> Result<u64, String> {
-        Err("no word is given here".into())
+    fn given(&self) -> Result<u64> {
+        Err(Error::unmeasured("no word is given here", ""))
     }
 }
 
@@ -61,7 +63,7 @@ impl Default for Expr {
 }
 
 impl Expr {
-    pub fn evaluate(&self, scope: &impl Scope) -> Result<u64, String> {
+    pub fn evaluate(&self, scope: &impl Scope) -> Result<u64> {
         match self {
             Self::Number(number) => Ok(*number),
             Self::Base => scope.base(),
@@ -90,46 +92,78 @@ impl Expr {
             }
         }
     }
-
-    fn from_json(json: &Value) -> Option<Self> {
-        if let Some(number) = json.as_u64() {
-            return Some(Self::Number(number));
-        }
-        let (head, arguments) = json.as_array()?.split_first()?;
-        let index = |value: &Value| usize::try_from(value.as_u64()?).ok();
-        let expr = Self::from_json;
-        Some(match (head.as_str()?, arguments) {
-            ("base", []) => Self::Base,
-            ("cpu", []) => Self::Cpu,
-            ("given", []) => Self::Given,
-            ("word", [step, n]) => Self::Word { step: index(step)?, index: index(n)? },
-            ("key", [step]) => Self::Key { step: index(step)? },
-            ("count", [step]) => Self::Count { step: index(step)? },
-            ("if", [a, b, c]) => Self::If(Box::new([expr(a)?, expr(b)?, expr(c)?])),
-            (_, [a, b]) => {
-                Self::Binary(Operator::deserialize(head).ok()?, Box::new([expr(a)?, expr(b)?]))
-            }
-            _ => return None,
-        })
-    }
 }
 
-impl TryFrom<Value> for Expr {
-    type Error = String;
+/// An expression as the plan writes it: a number, or a list that starts with a name.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(untagged, expecting = "an expression is not understood")]
+enum Written {
+    Number(u64),
+    Binary(Operator, Expr, Expr),
+    Word(WordName, usize, usize),
+    OfRun((RunName,)),
+    OfStep(StepName, usize),
+    If(IfName, Expr, Expr, Expr),
+}
 
-    fn try_from(json: Value) -> Result<Self, String> {
-        Self::from_json(&json).ok_or_else(|| format!("{json} is not an expression"))
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+enum RunName {
+    Base,
+    Cpu,
+    Given,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+enum StepName {
+    Key,
+    Count,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+enum WordName {
+    Word,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+enum IfName {
+    If,
+}
+
+impl From<Written> for Expr {
+    fn from(written: Written) -> Self {
+        match written {
+            Written::Number(number) => Self::Number(number),
+            Written::Binary(operator, a, b) => Self::Binary(operator, Box::new([a, b])),
+            Written::Word(WordName::Word, step, index) => Self::Word { step, index },
+            Written::OfRun((RunName::Base,)) => Self::Base,
+            Written::OfRun((RunName::Cpu,)) => Self::Cpu,
+            Written::OfRun((RunName::Given,)) => Self::Given,
+            Written::OfStep(StepName::Key, step) => Self::Key { step },
+            Written::OfStep(StepName::Count, step) => Self::Count { step },
+            Written::If(IfName::If, a, b, c) => Self::If(Box::new([a, b, c])),
+        }
     }
 }
 
 impl Operator {
-    fn apply(self, a: u64, b: u64) -> Result<u64, String> {
+    fn apply(self, a: u64, b: u64) -> Result<u64> {
         let shift = u32::try_from(b).unwrap_or(u32::MAX);
         Ok(match self {
             Self::Add => a.wrapping_add(b),
             Self::Sub => a.wrapping_sub(b),
             Self::Mul => a.wrapping_mul(b),
-            Self::Div => a.checked_div(b).ok_or("a value measured as 0 is used as a divisor")?,
+            Self::Div => a.checked_div(b).ok_or_else(|| {
+                Error::unmeasured("a value measured as 0 is used as a divisor", "")
+            })?,
             Self::And => a & b,
             Self::Or => a | b,
             Self::Xor => a ^ b,

@@ -1,12 +1,17 @@
 //! The Bundle loader, for the format of `docs/reference/bundle.md`.
 //!
+//! A test holds the types of the plan to `docs/reference/plan.schema.json`, which is the compiler's.
+//!
 //! A Bundle that loads is whole and consistent: every index in its plan points at something.
 
 mod bound;
 mod container;
 mod expr;
 mod plan;
+mod reference;
 mod scenario;
+#[cfg(test)]
+mod schema_tests;
 mod step;
 mod symbols;
 mod upgrade;
@@ -19,6 +24,10 @@ pub use plan::{
     Allowed, BaselineScope, Check, Cost, Detect, Escalate, EscalateScope, Identity, Judge, Locate,
     Pack, Plan, Primitive, Probe, Severity, Target, Trigger,
 };
-pub use scenario::{Change, Drill, Expectation, Given, Place, Stretch, Tamper, Test};
+pub use reference::{KernelLists, ModuleList, ReferenceJudge, ReferenceRules, Registry, Subject};
+pub use scenario::{
+    Change, Drill, Expectation, ExpectedOfCheck, ExpectedOfTrigger, Place, Precondition,
+    SpareRange, Tamper, Test,
+};
 pub use step::{DataPart, EmptyStatus, IfEmpty, Relocation, Root, Span, Step};
 pub use symbols::Symbols;

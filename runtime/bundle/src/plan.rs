@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bound, Drill, Expr, Step, Test};
+use crate::{Bound, Drill, Expr, ReferenceJudge, Step, Test};
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Plan {
     pub target: Target,
     pub packs: Vec<Pack>,
@@ -22,6 +23,7 @@ pub struct Plan {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Target {
     pub id: String,
     pub name: String,
@@ -30,12 +32,14 @@ pub struct Target {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Pack {
     pub name: String,
     pub version: String,
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Primitive {
     pub name: String,
     pub version: String,
@@ -48,6 +52,7 @@ pub struct Primitive {
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Cost {
     pub fixed_ns: f64,
     #[serde(default)]
@@ -55,6 +60,7 @@ pub struct Cost {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Locate {
     pub anchors: Vec<Probe>,
     pub align: u64,
@@ -66,6 +72,7 @@ pub struct Locate {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Probe {
     pub name: String,
     pub steps: Vec<Step>,
@@ -73,6 +80,7 @@ pub struct Probe {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Identity {
     pub name: String,
     pub steps: Vec<Step>,
@@ -80,6 +88,7 @@ pub struct Identity {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Info,
@@ -91,6 +100,7 @@ pub enum Severity {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Check {
     pub pack: String,
@@ -98,10 +108,15 @@ pub struct Check {
     pub title: String,
     pub description: String,
     pub tags: Vec<String>,
+    pub references: Vec<String>,
+    pub false_positives: Vec<String>,
     pub severity: Severity,
     pub priority: i64,
     pub every_ms: Option<u64>,
+    /// Why it does not apply to this kernel. It then has no steps and no judge.
     pub skipped: Option<String>,
+    /// Why it could not be compiled for this kernel. It has no steps, and always ends as an error.
+    pub error: Option<String>,
     pub imported: bool,
     pub per_cpu: bool,
     pub live: bool,
@@ -151,6 +166,7 @@ impl Check {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Judge {
     Baseline {
@@ -184,11 +200,11 @@ pub enum Judge {
         #[serde(default)]
         message: String,
     },
-    /// Its members are read by the judge itself, with the sections that they name.
-    Reference(serde_json::Value),
+    Reference(ReferenceJudge),
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema, serde::Serialize))]
 #[serde(rename_all = "lowercase")]
 pub enum BaselineScope {
     #[default]
@@ -199,6 +215,7 @@ pub enum BaselineScope {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(untagged)]
 pub enum Allowed {
     Value {
@@ -206,6 +223,7 @@ pub enum Allowed {
     },
     Bytes {
         #[serde(with = "hex")]
+        #[cfg_attr(test, schemars(with = "String"))]
         bytes: Vec<u8>,
     },
     Range {
@@ -215,11 +233,20 @@ pub enum Allowed {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Trigger {
     pub pack: String,
     pub name: String,
     #[serde(default)]
     pub title: String,
+    #[serde(default)]
+    pub description: String,
+    #[serde(default)]
+    pub tags: Vec<String>,
+    #[serde(default)]
+    pub references: Vec<String>,
+    #[serde(default)]
+    pub false_positives: Vec<String>,
     #[serde(default)]
     pub severity: Severity,
     pub every_ms: Option<u64>,
@@ -229,6 +256,7 @@ pub struct Trigger {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Detect {
     Check(usize),
@@ -236,7 +264,18 @@ pub enum Detect {
     And(Vec<Detect>),
 }
 
+impl Detect {
+    /// Every Check that it names.
+    pub fn checks(&self) -> Vec<usize> {
+        match self {
+            Self::Check(check) => vec![*check],
+            Self::Or(parts) | Self::And(parts) => parts.iter().flat_map(Self::checks).collect(),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Escalate {
     pub check: usize,
     pub scope: EscalateScope,
@@ -244,6 +283,7 @@ pub struct Escalate {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum EscalateScope {
     Node,

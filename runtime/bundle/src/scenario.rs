@@ -1,19 +1,25 @@
 //! A pack's `test` blocks, and the drills that the compiler works out for each Check.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
 
-use crate::{Expr, Step};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use crate::{Expr, Span, Step};
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Test {
     pub pack: String,
     pub name: String,
     pub skipped: Option<String>,
+    /// Why it could not be compiled for this kernel. It outranks `skipped`.
+    pub error: Option<String>,
     /// Its tampers would crash a running kernel.
     #[serde(default)]
     pub snapshot_only: bool,
     #[serde(default)]
-    pub given: Vec<Given>,
+    pub given: Vec<Precondition>,
     #[serde(default)]
     pub tampers: Vec<Tamper>,
     #[serde(default)]
@@ -21,14 +27,17 @@ pub struct Test {
 }
 
 #[derive(Debug, Clone, Deserialize)]
-pub struct Given {
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Precondition {
     pub module: Option<String>,
-    /// The other kinds of precondition, by name.
+    /// The names of the preconditions that this release does not know.
     #[serde(flatten)]
-    pub other: serde_json::Map<String, serde_json::Value>,
+    #[cfg_attr(test, schemars(skip))]
+    pub other: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Tamper {
     #[serde(default)]
     pub cpu: u16,
@@ -39,6 +48,7 @@ pub struct Tamper {
 
 /// A way to make any one of the things that a Check measures wrong.
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Drill {
     pub check: usize,
     /// What it changes, in words.
@@ -56,10 +66,10 @@ pub struct Drill {
     /// A step whose keys are the only elements that the Check looks at.
     pub among: Option<usize>,
     /// The part of each element from which the drill is given one address.
-    pub span: Option<Stretch>,
+    pub span: Option<Span>,
     /// Parts of the span that the Check leaves out.
     #[serde(default)]
-    pub spare: Vec<Stretch>,
+    pub spare: Vec<SpareRange>,
     /// The distance between the addresses that may be given.
     #[serde(default)]
     pub unit: u64,
@@ -72,7 +82,8 @@ pub struct Drill {
 
 /// A range of addresses; with `each`, one for each record of that step.
 #[derive(Debug, Clone, Deserialize)]
-pub struct Stretch {
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct SpareRange {
     pub start: Expr,
     pub length: Expr,
     pub each: Option<usize>,
@@ -80,6 +91,7 @@ pub struct Stretch {
 
 /// Leaves `((old & !clear) | set) ^ xor` in `place`.
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Change {
     #[serde(flatten)]
     pub place: Place,
@@ -92,6 +104,7 @@ pub struct Change {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Place {
     Memory { address: Expr, width: u8 },
@@ -102,8 +115,28 @@ pub enum Place {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(untagged)]
 pub enum Expectation {
-    Check { check: usize, status: String },
-    Trigger { trigger: usize, status: String },
+    Check { check: usize, status: ExpectedOfCheck },
+    Trigger { trigger: usize, status: ExpectedOfTrigger },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum ExpectedOfCheck {
+    Changed,
+    Unchanged,
+    Error,
+    Skipped,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum ExpectedOfTrigger {
+    Detected,
+    Clear,
+    Error,
 }

@@ -5,9 +5,11 @@ use serde::Deserialize;
 use crate::Expr;
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Step {
     pub primitive: usize,
     #[serde(default, with = "hex")]
+    #[cfg_attr(test, schemars(with = "String"))]
     pub parameters: Vec<u8>,
     #[serde(default)]
     pub relocations: Vec<Relocation>,
@@ -61,6 +63,7 @@ fn page() -> u64 {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Relocation {
     pub offset: usize,
     pub width: usize,
@@ -68,10 +71,12 @@ pub struct Relocation {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(untagged)]
 pub enum DataPart {
     Bytes {
         #[serde(with = "hex")]
+        #[cfg_attr(test, schemars(with = "String"))]
         bytes: Vec<u8>,
     },
     Words {
@@ -81,12 +86,14 @@ pub enum DataPart {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Span {
     pub start: Expr,
     pub length: Expr,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema, serde::Serialize))]
 #[serde(rename_all = "lowercase")]
 pub enum Root {
     #[default]
@@ -96,12 +103,14 @@ pub enum Root {
 }
 
 #[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct IfEmpty {
     pub status: EmptyStatus,
     pub reason: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum EmptyStatus {
     Skipped,

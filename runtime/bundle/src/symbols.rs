@@ -2,9 +2,10 @@
 
 use nom::number::complete::le_u32;
 use nom::{combinator::rest, multi::length_count};
-use rimm_wire::{Error, Result, whole};
+use rimm_error::{Error, Result};
+use rimm_wire::whole;
 
-use crate::container::RECOMPILE;
+use crate::validate::RECOMPILE;
 
 #[derive(Debug, Default)]
 pub struct Symbols {
@@ -19,7 +20,7 @@ impl Symbols {
             Ok((entries, names)) if entries.is_sorted_by_key(|entry| entry.0) => {
                 Ok(Self { entries, names: names.to_vec() })
             }
-            _ => Err(Error::new("the Bundle's symbols are malformed", RECOMPILE)),
+            _ => Err(Error::damaged("the Bundle's symbols are malformed", RECOMPILE)),
         }
     }
 

@@ -1,9 +1,10 @@
 //! Checks at load time that let the rest of the runtime index into a plan without fear.
 
-use rimm_wire::{Error, Result};
+use rimm_error::{Error, Result};
 
-use crate::container::RECOMPILE;
 use crate::{Check, DataPart, Detect, Drill, Expectation, Judge, Plan, Rule, Step, Test};
+
+pub(crate) const RECOMPILE: &str = "Make it again with `rimm compile`.";
 
 impl Plan {
     pub(crate) fn validate(&self) -> Result<()> {
@@ -16,7 +17,8 @@ impl Plan {
             && programs.all(|steps| self.steps_hold(steps));
         require(recipe, "recipe for finding", &self.target.name)?;
         for check in &self.checks {
-            require(check.skipped.is_some() || self.check_holds(check), "Check", &check.name)?;
+            let never_runs = check.skipped.is_some() || check.error.is_some();
+            require(never_runs || self.check_holds(check), "Check", &check.name)?;
         }
         for trigger in &self.triggers {
             let escalations = trigger.escalate.iter().all(|e| e.check < self.checks.len());
@@ -92,5 +94,5 @@ fn require(holds: bool, what: &str, name: &str) -> Result<()> {
     if holds {
         return Ok(());
     }
-    Err(Error::new(format!("the Bundle's {what} {name:?} is inconsistent"), RECOMPILE))
+    Err(Error::damaged(format!("the Bundle's {what} {name:?} is inconsistent"), RECOMPILE))
 }

@@ -1,4 +1,5 @@
 use rimm_bundle::{Bundle, Detect, Expr, Scope};
+use rimm_error::{Error, Result};
 use serde_json::{Value, json};
 
 const RELEASED: &[u8] = include_bytes!("../../../tests/formats/version-1.bundle");
@@ -86,19 +87,19 @@ fn a_page_names_every_symbol_with_a_byte_in_it() {
 struct BaseOnly;
 
 impl Scope for BaseOnly {
-    fn base(&self) -> Result<u64, String> {
+    fn base(&self) -> Result<u64> {
         Ok(u64::MAX)
     }
-    fn cpu(&self) -> Result<u64, String> {
-        Err("no CPU".into())
+    fn cpu(&self) -> Result<u64> {
+        Err(Error::unmeasured("no CPU", ""))
     }
-    fn word(&self, _: usize, _: usize) -> Result<u64, String> {
-        Err("no step".into())
+    fn word(&self, _: usize, _: usize) -> Result<u64> {
+        Err(Error::unmeasured("no step", ""))
     }
-    fn key(&self, step: usize) -> Result<u64, String> {
+    fn key(&self, step: usize) -> Result<u64> {
         self.word(step, 0)
     }
-    fn count(&self, step: usize) -> Result<u64, String> {
+    fn count(&self, step: usize) -> Result<u64> {
         self.word(step, 0)
     }
 }

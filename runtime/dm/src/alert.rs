@@ -2,7 +2,7 @@
 
 use rimm_bem::EventKind;
 use rimm_bundle::Severity;
-use rimm_oracle::{AlertKey, Sighting, now_ms};
+use rimm_oracle::{AlertKey, Occurrence, now_ms};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -50,8 +50,8 @@ impl Kind {
         AlertKey { node: node.into(), kind: word(self), subject: subject.into() }
     }
 
-    /// One sighting, now, at this kind's usual severity.
-    pub(crate) fn seen(self, node: &str, subject: &str, title: impl Into<String>) -> Sighting {
+    /// One occurrence, now, at this kind's usual severity.
+    pub(crate) fn seen(self, node: &str, subject: &str, title: impl Into<String>) -> Occurrence {
         use Kind::*;
         let severity = match self {
             Overdue | Late => Severity::Low,
@@ -59,12 +59,12 @@ impl Kind {
             _ => Severity::High,
         };
         let now = now_ms();
-        Sighting {
+        Occurrence {
             key: self.key(node, subject),
             severity: word(severity),
             title: title.into(),
             detail: Value::Null,
-            marks: Default::default(),
+            finding_ids: Default::default(),
             against: Default::default(),
             lasting: !matches!(
                 self,
@@ -78,7 +78,7 @@ impl Kind {
 }
 
 /// Whether a response that names `kinds` and a least severity applies.
-pub(crate) fn concerns(seen: &Sighting, kinds: &[Kind], least: Option<Severity>) -> bool {
+pub(crate) fn concerns(seen: &Occurrence, kinds: &[Kind], least: Option<Severity>) -> bool {
     let severity = serde_json::from_value::<Severity>(seen.severity.as_str().into()).ok();
     kinds.iter().any(|kind| word(kind) == seen.key.kind) && severity >= least
 }

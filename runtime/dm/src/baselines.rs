@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use rimm_oracle::{BOOT_ENTRY, Baseline, BaselineKey, Values};
-use rimm_wire::{Error, Explain, Result};
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
@@ -76,7 +76,7 @@ struct Entry {
 pub fn export(baselines: &[Baseline], path: &Path) -> Result<()> {
     if path.metadata().is_ok_and(|found| found.len() > 0) && read(path, None).is_err() {
         let cause = format!("{} exists, and is not an earlier export", path.display());
-        return Err(Error::new(cause, "Name another file, or remove this one."));
+        return Err(Error::exists(cause, "Name another file, or remove this one."));
     }
     let entry = |one: &Baseline| Entry {
         key: one.key.clone(),
@@ -89,11 +89,10 @@ pub fn export(baselines: &[Baseline], path: &Path) -> Result<()> {
 /// A file's baselines, in its order. With `node`, those that belong to a node are given to that one.
 pub fn read(path: &Path, node: Option<&str>) -> Result<Vec<(BaselineKey, Values)>> {
     let doing = format!("cannot import {}", path.display());
-    let text = std::fs::read_to_string(path).explain(&doing, CURE)?;
-    let file: File =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).explain(&doing, CURE)?;
+    let text = rimm_files::read_text(path).explain(&doing, CURE)?;
+    let file: File = serde_json::from_str(&text).explain_as(ErrorKind::Invalid, &doing, CURE)?;
     if file.format != FORMAT {
-        return Err(Error::new(
+        return Err(Error::unsupported(
             format!("{doing}: it has format {}", file.format),
             "Upgrade rimmkit.",
         ));
@@ -101,9 +100,13 @@ pub fn read(path: &Path, node: Option<&str>) -> Result<Vec<(BaselineKey, Values)
     let (mut all, mut places) = (Vec::new(), BTreeMap::new());
     for Entry { mut key, values } in file.baselines {
         let values = values.into_iter().map(|(name, value)| Ok((name, hex::decode(value)?)));
-        let values = values.collect::<Result<Values, hex::FromHexError>>().explain(&doing, CURE)?;
+        let values = values.collect::<Result<Values, hex::FromHexError>>().explain_as(
+            ErrorKind::Invalid,
+            &doing,
+            CURE,
+        )?;
         if values.is_empty() {
-            return Err(Error::new(format!("{doing}: {key} has no values"), CURE));
+            return Err(Error::invalid(format!("{doing}: {key} has no values"), CURE));
         }
         for digest in [&mut key.kernel, &mut key.boot, &mut key.fingerprint] {
             digest.make_ascii_lowercase();
@@ -116,11 +119,14 @@ pub fn read(path: &Path, node: Option<&str>) -> Result<Vec<(BaselineKey, Values)
             all.push((key, values));
         } else if all[place].1 != values {
             let cause = format!("{doing}: it has two different baselines for {key}");
-            return Err(Error::new(cause, "Export from the one node that you trust, with --node."));
+            return Err(Error::invalid(
+                cause,
+                "Export from the one node that you trust, with --node.",
+            ));
         }
     }
     if all.is_empty() {
-        return Err(Error::new(format!("{doing}: it holds no baseline"), CURE));
+        return Err(Error::invalid(format!("{doing}: it holds no baseline"), CURE));
     }
     Ok(all)
 }

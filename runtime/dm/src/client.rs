@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, RemoteError, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::tls::RootCerts;
@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::{outputs, state};
 
 /// A reload may run the compiler.
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 const LARGEST_ANSWER: u64 = 1 << 30;
 
 pub struct Client {
@@ -21,7 +21,7 @@ pub struct Client {
 }
 
 pub fn no_alert(id: i64) -> Error {
-    Error::new(format!("there is no open alert {id}"), "`rimm alerts` shows the open ones.")
+    Error::not_found(format!("there is no open alert {id}"), "`rimm alerts` shows the open ones.")
 }
 
 impl Client {
@@ -33,14 +33,14 @@ impl Client {
 
     pub fn at(url: &str, token_file: Option<&Path>) -> Result<Self> {
         let parsed = outputs::http_url(url).ok_or_else(|| {
-            Error::new("--url is not an http:// or https:// URL", "Give the daemon's address.")
+            Error::invalid("--url is not an http:// or https:// URL", "Give the daemon's address.")
         })?;
         if !parsed.username().is_empty() || parsed.password().is_some() {
             let cure = "The daemon takes only its token: give that with --token-file.";
-            return Err(Error::new("--url has a user or a password in it", cure));
+            return Err(Error::invalid("--url has a user or a password in it", cure));
         }
         if token_file.is_some() && !outputs::is_private(&parsed) {
-            return Err(Error::new(
+            return Err(Error::invalid(
                 format!("the token would cross the network in clear to {parsed}"),
                 "Put a TLS proxy in front of the daemon and use https://, or forward its port with SSH.",
             ));
@@ -62,7 +62,7 @@ impl Client {
     }
 
     fn agent() -> ureq::Agent {
-        outputs::agent(RootCerts::PlatformVerifier, PATIENCE)
+        outputs::agent(RootCerts::PlatformVerifier, TIMEOUT)
     }
 
     fn authorised<B>(&self, request: ureq::RequestBuilder<B>) -> ureq::RequestBuilder<B> {
@@ -81,13 +81,21 @@ impl Client {
             format!("no daemon answers at {}", self.url),
             "Check that `rimmd run` is running there.",
         );
-        let mut response = response.explain(&doing, cure)?;
+        let mut response = response.explain_as(ErrorKind::Unreachable, &doing, cure)?;
         let body = response.body_mut().with_config().limit(LARGEST_ANSWER).read_to_vec();
         let mut document: Value =
-            serde_json::from_slice(&body.explain(&doing, cure)?).explain(&doing, cure)?;
+            serde_json::from_slice(&body.explain_as(ErrorKind::Unreachable, &doing, cure)?)
+                .explain_as(ErrorKind::Unreachable, &doing, cure)?;
         match document.get_mut("error").map(Value::take) {
-            Some(error) => Err(serde_json::from_value(error).explain(&doing, cure)?),
-            None => serde_json::from_value(document).explain(&doing, cure),
+            Some(error) => {
+                let error = serde_json::from_value::<RemoteError>(error);
+                Err(error
+                    .explain_as(ErrorKind::Unreachable, &doing, cure)?
+                    .or_kind(ErrorKind::Invalid))
+            }
+            None => {
+                serde_json::from_value(document).explain_as(ErrorKind::Unreachable, &doing, cure)
+            }
         }
     }
 }

@@ -1,20 +1,20 @@
 //! The Diagnosis Manager: one [`scan`] of a node, or a [`daemon`] that watches a fleet.
 //!
-//! The decisions are made without I/O, in `trigger`, `agenda`, `desk` and `balance`. A `node`
+//! The decisions are made without I/O, in `trigger`, `schedule`, `alert_queue` and `balance`. A `node`
 //! task carries them out for one node, and the `daemon` holds those tasks together.
 
-mod agenda;
 mod alert;
+mod alert_queue;
 mod api;
 mod balance;
 pub mod baselines;
 pub mod client;
 pub mod config;
 pub mod daemon;
-mod desk;
 mod node;
 mod outputs;
 mod scan;
+mod schedule;
 mod state;
 pub mod status;
 mod system;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rimm_bem::{CheckReport, CheckStatus, Session};
 use rimm_bundle::{Severity, Trigger};
-use rimm_wire::Result;
+use rimm_error::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::trigger::{Evaluation, TriggerStatus, evaluate};

@@ -1,12 +1,11 @@
 //! The daemon's own folder: its lock, its address, its token, and by default its Oracle.
 
-use std::fs::{DirBuilder, File, TryLockError};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::Duration;
 
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
+use rimm_oracle::Oracle;
 
 use crate::config::Config;
 
@@ -14,23 +13,30 @@ const CURE: &str = "Check the permissions and free space of the config's `state`
 const SHORTEST_TOKEN: usize = 16;
 
 pub(crate) fn create(folder: &Path) -> Result<()> {
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    let made = rimm_files::create_private_folder(folder);
     made.explain(format!("cannot make {}", folder.display()), CURE)
+}
+
+impl Config {
+    pub async fn open_oracle(&self) -> Result<Oracle> {
+        create(&self.state_folder())?;
+        Oracle::open_for(&self.oracle_location(), &self.state_folder(), None).await
+    }
 }
 
 /// Holds `path` for this process alone, until the file is dropped or the process dies.
 pub(crate) async fn claim(path: &Path) -> Result<File> {
     let doing = format!("cannot lock {}", path.display());
-    let file = File::options().append(true).create(true).open(path).explain(&doing, CURE)?;
+    let file = rimm_files::open_lock_file(path).explain(&doing, CURE)?;
     // A client holds the lock for an instant when it looks for a daemon.
     for _ in 0..20 {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(50)).await,
-            Err(error) => return Err(error).explain(doing, CURE),
+            Err(error) => return Err(error).explain_as(ErrorKind::Io, doing, CURE),
         }
     }
-    Err(Error::new(
+    Err(Error::busy(
         format!("another daemon holds {}", path.display()),
         "Stop it first. Daemons that share nodes each need their own `state`, and a PostgreSQL Oracle.",
     ))
@@ -38,14 +44,7 @@ pub(crate) async fn claim(path: &Path) -> Result<File> {
 
 /// Writes a file that only its owner can read, all at once.
 pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(std::io::Error::from)
-    };
-    write()
+    rimm_files::write(path, text.as_bytes(), rimm_files::PRIVATE)
         .explain(format!("cannot write {}", path.display()), "Check the folder and its free space.")
 }
 
@@ -60,8 +59,16 @@ pub(crate) fn running(config: &Config) -> Result<Option<String>> {
     if lock.try_lock_shared().is_ok() {
         return Ok(None);
     }
-    let url = std::fs::read_to_string(folder.join("url"));
-    Ok(Some(url.explain("the daemon is still starting", "Try again in a moment.")?.trim().into()))
+    let url = rimm_files::read_text(folder.join("url"));
+    Ok(Some(
+        url.explain_as(
+            ErrorKind::Unreachable,
+            "the daemon is still starting",
+            "Try again in a moment.",
+        )?
+        .trim()
+        .into(),
+    ))
 }
 
 /// The API's token: the config's, or else the one that the daemon made.
@@ -71,7 +78,7 @@ pub(crate) fn token(config: &Config) -> Result<String> {
     let token = read_token(&path)?;
     if token.len() < SHORTEST_TOKEN {
         let cause = format!("the token in {} is under {SHORTEST_TOKEN} characters", path.display());
-        return Err(Error::new(cause, "Make one with `openssl rand -hex 32`."));
+        return Err(Error::invalid(cause, "Make one with `openssl rand -hex 32`."));
     }
     Ok(token)
 }
@@ -87,10 +94,10 @@ pub(crate) fn ensure_token(config: &Config) -> Result<String> {
 pub(crate) fn read_token(path: &Path) -> Result<String> {
     let (doing, cure) =
         (format!("cannot read a token from {}", path.display()), "Give a file of one word.");
-    let text = std::fs::read_to_string(path).explain(&doing, cure)?;
-    let token = text.trim_start_matches('\u{feff}').trim();
+    let text = rimm_files::read_text(path).explain(&doing, cure)?;
+    let token = text.trim();
     if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        return Err(Error::new(doing, cure));
+        return Err(Error::invalid(doing, cure));
     }
     Ok(token.into())
 }

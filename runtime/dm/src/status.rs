@@ -134,8 +134,8 @@ pub struct Item {
 impl Item {
     /// Returns whether the status is a new one.
     pub(crate) fn update(&mut self, status: String, reason: &str, verified: bool) -> bool {
-        let news = self.status != status;
-        if news {
+        let is_new = self.status != status;
+        if is_new {
             (self.status, self.since_ms) = (status, now_ms());
         }
         reason.clone_into(&mut self.reason);
@@ -143,6 +143,6 @@ impl Item {
         if verified {
             self.verified_at_ms = Some(now_ms());
         }
-        news
+        is_new
     }
 }

@@ -31,14 +31,6 @@ pub fn evaluate(detect: &Detect, known: &impl Fn(usize) -> Option<TriggerStatus>
     }
 }
 
-/// Every Check that the hypothesis names.
-pub fn checks(detect: &Detect) -> Vec<usize> {
-    match detect {
-        Detect::Check(check) => vec![*check],
-        Detect::Or(parts) | Detect::And(parts) => parts.iter().flat_map(checks).collect(),
-    }
-}
-
 /// The Checks that the hypothesis asks for while nothing has changed.
 pub fn routine_checks(detect: &Detect) -> Vec<usize> {
     let mut ran = Vec::new();

@@ -1,28 +1,33 @@
 //! What a Bundle's Checks should cost, by its cost models alone.
 
 use rimm_bundle::{Check, Plan, Scope};
+use rimm_error::{Error, Result};
 use rimm_scheduler::sim::Load;
 
-use crate::config::Programme;
+use crate::config::ConfiguredBundle;
 
 /// Knows what is known without a node. What depends on a Result has no value here.
 struct Unmeasured;
 
+fn needs_a_result() -> Error {
+    Error::unmeasured("it depends on a Result", "")
+}
+
 impl Scope for Unmeasured {
-    fn base(&self) -> Result<u64, String> {
+    fn base(&self) -> Result<u64> {
         Ok(0)
     }
-    fn cpu(&self) -> Result<u64, String> {
+    fn cpu(&self) -> Result<u64> {
         Ok(0)
     }
-    fn word(&self, _: usize, _: usize) -> Result<u64, String> {
-        Err(String::new())
+    fn word(&self, _: usize, _: usize) -> Result<u64> {
+        Err(needs_a_result())
     }
-    fn key(&self, _: usize) -> Result<u64, String> {
-        Err(String::new())
+    fn key(&self, _: usize) -> Result<u64> {
+        Err(needs_a_result())
     }
-    fn count(&self, _: usize) -> Result<u64, String> {
-        Err(String::new())
+    fn count(&self, _: usize) -> Result<u64> {
+        Err(needs_a_result())
     }
 }
 
@@ -40,9 +45,9 @@ fn step_costs_us(plan: &Plan, check: &Check) -> Vec<f64> {
 }
 
 /// The scheduled Checks, as the simulator's workload for a node with `cpus` CPUs.
-pub fn loads(programme: &Programme, cpus: usize) -> Vec<Load> {
-    let plan = &programme.bundle.plan;
-    let all = plan.checks.iter().zip(&programme.checks).zip(programme.periods());
+pub fn loads(configured: &ConfiguredBundle, cpus: usize) -> Vec<Load> {
+    let plan = &configured.bundle.plan;
+    let all = plan.checks.iter().zip(&configured.checks).zip(configured.periods());
     let loads = all.filter(|(_, period)| period.is_some()).map(|((check, rule), period)| Load {
         costs_us: step_costs_us(plan, check).repeat(if check.per_cpu { cpus } else { 1 }),
         priority: Some(rule.priority),

@@ -4,10 +4,9 @@
 //! `ca.pem`, `server.pem` and `server.key`. Each certificate is good for one side only, so a
 //! stolen HCM key gives no way into another HCM.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::Write;
+use std::fs::File;
 use std::net::IpAddr;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -23,12 +22,14 @@ use openssl::x509::extension::{
     SubjectKeyIdentifier,
 };
 use openssl::x509::{X509, X509Name, X509Ref};
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
 
-use crate::revocation;
+use rimm_files::{PRIVATE, PUBLIC, write};
+
+use crate::revocation::{self, WRITABLE};
 
 const CURE: &str = "Make the certificates with `rimm hcm certify`.";
-pub(crate) const WRITABLE: &str = "Check the folder's permissions and free space.";
+
 const AUTHORITY_DAYS: u32 = 20 * 365;
 /// The least life of a client's certificate that a revocation makes.
 const CLIENT_DAYS: i32 = 855;
@@ -45,14 +46,13 @@ enum Role<'a> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    let bytes = fs::read(path).explain(format!("cannot read {}", path.display()), CURE)?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    rimm_files::read(path).explain(format!("cannot read {}", path.display()), CURE)
 }
 
 fn parse_certificate(folder: &Path, name: &str) -> Result<X509> {
     let path = folder.join(format!("{name}.pem"));
     X509::from_pem(&read(&path)?)
-        .map_err(|_| Error::new(format!("{} is not a PEM certificate", path.display()), CURE))
+        .map_err(|_| Error::invalid(format!("{} is not a PEM certificate", path.display()), CURE))
 }
 
 pub(crate) fn read_certificate(folder: &Path, name: &str) -> Result<X509> {
@@ -60,7 +60,7 @@ pub(crate) fn read_certificate(folder: &Path, name: &str) -> Result<X509> {
         (parse_certificate(folder, name)?, folder.join(format!("{name}.pem")));
     if Asn1Time::days_from_now(0).is_ok_and(|now| certificate.not_after() < now) {
         let cause = format!("{} expired on {}", path.display(), certificate.not_after());
-        return Err(Error::new(cause, CURE));
+        return Err(Error::untrusted(cause, CURE));
     }
     Ok(certificate)
 }
@@ -71,29 +71,22 @@ pub(crate) fn generation_of(certificate: &X509Ref) -> u64 {
     entry.and_then(|entry| str::from_utf8(entry.data().as_slice()).ok()?.parse().ok()).unwrap_or(0)
 }
 
-pub(crate) fn write(path: &Path, content: &[u8], mode: u32) -> std::io::Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    draft.write_all(content)?;
-    draft.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
-    draft.as_file().sync_all()?;
-    draft.persist(path).map(drop).map_err(|error| error.error)
-}
-
 impl Credential {
     pub fn load(folder: &Path, name: &str) -> Result<Self> {
         let certificate = read_certificate(folder, name)?;
         let path = folder.join(format!("{name}.key"));
         let pem = read(&path)?;
-        if fs::metadata(&path).is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
+        if rimm_files::is_open_to_others(&path) {
             let cause = format!("other users can read the private key {}", path.display());
-            return Err(Error::new(cause, format!("Run: chmod 600 {}", path.display())));
+            return Err(Error::denied(cause, format!("Run: chmod 600 {}", path.display())));
         }
         let key = PKey::private_key_from_pem_passphrase(&pem, b"").ok();
         match key.filter(|key| certificate.public_key().is_ok_and(|own| own.public_eq(key))) {
             Some(key) => Ok(Self { certificate, key }),
-            None => {
-                Err(Error::new(format!("{} is not the key of {name}.pem", path.display()), CURE))
-            }
+            None => Err(Error::invalid(
+                format!("{} is not the key of {name}.pem", path.display()),
+                CURE,
+            )),
         }
     }
 
@@ -102,15 +95,19 @@ impl Credential {
             write(
                 &folder.join(format!("{name}.key")),
                 &self.key.private_key_to_pem_pkcs8()?,
-                0o600,
+                PRIVATE,
             )?;
-            write(&folder.join(format!("{name}.pem")), &self.certificate.to_pem()?, 0o644)
+            write(&folder.join(format!("{name}.pem")), &self.certificate.to_pem()?, PUBLIC)
         };
         attempt().explain(format!("cannot write in {}", folder.display()), WRITABLE)
     }
 
     fn issue(role: &Role, issuer: Option<&Self>, days: u32) -> Result<Self> {
-        Self::build(role, issuer, days).explain("cannot make a certificate", "Check the names.")
+        Self::build(role, issuer, days).explain_as(
+            ErrorKind::Invalid,
+            "cannot make a certificate",
+            "Check the names.",
+        )
     }
 
     fn build(role: &Role, issuer: Option<&Self>, days: u32) -> Result<Self, ErrorStack> {
@@ -172,9 +169,8 @@ impl Credential {
     }
 }
 
-fn private_folder(folder: &Path) -> Result<File> {
-    (DirBuilder::new().recursive(true).mode(0o700).create(folder))
-        .and_then(|()| File::open(folder))
+fn private_folder(folder: &Path) -> Result<()> {
+    rimm_files::create_private_folder(folder)
         .explain(format!("cannot use the folder {}", folder.display()), WRITABLE)
 }
 
@@ -192,18 +188,21 @@ fn is_host(name: &str) -> bool {
 pub fn certify(operator: &Path, output: &Path, hosts: &[String], days: u32) -> Result<()> {
     if hosts.is_empty() || !hosts.iter().all(|host| is_host(host)) {
         let cause = format!("{hosts:?} are not host names or IP addresses");
-        return Err(Error::new(cause, "Give --host as daemons will reach the HCM, with no port."));
+        return Err(Error::invalid(
+            cause,
+            "Give --host as daemons will reach the HCM, with no port.",
+        ));
     }
     let _lock = locked(operator)?;
     let has = |folder: &Path, name: &str| folder.join(name).symlink_metadata().is_ok();
     let another = || {
         let cause = format!("{} trusts another authority than yours", output.display());
-        Error::new(cause, "Name that authority with --credentials, or choose a new folder.")
+        Error::untrusted(cause, "Name that authority with --credentials, or choose a new folder.")
     };
     if !has(operator, "ca.pem") {
         if has(operator, "ca.key") || has(operator, "client.pem") {
             let cause = format!("{} has credentials, and no ca.pem", operator.display());
-            return Err(Error::new(cause, "Copy ca.pem back from any HCM's folder."));
+            return Err(Error::not_found(cause, "Copy ca.pem back from any HCM's folder."));
         }
         if has(output, "ca.pem") {
             return Err(another());
@@ -227,7 +226,7 @@ pub fn certify(operator: &Path, output: &Path, hosts: &[String], days: u32) -> R
     }
     server.save(output, "server")?;
     revocation::record(output, generation)?;
-    write(&output.join("ca.pem"), &read(&operator.join("ca.pem"))?, 0o644)
+    write(&output.join("ca.pem"), &read(&operator.join("ca.pem"))?, PUBLIC)
         .explain(format!("cannot write in {}", output.display()), WRITABLE)
 }
 
@@ -248,7 +247,7 @@ pub fn revoke_clients(operator: &Path) -> Result<()> {
 pub fn pass_on_revocations(operator: &Path, folder: &Path) -> Result<()> {
     if parse_certificate(folder, "ca")? != parse_certificate(operator, "ca")? {
         let cause = format!("{} trusts another authority than yours", folder.display());
-        return Err(Error::new(cause, "Give the folder that `rimm hcm certify` wrote."));
+        return Err(Error::untrusted(cause, "Give the folder that `rimm hcm certify` wrote."));
     }
     revocation::record(folder, current_generation(operator)?)
 }
@@ -261,11 +260,11 @@ fn current_generation(operator: &Path) -> Result<u64> {
 fn load_authority(operator: &Path) -> Result<Credential> {
     Credential::load(operator, "ca").map_err(|error| match operator.join("ca.key").exists() {
         true => error,
-        false => Error::new(error.cause, "Run this where ca.key is: name it with --credentials."),
+        false => error.with_cure("Run this where ca.key is: name it with --credentials."),
     })
 }
 
 fn locked(folder: &Path) -> Result<File> {
-    let handle = private_folder(folder)?;
-    handle.lock().explain(format!("cannot lock {}", folder.display()), WRITABLE).map(|()| handle)
+    private_folder(folder)?;
+    rimm_files::lock_folder(folder).explain(format!("cannot lock {}", folder.display()), WRITABLE)
 }

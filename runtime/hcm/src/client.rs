@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rimm_error::{Error, ErrorKind, Explain, RemoteError, Result};
 use rimm_inband::{Attestation, Nonce};
-use rimm_wire::{Error, Explain, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -17,12 +17,12 @@ const CURE: &str = "Check that the node's HCM is running: `rimm doctor --node DI
 const ANSWER_LIMIT: usize = 80 << 20;
 const ANSWER_WITHIN: Duration = Duration::from_secs(90);
 const BOOT_WITHIN: Duration = Duration::from_secs(900);
-const DEFAULT_TURN_S: u64 = 120;
+const DEFAULT_CLAIM_TIMEOUT_S: u64 = 120;
 
 /// Takes ownership of the node whose folder is `node_dir`, waiting for another owner to finish.
 pub async fn connect(node_dir: &Path) -> Result<Box<dyn Hcm>> {
     let mut client = Client::open(node_dir).await?;
-    client.claim(Client::patience()).await?;
+    client.claim(Client::claim_timeout()).await?;
     Ok(Box::new(client))
 }
 
@@ -36,7 +36,8 @@ pub struct Client {
 impl Client {
     /// Connects to the HCM of a node's folder, without claiming the node.
     pub async fn open(node_dir: &Path) -> Result<Self> {
-        let stream = socket::connect(node_dir, socket::HCM).await.explain(
+        let stream = socket::connect(node_dir, socket::HCM).await.explain_as(
+            ErrorKind::Unreachable,
             format!("no node is running in {}", node_dir.display()),
             "Start one with `rimm lab up DIR --kernel IMAGE`, or `rimm hcm attach DIR`.",
         )?;
@@ -58,15 +59,19 @@ impl Client {
         let mut link = Link::new(stream);
         let line = timeout(ANSWER_WITHIN, link.until(b'\n', 4096))
             .await
-            .explain("the HCM sent no greeting", cure)?
-            .explain("the HCM sent no greeting", cure)?;
-        if let Ok(Answer { error: Some(error), .. }) = serde_json::from_slice(&line) {
-            return Err(error);
+            .explain_as(ErrorKind::Unreachable, "the HCM sent no greeting", cure)?
+            .explain_as(ErrorKind::Unreachable, "the HCM sent no greeting", cure)?;
+        if let Ok(Answer::<RemoteError> { error: Some(error), .. }) = serde_json::from_slice(&line)
+        {
+            return Err(error.or_kind(ErrorKind::Unreachable));
         }
-        let greeting: Greeting =
-            serde_json::from_slice(&line).explain("the other end is not an HCM", cure)?;
+        let greeting: Greeting = serde_json::from_slice(&line).explain_as(
+            ErrorKind::Unsupported,
+            "the other end is not an HCM",
+            cure,
+        )?;
         if greeting.rimm_hcm != VERSION {
-            return Err(Error::new(
+            return Err(Error::unsupported(
                 format!("the HCM speaks protocol {}, and this is {VERSION}", greeting.rimm_hcm),
                 "Run the same release of rimmkit at both ends.",
             ));
@@ -75,9 +80,9 @@ impl Client {
     }
 
     /// How long to wait for a node that has another owner: `RIMM_NODE_WAIT` seconds, or 120.
-    pub fn patience() -> Duration {
+    pub fn claim_timeout() -> Duration {
         let seconds = std::env::var("RIMM_NODE_WAIT").ok().and_then(|s| s.trim().parse().ok());
-        Duration::from_secs(seconds.unwrap_or(DEFAULT_TURN_S).min(86_400))
+        Duration::from_secs(seconds.unwrap_or(DEFAULT_CLAIM_TIMEOUT_S).min(86_400))
     }
 
     /// Owns the node until this connection closes.
@@ -85,7 +90,7 @@ impl Client {
         let request = |wait: Duration| json!({"op": "claim", "wait_ms": wait.as_millis() as u64});
         let brief = wait.min(Duration::from_secs(2));
         let mut turn = self.call::<Value>(request(brief), ANSWER_WITHIN).await;
-        if wait > brief && turn.as_ref().is_err_and(|error| error.cause.contains("another owner")) {
+        if wait > brief && turn.as_ref().is_err_and(|error| error.kind == ErrorKind::Busy) {
             tracing::info!("the node has another owner: waiting up to {} s", wait.as_secs());
             turn = self.call(request(wait - brief), wait + ANSWER_WITHIN).await;
         }
@@ -100,11 +105,13 @@ impl Client {
     ) -> Result<T> {
         self.last_id += 1;
         request["id"] = self.last_id.into();
+        // An HCM need not give its errors a kind. Another owner is the one reason to refuse a claim.
+        let usual = if request["op"] == "claim" { ErrorKind::Busy } else { ErrorKind::Unreachable };
         let round_trip = async {
             self.link.send_json(&request).await?;
             loop {
                 let line = self.link.until(b'\n', ANSWER_LIMIT).await?;
-                let answer: Answer = serde_json::from_slice(&line)?;
+                let answer: Answer<RemoteError> = serde_json::from_slice(&line)?;
                 // An answer with an older id is owed to a call that was cancelled.
                 if answer.id == self.last_id {
                     return std::io::Result::Ok(answer);
@@ -114,12 +121,16 @@ impl Client {
         let answer = timeout(within, round_trip)
             .await
             .map_err(|_| {
-                Error::new(format!("the HCM was silent for {} s", within.as_secs()), CURE)
+                Error::unreachable(format!("the HCM was silent for {} s", within.as_secs()), CURE)
             })?
-            .explain("lost the connection to the HCM", CURE)?;
+            .explain_as(ErrorKind::Unreachable, "lost the connection to the HCM", CURE)?;
         match answer.error {
-            Some(error) => Err(error),
-            None => serde_json::from_value(answer.ok).explain("the HCM's answer is wrong", CURE),
+            Some(error) => Err(error.or_kind(usual)),
+            None => serde_json::from_value(answer.ok).explain_as(
+                ErrorKind::Unsupported,
+                "the HCM's answer is wrong",
+                CURE,
+            ),
         }
     }
 }
@@ -132,7 +143,11 @@ impl Hcm for Client {
 
     async fn exchange(&mut self, frame: &[u8]) -> Result<Reply> {
         check_frame(frame)?;
-        self.call(json!({"op": "exchange", "frame": hex::encode(frame)}), ANSWER_WITHIN).await
+        self.call(
+            json!({"op": "exchange", "frame": rimm_wire::hex_text::encode(frame)}),
+            ANSWER_WITHIN,
+        )
+        .await
     }
 
     async fn reset(&mut self) -> Result<()> {

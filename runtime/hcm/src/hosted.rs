@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
@@ -22,13 +22,20 @@ const MAX_REPLY: usize = 64 << 20;
 /// Reads and writes are cut to this size.
 const CHUNK: usize = 32 << 10;
 
-mod operation {
+/// The hosted Inspector's operations, as `docs/reference/wire.md` numbers them.
+pub mod operation {
     pub const KEY: u8 = 0;
     pub const SMI: u8 = 1;
     pub const READ: u8 = 2;
     pub const WRITE: u8 = 3;
     pub const GET_CPU: u8 = 4;
     pub const SET_CPU: u8 = 5;
+    pub const EVICT: u8 = 6;
+    pub const COMPARE: u8 = 7;
+    pub const SMI_TIME: u8 = 8;
+    pub const USE_WORKERS: u8 = 9;
+    pub const USE_TWIN: u8 = 10;
+    pub const FIND_PAUSES: u8 = 11;
     pub const FAULT: u8 = 12;
 }
 
@@ -60,7 +67,7 @@ impl Process {
             .stdout(Stdio::piped())
             .kill_on_drop(true)
             .spawn()
-            .explain(format!("cannot start {}", program.display()), CURE)?;
+            .explain_as(ErrorKind::Tool, format!("cannot start {}", program.display()), CURE)?;
         let pipes = tokio::io::join(
             child.stdout.take().expect("asked for a pipe"),
             child.stdin.take().expect("asked for a pipe"),
@@ -88,11 +95,11 @@ impl Process {
     async fn round_trip(&mut self, operation: u8, request: &[u8]) -> Result<Vec<u8>> {
         let mut reply = timeout(ANSWER_WITHIN, self.last_reply(request))
             .await
-            .explain("the hosted Inspector does not answer", CURE)?
-            .explain("the hosted Inspector has stopped", CURE)?;
+            .explain_as(ErrorKind::Tool, "the hosted Inspector does not answer", CURE)?
+            .explain_as(ErrorKind::Tool, "the hosted Inspector has stopped", CURE)?;
         if reply[4] != operation {
             let message = String::from_utf8_lossy(&reply[5..]);
-            return Err(Error::new(format!("the hosted Inspector says: {message}"), ""));
+            return Err(Error::tool(format!("the hosted Inspector says: {message}"), ""));
         }
         reply.drain(..5);
         Ok(reply)
@@ -135,7 +142,7 @@ impl HostedHandle {
 
     pub async fn cpu(&self, cpu: u32) -> Result<Cpu> {
         let record = self.call(operation::GET_CPU, &cpu.to_le_bytes(), &[]).await?;
-        Cpu::parse(&record).ok_or_else(|| Error::new("the CPU record is malformed", CURE))
+        Cpu::parse(&record).ok_or_else(|| Error::tool("the CPU record is malformed", CURE))
     }
 
     pub async fn set_cpu(&self, cpu: u32, state: &Cpu) -> Result<()> {

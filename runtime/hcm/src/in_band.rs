@@ -4,9 +4,9 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use rimm_inband::message::{self, Identity, Operation};
 use rimm_inband::{Attestation, Nonce, event_log, tpm};
-use rimm_wire::{Error, Explain, Result};
 use tokio::time::timeout;
 
 use crate::protocol::{Link, Stream};
@@ -22,12 +22,12 @@ const ATTEST_WITHIN: Duration = Duration::from_secs(40);
 const MAX_STRAYS: usize = 256;
 
 /// A way to the agent that can be opened again after it has broken.
-pub trait Dial: Send {
-    fn dial(&mut self) -> Result<Box<dyn Stream>>;
+pub trait Connector: Send {
+    fn connect(&mut self) -> Result<Box<dyn Stream>>;
 }
 
 pub struct InBand {
-    dial: Option<Box<dyn Dial>>,
+    connector: Option<Box<dyn Connector>>,
     link: Option<Link>,
     emulated: bool,
     boot_id: String,
@@ -36,12 +36,12 @@ pub struct InBand {
 impl InBand {
     /// Over a line that lasts as long as the node does.
     pub fn over(stream: impl Stream + 'static, emulated: bool) -> Self {
-        Self { dial: None, link: Some(Link::new(stream)), emulated, boot_id: String::new() }
+        Self { connector: None, link: Some(Link::new(stream)), emulated, boot_id: String::new() }
     }
 
-    pub fn dialling(mut dial: impl Dial + 'static, emulated: bool) -> Result<Self> {
-        let stream = dial.dial()?;
-        Ok(Self { dial: Some(Box::new(dial)), ..Self::over(stream, emulated) })
+    pub fn reconnecting(mut connector: impl Connector + 'static, emulated: bool) -> Result<Self> {
+        let stream = connector.connect()?;
+        Ok(Self { connector: Some(Box::new(connector)), ..Self::over(stream, emulated) })
     }
 
     /// What the mailbox holds, on the agent's word.
@@ -55,14 +55,18 @@ impl InBand {
         body: &[u8],
         within: Duration,
     ) -> Result<Vec<u8>> {
-        let link = match (&mut self.link, &mut self.dial) {
+        let link = match (&mut self.link, &mut self.connector) {
             (Some(link), _) => link,
-            (none, Some(dial)) => none.insert(Link::new(dial.dial()?)),
-            (None, None) => unreachable!("only a line that can be dialled is hung up"),
+            (none, Some(connector)) => none.insert(Link::new(connector.connect()?)),
+            (None, None) => unreachable!("only a line that can be opened again is closed"),
         };
         // Not a counter: a serial line may still hold an answer to an earlier process.
         let mut id = [0; 4];
-        openssl::rand::rand_bytes(&mut id).explain("OpenSSL gives no random numbers", "")?;
+        openssl::rand::rand_bytes(&mut id).explain_as(
+            ErrorKind::Tool,
+            "OpenSSL gives no random numbers",
+            "",
+        )?;
         let id = u32::from_le_bytes(id);
         let round_trip = async {
             link.discard();
@@ -80,8 +84,8 @@ impl InBand {
             Ok(Err(error)) => format!("the line to the agent failed: {error}"),
             Err(_) => format!("the agent did not answer within {} s", within.as_secs()),
         };
-        self.link.take_if(|_| self.dial.is_some());
-        Err(Error::new(cause, CURE))
+        self.link.take_if(|_| self.connector.is_some());
+        Err(Error::unreachable(cause, CURE))
     }
 }
 
@@ -94,7 +98,7 @@ impl Hcm for InBand {
                 self.boot_id = hex::encode(&openssl::sha::sha256(&key)[..16]);
                 State::Ready { key }
             }
-            Err(Error { cause, cure }) => State::Failed { reason: cause, cure: Some(cure) },
+            Err(Error { cause, cure, .. }) => State::Failed { reason: cause, cure: Some(cure) },
         };
         let (boot_id, emulated) = (self.boot_id.clone(), self.emulated);
         Ok(Status { boot_id, state, transport: Transport::InBand, emulated, alerts: Vec::new() })
@@ -109,7 +113,10 @@ impl Hcm for InBand {
 
     async fn reset(&mut self) -> Result<()> {
         let cause = "an in-band HCM cannot reset its node";
-        Err(Error::new(cause, "Power-cycle it by other means: its OS may only feign a reboot."))
+        Err(Error::unsupported(
+            cause,
+            "Power-cycle it by other means: its OS may only feign a reboot.",
+        ))
     }
 
     async fn attest(&mut self, nonce: &Nonce) -> Result<Attestation> {

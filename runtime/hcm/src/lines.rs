@@ -8,11 +8,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use rimm_wire::{Explain, Result};
+use rimm_error::{ErrorKind, Explain, Result};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use crate::in_band::Dial;
+use crate::in_band::Connector;
 use crate::protocol::Stream;
 
 /// A terminal device. Its speed is left as it is.
@@ -32,8 +32,8 @@ fn make_raw(port: &File) -> io::Result<()> {
     if done { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-impl Dial for Serial {
-    fn dial(&mut self) -> Result<Box<dyn Stream>> {
+impl Connector for Serial {
+    fn connect(&mut self) -> Result<Box<dyn Stream>> {
         let open = || -> io::Result<Box<dyn Stream>> {
             let flags = libc::O_NOCTTY | libc::O_NONBLOCK;
             let port = File::options().read(true).write(true).custom_flags(flags).open(&self.0)?;
@@ -59,12 +59,13 @@ impl Piped {
     }
 }
 
-impl Dial for Piped {
-    fn dial(&mut self) -> Result<Box<dyn Stream>> {
+impl Connector for Piped {
+    fn connect(&mut self) -> Result<Box<dyn Stream>> {
         self.running = None;
         let mut command = Command::new(&self.program);
         command.args(&self.arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let child = command.stderr(Stdio::piped()).kill_on_drop(true).spawn().explain(
+        let child = command.stderr(Stdio::piped()).kill_on_drop(true).spawn().explain_as(
+            ErrorKind::Tool,
             format!("cannot run {}", self.program.display()),
             "Give a command that reaches the agent, such as: ssh root@HOST rimm-agent",
         )?;

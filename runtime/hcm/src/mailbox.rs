@@ -12,7 +12,8 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rimm_wire::{Error, VERSION, other_version};
+use rimm_error::{Error, Result};
+use rimm_wire::{VERSION, other_version};
 
 use crate::MAX_FRAME;
 use crate::snapshot::Range;
@@ -30,6 +31,7 @@ const MAX_RANGES: u64 = 1024;
 
 /// Half of the Inspector's wait.
 const LONGEST_GAP: Duration = Duration::from_secs(5);
+const MISSED: &str = "the HCM missed the window for pinning the Inspector's key";
 const TOO_LATE: &str = "a key was offered after the firmware had handed over, so it is not the \
                         Inspector's: the Inspector did not start";
 
@@ -66,11 +68,11 @@ impl Mailbox {
         self.0.read_exact_at(&mut bytes, offset).map(|()| bytes)
     }
 
-    /// Wipes the mailbox and starts the watch. The CPUs must be held.
-    pub fn wipe(&self) -> io::Result<Watch> {
+    /// Wipes the mailbox and opens the boot window. The CPUs must be held.
+    pub fn wipe(&self) -> io::Result<BootWindow> {
         self.0.set_len(SIZE as u64)?;
         self.0.write_all_at(&vec![0; SIZE], 0)?;
-        Ok(Watch { last_look: Instant::now(), offered: None })
+        Ok(BootWindow { last_look: Instant::now(), offered: None })
     }
 
     pub fn identity(&self) -> io::Result<Option<Identity>> {
@@ -126,13 +128,13 @@ pub struct Pinned {
     pub memory_map: Vec<Range>,
 }
 
-/// The watch over one boot's window.
-pub struct Watch {
+/// The time in one boot during which a key can be pinned.
+pub struct BootWindow {
     last_look: Instant,
     offered: Option<Pinned>,
 }
 
-impl Watch {
+impl BootWindow {
     /// Looks once. Call it often, until it gives a key or the reason why this boot has none.
     ///
     /// `firmware_is_alone` is awaited once a key has been read. It must tell, from something that
@@ -140,16 +142,19 @@ impl Watch {
     pub async fn look(
         &mut self,
         mailbox: &Mailbox,
-        firmware_is_alone: impl Future<Output = rimm_wire::Result<bool>>,
-    ) -> Result<Option<Pinned>, String> {
-        let unreadable = |error| format!("the mailbox cannot be used: {error}");
+        firmware_is_alone: impl Future<Output = Result<bool>>,
+    ) -> Result<Option<Pinned>> {
+        let unreadable = |error| Error::io(format!("the mailbox cannot be used: {error}"), "");
         let started = Instant::now();
         let identity = mailbox.identity().map_err(unreadable)?;
         if let Some(offered) = &self.offered {
             // The pin was written in time, so this key is the Inspector's whatever came since.
             return match identity.map(|now| now.state) {
                 Some(1) => Ok(None),
-                Some(3) => Err("the Inspector stopped waiting before it saw the pin".into()),
+                Some(3) => Err(Error::unmeasured(
+                    "the Inspector stopped waiting before it saw the pin",
+                    "",
+                )),
                 _ => Ok(Some(offered.clone())),
             };
         }
@@ -158,37 +163,37 @@ impl Watch {
             None => {}
             Some(Identity { version: VERSION, state: 1, key }) => {
                 let memory_map = mailbox.memory_map().map_err(unreadable)?;
-                if !firmware_is_alone.await.map_err(|error| error.cause)? {
-                    return Err(TOO_LATE.into());
+                if !firmware_is_alone.await? {
+                    return Err(Error::untrusted(TOO_LATE, ""));
                 }
                 mailbox.0.write_all_at(&key, PIN).map_err(unreadable)?;
                 self.unbroken()?;
                 self.offered = Some(Pinned { key, memory_map });
             }
             Some(Identity { version: VERSION, state: 4, .. }) => {
-                return Err(
-                    "the CPU has no RDSEED or RDRAND, so the Inspector will not work".into()
-                );
+                let cause = "the CPU has no RDSEED or RDRAND, so the Inspector will not work";
+                return Err(Error::unsupported(cause, ""));
             }
             Some(Identity { version: VERSION, .. }) => {
-                return Err("the HCM missed the window for pinning the Inspector's key".into());
+                return Err(Error::unmeasured(MISSED, ""));
             }
             Some(Identity { version, .. }) => {
-                let Error { cause, cure } = other_version(version);
-                return Err(format!("{cause}. {cure}"));
+                // A node's state shows the cause alone.
+                let Error { kind, cause, cure } = other_version(version);
+                return Err(Error::new(kind, format!("{cause}. {cure}"), ""));
             }
         }
         self.last_look = started;
         Ok(None)
     }
 
-    fn unbroken(&self) -> Result<(), String> {
+    fn unbroken(&self) -> Result<()> {
         match self.last_look.elapsed() {
             gap if gap < LONGEST_GAP => Ok(()),
-            gap => Err(format!(
-                "the HCM missed the window for pinning the Inspector's key: it was held up for {} s",
-                gap.as_secs()
-            )),
+            gap => {
+                let cause = format!("{MISSED}: it was held up for {} s", gap.as_secs());
+                Err(Error::unmeasured(cause, ""))
+            }
         }
     }
 }
@@ -197,23 +202,23 @@ impl Watch {
 mod tests {
     use super::*;
 
-    fn wiped() -> (Mailbox, Watch) {
+    fn wiped() -> (Mailbox, BootWindow) {
         let mailbox = Mailbox(tempfile::tempfile().unwrap());
-        let watch = mailbox.wipe().unwrap();
-        (mailbox, watch)
+        let window = mailbox.wipe().unwrap();
+        (mailbox, window)
     }
 
     fn look_while(
         firmware_is_alone: bool,
-        watch: &mut Watch,
+        window: &mut BootWindow,
         mailbox: &Mailbox,
-    ) -> Result<Option<Pinned>, String> {
+    ) -> Result<Option<Pinned>> {
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        runtime.block_on(watch.look(mailbox, async { Ok(firmware_is_alone) }))
+        runtime.block_on(window.look(mailbox, async { Ok(firmware_is_alone) }))
     }
 
-    fn look(watch: &mut Watch, mailbox: &Mailbox) -> Result<Option<Pinned>, String> {
-        look_while(true, watch, mailbox)
+    fn look(window: &mut BootWindow, mailbox: &Mailbox) -> Result<Option<Pinned>> {
+        look_while(true, window, mailbox)
     }
 
     fn publish(mailbox: &Mailbox, state: u8, key: u8) {
@@ -224,14 +229,14 @@ mod tests {
 
     #[test]
     fn the_first_key_is_pinned_and_a_later_one_is_an_alert() {
-        let (mailbox, mut watch) = wiped();
-        assert_eq!(look(&mut watch, &mailbox), Ok(None));
+        let (mailbox, mut window) = wiped();
+        assert_eq!(look(&mut window, &mailbox), Ok(None));
         publish(&mailbox, 1, 7);
-        assert_eq!(look(&mut watch, &mailbox), Ok(None));
+        assert_eq!(look(&mut window, &mailbox), Ok(None));
         assert_eq!(mailbox.read(PIN).unwrap(), [7; KEY_SIZE]);
         assert_eq!(mailbox.audit(&[7; KEY_SIZE]), None);
         publish(&mailbox, 2, 9);
-        assert_eq!(look(&mut watch, &mailbox).unwrap().unwrap().key, [7; KEY_SIZE]);
+        assert_eq!(look(&mut window, &mailbox).unwrap().unwrap().key, [7; KEY_SIZE]);
         assert!(mailbox.audit(&[7; KEY_SIZE]).unwrap().contains("outside the boot window"));
     }
 
@@ -245,36 +250,36 @@ mod tests {
 
     #[test]
     fn a_key_found_after_looking_away_is_not_pinned() {
-        let (mailbox, mut watch) = wiped();
-        watch.last_look -= LONGEST_GAP;
+        let (mailbox, mut window) = wiped();
+        window.last_look -= LONGEST_GAP;
         publish(&mailbox, 1, 9);
-        assert!(look(&mut watch, &mailbox).unwrap_err().contains("missed the window"));
+        assert!(look(&mut window, &mailbox).unwrap_err().cause.contains("missed the window"));
         assert_eq!(mailbox.read(PIN).unwrap(), [0; KEY_SIZE]);
     }
 
     #[test]
     fn a_key_that_comes_after_the_firmware_has_handed_over_is_not_pinned() {
-        let (mailbox, mut watch) = wiped();
-        assert_eq!(look(&mut watch, &mailbox), Ok(None));
+        let (mailbox, mut window) = wiped();
+        assert_eq!(look(&mut window, &mailbox), Ok(None));
         publish(&mailbox, 1, 9);
-        assert_eq!(look_while(false, &mut watch, &mailbox), Err(TOO_LATE.into()));
+        assert_eq!(look_while(false, &mut window, &mailbox), Err(Error::untrusted(TOO_LATE, "")));
         assert_eq!(mailbox.read(PIN).unwrap(), [0; KEY_SIZE]);
     }
 
     #[test]
     fn only_a_waiting_inspector_is_pinned() {
         for (state, reason) in [(2, "missed"), (3, "missed"), (4, "RDRAND")] {
-            let (mailbox, mut watch) = wiped();
+            let (mailbox, mut window) = wiped();
             publish(&mailbox, state, 9);
-            assert!(look(&mut watch, &mailbox).unwrap_err().contains(reason));
+            assert!(look(&mut window, &mailbox).unwrap_err().cause.contains(reason));
         }
     }
 
     #[test]
     fn a_firmware_of_another_wire_version_is_to_be_rebuilt() {
-        let (mailbox, mut watch) = wiped();
+        let (mailbox, mut window) = wiped();
         mailbox.0.write_all_at(b"RIMI\x01\0\x01\0", 0).unwrap();
-        assert!(look(&mut watch, &mailbox).unwrap_err().contains("rimm firmware build"));
+        assert!(look(&mut window, &mailbox).unwrap_err().cause.contains("rimm firmware build"));
     }
 
     #[test]

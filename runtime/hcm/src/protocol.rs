@@ -2,12 +2,17 @@
 
 use std::io;
 
-use rimm_wire::Error;
+use rimm_error::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 pub const VERSION: u32 = 1;
+pub(crate) const CURE: &str = "See the HCM protocol in the reference.";
+
+pub fn unknown(op: &str) -> Error {
+    Error::unsupported(format!("this HCM has no operation {op:?}"), CURE)
+}
 
 /// The server's first line.
 #[derive(Debug, Serialize, Deserialize)]
@@ -17,13 +22,13 @@ pub struct Greeting {
 
 /// The answer to one request: `ok` or `error`, with the request's `id` if it had one.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Answer {
+pub struct Answer<E> {
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub id: Value,
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub ok: Value,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<Error>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<E>,
 }
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -59,7 +64,8 @@ impl Link {
     }
 
     pub async fn send_json(&mut self, message: &impl Serialize) -> io::Result<()> {
-        let mut line = serde_json::to_vec(message)?;
+        // A `Value` is written by the library's own code, which a development build optimises.
+        let mut line = serde_json::to_value(message)?.to_string().into_bytes();
         line.push(b'\n');
         self.send(&line).await
     }

@@ -4,16 +4,16 @@
 //! every generation before the newest that it has met or been told of. So one revocation shuts out
 //! all earlier certificates, even those that the operator has no record of.
 
-use std::io::ErrorKind;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::certificates::{WRITABLE, write};
+pub(crate) const WRITABLE: &str = "Check the folder's permissions and free space.";
 
 const FILE: &str = "revoked.json";
 const VERSION: u32 = 1;
@@ -31,15 +31,18 @@ struct Record {
 pub(crate) fn recorded(folder: &Path) -> Result<u64> {
     let path = folder.join(FILE);
     let doing = format!("cannot read {}", path.display());
-    let text = match std::fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => return Ok(0),
+    let text = match rimm_files::read_text(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {
+            return Ok(0);
+        }
         text => text.explain(&doing, RESTORE)?,
     };
-    match serde_json::from_str(text.trim_start_matches('\u{feff}')).explain(&doing, RESTORE)? {
+    match serde_json::from_str(&text).explain_as(ErrorKind::Damaged, &doing, RESTORE)? {
         Record { rimm_revoked: VERSION, before_generation } => Ok(before_generation),
-        Record { rimm_revoked, .. } => {
-            Err(Error::new(format!("{doing}: its format is {rimm_revoked}"), "Upgrade rimmkit."))
-        }
+        Record { rimm_revoked, .. } => Err(Error::unsupported(
+            format!("{doing}: its format is {rimm_revoked}"),
+            "Upgrade rimmkit.",
+        )),
     }
 }
 
@@ -49,18 +52,18 @@ pub(crate) fn record(folder: &Path, generation: u64) -> Result<()> {
         return Ok(());
     }
     let text = serde_json::json!(Record { rimm_revoked: VERSION, before_generation: generation });
-    write(&folder.join(FILE), format!("{text}\n").as_bytes(), 0o644)
+    rimm_files::write(&folder.join(FILE), format!("{text}\n").as_bytes(), rimm_files::PUBLIC)
         .explain(format!("cannot record the revocation in {}", folder.display()), WRITABLE)
 }
 
 /// A running HCM's rule. The file is read each time, and one that cannot be read admits nobody.
-pub(crate) struct Gate {
+pub(crate) struct RevocationList {
     folder: PathBuf,
     oldest: AtomicU64,
     writing: Mutex<()>,
 }
 
-impl Gate {
+impl RevocationList {
     pub fn of(folder: &Path) -> Result<Self> {
         Ok(Self {
             folder: folder.into(),
@@ -95,7 +98,7 @@ impl Gate {
         let recorded = recorded(&self.folder)?;
         if generation < self.oldest.fetch_max(recorded, Ordering::SeqCst).max(recorded) {
             let cure = "Copy the current client.pem and client.key from the operator's folder.";
-            return Err(Error::new("this client's certificate has been revoked", cure));
+            return Err(Error::untrusted("this client's certificate has been revoked", cure));
         }
         Ok(())
     }

@@ -4,17 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use rimm_inband::{Attestation, Nonce};
-use rimm_wire::{Error, Explain, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use crate::protocol::{Answer, Greeting, Link, Stream, VERSION};
+use crate::protocol::{Answer, CURE, Greeting, Link, Stream, VERSION, unknown};
 use crate::{Client, Hcm, Reply, Status, check_frame};
 
 const REQUEST_LIMIT: usize = 1 << 20;
-const CURE: &str = "See the HCM protocol in the reference.";
 
 /// What one connection talks to. Dropping it gives up its claim.
 #[async_trait]
@@ -28,25 +27,21 @@ pub trait Service: Hcm {
     }
 }
 
-pub fn unknown(op: &str) -> Error {
-    Error::new(format!("this HCM has no operation {op:?}"), CURE)
-}
-
 /// Reads a request's members into `T`.
 pub fn arguments<T: DeserializeOwned>(request: Value) -> Result<T> {
-    serde_json::from_value(request).explain("the request is malformed", CURE)
+    serde_json::from_value(request).explain_as(ErrorKind::Invalid, "the request is malformed", CURE)
 }
 
 /// The right to raise a node's SMIs, and to reset it. Claimants get it in the order they asked.
 #[derive(Clone, Default)]
-pub struct Turns(Arc<Mutex<()>>);
+pub struct Ownership(Arc<Mutex<()>>);
 
-pub type Turn = OwnedMutexGuard<()>;
+pub type OwnerGuard = OwnedMutexGuard<()>;
 
-impl Turns {
-    pub async fn take(&self, wait: Duration) -> Result<Turn> {
+impl Ownership {
+    pub async fn take(&self, wait: Duration) -> Result<OwnerGuard> {
         tokio::time::timeout(wait, self.0.clone().lock_owned()).await.map_err(|_| {
-            Error::new(
+            Error::busy(
                 "the node has another owner: a scan or a daemon is measuring it",
                 "Let that finish or stop it. RIMM_NODE_WAIT sets the seconds to wait.",
             )
@@ -66,7 +61,8 @@ pub async fn serve(stream: impl Stream + 'static, mut service: impl Service) {
         }
         let request = serde_json::from_slice::<Value>(&line);
         let id = request.as_ref().map_or(Value::Null, |request| request["id"].clone());
-        let outcome = match request.explain("the request is not JSON", CURE) {
+        let outcome = match request.explain_as(ErrorKind::Invalid, "the request is not JSON", CURE)
+        {
             Ok(request) => answer(&mut link, &mut service, &mut claimed, request).await,
             Err(error) => Err(error),
         };
@@ -86,32 +82,40 @@ async fn answer(
 ) -> Result<Value> {
     let gone = async {
         link.closed(REQUEST_LIMIT).await;
-        Err(Error::new("the client went away", ""))
+        Err(Error::unreachable("the client went away", ""))
     };
     let op = request["op"].as_str().unwrap_or_default().to_owned();
     match op.as_str() {
         "status" => Ok(json!(service.status().await?)),
         "attest" => {
             let text: String = arguments(request["nonce"].clone())?;
-            let nonce = hex::FromHex::from_hex(text).explain("the nonce is not 32 bytes", CURE)?;
+            let nonce = hex::FromHex::from_hex(text).explain_as(
+                ErrorKind::Invalid,
+                "the nonce is not 32 bytes",
+                CURE,
+            )?;
             Ok(json!(service.attest(&nonce).await?))
         }
         "claim" => {
             let wait = Duration::from_millis(request["wait_ms"].as_u64().unwrap_or(0));
             if !*claimed {
-                tokio::select! { biased; turn = service.claim(wait) => turn, gone = gone => gone.map(drop) }?;
+                tokio::select! { biased; owner = service.claim(wait) => owner, gone = gone => gone.map(drop) }?;
                 *claimed = true;
             }
             Ok(json!({}))
         }
         "exchange" | "reset" if !*claimed => {
-            Err(Error::new("this connection does not own the node", "Send `claim` first."))
+            Err(Error::denied("this connection does not own the node", "Send `claim` first."))
         }
         "reset" => service.reset().await.map(|()| json!({})),
         // Never cancelled: the next owner must not write the mailbox under a running SMI.
         "exchange" => {
             let text: String = arguments(request["frame"].clone())?;
-            let frame = hex::decode(text).explain("the frame is not hex", CURE)?;
+            let frame = rimm_wire::hex_text::decode(&text).explain_as(
+                ErrorKind::Invalid,
+                "the frame is not hex",
+                CURE,
+            )?;
             check_frame(&frame)?;
             Ok(json!(service.exchange(&frame).await?))
         }
@@ -132,18 +136,18 @@ impl Service for Client {
 /// Serves any transport to many connections, one owner at a time.
 pub struct Shared {
     hcm: Arc<Mutex<Box<dyn Hcm>>>,
-    turns: Turns,
-    turn: Option<Turn>,
+    ownership: Ownership,
+    owner: Option<OwnerGuard>,
 }
 
 impl Shared {
     pub fn new(hcm: Box<dyn Hcm>) -> Self {
-        Self { hcm: Arc::new(Mutex::new(hcm)), turns: Turns::default(), turn: None }
+        Self { hcm: Arc::new(Mutex::new(hcm)), ownership: Ownership::default(), owner: None }
     }
 
     /// The service for one more connection.
     pub fn share(&self) -> Self {
-        Self { hcm: self.hcm.clone(), turns: self.turns.clone(), turn: None }
+        Self { hcm: self.hcm.clone(), ownership: self.ownership.clone(), owner: None }
     }
 }
 
@@ -169,7 +173,7 @@ impl Hcm for Shared {
 #[async_trait]
 impl Service for Shared {
     async fn claim(&mut self, wait: Duration) -> Result<()> {
-        self.turn = Some(self.turns.take(wait).await?);
+        self.owner = Some(self.ownership.take(wait).await?);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use serde::{Deserialize, Serialize};
 
 const MAGIC: &[u8; 8] = b"RIMMSNAP";
@@ -70,7 +70,7 @@ impl Cpu {
 
     fn index(name: &str) -> Result<usize> {
         REGISTERS.iter().position(|known| *known == name).ok_or_else(|| {
-            Error::new(
+            Error::invalid(
                 format!("{name:?} is not a register"),
                 format!("Use one of {}.", REGISTERS.join(", ")),
             )
@@ -134,22 +134,25 @@ pub struct Header {
 
 impl Header {
     pub fn read(path: &Path) -> Result<Self> {
-        let bad = |what: &str| Error::new(format!("{} {what}", path.display()), CURE);
+        let bad = |kind, what: &str| Error::new(kind, format!("{} {what}", path.display()), CURE);
         let doing = format!("cannot read the snapshot {}", path.display());
         let mut file = File::open(path).explain(&doing, CURE)?;
         let size = file.metadata().explain(&doing, CURE)?.len();
         let mut head = [0; HEADER_SIZE];
         if file.read_exact(&mut head).is_err() || !head.starts_with(MAGIC) {
-            return Err(bad("is not a snapshot"));
+            return Err(bad(ErrorKind::Invalid, "is not a snapshot"));
         }
         let field = |n: usize| u32::from_le_bytes(head.as_chunks().0[2 + n]) as usize;
         if !(1..=VERSION as usize).contains(&field(0)) {
             let version = field(0);
-            return Err(bad(&format!("is a snapshot of version {version}, not 1 to {VERSION}")));
+            return Err(bad(
+                ErrorKind::Unsupported,
+                &format!("is a snapshot of version {version}, not 1 to {VERSION}"),
+            ));
         }
         let (cpus, ranges) = (field(1) * Cpu::SIZE, field(2) * RANGE_SIZE);
         let length = cpus + ranges + field(3);
-        let damaged = || bad("is a damaged or truncated snapshot");
+        let damaged = || bad(ErrorKind::Damaged, "is a damaged or truncated snapshot");
         if cpus == 0 || length as u64 > MAX_HEADER {
             return Err(damaged());
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use openssl::ssl::{Ssl, SslContext, SslMethod, SslMode, SslVerifyMode, SslVersion};
 use openssl::x509::X509VerifyResult;
 use openssl::x509::verify::X509CheckFlags;
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -17,9 +17,9 @@ use tokio_openssl::SslStream;
 
 use crate::certificates::{Credential, generation_of, read_certificate};
 use crate::protocol::Link;
-use crate::revocation::Gate;
+use crate::revocation::RevocationList;
 use crate::server::{self, Service};
-use crate::{Client, Hcm};
+use crate::{Client, Hcm, accept_forever};
 
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(15);
 const MAX_HANDSHAKES: usize = 128;
@@ -46,7 +46,11 @@ fn context(folder: &Path, side: &str) -> Result<SslContext> {
         context.set_verify(SslVerifyMode::PEER | SslVerifyMode::FAIL_IF_NO_PEER_CERT);
         Ok::<_, openssl::error::ErrorStack>(context.build())
     };
-    build().explain(format!("cannot use the certificates in {}", folder.display()), CURE)
+    build().explain_as(
+        ErrorKind::Invalid,
+        format!("cannot use the certificates in {}", folder.display()),
+        CURE,
+    )
 }
 
 /// A peer that vanishes must not own the node for ever: it is dropped after about a minute.
@@ -69,7 +73,7 @@ pub async fn connect(
     attestation_key: Option<PathBuf>,
 ) -> Result<Box<dyn Hcm>> {
     let mut client = open(address, credentials).await?.with_attestation_key(attestation_key);
-    client.claim(Client::patience()).await?;
+    client.claim(Client::claim_timeout()).await?;
     Ok(Box::new(client))
 }
 
@@ -77,52 +81,70 @@ pub async fn connect(
 pub async fn open(address: &str, credentials: &Path) -> Result<Client> {
     let Some((host, _)) = address.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok())
     else {
-        return Err(Error::new(format!("{address:?} is not an address"), "Write it as HOST:PORT."));
+        return Err(Error::invalid(
+            format!("{address:?} is not an address"),
+            "Write it as HOST:PORT.",
+        ));
     };
     let host = host.trim_matches(['[', ']']);
     let doing = format!("cannot reach the HCM at {address}");
-    let mut ssl = Ssl::new(&*context(credentials, "client")?).explain(&doing, CURE)?;
+    let mut ssl =
+        Ssl::new(&*context(credentials, "client")?).explain_as(ErrorKind::Tool, &doing, CURE)?;
     ssl.param_mut()
         .set_hostflags(X509CheckFlags::NO_WILDCARDS | X509CheckFlags::NEVER_CHECK_SUBJECT);
     match host.parse() {
         Ok(ip) => ssl.param_mut().set_ip(ip),
         Err(_) if host.is_empty() => {
-            return Err(Error::new(format!("{address:?} has no host"), "Write it as HOST:PORT."));
+            return Err(Error::invalid(
+                format!("{address:?} has no host"),
+                "Write it as HOST:PORT.",
+            ));
         }
         Err(_) => ssl.param_mut().set_host(host),
     }
-    .explain(&doing, CURE)?;
+    .explain_as(ErrorKind::Invalid, &doing, CURE)?;
     let handshake = async {
-        let tcp = TcpStream::connect(address).await.explain(&doing, CURE)?;
-        tune(&tcp).explain(&doing, CURE)?;
-        let mut stream = SslStream::new(ssl, tcp).explain(&doing, CURE)?;
+        let tcp =
+            TcpStream::connect(address).await.explain_as(ErrorKind::Unreachable, &doing, CURE)?;
+        tune(&tcp).explain_as(ErrorKind::Unreachable, &doing, CURE)?;
+        let mut stream = SslStream::new(ssl, tcp).explain_as(ErrorKind::Tool, &doing, CURE)?;
         let outcome = Pin::new(&mut stream).connect().await;
         match stream.ssl().verify_result() {
-            X509VerifyResult::OK => outcome.explain(&doing, CURE).map(|()| stream),
-            verdict => Err(verdict).explain(format!("the HCM at {address} is not trusted"), CURE),
+            X509VerifyResult::OK => {
+                outcome.explain_as(ErrorKind::Unreachable, &doing, CURE).map(|()| stream)
+            }
+            verdict => Err(verdict).explain_as(
+                ErrorKind::Untrusted,
+                format!("the HCM at {address} is not trusted"),
+                CURE,
+            ),
         }
     };
-    let stream = timeout(HANDSHAKE_WITHIN, handshake).await.explain(&doing, CURE)??;
+    let stream = timeout(HANDSHAKE_WITHIN, handshake).await.explain_as(
+        ErrorKind::Unreachable,
+        &doing,
+        CURE,
+    )??;
     // In TLS 1.3, a refusal of our own certificate arrives only now.
     let greeted = Client::greeted(stream, CURE).await;
-    greeted.map_err(|Error { cause, cure }| Error::new(format!("{doing}: {cause}"), cure))
+    greeted.map_err(|error| error.context(doing))
 }
 
 pub struct Server {
     listener: TcpListener,
     context: SslContext,
-    gate: Arc<Gate>,
+    revocations: Arc<RevocationList>,
 }
 
 impl Server {
     pub async fn bind(address: &str, credentials: &Path) -> Result<Self> {
         let context = context(credentials, "server")?;
-        let gate = Arc::new(Gate::of(credentials)?);
+        let revocations = Arc::new(RevocationList::of(credentials)?);
         let listener = TcpListener::bind(address).await.explain(
             format!("cannot listen on {address}"),
             "Give a free HOST:PORT of this machine.",
         )?;
-        Ok(Self { listener, context, gate })
+        Ok(Self { listener, context, revocations })
     }
 
     pub fn address(&self) -> String {
@@ -136,41 +158,42 @@ impl Server {
         F: Future<Output = Result<S>> + Send + 'static,
     {
         let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
-        loop {
+        let next = || async {
             let place = handshakes.clone().acquire_owned().await;
-            let Ok((tcp, peer)) = self.listener.accept().await else {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            };
-            let (context, gate, service) = (self.context.clone(), self.gate.clone(), service());
-            tokio::spawn(async move {
+            self.listener.accept().await.map(|connection| (connection, place))
+        };
+        accept_forever(next, |((tcp, peer), place)| {
+            let (context, revocations, service) =
+                (self.context.clone(), self.revocations.clone(), service());
+            async move {
                 let accepted = timeout(HANDSHAKE_WITHIN, accept(&context, tcp)).await;
                 drop(place);
                 match accepted.unwrap_or_else(|late| Err(late.into())) {
                     Ok(stream) => {
-                        if let Err(error) = attend(stream, &gate, service).await {
+                        if let Err(error) = serve_client(stream, &revocations, service).await {
                             tracing::warn!("turned {peer} away: {error}");
                         }
                     }
                     Err(error) => tracing::warn!("refused {peer}: {error}"),
                 }
-            });
-        }
+            }
+        })
+        .await;
     }
 }
 
 /// Serves a client that has proved itself, until it leaves or its certificate is revoked.
-async fn attend<S: Service>(
+async fn serve_client<S: Service>(
     stream: SslStream<TcpStream>,
-    gate: &Gate,
+    revocations: &RevocationList,
     service: impl Future<Output = Result<S>>,
 ) -> Result<()> {
     let generation = stream.ssl().peer_certificate().map_or(0, |client| generation_of(&client));
-    let admitted = async { gate.admit(generation).map(|()| service)?.await };
+    let admitted = async { revocations.admit(generation).map(|()| service)?.await };
     match admitted.await {
         Ok(service) => tokio::select! {
             () = server::serve(stream, service) => Ok(()),
-            error = gate.until_revoked(generation) => Err(error),
+            error = revocations.until_revoked(generation) => Err(error),
         },
         Err(error) => {
             let _ = Link::new(stream).send_json(&serde_json::json!({"error": error})).await;

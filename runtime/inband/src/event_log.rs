@@ -5,15 +5,17 @@ use nom::combinator::{map_opt, map_parser, verify};
 use nom::multi::{fold_many0, length_count, length_data};
 use nom::number::complete::{le_u16, le_u32};
 use nom::{IResult, Parser};
-use rimm_wire::{Error, Result, whole};
+use rimm_error::{Error, Result};
+use rimm_wire::whole;
 
-use crate::Digest;
 use crate::tpm::SHA256;
 
 pub const MAX_SIZE: usize = 1 << 20;
 const MAX_BANKS: u32 = 16;
 /// The type of an event that is logged and not extended.
 const NO_ACTION: u32 = 3;
+
+pub type Digest = [u8; 32];
 
 pub struct Event<'a> {
     /// In the SHA-256 bank.
@@ -54,7 +56,7 @@ fn event<'a>(
 
 pub fn check_size(log: &[u8]) -> Result<()> {
     if log.len() > MAX_SIZE {
-        return Err(Error::new("the event log is over the limit of 1 MiB", "Inspect the node."));
+        return Err(Error::limit("the event log is over the limit of 1 MiB", "Inspect the node."));
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use openssl::ecdsa::EcdsaSig;
 use openssl::nid::Nid;
 use openssl::pkey::Public;
 use openssl::sha::sha256;
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::tpm;
@@ -34,26 +34,29 @@ impl AttestationKey {
         let parsed = tpm::Public::parse(public)?;
         if !parsed.is_restricted_signer() {
             let cause = "the attestation key is not a restricted signing key, fixed to its TPM";
-            return Err(Error::new(cause, cure));
+            return Err(Error::untrusted(cause, cure));
         }
         let on_curve = || {
             let group = EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?;
             let (x, y) = (BigNum::from_slice(parsed.x)?, BigNum::from_slice(parsed.y)?);
             EcKey::from_public_key_affine_coordinates(&group, &x, &y)
         };
-        let key =
-            on_curve().map_err(|_| Error::new("the attestation key is not on P-256", cure))?;
+        let key = on_curve()
+            .map_err(|_| Error::untrusted("the attestation key is not on P-256", cure))?;
         Ok(Self { public: public.to_vec(), key })
     }
 
     pub fn from_text(text: &str) -> Result<Self> {
-        let stored: Stored = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .explain("it is not a pinned attestation key", PIN_AGAIN)?;
+        let stored: Stored = serde_json::from_str(text).explain_as(
+            ErrorKind::Damaged,
+            "it is not a pinned attestation key",
+            PIN_AGAIN,
+        )?;
         if stored.rimm_attestation_key != FORMAT {
             let cause = format!("it has format version {}", stored.rimm_attestation_key);
-            return Err(Error::new(cause, "Upgrade rimmkit."));
+            return Err(Error::unsupported(cause, "Upgrade rimmkit."));
         }
-        Self::new(&stored.public).map_err(|error| Error::new(error.cause, PIN_AGAIN))
+        Self::new(&stored.public).map_err(|error| error.with_cure(PIN_AGAIN))
     }
 
     pub fn to_text(&self) -> String {

@@ -8,10 +8,10 @@ mod key;
 pub mod message;
 pub mod tpm;
 
-use event_log::Event;
+use event_log::{Digest, Event};
 pub use key::AttestationKey;
 use openssl::sha::sha256;
-use rimm_wire::{Error, Result};
+use rimm_error::{Error, Result};
 use serde::{Deserialize, Serialize};
 use tpm::Quote;
 
@@ -26,7 +26,6 @@ const REFUSED: &str = "the node's attestation is refused";
 const COMPROMISED: &str = "Treat the node as compromised: inspect it, then reset it.";
 
 pub type Nonce = [u8; 32];
-pub type Digest = [u8; 32];
 
 /// A node's answer to a nonce, in the TPM's and the firmware's own formats.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,12 +44,7 @@ pub struct Attestation {
 }
 
 fn refusal(why: &str, cure: &str) -> Error {
-    Error::new(format!("{REFUSED}: {why}"), cure)
-}
-
-/// Whether `error` is a verdict of [`verify`], and not a failure to get an answer.
-pub fn is_refusal(error: &Error) -> bool {
-    error.cause.starts_with(REFUSED)
+    Error::unattested(format!("{REFUSED}: {why}"), cure)
 }
 
 fn require(holds: bool, otherwise: &str) -> Result<()> {
@@ -58,6 +52,7 @@ fn require(holds: bool, otherwise: &str) -> Result<()> {
 }
 
 /// Succeeds only if this boot's firmware recorded `offered` as the Inspector's key.
+/// Every error is of the kind `Unattested`.
 pub fn verify(
     attestation: &Attestation,
     pinned: &AttestationKey,

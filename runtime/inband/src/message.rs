@@ -6,7 +6,8 @@ use nom::bytes::complete::take;
 use nom::combinator::{rest, verify};
 use nom::number::complete::{le_u8, le_u16, le_u32, le_u64};
 use nom::{IResult, Parser};
-use rimm_wire::{Error, KEY_SIZE, MAX_FRAME, Result, VERSION, other_version, whole};
+use rimm_error::{Error, Result};
+use rimm_wire::{KEY_SIZE, MAX_FRAME, VERSION, other_version, whole};
 
 use crate::event_log;
 
@@ -92,9 +93,9 @@ fn failure(outcome: u8, errno: u8) -> Error {
     match (outcome, errno) {
         (3 | 4 | 6 | 7, 1..) => {
             let reason = std::io::Error::from_raw_os_error(errno.into());
-            Error::new(format!("{cause}: {reason}"), cure)
+            Error::unmeasured(format!("{cause}: {reason}"), cure)
         }
-        _ => Error::new(cause, cure),
+        _ => Error::unmeasured(cause, cure),
     }
 }
 
@@ -126,7 +127,7 @@ impl Identity {
                 "Inspect the node, then reset it.",
             ),
         };
-        Err(Error::new(cause, cure))
+        Err(Error::unmeasured(cause, cure))
     }
 }
 

@@ -5,7 +5,8 @@ use nom::combinator::{rest, verify};
 use nom::multi::{length_count, length_data};
 use nom::number::complete::{be_u8, be_u16, be_u32};
 use nom::{IResult, Parser};
-use rimm_wire::{Error, Result, whole};
+use rimm_error::{Error, Result};
+use rimm_wire::whole;
 
 pub const SHA256: u16 = 0x0b;
 const NULL: u16 = 0x10;
@@ -101,8 +102,8 @@ fn response<'a>(command: &str, input: &mut &'a [u8]) -> Result<&'a [u8]> {
             *input = rest;
             Ok(body)
         }
-        Some((code, _)) => Err(Error::new(format!("the TPM refused {command}: {code:#x}"), cure)),
-        None => Err(Error::new(format!("the TPM's response to {command} is cut short"), cure)),
+        Some((code, _)) => Err(Error::tool(format!("the TPM refused {command}: {code:#x}"), cure)),
+        None => Err(Error::damaged(format!("the TPM's response to {command} is cut short"), cure)),
     }
 }
 

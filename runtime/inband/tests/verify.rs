@@ -6,7 +6,8 @@ use openssl::ecdsa::EcdsaSig;
 use openssl::nid::Nid;
 use openssl::pkey::Private;
 use openssl::sha::sha256;
-use rimm_inband::{Attestation, AttestationKey, KEY_LABEL, Nonce, event_log, is_refusal, verify};
+use rimm_error::ErrorKind;
+use rimm_inband::{Attestation, AttestationKey, KEY_LABEL, Nonce, event_log, verify};
 use serde::Deserialize;
 
 const PINNED: &str = include_str!("../../../tests/formats/in-band/attestation-key-1.json");
@@ -25,7 +26,10 @@ impl Boot {
     /// Why it is refused, or nothing.
     fn verdict(&self, pinned: &AttestationKey) -> String {
         let error = verify(&self.said, pinned, &self.nonce, &self.key).err();
-        error.inspect(|error| assert!(is_refusal(error))).map(|e| e.cause).unwrap_or_default()
+        error
+            .inspect(|error| assert_eq!(error.kind, ErrorKind::Unattested))
+            .map(|e| e.cause)
+            .unwrap_or_default()
     }
 }
 
@@ -50,7 +54,7 @@ fn recorded_with(change: impl FnOnce(&mut Boot)) -> String {
 fn the_recorded_boot_verifies_under_its_version_1_file() {
     assert_eq!(recorded_with(|_| ()), "");
     assert_eq!(recorded().1.to_text(), PINNED);
-    let from_windows = format!("\u{feff}{}", PINNED.replace('\n', "\r\n"));
+    let from_windows = PINNED.replace('\n', "\r\n");
     assert_eq!(AttestationKey::from_text(&from_windows).unwrap().name(), recorded().1.name());
 }
 

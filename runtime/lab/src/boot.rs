@@ -5,29 +5,30 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rimm_error::{Error, Result};
 use rimm_hcm::in_band::InBand;
-use rimm_hcm::mailbox::{Mailbox, Pinned, Watch};
+use rimm_hcm::mailbox::{BootWindow, Mailbox, Pinned};
 use rimm_hcm::snapshot::Range;
 use rimm_hcm::{State, Status, Transport};
-use rimm_wire::{Error, Result};
 use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::{sleep, timeout};
 
+use crate::boot_state::{BootState, End};
 use crate::config::{self, Config};
 use crate::console;
 use crate::enrolment::firmware_is_alone;
-use crate::facts::{End, Facts};
-use crate::in_band::Agent;
-use crate::ledger::Ledger;
+use crate::open_drills::OpenDrills;
 use crate::qemu::{self, Processes};
 use crate::qmp::{CURE, Qmp};
 use crate::ram::Ram;
 use crate::shell::Shell;
 
 /// Time for the rest of a crash report to reach the console.
-pub const LAST_WORDS: Duration = Duration::from_millis(300);
+pub const CRASH_REPORT_WAIT: Duration = Duration::from_millis(300);
 const GATE_WITHIN: Duration = Duration::from_secs(45);
 const PAUSE_GRACE: Duration = Duration::from_secs(5);
+
+pub type Agent = Mutex<InBand>;
 
 pub struct Boot {
     pub id: [u8; 16],
@@ -37,8 +38,8 @@ pub struct Boot {
     pub qmp: Qmp,
     pub shell: Shell,
     pub ram: Ram,
-    pub facts: watch::Sender<Facts>,
-    pub drills: Mutex<Ledger>,
+    pub progress: watch::Sender<BootState>,
+    pub drills: Mutex<OpenDrills>,
     pub mailbox: Mailbox,
     /// On an in-band node, this is used and the mailbox is not.
     pub agent: Option<Agent>,
@@ -55,10 +56,10 @@ impl Boot {
         let mut id = [0; 16];
         openssl::rand::rand_bytes(&mut id)?;
         let qemu = qemu::start(dir, machine)?;
-        let facts = watch::Sender::new(Facts::default());
-        let [events, signs, ready] = [(); 3].map(|()| facts.clone());
-        tokio::spawn(console::watch(qemu.console, log, move |sign| {
-            signs.send_modify(|facts| facts.on_sign(sign));
+        let progress = watch::Sender::new(BootState::default());
+        let [events, console_events, ready] = [(); 3].map(|()| progress.clone());
+        tokio::spawn(console::watch(qemu.console, log, move |event| {
+            console_events.send_modify(|progress| progress.on_console_event(event));
         }));
         let boot = Self {
             id,
@@ -66,9 +67,9 @@ impl Boot {
             machine: machine.clone(),
             qemu_pid: qemu.processes.qemu.id(),
             qmp: Qmp::new(qemu.monitor, move |event| events.send_modify(|f| f.on_event(event))),
-            shell: Shell::new(qemu.shell, move || ready.send_modify(|facts| facts.up = true)),
+            shell: Shell::new(qemu.shell, move || ready.send_modify(|progress| progress.up = true)),
             ram: qemu.ram,
-            facts,
+            progress,
             drills: Mutex::default(),
             mailbox,
             agent: qemu.agent.map(|line| InBand::over(line, !machine.kvm).into()),
@@ -80,11 +81,11 @@ impl Boot {
     /// Lets the node run, and returns when this boot has ended.
     pub async fn run(&self, processes: &mut Processes) -> End {
         let off = tokio::select! {
-            facts = self.until(|facts| facts.end.is_some()) => {
-                if facts.end != Some(End::Reset) {
-                    sleep(LAST_WORDS).await;
+            progress = self.until(|progress| progress.end.is_some()) => {
+                if progress.end != Some(End::Reset) {
+                    sleep(CRASH_REPORT_WAIT).await;
                 }
-                return facts.end.expect("waited for");
+                return progress.end.expect("waited for");
             }
             reason = self.guard() => reason,
             status = processes.qemu.wait() => {
@@ -99,31 +100,32 @@ impl Boot {
 
     /// Ends this boot, unless it has ended. Returns how it ended.
     pub fn finish(&self, end: End) -> End {
-        self.facts.send_modify(|facts| facts.finish(end));
-        self.facts.borrow().end.clone().expect("just set")
+        self.progress.send_modify(|progress| progress.finish(end));
+        self.progress.borrow().end.clone().expect("just set")
     }
 
     /// Pins the key, and then watches over it. Returns only if the boot fails.
     async fn guard(&self) -> String {
         let limit = self.machine.boot_timeout_s;
         let booting = async {
-            self.qmp.order("qmp_capabilities").await.map_err(|error| error.cause)?;
-            let watch = self.mailbox.wipe().map_err(|error| error.to_string())?;
-            self.qmp.order("cont").await.map_err(|error| error.cause)?;
+            self.qmp.order("qmp_capabilities").await?;
+            let window = self.mailbox.wipe().map_err(|error| Error::io(error.to_string(), ""))?;
+            self.qmp.order("cont").await?;
             let pinned = match &self.agent {
                 Some(agent) => self.meet(agent).await,
-                None => self.pin(watch).await,
+                None => self.pin(window).await,
             };
             let bar = self.qmp.mailbox_address().await.ok().filter(|&address| address > 0);
-            self.facts.send_modify(|facts| (facts.pinned, facts.bar) = (Some(pinned), bar));
-            Ok::<_, String>(self.until(|facts| facts.up).await)
+            self.progress
+                .send_modify(|progress| (progress.pinned, progress.bar) = (Some(pinned), bar));
+            Ok::<_, Error>(self.until(|progress| progress.up).await)
         };
         match timeout(Duration::from_secs(limit), booting).await {
             Err(_) => format!("the guest's shell did not come up within {limit} s"),
-            Ok(Err(reason)) => {
+            Ok(Err(error)) => {
                 // If QEMU is on its way out, its own words say more.
                 sleep(Duration::from_secs(2)).await;
-                reason
+                error.cause
             }
             Ok(Ok(_)) => loop {
                 self.audit();
@@ -132,17 +134,16 @@ impl Boot {
         }
     }
 
-    async fn pin(&self, mut watch: Watch) -> Result<Pinned, String> {
+    async fn pin(&self, mut window: BootWindow) -> Result<Pinned> {
         loop {
-            let os_has_run = self.facts.borrow().up;
-            if let Some(pinned) = watch.look(&self.mailbox, firmware_is_alone(&self.qmp)).await? {
+            let os_has_run = self.progress.borrow().up;
+            if let Some(pinned) = window.look(&self.mailbox, firmware_is_alone(&self.qmp)).await? {
                 return Ok(pinned);
             }
             if os_has_run {
-                return Err(
-                    "the firmware published no key: it has no Inspector, or that did not start"
-                        .into(),
-                );
+                let cause =
+                    "the firmware published no key: it has no Inspector, or that did not start";
+                return Err(Error::unmeasured(cause, ""));
             }
             sleep(Duration::from_millis(10)).await;
         }
@@ -152,33 +153,35 @@ impl Boot {
         if self.agent.is_some() {
             return;
         }
-        let alert = match &*self.facts.borrow() {
-            Facts { pinned: Some(Ok(pinned)), end: None, .. } => self.mailbox.audit(&pinned.key),
+        let alert = match &*self.progress.borrow() {
+            BootState { pinned: Some(Ok(pinned)), end: None, .. } => {
+                self.mailbox.audit(&pinned.key)
+            }
             _ => None,
         };
         if let Some(alert) = alert {
-            self.facts.send_modify(|facts| facts.alert(alert));
+            self.progress.send_modify(|progress| progress.alert(alert));
         }
     }
 
-    pub async fn until(&self, condition: impl FnMut(&Facts) -> bool) -> Facts {
-        self.facts.subscribe().wait_for(condition).await.expect("we hold the sender").clone()
+    pub async fn until(&self, condition: impl FnMut(&BootState) -> bool) -> BootState {
+        self.progress.subscribe().wait_for(condition).await.expect("we hold the sender").clone()
     }
 
     pub fn state(&self) -> State {
-        let facts = self.facts.borrow();
-        match (&facts.end, &facts.pinned) {
+        let progress = self.progress.borrow();
+        match (&progress.end, &progress.pinned) {
             (Some(End::Off(reason)), _) => State::failed(reason),
-            (None, Some(Ok(pinned))) if facts.up => State::Ready { key: pinned.key.clone() },
-            (None, Some(Err(reason))) if facts.up => State::failed(reason),
+            (None, Some(Ok(pinned))) if progress.up => State::Ready { key: pinned.key.clone() },
+            (None, Some(Err(error))) if progress.up => State::failed(&error.cause),
             _ => State::Booting,
         }
     }
 
     /// Whether the guest is up, and the boot window has closed.
     pub fn is_live(&self) -> bool {
-        let facts = self.facts.borrow();
-        facts.up && facts.pinned.is_some() && facts.end.is_none()
+        let progress = self.progress.borrow();
+        progress.up && progress.pinned.is_some() && progress.end.is_none()
     }
 
     pub async fn status(&self) -> Result<Status> {
@@ -197,18 +200,21 @@ impl Boot {
             state,
             transport: if self.agent.is_some() { Transport::InBand } else { Transport::OutOfBand },
             emulated: !self.machine.kvm,
-            alerts: self.facts.borrow().alerts.clone(),
+            alerts: self.progress.borrow().alerts.clone(),
         }
     }
 
     /// Fails unless the CPUs are running. A brief pause, such as a debugger's, is waited out.
     pub async fn running(&self) -> Result<()> {
-        let facts = timeout(PAUSE_GRACE, self.until(|facts| !facts.paused || facts.end.is_some()));
-        match facts.await.map(|facts| facts.end) {
+        let progress =
+            timeout(PAUSE_GRACE, self.until(|progress| !progress.paused || progress.end.is_some()));
+        match progress.await.map(|progress| progress.end) {
             Ok(None) => Ok(()),
-            Ok(Some(End::Off(reason))) => Err(Error::new(reason, CURE)),
-            Ok(Some(End::Reset)) => Err(Error::new("the node is rebooting", "Try again shortly.")),
-            Err(_) => Err(Error::new(
+            Ok(Some(End::Off(reason))) => Err(Error::unreachable(reason, CURE)),
+            Ok(Some(End::Reset)) => {
+                Err(Error::unreachable("the node is rebooting", "Try again shortly."))
+            }
+            Err(_) => Err(Error::unreachable(
                 "the node is paused",
                 "Continue or detach the debugger on DIR/gdb.sock, or run `rimm lab reset DIR`.",
             )),
@@ -217,10 +223,10 @@ impl Boot {
 
     /// The RAM that the Inspector may read, and its SMRAM.
     pub fn memory_map(&self) -> Result<Vec<Range>> {
-        match &self.facts.borrow().pinned {
+        match &self.progress.borrow().pinned {
             Some(Ok(pinned)) => Ok(pinned.memory_map.clone()),
-            Some(Err(reason)) => Err(Error::new(reason, CURE)),
-            None => Err(Error::new("the node is booting", "Try again shortly.")),
+            Some(Err(error)) => Err(error.clone().with_cure(CURE)),
+            None => Err(Error::unreachable("the node is booting", "Try again shortly.")),
         }
     }
 
@@ -228,7 +234,7 @@ impl Boot {
     pub async fn hold_smis(&self) -> Result<MutexGuard<'_, u64>> {
         timeout(GATE_WITHIN, self.gate.lock()).await.map_err(|_| {
             let cause = "SMIs are held back for a command that may bring a CPU online";
-            Error::new(cause, "Try again when that `rimm lab exec` has ended.")
+            Error::busy(cause, "Try again when that `rimm lab exec` has ended.")
         })
     }
 }

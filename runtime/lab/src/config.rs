@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use serde::{Deserialize, Serialize};
 
 pub const RECORD: &str = "lab.json";
@@ -64,20 +64,23 @@ pub struct Record {
 impl Record {
     pub fn write(dir: &Path, machine: &Config) -> Result<()> {
         let record = Self { format: FORMAT, hcm_pid: std::process::id(), machine: machine.clone() };
-        let draft = dir.join(format!(".{RECORD}"));
-        std::fs::write(&draft, format!("{:#}\n", serde_json::json!(record)))
-            .and_then(|()| std::fs::rename(&draft, dir.join(RECORD)))
+        let text = format!("{:#}\n", serde_json::json!(record));
+        rimm_files::write(&dir.join(RECORD), text.as_bytes(), rimm_files::PRIVATE)
             .explain(format!("cannot write in {}", dir.display()), "Check its free space.")
     }
 
     pub fn read(dir: &Path) -> Result<Self> {
         let doing = format!("{} is not a lab node's folder", dir.display());
         let cure = "Give the folder that `rimm lab up` was given.";
-        let text = std::fs::read(dir.join(RECORD)).explain(&doing, cure)?;
-        let record: Self = serde_json::from_slice(&text).explain(&doing, cure)?;
+        let text = rimm_files::read(dir.join(RECORD)).explain(&doing, cure)?;
+        let record: Self =
+            serde_json::from_slice(&text).explain_as(ErrorKind::Invalid, &doing, cure)?;
         if record.format != FORMAT {
             let cause = format!("{RECORD} has format {}, not {FORMAT}", record.format);
-            return Err(Error::new(cause, "Use the release of rimmkit that started this node."));
+            return Err(Error::unsupported(
+                cause,
+                "Use the release of rimmkit that started this node.",
+            ));
         }
         Ok(record)
     }

@@ -5,8 +5,9 @@
 use std::time::Duration;
 
 use rimm_bem::{Keys, Link, LinkOptions};
+use rimm_error::{Error, Result};
 use rimm_hcm::{Client, Hcm, MAX_FRAME, State};
-use rimm_wire::{Bin, Error, HEADER_SIZE, Header, Kind, Result};
+use rimm_wire::{Bin, HEADER_SIZE, Header, Kind};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -20,13 +21,13 @@ pub struct Verdict {
 }
 
 fn require(holds: bool, otherwise: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::new(otherwise, "")) }
+    if holds { Ok(()) } else { Err(Error::unsupported(otherwise, "")) }
 }
 
 async fn key(hcm: &mut Client) -> Result<Vec<u8>> {
     match hcm.status().await?.state {
         State::Ready { key } => Ok(key),
-        state => Err(Error::new(format!("the node is not ready: {state:?}"), "")),
+        state => Err(Error::unreachable(format!("the node is not ready: {state:?}"), "")),
     }
 }
 
@@ -103,7 +104,7 @@ pub async fn check(
         verdicts.push(Verdict { rule, failure: outcome.err().map(|error| error.cause) });
     };
     let (mut owner, mut other) = (open().await?, open().await?);
-    owner.claim(Client::patience()).await?;
+    owner.claim(Client::claim_timeout()).await?;
     let pinned = key(&mut owner).await;
     note(
         "status gives a pinned key",

@@ -10,19 +10,21 @@ const MAX_LOG: u64 = 8 << 20;
 const MAX_LINE: u64 = 4096;
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Sign {
+pub enum ConsoleEvent {
     Panic(String),
     /// The firmware will get no further, for this reason.
     DeadEnd(&'static str),
 }
 
-fn sign(line: &str) -> Option<Sign> {
+fn event(line: &str) -> Option<ConsoleEvent> {
     if let Some((_, reason)) = line.split_once("Kernel panic - not syncing: ") {
         let reason = reason.trim_end().trim_end_matches(" ]---");
-        return Some(Sign::Panic(reason.chars().filter(|c| !c.is_control()).take(200).collect()));
+        return Some(ConsoleEvent::Panic(
+            reason.chars().filter(|c| !c.is_control()).take(200).collect(),
+        ));
     }
     if line.starts_with("(XEN) Panic on CPU") {
-        return Some(Sign::Panic("Xen stopped".into()));
+        return Some(ConsoleEvent::Panic("Xen stopped".into()));
     }
     let dead_ends = [
         ("UEFI Interactive Shell", "the firmware could not start the kernel"),
@@ -30,10 +32,13 @@ fn sign(line: &str) -> Option<Sign> {
         ("!!!! X64 Exception", "the firmware crashed"),
         ("!!!! IA32 Exception", "the firmware crashed"),
     ];
-    dead_ends.iter().find(|(text, _)| line.contains(text)).map(|(_, reason)| Sign::DeadEnd(reason))
+    dead_ends
+        .iter()
+        .find(|(text, _)| line.contains(text))
+        .map(|(_, reason)| ConsoleEvent::DeadEnd(reason))
 }
 
-pub async fn watch(stream: UnixStream, mut log: File, on_sign: impl Fn(Sign)) {
+pub async fn watch(stream: UnixStream, mut log: File, on_console_event: impl Fn(ConsoleEvent)) {
     let mut reader = BufReader::new(stream);
     let mut line = Vec::new();
     while (&mut reader).take(MAX_LINE).read_until(b'\n', &mut line).await.is_ok_and(|n| n > 0) {
@@ -42,8 +47,8 @@ pub async fn watch(stream: UnixStream, mut log: File, on_sign: impl Fn(Sign)) {
             let _ = log.set_len(0);
         }
         let _ = log.write_all(&line);
-        if let Some(sign) = sign(&String::from_utf8_lossy(&line)) {
-            on_sign(sign);
+        if let Some(event) = event(&String::from_utf8_lossy(&line)) {
+            on_console_event(event);
         }
         line.clear();
     }

@@ -2,35 +2,15 @@
 
 use std::fmt;
 
+use rimm_error::{Error, Result};
 use rimm_hcm::snapshot::Cpu;
 use rimm_hcm::{HostedHandle, async_trait};
-use rimm_wire::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+pub use crate::machine::Machine;
 use crate::paging;
 
 pub const EFER: u32 = 0xc000_0080;
-
-/// A machine that stands still. Widths are 1 to 8 bytes.
-#[async_trait]
-pub trait Machine: Send {
-    fn cpus(&self) -> u32;
-    async fn read(&mut self, physical: u64, width: usize) -> Result<u64>;
-    async fn write(&mut self, physical: u64, width: usize, value: u64) -> Result<()>;
-    async fn state(&mut self, cpu: u32) -> Result<Cpu>;
-    async fn set_register(&mut self, cpu: u32, name: &str, value: u64) -> Result<()>;
-    async fn msr(&mut self, cpu: u32, index: u32) -> Result<u64>;
-    async fn set_msr(&mut self, cpu: u32, index: u32, value: u64) -> Result<()>;
-
-    /// Makes changed page tables take effect.
-    async fn flush(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    async fn register(&mut self, cpu: u32, name: &str) -> Result<u64> {
-        self.state(cpu).await?.register(name)
-    }
-}
 
 /// What a change is made to. `root` is the top page table; without it, the CPUs' own are used.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,11 +100,11 @@ async fn resolve(machine: &mut dyn Machine, place: &Place) -> Result<Vec<(Place,
         Place::Memory { width, .. } | Place::Physical { width, .. }
             if !(1..=8).contains(&width) =>
         {
-            return Err(Error::new(format!("a change is {width} bytes wide"), "Use 1 to 8."));
+            return Err(Error::invalid(format!("a change is {width} bytes wide"), "Use 1 to 8."));
         }
         Place::Register { cpu, .. } | Place::Msr { cpu, .. } if cpu >= machine.cpus() => {
             let cure = format!("Its CPUs are 0 to {}.", machine.cpus() - 1);
-            return Err(Error::new(format!("the machine has no CPU {cpu}"), cure));
+            return Err(Error::invalid(format!("the machine has no CPU {cpu}"), cure));
         }
         Place::Memory { address, width, root } => {
             let head = width.min(0x1000 - (address & 0xfff) as usize);
@@ -166,7 +146,7 @@ async fn apply_one(machine: &mut dyn Machine, change: &Change) -> Result<Applied
     };
     if (change.set | change.xor) & !mask(width) != 0 {
         let cause = format!("the value for {} does not fit in {width} bytes", change.place);
-        return Err(Error::new(cause, "Give a greater width."));
+        return Err(Error::invalid(cause, "Give a greater width."));
     }
     let old = load(machine, &parts).await?;
     let wanted = (old & !change.clear | change.set) ^ change.xor;
@@ -216,7 +196,10 @@ pub struct HostedMachine {
 }
 
 fn no_msr(index: u32) -> Error {
-    Error::new(format!("the snapshot has no MSR {index:#x}"), "Run this drill on a live node.")
+    Error::not_found(
+        format!("the snapshot has no MSR {index:#x}"),
+        "Run this drill on a live node.",
+    )
 }
 
 #[async_trait]

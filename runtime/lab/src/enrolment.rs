@@ -1,6 +1,6 @@
 //! Tells from outside the guest whether a key in the mailbox can have come from anyone but SMM.
 
-use rimm_wire::{Explain, Result};
+use rimm_error::{ErrorKind, Explain, Result};
 
 use crate::qmp::{CURE, Qmp};
 
@@ -35,5 +35,9 @@ async fn smram_is_locked(qmp: &Qmp) -> Result<bool> {
 async fn read_port(qmp: &Qmp, port: u16) -> Result<u32> {
     let text = qmp.human(&format!("i /w {port:#x}")).await?;
     let digits = text.trim().rsplit("0x").next().unwrap_or_default();
-    u32::from_str_radix(digits, 16).explain("cannot read the chipset's registers", CURE)
+    u32::from_str_radix(digits, 16).explain_as(
+        ErrorKind::Tool,
+        "cannot read the chipset's registers",
+        CURE,
+    )
 }

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use rimm_error::{Error, Explain, Result};
 use rimm_hcm::mailbox::SMI_COMMAND;
 use rimm_hcm::{Reply, State};
-use rimm_wire::{Error, Explain, Result};
 use tokio::time::sleep;
 
 use crate::boot::Boot;
@@ -26,18 +26,18 @@ impl Boot {
     async fn check_bar(&self) -> Result<()> {
         const MOVED: &str = "the node has moved or switched off the mailbox's PCI BAR";
         let now = self.qmp.mailbox_address().await?;
-        if self.facts.borrow().bar.is_none_or(|pinned| pinned == now) {
+        if self.progress.borrow().bar.is_none_or(|pinned| pinned == now) {
             return Ok(());
         }
-        self.facts.send_modify(|facts| facts.alert(MOVED));
-        Err(Error::new(MOVED, "Treat the node as compromised, and reset it."))
+        self.progress.send_modify(|progress| progress.alert(MOVED));
+        Err(Error::untrusted(MOVED, "Treat the node as compromised, and reset it."))
     }
 
     pub async fn ready(&self) -> Result<()> {
         match self.state() {
             State::Ready { .. } => self.running().await,
-            State::Booting => Err(Error::new("the node is booting", "Try again shortly.")),
-            State::Failed { reason, .. } => Err(Error::new(reason, CURE)),
+            State::Booting => Err(Error::unreachable("the node is booting", "Try again shortly.")),
+            State::Failed { reason, .. } => Err(Error::unmeasured(reason, CURE)),
         }
     }
 
@@ -65,7 +65,7 @@ impl Boot {
                 looked = Instant::now();
             }
             if overdue {
-                return Err(Error::new(
+                return Err(Error::unreachable(
                     format!("the Inspector did not answer within {} s", ANSWER_WITHIN.as_secs()),
                     "Something on the node may be wiping the mailbox. Reset it.",
                 ));

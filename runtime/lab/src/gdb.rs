@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use rimm_hcm::protocol::Link;
-use rimm_wire::{Error, Explain, Result};
 
 use crate::qmp::CURE;
 
@@ -31,7 +31,11 @@ impl Gdb {
     /// Attaches to a stopped machine. Memory is then addressed physically.
     pub async fn attach(dir: &Path) -> Result<Self> {
         let stream = rimm_hcm::socket::connect(dir, crate::config::GDB).await;
-        let mut gdb = Self(Link::new(stream.explain("cannot reach the gdb stub", CURE)?));
+        let mut gdb = Self(Link::new(stream.explain_as(
+            ErrorKind::Tool,
+            "cannot reach the gdb stub",
+            CURE,
+        )?));
         // The stub serves single registers only to a client that has read its description.
         gdb.ask("qXfer:features:read:target.xml:0,ff").await?;
         gdb.order("Qqemu.PhyMemMode:1").await?;
@@ -56,15 +60,15 @@ impl Gdb {
         };
         tokio::time::timeout(ANSWER_WITHIN, round_trip)
             .await
-            .explain("the gdb stub does not answer", CURE)?
-            .explain("lost the gdb stub", CURE)
+            .explain_as(ErrorKind::Tool, "the gdb stub does not answer", CURE)?
+            .explain_as(ErrorKind::Tool, "lost the gdb stub", CURE)
     }
 
     async fn order(&mut self, packet: &str) -> Result<()> {
         match self.ask(packet).await?.as_str() {
             "OK" => Ok(()),
             answer => {
-                Err(Error::new(format!("the gdb stub answered {packet} with {answer:?}"), CURE))
+                Err(Error::tool(format!("the gdb stub answered {packet} with {answer:?}"), CURE))
             }
         }
     }
@@ -76,7 +80,11 @@ impl Gdb {
 
     pub async fn get(&mut self, register: Register) -> Result<u64> {
         let answer = self.ask(&format!("p{:x}", register as u32)).await?;
-        let bytes = hex::decode(answer).explain("the gdb stub has no such register", CURE)?;
+        let bytes = hex::decode(answer).explain_as(
+            ErrorKind::Tool,
+            "the gdb stub has no such register",
+            CURE,
+        )?;
         Ok(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
     }
 

@@ -6,18 +6,18 @@
 
 use std::time::{Duration, Instant};
 
+use rimm_error::{Error, Explain, Result};
 use rimm_hcm::async_trait;
 use rimm_hcm::snapshot::{Cpu, Range};
-use rimm_wire::{Error, Explain, Result};
 use tokio::sync::MutexGuard;
 use tokio::time::sleep;
 
 use crate::boot::Boot;
-use crate::drill::Machine;
 use crate::gdb::{Gdb, Register};
+use crate::machine::Machine;
 use crate::paging;
 use crate::qmp::CURE;
-use crate::registers::View;
+use crate::registers::CpuView;
 
 /// An SMI command that no handler answers to. It rouses a sleeping CPU, so that it can be stepped.
 const WAKE_COMMAND: u8 = 0x5b;
@@ -37,7 +37,7 @@ pub struct Halted<'a> {
     boot: &'a Boot,
     _gate: MutexGuard<'a, u64>,
     gdb: Gdb,
-    pub cpus: Vec<View>,
+    pub cpus: Vec<CpuView>,
     pub memory_map: Vec<Range>,
     woken: bool,
 }
@@ -54,11 +54,11 @@ async fn wait_for_the_stub(boot: &Boot) -> Result<()> {
         }
         sleep(Duration::from_millis(20)).await;
     }
-    Err(Error::new("a debugger is attached to DIR/gdb.sock", "Detach it, and try again."))
+    Err(Error::busy("a debugger is attached to DIR/gdb.sock", "Detach it, and try again."))
 }
 
 fn stuck() -> Error {
-    Error::new("the node's CPUs do not leave SMM", CURE)
+    Error::unreachable("the node's CPUs do not leave SMM", CURE)
 }
 
 impl<'a> Halted<'a> {
@@ -117,14 +117,14 @@ impl<'a> Halted<'a> {
             return Ok(());
         }
         let cause = format!("physical address {physical:#x} is not in the OS's RAM");
-        Err(Error::new(cause, "A drill cannot reach SMRAM, reserved memory or devices."))
+        Err(Error::invalid(cause, "A drill cannot reach SMRAM, reserved memory or devices."))
     }
 
     /// Where a CPU's divide-error handler is, virtually and physically, and its code selector.
     async fn handler(&mut self, cpu: u32) -> Result<(u64, u64, u64)> {
         if !self.cpus[cpu as usize].long {
             let cause = format!("CPU {cpu} is not running 64-bit code");
-            return Err(Error::new(cause, "Bring it online, or try again."));
+            return Err(Error::invalid(cause, "Bring it online, or try again."));
         }
         let idt = self.register(cpu, "idtr").await?;
         let gate = paging::translate_on(self, cpu, idt).await?.physical;
@@ -180,7 +180,7 @@ impl<'a> Halted<'a> {
         stepped?;
         finished
             .then_some(outputs)
-            .ok_or_else(|| Error::new(format!("CPU {cpu} refused the value"), CURE))
+            .ok_or_else(|| Error::invalid(format!("CPU {cpu} refused the value"), CURE))
     }
 
     /// EAX, ECX, EDX and EBX of a CPUID leaf, or zeros if the CPU has no such leaf.
@@ -208,7 +208,7 @@ impl<'a> Halted<'a> {
             return self.lend(cpu, LLDT, &[], [0; 4]).await.map(drop);
         }
         if self.cpus[cpu as usize].privilege != 0 {
-            return Err(Error::new(
+            return Err(Error::busy(
                 format!("CPU {cpu} is in user mode"),
                 "Try again when it is idle.",
             ));
@@ -272,7 +272,7 @@ impl Machine for Halted<'_> {
             "dr6" => self.lend(cpu, MOV_TO_DR6, &[], [value, 0, 0, 0]).await.map(drop)?,
             "dr7" => self.lend(cpu, MOV_TO_DR7, &[], [value, 0, 0, 0]).await.map(drop)?,
             _ => {
-                return Err(Error::new(
+                return Err(Error::invalid(
                     format!("changing {name} in a running guest is not inert"),
                     "",
                 ));

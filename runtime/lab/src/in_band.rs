@@ -1,27 +1,26 @@
 //! A boot that is measured through an agent in the guest. The lab then vouches for nothing.
 
-use rimm_hcm::in_band::InBand;
+use rimm_error::{ErrorKind, Explain, Result};
 use rimm_hcm::mailbox::{self, Pinned};
 use rimm_hcm::{Hcm, Reply, Status};
 use rimm_inband::{Attestation, Nonce};
-use rimm_wire::Result;
-use tokio::sync::Mutex;
 
-use crate::boot::Boot;
-
-pub type Agent = Mutex<InBand>;
+use crate::boot::{Agent, Boot};
 
 impl Boot {
     /// Waits for the guest, and finds the memory map that drills and snapshots keep to.
-    pub async fn meet(&self, agent: &Agent) -> Result<Pinned, String> {
-        self.until(|facts| facts.up).await;
-        let identity = agent.lock().await.identity().await.map_err(|error| error.cause)?;
+    pub async fn meet(&self, agent: &Agent) -> Result<Pinned> {
+        self.until(|progress| progress.up).await;
+        let identity = agent.lock().await.identity().await?;
         let read = |offset| {
             let mut word = [0; 8];
             self.ram.read(identity.address.saturating_add(offset), &mut word).map(|()| word)
         };
-        let memory_map = mailbox::memory_map(read)
-            .map_err(|error| format!("the agent names a mailbox that cannot be read: {error}"))?;
+        let memory_map = mailbox::memory_map(read).explain_as(
+            ErrorKind::Unmeasured,
+            "the agent names a mailbox that cannot be read",
+            "",
+        )?;
         Ok(Pinned { key: identity.key, memory_map })
     }
 
@@ -39,7 +38,7 @@ impl Boot {
     }
 
     pub async fn attest(&self, nonce: &Nonce) -> Result<Attestation> {
-        let agent = self.agent.as_ref().ok_or_else(|| rimm_hcm::server::unknown("attest"))?;
+        let agent = self.agent.as_ref().ok_or_else(|| rimm_hcm::protocol::unknown("attest"))?;
         self.ready().await?;
         agent.lock().await.attest(nonce).await
     }

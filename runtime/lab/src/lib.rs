@@ -1,6 +1,7 @@
 //! The lab: a QEMU node with its resident HCM, and drills to test Checks with.
 
 mod boot;
+mod boot_state;
 mod child;
 pub mod config;
 pub mod conformance;
@@ -9,12 +10,13 @@ pub mod control;
 pub mod drill;
 mod enrolment;
 mod exchange;
-mod facts;
 mod gdb;
 mod halted;
 mod in_band;
-pub mod ledger;
+mod live_drill;
+mod machine;
 mod node;
+mod open_drills;
 pub mod operand;
 mod paging;
 mod qemu;
@@ -28,5 +30,6 @@ mod snapshot;
 pub mod suite;
 mod tpm;
 
+pub use open_drills::Drill;
 pub use service::DEFAULT_EXEC_S;
 pub use shell::Output;

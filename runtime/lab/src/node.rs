@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rimm_hcm::server::Turns;
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
+use rimm_hcm::server::Ownership;
 use tokio::sync::{Notify, watch};
 
 use crate::boot::Boot;
+use crate::boot_state::End;
 use crate::config::{self, Config};
-use crate::facts::End;
 use crate::qemu::Processes;
 use crate::shell::Output;
 
@@ -19,7 +19,7 @@ use crate::shell::Output;
 const MAX_FALSE_STARTS: u32 = 3;
 
 pub struct Node {
-    pub turns: Turns,
+    pub ownership: Ownership,
     dir: PathBuf,
     machine: Config,
     current: watch::Sender<Arc<Boot>>,
@@ -33,14 +33,18 @@ fn power_on(dir: &Path, machine: &Config, gold: bool) -> Result<(Arc<Boot>, Proc
             .and_then(|image| std::fs::write(dir.join(config::FLASH), image))
             .explain(format!("cannot flash {}", machine.firmware.display()), "Check the file.")?;
     }
-    Boot::start(dir, machine).explain("cannot start the node", "Run `rimm doctor`.")
+    Boot::start(dir, machine).explain_as(
+        ErrorKind::Tool,
+        "cannot start the node",
+        "Run `rimm doctor`.",
+    )
 }
 
 impl Node {
     pub fn start(dir: &Path, machine: &Config) -> Result<(Arc<Self>, Processes)> {
         let (boot, qemu) = power_on(dir, machine, true)?;
         let node = Self {
-            turns: Turns::default(),
+            ownership: Ownership::default(),
             dir: dir.into(),
             machine: machine.clone(),
             current: watch::Sender::new(boot),
@@ -59,10 +63,10 @@ impl Node {
                 () = self.reset.notified() => (boot.finish(End::Reset), true),
             };
             qemu.kill().await;
-            false_starts = if asked || boot.facts.borrow().up { 0 } else { false_starts + 1 };
+            false_starts = if asked || boot.progress.borrow().up { 0 } else { false_starts + 1 };
             if end == End::Reset && false_starts > MAX_FALSE_STARTS {
                 end = End::Off("the guest keeps resetting before its shell is up".into());
-                boot.facts.send_modify(|facts| facts.end = Some(end.clone()));
+                boot.progress.send_modify(|progress| progress.end = Some(end.clone()));
             }
             if let (End::Off(reason), false) = (&end, asked) {
                 tracing::warn!("{reason}");
@@ -95,7 +99,7 @@ impl Node {
                 Some(End::Reset) => boots.changed().await.expect("we hold the sender"),
                 Some(End::Off(reason)) => {
                     let log = self.dir.join(config::CONSOLE_LOG);
-                    return Err(Error::new(
+                    return Err(Error::unreachable(
                         reason,
                         format!("Its console is in {}.", log.display()),
                     ));
@@ -116,9 +120,9 @@ impl Node {
         let boot = self.booted().await?;
         let panicked = |reason: &str| {
             let cure = "See DIR/console.log, then run `rimm lab reset DIR`.";
-            Error::new(format!("the guest panicked: {reason}"), cure)
+            Error::unreachable(format!("the guest panicked: {reason}"), cure)
         };
-        if let Some(reason) = &boot.facts.borrow().panic {
+        if let Some(reason) = &boot.progress.borrow().panic {
             return Err(panicked(reason));
         }
         let held = match hold_smis || may_bring_a_cpu_online(command) {
@@ -127,7 +131,7 @@ impl Node {
         };
         let stuck = async {
             loop {
-                boot.until(|facts| facts.paused).await;
+                boot.until(|progress| progress.paused).await;
                 // A snapshot pauses the node too, but holds the gate while it does.
                 let _gate = if held.is_none() { boot.hold_smis().await.ok() } else { None };
                 if let Err(error) = boot.running().await {
@@ -135,17 +139,17 @@ impl Node {
                 }
             }
         };
-        let facts = tokio::select! {
+        let progress = tokio::select! {
             biased;
-            facts = boot.until(|facts| facts.end.is_some() || facts.panic.is_some()) => facts,
+            progress = boot.until(|progress| progress.end.is_some() || progress.panic.is_some()) => progress,
             output = boot.shell.run(command) => return output,
             error = stuck => return Err(error),
-            () = tokio::time::sleep(limit) => return Err(Error::new(
+            () = tokio::time::sleep(limit) => return Err(Error::limit(
                 format!("the command did not end within {} s, and was killed", limit.as_secs()),
                 "Give a longer --timeout, or end the line with & to leave it running.",
             )),
         };
-        match facts.panic {
+        match progress.panic {
             Some(reason) => Err(panicked(&reason)),
             None => self.booted().await.map(|_| Output { rebooted: true, ..Output::default() }),
         }

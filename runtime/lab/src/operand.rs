@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use rimm_wire::{Error, Result};
+use rimm_error::{Error, Result};
 
 use crate::control::Lab;
 
@@ -37,15 +37,18 @@ fn evaluate(text: &str, addresses: &HashMap<&str, u64>) -> Option<u64> {
 /// A drill asks the guest where its symbols are. A scan never does.
 async fn address(lab: &mut Lab, name: &str) -> Result<u64> {
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c)) {
-        return Err(Error::new(format!("{name:?} cannot be a symbol"), CURE));
+        return Err(Error::invalid(format!("{name:?} cannot be a symbol"), CURE));
     }
     let listing = lab.ask(&format!("grep -F ' {name}' /proc/kallsyms || true")).await?;
     let rows = listing.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
     let found: Vec<_> = rows.filter(|row| row.get(2) == Some(&name)).map(|row| row[0]).collect();
     match found[..] {
-        [one] => u64::from_str_radix(one, 16).map_err(|_| Error::new("kallsyms is garbled", "")),
-        [] => Err(Error::new(format!("the guest has no symbol {name}"), "See its /proc/kallsyms.")),
-        _ => Err(Error::new(
+        [one] => u64::from_str_radix(one, 16).map_err(|_| Error::tool("kallsyms is garbled", "")),
+        [] => Err(Error::not_found(
+            format!("the guest has no symbol {name}"),
+            "See its /proc/kallsyms.",
+        )),
+        _ => Err(Error::invalid(
             format!("the guest has {} symbols called {name}", found.len()),
             format!("Give one of their addresses: 0x{}.", found.join(", 0x")),
         )),
@@ -57,7 +60,8 @@ pub async fn resolve(lab: &mut Lab, text: &str) -> Result<u64> {
     for name in symbols(text) {
         addresses.insert(name, address(lab, name).await?);
     }
-    evaluate(text, &addresses).ok_or_else(|| Error::new(format!("{text:?} is not a value"), CURE))
+    evaluate(text, &addresses)
+        .ok_or_else(|| Error::invalid(format!("{text:?} is not a value"), CURE))
 }
 
 #[cfg(test)]

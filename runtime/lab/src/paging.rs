@@ -1,8 +1,8 @@
 //! x86-64 page walks, for finding what a drill should change.
 
-use rimm_wire::{Error, Result};
+use rimm_error::{Error, Result};
 
-use crate::drill::Machine;
+use crate::machine::Machine;
 
 pub(crate) const FRAME: u64 = 0x000f_ffff_ffff_f000;
 pub(crate) const PRESENT: u64 = 1;
@@ -17,7 +17,7 @@ pub struct Translation {
 }
 
 fn unmapped(address: u64) -> Error {
-    Error::new(
+    Error::not_found(
         format!("{address:#x} is not mapped"),
         "Check the address: KASLR moves the kernel at each boot.",
     )

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use rimm_hcm::protocol::Link;
-use rimm_wire::{Error, Explain, Result};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::{Mutex, mpsc};
 
-use crate::registers::{self, View};
+use crate::registers::{self, CpuView};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(20);
 pub const CURE: &str = "Run `rimm lab reset DIR`. DIR/qemu.log may say more.";
@@ -57,10 +57,10 @@ impl Qmp {
         };
         let mut answer = tokio::time::timeout(ANSWER_WITHIN, round_trip)
             .await
-            .explain("QEMU does not answer", CURE)?
-            .ok_or_else(|| Error::new("QEMU has ended", CURE))?;
+            .explain_as(ErrorKind::Tool, "QEMU does not answer", CURE)?
+            .ok_or_else(|| Error::tool("QEMU has ended", CURE))?;
         match answer["error"]["desc"].as_str() {
-            Some(reason) => Err(Error::new(format!("QEMU refused {command}: {reason}"), CURE)),
+            Some(reason) => Err(Error::tool(format!("QEMU refused {command}: {reason}"), CURE)),
             None => Ok(answer["return"].take()),
         }
     }
@@ -87,9 +87,9 @@ impl Qmp {
         Ok(memory.and_then(|region| region["address"].as_i64()).unwrap_or(-1))
     }
 
-    pub async fn cpus(&self) -> Result<Vec<View>> {
+    pub async fn cpus(&self) -> Result<Vec<CpuView>> {
         registers::parse(&self.human("info registers -a").await?).ok_or_else(|| {
-            Error::new("cannot read this QEMU's register listing", "Use QEMU 7.2 or later.")
+            Error::tool("cannot read this QEMU's register listing", "Use QEMU 7.2 or later.")
         })
     }
 
@@ -97,7 +97,11 @@ impl Qmp {
     pub async fn smi_command(&self) -> Result<u8> {
         let text = self.human("i /b 0xb2").await?;
         let digits = text.trim().rsplit("0x").next().unwrap_or_default();
-        u8::from_str_radix(digits, 16).explain("cannot read the SMI command port", CURE)
+        u8::from_str_radix(digits, 16).explain_as(
+            ErrorKind::Tool,
+            "cannot read the SMI command port",
+            CURE,
+        )
     }
 
     /// Writes the chipset's SMI command port, from outside the guest.

@@ -4,7 +4,7 @@ use rimm_hcm::snapshot::Cpu;
 
 /// One CPU, as the monitor shows it. Its MSRs are not there.
 #[derive(Clone, Debug)]
-pub struct View {
+pub struct CpuView {
     pub state: Cpu,
     pub privilege: u64,
     pub in_smm: bool,
@@ -19,7 +19,7 @@ fn word(text: &str, labels: &[&str], n: usize) -> Option<u64> {
     u64::from_str_radix(rest.split_whitespace().nth(n)?, 16).ok()
 }
 
-fn view(text: &str) -> Option<View> {
+fn view(text: &str) -> Option<CpuView> {
     let first = |label: &str| word(text, &[label], 0);
     let registers = [
         first("CR0=")?,
@@ -39,7 +39,7 @@ fn view(text: &str) -> Option<View> {
         word(text, &["RFL=", "EFL="], 0)?,
         first("CS =")?,
     ];
-    Some(View {
+    Some(CpuView {
         state: Cpu { registers, msrs: Vec::new() },
         privilege: first("CPL=")?,
         in_smm: first("SMM=")? != 0,
@@ -48,6 +48,6 @@ fn view(text: &str) -> Option<View> {
     })
 }
 
-pub fn parse(text: &str) -> Option<Vec<View>> {
+pub fn parse(text: &str) -> Option<Vec<CpuView>> {
     text.split("CPU#").skip(1).map(view).collect::<Option<Vec<_>>>().filter(|cpus| !cpus.is_empty())
 }

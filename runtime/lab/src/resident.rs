@@ -11,13 +11,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rimm_hcm::{server, socket};
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
+use rimm_hcm::{accept_forever, server, socket};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
-use crate::boot::LAST_WORDS;
+use crate::boot::CRASH_REPORT_WAIT;
 use crate::config::{self, Config, Record};
 use crate::node::Node;
 use crate::service::Connection;
@@ -28,17 +28,17 @@ const CURE: &str = "Choose a folder that you can write to.";
 pub fn lock(dir: &Path) -> Result<Option<File>> {
     let doing = format!("cannot use {}", dir.display());
     let path = dir.join(config::LOCK);
-    let file = File::options().append(true).create(true).open(path).explain(&doing, CURE)?;
+    let file = rimm_files::open_lock_file(&path).explain(&doing, CURE)?;
     match file.try_lock() {
         Ok(()) => Ok(Some(file)),
         Err(std::fs::TryLockError::WouldBlock) => Ok(None),
-        Err(error) => Err(error).explain(&doing, CURE),
+        Err(error) => Err(error).explain_as(ErrorKind::Io, &doing, CURE),
     }
 }
 
 pub fn already_running(dir: &Path) -> Error {
     let cure = "Stop it with `rimm lab down DIR`, or choose another folder.";
-    Error::new(format!("a node is already running in {}", dir.display()), cure)
+    Error::busy(format!("a node is already running in {}", dir.display()), cure)
 }
 
 pub fn remove_sockets(dir: &Path) {
@@ -77,24 +77,15 @@ async fn serve_locked(dir: &Path, machine: &Config) -> Result<()> {
         }
     });
     let (node, mut qemu) = Node::start(dir, machine).inspect_err(|_| remove_sockets(dir))?;
-    let accept = async {
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => {
-                    tokio::spawn(server::serve(
-                        stream,
-                        Connection::new(node.clone(), down.clone()),
-                    ));
-                }
-                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
-            }
-        }
-    };
+    let accept = accept_forever(
+        || listener.accept(),
+        |(stream, _)| server::serve(stream, Connection::new(node.clone(), down.clone())),
+    );
     let first_boot = async {
         match node.booted().await {
             Ok(boot) => report(&boot.status().await.map(|status| json!(status))),
             Err(error) => {
-                tokio::time::sleep(LAST_WORDS).await;
+                tokio::time::sleep(CRASH_REPORT_WAIT).await;
                 return Err(error);
             }
         }

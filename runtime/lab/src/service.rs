@@ -4,17 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rimm_hcm::server::{Service, Turn, arguments, unknown};
+use rimm_error::{ErrorKind, Explain, Result};
+use rimm_hcm::protocol::unknown;
+use rimm_hcm::server::{OwnerGuard, Service, arguments};
 use rimm_hcm::{Hcm, Reply, Status, async_trait};
 use rimm_inband::{Attestation, Nonce};
-use rimm_wire::{Explain, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, Notify};
 
 use crate::drill::Change;
 use crate::node::Node;
-use crate::{ledger, snapshot};
+use crate::{live_drill, snapshot};
 
 pub const DEFAULT_EXEC_S: u64 = 600;
 
@@ -24,18 +25,18 @@ type Leased = Arc<Mutex<Vec<([u8; 16], u64)>>>;
 pub struct Connection {
     node: Arc<Node>,
     down: Arc<Notify>,
-    turn: Option<Turn>,
+    owner: Option<OwnerGuard>,
     leased: Leased,
 }
 
 impl Connection {
     pub fn new(node: Arc<Node>, down: Arc<Notify>) -> Self {
-        Self { node, down, turn: None, leased: Leased::default() }
+        Self { node, down, owner: None, leased: Leased::default() }
     }
 }
 
 #[derive(Deserialize)]
-struct Order {
+struct DrillRequest {
     changes: Vec<Change>,
     #[serde(default)]
     lease: bool,
@@ -75,13 +76,17 @@ impl Hcm for Connection {
 
 /// Finishes `work` even if the client goes away, so that no node is left halted.
 async fn to_the_end(work: impl Future<Output = Result<Value>> + Send + 'static) -> Result<Value> {
-    tokio::spawn(work).await.explain("the HCM failed", "See DIR/hcm.log.")?
+    tokio::spawn(work).await.explain_as(
+        ErrorKind::Internal,
+        "the HCM failed",
+        "See DIR/hcm.log.",
+    )?
 }
 
 #[async_trait]
 impl Service for Connection {
     async fn claim(&mut self, wait: Duration) -> Result<()> {
-        self.turn = Some(self.node.turns.take(wait).await?);
+        self.owner = Some(self.node.ownership.take(wait).await?);
         Ok(())
     }
 
@@ -91,7 +96,7 @@ impl Service for Connection {
             "describe" => {
                 let boot = node.boot();
                 let mut description = json!(boot.status().await?);
-                description["paused"] = boot.facts.borrow().paused.into();
+                description["paused"] = boot.progress.borrow().paused.into();
                 description["hcm_pid"] = std::process::id().into();
                 description["qemu_pid"] = boot.qemu_pid.into();
                 description["machine"] = json!(boot.machine);
@@ -107,11 +112,11 @@ impl Service for Connection {
                 to_the_end(async move { snapshot::save(&node, &path).await }).await
             }
             "drill" => {
-                let Order { changes, lease } = arguments(request)?;
+                let DrillRequest { changes, lease } = arguments(request)?;
                 let mut leased = self.leased.clone().lock_owned().await;
                 to_the_end(async move {
                     let boot = node.booted().await?;
-                    let drill = ledger::make(&boot, &changes).await?;
+                    let drill = live_drill::make(&boot, &changes).await?;
                     leased.extend(drill.id.filter(|_| lease).map(|id| (boot.id, id)));
                     Ok(json!(drill))
                 })
@@ -120,7 +125,8 @@ impl Service for Connection {
             "drills" => Ok(json!(node.boot().drills.lock().await.open)),
             "undo" => {
                 let id = arguments(request["drill"].clone())?;
-                to_the_end(async move { Ok(json!(ledger::undo(&node.boot(), id).await?)) }).await
+                to_the_end(async move { Ok(json!(live_drill::undo(&node.boot(), id).await?)) })
+                    .await
             }
             // The machine's own button, which works whoever is measuring.
             "power_cycle" => {
@@ -142,7 +148,7 @@ impl Drop for Connection {
             let boot = node.boot();
             for (_, id) in leased.lock().await.iter().rev().filter(|(made, _)| *made == boot.id) {
                 // Those that the client undid are no longer there.
-                let _ = ledger::undo(&boot, Some(*id)).await;
+                let _ = live_drill::undo(&boot, Some(*id)).await;
             }
         });
     }

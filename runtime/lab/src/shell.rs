@@ -9,8 +9,8 @@ use std::io::Read;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use rimm_error::{Error, Result};
 use rimm_hcm::protocol::Link;
-use rimm_wire::{Error, Result};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
@@ -69,7 +69,7 @@ impl Shell {
     pub async fn run(&self, command: &str) -> Result<Output> {
         if command.len() > MAX_COMMAND {
             let cure = "Put it in a file, and boot with `--copy FILE`.";
-            return Err(Error::new("the command is over the limit of 64 KiB", cure));
+            return Err(Error::limit("the command is over the limit of 64 KiB", cure));
         }
         let id = self.last_id.fetch_add(1, Ordering::Relaxed);
         let (sender, output) = oneshot::channel();
@@ -103,7 +103,7 @@ fn unpacked(text: &str) -> Result<Vec<u8>> {
         });
     if !whole || bytes.len() > MAX_OUTPUT {
         let cause = "the command's output is garbled, or over the limit of 16 MiB";
-        return Err(Error::new(cause, "Filter it in the guest, and leave /dev/ttyS1 alone."));
+        return Err(Error::limit(cause, "Filter it in the guest, and leave /dev/ttyS1 alone."));
     }
     Ok(bytes)
 }

@@ -7,13 +7,13 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
+use rimm_error::{ErrorKind, Explain, Result};
 use rimm_hcm::snapshot::{Header, Leaf, Range};
-use rimm_wire::{Explain, Result};
 use serde_json::{Value, json};
 
 use crate::boot::Boot;
-use crate::drill::Machine;
 use crate::halted::Halted;
+use crate::machine::Machine;
 use crate::node::Node;
 use crate::ram::Ram;
 
@@ -121,19 +121,15 @@ async fn capture(halted: &mut Halted<'_>, boot: &Boot, metadata: Value, file: &F
 pub async fn save(node: &Node, path: &Path) -> Result<Value> {
     let doing = format!("cannot write {}", path.display());
     if path.metadata().is_ok_and(|old| !old.is_file()) {
-        return Err("it is not a plain file").explain(&doing, CURE);
+        return Err("it is not a plain file").explain_as(ErrorKind::Invalid, &doing, CURE);
     }
-    let draft = tempfile::Builder::new()
-        .prefix(".snapshot")
-        .tempfile_in(path.parent().unwrap_or(path))
-        .map_err(|error| io::Error::from(error.kind()))
-        .explain(&doing, CURE)?;
+    let draft = rimm_files::Draft::new(path).explain(&doing, CURE)?;
     let boot = node.booted().await?;
     let metadata = describe(node, &boot).await;
     let mut halted = Halted::enter(&boot).await?;
-    let captured = capture(&mut halted, &boot, metadata, draft.as_file()).await;
+    let captured = capture(&mut halted, &boot, metadata, draft.file()).await;
     halted.leave().await.and(captured)?;
-    let saved = draft.persist(path).explain(&doing, CURE)?.metadata().explain(&doing, CURE)?;
+    let saved = draft.replace().explain(&doing, CURE)?.metadata().explain(&doing, CURE)?;
     Ok(json!({
         "path": path.to_string_lossy(),
         "boot_id": hex::encode(boot.id),

@@ -2,13 +2,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use rimm_bem::Keys;
+use rimm_error::Result;
 use rimm_hcm::server::{Shared, serve};
 use rimm_hcm::snapshot::Cpu;
 use rimm_hcm::{Client, Hcm, Reply, State, Status, Transport, async_trait};
 use rimm_lab::config::Record;
 use rimm_lab::conformance;
 use rimm_lab::drill::{Change, Machine, Place, apply, undoing};
-use rimm_wire::{Header, Kind, Result};
+use rimm_wire::{Header, Kind};
 
 const KERNEL: u64 = 0xffff_8000_0000_0000;
 const ROOT: u64 = 0x2000;

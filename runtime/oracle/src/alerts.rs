@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rimm_wire::{Explain, Result};
+use rimm_error::{ErrorKind, Explain, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::sql::{Row, Statement, Transaction, sql};
+use crate::sql::{Row, Statement, sql};
+use crate::transaction::Transaction;
 use crate::{Oracle, now_ms};
 
 /// At most one alert with a given key is open.
@@ -19,11 +20,11 @@ pub struct AlertKey {
 }
 
 /// For each Check, the names of the values that its measurement was compared with.
-pub type Against = BTreeMap<String, BTreeSet<String>>;
+pub type ComparedWith = BTreeMap<String, BTreeSet<String>>;
 
-/// Something wrong, seen `count` times.
+/// What an alert is about: something wrong, which was seen `count` times.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct Occurrence {
     #[serde(flatten)]
     pub key: AlertKey,
     pub severity: String,
@@ -31,10 +32,10 @@ pub struct Sighting {
     pub detail: Value,
     /// A digest of each finding's place and value, which tells new findings from known ones.
     #[serde(skip)]
-    pub marks: BTreeSet<u64>,
+    pub finding_ids: BTreeSet<u64>,
     /// What the Checks that differed were compared with.
     #[serde(skip)]
-    pub against: Against,
+    pub against: ComparedWith,
     /// A state, which resolves when it ends. Otherwise an event, which acknowledging resolves.
     pub lasting: bool,
     pub count: i64,
@@ -46,30 +47,30 @@ pub struct Sighting {
 pub struct Alert {
     pub id: i64,
     #[serde(flatten)]
-    pub sighting: Sighting,
+    pub occurrence: Occurrence,
     pub acknowledged_at_ms: Option<i64>,
     pub acknowledged_by: Option<String>,
     pub resolved_at_ms: Option<i64>,
 }
 
-/// What may be announced of a sighting. The caller times that, by its monotonic clock.
+/// What may be announced of an occurrence. The caller times that, by its monotonic clock.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Pace {
+pub struct Pacing {
     /// A write whose answer was lost is tried again with the same token, and counts once.
     pub token: u64,
     pub grow: bool,
     pub repeat: bool,
 }
 
-/// What a sighting came to.
+/// What raising an alert came to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum News {
+pub enum RaiseOutcome {
     Known,
     Opened,
     Grew,
     Repeated,
-    /// It has new findings, and the pace allows no message yet. It must be offered again.
+    /// It has new findings, and the pacing allows no message yet. It must be offered again.
     Withheld,
 }
 
@@ -79,51 +80,57 @@ pub enum News {
 struct Content {
     title: String,
     detail: Value,
-    marks: BTreeSet<u64>,
-    against: Against,
-    last_write: Option<(u64, News)>,
+    #[serde(rename = "marks")]
+    finding_ids: BTreeSet<u64>,
+    against: ComparedWith,
+    last_write: Option<(u64, RaiseOutcome)>,
 }
 
-const MAX_MARKS: usize = 4096;
+const MAX_FINDING_IDS: usize = 4096;
 const OPEN: &str = "node = $1 AND kind = $2 AND subject = $3 AND resolved_at = 0";
 
 impl Oracle {
     /// Opens an alert, or adds to the open one. New findings undo an acknowledgement, and are then
-    /// announced whatever the pace, so that nothing can hide behind a known alert.
+    /// announced whatever the pacing, so that nothing can hide behind a known alert.
     pub async fn raise(
         &self,
-        seen: &Sighting,
-        pace: Pace,
+        seen: &Occurrence,
+        pacing: Pacing,
         sinks: &[&str],
-    ) -> Result<(Alert, News)> {
+    ) -> Result<(Alert, RaiseOutcome)> {
         let mut tx = self.begin().await?;
         let (old, before) = self.open_alert(&mut tx, &seen.key).await?.unzip();
-        let Content { mut marks, mut against, last_write, .. } = before.unwrap_or_default();
-        if let (Some(old), Some((token, news))) = (&old, last_write)
-            && token == pace.token
+        let Content { mut finding_ids, mut against, last_write, .. } = before.unwrap_or_default();
+        if let (Some(old), Some((token, raised))) = (&old, last_write)
+            && token == pacing.token
         {
-            return Ok((old.clone(), news));
+            return Ok((old.clone(), raised));
         }
-        let grown = !seen.marks.is_subset(&marks);
-        let news = match old.as_ref().map(|old| old.acknowledged_at_ms.is_some()) {
-            None => News::Opened,
-            Some(acknowledged) if grown && (acknowledged || pace.grow) => News::Grew,
-            Some(_) if grown => News::Withheld,
-            Some(false) if pace.repeat => News::Repeated,
-            Some(_) => News::Known,
+        let grown = !seen.finding_ids.is_subset(&finding_ids);
+        let raised = match old.as_ref().map(|old| old.acknowledged_at_ms.is_some()) {
+            None => RaiseOutcome::Opened,
+            Some(acknowledged) if grown && (acknowledged || pacing.grow) => RaiseOutcome::Grew,
+            Some(_) if grown => RaiseOutcome::Withheld,
+            Some(false) if pacing.repeat => RaiseOutcome::Repeated,
+            Some(_) => RaiseOutcome::Known,
         };
-        if matches!(news, News::Opened | News::Grew) {
-            if marks.len() > MAX_MARKS {
-                marks.clear();
+        if matches!(raised, RaiseOutcome::Opened | RaiseOutcome::Grew) {
+            if finding_ids.len() > MAX_FINDING_IDS {
+                finding_ids.clear();
             }
-            marks.extend(&seen.marks);
+            finding_ids.extend(&seen.finding_ids);
         }
         against.extend(seen.against.clone());
         let (title, detail) = (seen.title.clone(), seen.detail.clone());
-        let content =
-            Content { title, detail, marks, against, last_write: Some((pace.token, news)) };
+        let content = Content {
+            title,
+            detail,
+            finding_ids,
+            against,
+            last_write: Some((pacing.token, raised)),
+        };
 
-        let heed = if news == News::Grew { ", acknowledged_at = 0" } else { "" };
+        let heed = if raised == RaiseOutcome::Grew { ", acknowledged_at = 0" } else { "" };
         let update = format!(
             "UPDATE alerts SET severity = $4, content = $5, count = count + $6, seen_at = $7 {heed}
              WHERE {OPEN} RETURNING *"
@@ -137,18 +144,18 @@ impl Oracle {
             write = write.bind(seen.opened_at_ms).bind(i64::from(seen.lasting));
         }
         let alert = read(&tx.rows(write).await?[0])?;
-        if !matches!(news, News::Known | News::Withheld) {
-            self.announce(&mut tx, json!(news), &alert, sinks).await?;
+        if !matches!(raised, RaiseOutcome::Known | RaiseOutcome::Withheld) {
+            self.announce(&mut tx, json!(raised), &alert, sinks).await?;
         }
         tx.commit().await?;
-        Ok((alert, news))
+        Ok((alert, raised))
     }
 
     /// Resolves the open alert with this key, if one of `matches` is with what it was raised against.
     pub async fn resolve(
         &self,
         key: &AlertKey,
-        matches: &[Against],
+        matches: &[ComparedWith],
         sinks: &[&str],
     ) -> Result<Option<Alert>> {
         let mut tx = self.begin().await?;
@@ -227,7 +234,7 @@ fn keyed(text: &str, key: &AlertKey) -> Statement {
 }
 
 /// A trigger may clear without consulting each Check that made it detect, but not without any.
-fn answers(matched: &Against, raised: &Against) -> bool {
+fn answers(matched: &ComparedWith, raised: &ComparedWith) -> bool {
     let same =
         raised.iter().filter_map(|(check, names)| Some(names.is_subset(matched.get(check)?)));
     raised.is_empty() || same.min() == Some(true)
@@ -238,22 +245,25 @@ fn key(row: &Row) -> Result<AlertKey> {
 }
 
 fn content(row: &Row) -> Result<Content> {
-    serde_json::from_str(&row.get::<String>("content")?)
-        .explain("an alert in the Oracle is damaged", "Restore the Oracle from a backup.")
+    serde_json::from_str(&row.get::<String>("content")?).explain_as(
+        ErrorKind::Damaged,
+        "an alert in the Oracle is damaged",
+        "Restore the Oracle from a backup.",
+    )
 }
 
 fn read(row: &Row) -> Result<Alert> {
     let time = |name| row.get::<i64>(name).map(|at| (at != 0).then_some(at));
-    let Content { title, detail, marks, against, .. } = content(row)?;
+    let Content { title, detail, finding_ids, against, .. } = content(row)?;
     let acknowledged_at_ms = time("acknowledged_at")?;
     Ok(Alert {
         id: row.get("id")?,
-        sighting: Sighting {
+        occurrence: Occurrence {
             key: key(row)?,
             severity: row.get("severity")?,
             title,
             detail,
-            marks,
+            finding_ids,
             against,
             lasting: row.get::<i64>("lasting")? != 0,
             count: row.get("count")?,

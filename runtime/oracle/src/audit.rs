@@ -1,9 +1,10 @@
 //! Who changed what, and when. The database itself refuses to alter or delete an entry.
 
-use rimm_wire::Result;
+use rimm_error::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::sql::{Statement, Transaction, sql};
+use crate::sql::{Statement, sql};
+use crate::transaction::Transaction;
 use crate::{Oracle, now_ms};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! Checks that a detection has made urgent. They are stored so that every daemon follows them.
 
-use rimm_wire::Result;
+use rimm_error::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::Oracle;

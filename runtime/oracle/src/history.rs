@@ -1,10 +1,10 @@
 //! How each Check's status has changed, and the limit on how long that is kept.
 
-use rimm_wire::Result;
+use rimm_error::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::CURRENT_BOOT;
 use crate::sql::{Row, sql};
-use crate::state::CURRENT_BOOT;
 use crate::{BaselineKey, Oracle, rows};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@
 //! another daemon has seen the owner's beat stand still for a whole lease. Each times that by its
 //! own monotonic clock, so no wall clock has a say, and nor has time in which the Oracle was down.
 
-use rimm_wire::Result;
+use rimm_error::Result;
 
 use crate::sql::{Row, sql};
 use crate::{Oracle, now_ms};
@@ -21,7 +21,7 @@ pub struct Lease {
 pub struct Peer {
     pub id: String,
     /// Equal for daemons that are configured with the same nodes.
-    pub roster: String,
+    pub node_set: String,
     /// It rises at each renewal.
     pub beat: i64,
     pub lease_ms: i64,
@@ -33,7 +33,7 @@ impl Oracle {
         let announce = sql("INSERT INTO daemons (id, roster, beat, lease_ms, expires_at)
              VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE
              SET roster = excluded.roster, beat = excluded.beat, expires_at = excluded.expires_at");
-        let announce = announce.bind(&daemon.id).bind(&daemon.roster).bind(daemon.beat);
+        let announce = announce.bind(&daemon.id).bind(&daemon.node_set).bind(daemon.beat);
         self.write(announce.bind(daemon.lease_ms).bind(now_ms() + daemon.lease_ms)).await?;
         let own = sql("SELECT node FROM leases WHERE owner = $1").bind(&daemon.id);
         self.read(own).await?.iter().map(|row| row.get("node")).collect()
@@ -95,7 +95,7 @@ impl Oracle {
     pub async fn peers(&self) -> Result<Vec<Peer>> {
         let peer = |row: &Row| {
             let (beat, lease_ms) = (row.get("beat")?, row.get("lease_ms")?);
-            Ok(Peer { id: row.get("id")?, roster: row.get("roster")?, beat, lease_ms })
+            Ok(Peer { id: row.get("id")?, node_set: row.get("roster")?, beat, lease_ms })
         };
         self.read(sql("SELECT * FROM daemons")).await?.iter().map(peer).collect()
     }

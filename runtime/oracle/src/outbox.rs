@@ -4,10 +4,11 @@
 //! - It is given out only when every earlier message of its alert has left.
 //! - The daemon that was given it holds it, until it lets go or is no longer among the daemons.
 
-use rimm_wire::Result;
+use rimm_error::Result;
 use serde_json::{Map, Value, json};
 
-use crate::sql::{Transaction, sql};
+use crate::sql::sql;
+use crate::transaction::Transaction;
 use crate::{Alert, Oracle, now_ms};
 
 /// A message's id is random, since a restored backup would repeat a count. It has as many bits

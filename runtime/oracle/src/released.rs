@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use rimm_wire::Result;
+use rimm_error::Result;
 
-use crate::sql::{Row, Transaction, sql};
+use crate::sql::{Row, sql};
+use crate::transaction::Transaction;
 use crate::{Baseline, rows};
 
 /// Seals each baseline, and records that it was taken.
@@ -15,9 +16,9 @@ pub(crate) async fn seal_baselines(tx: &mut Transaction) -> Result<()> {
                   ORDER BY boot <> '' AND COALESCE(value, '') LIKE '%\"' || boot || '\"%', recorded_at";
     let read = |row: &Row| rows::unchecked(row).map_or_else(|| rows::key(row).map(rows::lost), Ok);
     let mut all =
-        tx.rows(sql(select).patient()).await?.iter().map(read).collect::<Result<Vec<_>>>()?;
+        tx.rows(sql(select).slow()).await?.iter().map(read).collect::<Result<Vec<_>>>()?;
     drop_cpu_counts(&mut all);
-    tx.write(sql("DELETE FROM baselines").patient()).await?;
+    tx.write(sql("DELETE FROM baselines").slow()).await?;
     for one in &all {
         rows::put(tx, one).await?;
     }

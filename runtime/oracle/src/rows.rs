@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use rimm_wire::Result;
+use rimm_error::Result;
 
-use crate::sql::{Row, Statement, Transaction, sql};
+use crate::sql::{Row, Statement, sql};
+use crate::transaction::Transaction;
 use crate::values::{decode, encode};
 use crate::{Baseline, BaselineKey, Oracle, Values};
 

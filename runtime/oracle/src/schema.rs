@@ -1,6 +1,6 @@
 //! Migrations. A released one never changes; a new one goes at the end.
 
-use rimm_wire::{Error, Result};
+use rimm_error::{Error, Result};
 
 use crate::sql::{Row, sql};
 use crate::{Oracle, released};
@@ -41,7 +41,7 @@ impl Oracle {
     pub(crate) async fn migrate(&self) -> Result<()> {
         let latest = MIGRATIONS.len() as i64;
         // A failure to connect is reported as that, and once.
-        self.0.readers.lease().await?.release();
+        self.0.readers.acquire().await?.release();
         // An Oracle that is up to date opens without a write, even on a full disk.
         if self.read(sql(VERSION)).await.and_then(version) == Ok(latest) {
             return Ok(());
@@ -49,13 +49,13 @@ impl Oracle {
         let mut tx = self.begin().await?;
         if self.is_shared() {
             let lock = "SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(1919511917)";
-            tx.script(sql(lock).patient()).await?;
+            tx.script(sql(lock).slow()).await?;
         }
         tx.script(sql("CREATE TABLE IF NOT EXISTS schema_version (version BIGINT NOT NULL)"))
             .await?;
         let found = version(tx.rows(sql(VERSION)).await?)?;
         if found > latest {
-            return Err(Error::new(
+            return Err(Error::unsupported(
                 format!("the Oracle has schema {found}, and this rimmd knows up to {latest}"),
                 "Upgrade rimmkit. The Oracle was left as it is.",
             ));
@@ -65,7 +65,7 @@ impl Oracle {
                 text.replace(name, if self.is_shared() { postgres } else { sqlite })
             });
             let text = format!("{text}\nINSERT INTO schema_version VALUES ({version});");
-            tx.script(sql(text).patient()).await?;
+            tx.script(sql(text).slow()).await?;
         }
         if found < 3 {
             released::seal_baselines(&mut tx).await?;

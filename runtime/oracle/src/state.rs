@@ -1,12 +1,9 @@
 //! Small named facts about a node that outlive a process.
 
-use rimm_wire::Result;
+use rimm_error::Result;
 
 use crate::Oracle;
 use crate::sql::{Statement, sql};
-
-/// The name of the boot in which a node was last measured. Retention spares its baselines.
-pub const CURRENT_BOOT: &str = "boot";
 
 pub(crate) fn set(node: &str, name: &str, value: Option<&str>) -> Statement {
     const SET: &str = "INSERT INTO node_state VALUES ($1, $2, $3) ON CONFLICT (node, name)

@@ -1,22 +1,17 @@
-//! Opening the database.
+//! The handle on the database: opening it, and running statements on it.
 
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use rimm_wire::Result;
+use rimm_error::Result;
 
-use crate::clerk::Clerk;
-use crate::fault::{Fault, Kind};
-use crate::home::Home;
+use crate::cache::Caches;
+use crate::db_error::{DbError, Kind};
+use crate::location_note::LocationNote;
 use crate::pool::Pool;
-use crate::sql::sql;
+use crate::sql::{Row, Statement, sql};
+use crate::sqlite::absolute;
+use crate::transaction::Transaction;
 use crate::{postgres, sqlite};
-
-/// Milliseconds since 1970, the unit of every time in the Oracle.
-pub fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
-}
 
 /// A handle on the store. Clones share their connections, and what they have read of each node.
 #[derive(Clone)]
@@ -25,9 +20,9 @@ pub struct Oracle(pub(crate) Arc<Store>);
 pub(crate) struct Store {
     pub readers: Arc<Pool>,
     pub writers: Arc<Pool>,
-    pub clerk: Clerk,
+    pub caches: Caches,
     /// The folder that has yet to be told that its baselines are here.
-    pub home: Mutex<Option<Home>>,
+    pub note_file: Mutex<Option<LocationNote>>,
     postgres: bool,
 }
 
@@ -36,12 +31,12 @@ impl Oracle {
     /// schema up to date. A damaged file is refused.
     pub async fn open(location: &str) -> Result<Self> {
         let oracle = Self::connect(location).await;
-        let oracle = oracle.map_err(|fault| fault.of(&Self::redact(location)))?;
+        let oracle = oracle.map_err(|error| error.of(&Self::redact(location)))?;
         oracle.migrate().await?;
         Ok(oracle)
     }
 
-    pub(crate) async fn connect(location: &str) -> Result<Self, Fault> {
+    pub(crate) async fn connect(location: &str) -> Result<Self, DbError> {
         let name: Arc<str> = Self::redact(location).into();
         let both = |pool: Arc<Pool>| [pool.clone(), pool];
         let postgres = Self::is_postgres(location);
@@ -50,13 +45,13 @@ impl Oracle {
         } else if location == ":memory:" {
             both(Pool::of_sqlite(name, sqlite::Connection::in_memory().await?))
         } else if *name != *location || location.contains("://") {
-            return Err(Fault::new(Kind::Location, "it is neither a file nor such a URL"));
+            return Err(DbError::new(Kind::Location, "it is neither a file nor such a URL"));
         } else {
             let connections = sqlite::Connection::open(&absolute(location.as_ref())).await?;
             connections.map(|one| Pool::of_sqlite(name.clone(), one))
         };
-        let (clerk, home) = Default::default();
-        Ok(Self(Arc::new(Store { readers, writers, clerk, home, postgres })))
+        let (caches, note_file) = Default::default();
+        Ok(Self(Arc::new(Store { readers, writers, caches, note_file, postgres })))
     }
 
     pub fn is_postgres(location: &str) -> bool {
@@ -91,14 +86,40 @@ impl Oracle {
     /// baseline would go together with the fact that it was taken.
     pub(crate) async fn fold_log(&self) {
         if !self.is_shared()
-            && let Ok(mut lease) = self.0.writers.lease().await
-            && lease.script(&sql("PRAGMA wal_checkpoint(TRUNCATE)")).await.is_ok()
+            && let Ok(mut pooled) = self.0.writers.acquire().await
+            && pooled.script(&sql("PRAGMA wal_checkpoint(TRUNCATE)")).await.is_ok()
         {
-            lease.release();
+            pooled.release();
         }
     }
 }
 
-pub(crate) fn absolute(path: &Path) -> PathBuf {
-    std::path::absolute(path).unwrap_or_else(|_| Path::new(".").join(path))
+impl Oracle {
+    /// Runs a `SELECT`. It does not wait for SQLite's write lock.
+    pub(crate) async fn read(&self, statement: Statement) -> Result<Vec<Row>> {
+        let mut pooled = self.0.readers.acquire().await?;
+        let rows = pooled.rows(&statement).await?;
+        pooled.release();
+        Ok(rows)
+    }
+
+    /// Even one statement gets a transaction: a server that wakes after its deadline must not
+    /// apply it behind later ones.
+    pub(crate) async fn write(&self, statement: Statement) -> Result<u64> {
+        let mut tx = self.begin().await?;
+        let changed = tx.write(statement).await?;
+        tx.commit().await.map(|()| changed)
+    }
+
+    pub(crate) async fn begin(&self) -> Result<Transaction> {
+        // Neither a frozen daemon nor an abandoned statement may keep its locks. The settings are
+        // local, as a pooler may give each transaction another connection.
+        const POSTGRES: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s';
+                                SET LOCAL lock_timeout = '8s'";
+        // Asking for the write lock later can fail without waiting.
+        const SQLITE: &str = "BEGIN IMMEDIATE";
+        let mut tx = Transaction(self.0.writers.acquire().await?);
+        tx.script(sql(if self.is_shared() { POSTGRES } else { SQLITE })).await?;
+        Ok(tx)
+    }
 }

@@ -8,6 +8,9 @@ pub type Values = BTreeMap<String, Vec<u8>>;
 /// The entry that names the boot in which the others were measured, if some hold for it alone.
 pub const BOOT_ENTRY: &str = "boot";
 
+/// The node state that names the boot in which a node was last measured. Retention spares its baselines.
+pub const CURRENT_BOOT: &str = "boot";
+
 /// Every entry but [`BOOT_ENTRY`].
 pub fn measured(values: &Values) -> impl Iterator<Item = (&String, &Vec<u8>)> {
     values.iter().filter(|(name, _)| *name != BOOT_ENTRY)

@@ -8,8 +8,6 @@ use std::path::Path;
 
 use rimm_oracle::*;
 use server::{eventually, first, key, one_value, store};
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Executor};
 
 const CHECKS: [&str; 3] = ["needle-1", "needle-2", "needle-3"];
 
@@ -127,8 +125,8 @@ async fn changes_count_at_once_and_outlast_another_programs_lock() {
     let folder = tempfile::tempdir().unwrap();
     let location = at(folder.path(), "o");
     let oracle = Oracle::open(&location).await.unwrap();
-    let mut other = SqliteConnectOptions::new().filename(&location).connect().await.unwrap();
-    other.execute("BEGIN IMMEDIATE").await.unwrap();
+    let other = rusqlite::Connection::open(&location).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
 
     let (records, key) = (oracle.node("a"), key("c", ""));
     records.reload().await.unwrap();
@@ -142,7 +140,7 @@ async fn changes_count_at_once_and_outlast_another_programs_lock() {
     assert!(oracle.trouble().is_err());
     assert_eq!(records.state("n").unwrap().unwrap(), "9");
 
-    other.execute("COMMIT").await.unwrap();
+    other.execute_batch("COMMIT").unwrap();
     eventually(|| oracle.trouble().is_ok()).await;
     let [one] = &oracle.baselines(None).await.unwrap()[..] else { panic!("not one baseline") };
     assert_eq!((&one.values, &one.observed.as_ref().unwrap().0), (&one_value(1), &one_value(9)));

@@ -37,13 +37,13 @@ async fn suite(location: &str) {
     assert!(!open.is_empty() && one.alerts(true, 99).await.unwrap() == open);
 }
 
-fn sighting(kind: &str, marks: &[u64]) -> Sighting {
-    Sighting {
+fn occurrence(kind: &str, finding_ids: &[u64]) -> Occurrence {
+    Occurrence {
         key: AlertKey { node: "a".into(), kind: kind.into(), subject: String::new() },
         severity: "high".into(),
         title: AWKWARD.into(),
-        detail: json!({"marks": marks}),
-        marks: marks.iter().copied().collect(),
+        detail: json!({"marks": finding_ids}),
+        finding_ids: finding_ids.iter().copied().collect(),
         against: Default::default(),
         lasting: kind != "reboot",
         count: 1,
@@ -52,8 +52,8 @@ fn sighting(kind: &str, marks: &[u64]) -> Sighting {
     }
 }
 
-fn pace(grow: bool, repeat: bool) -> Pace {
-    Pace { token: rand::random(), grow, repeat }
+fn pacing(grow: bool, repeat: bool) -> Pacing {
+    Pacing { token: rand::random(), grow, repeat }
 }
 
 async fn drain(oracle: &Oracle, sink: &str, daemon: &str, field: &str) -> Vec<Value> {
@@ -66,22 +66,26 @@ async fn drain(oracle: &Oracle, sink: &str, daemon: &str, field: &str) -> Vec<Va
 }
 
 async fn an_alert_opens_repeats_grows_and_resolves(oracle: &Oracle) {
-    let raise = async |marks, grow, repeat| {
-        oracle.raise(&sighting("changed", marks), pace(grow, repeat), &["s", "t"]).await.unwrap()
+    let raise = async |finding_ids, grow, repeat| {
+        oracle
+            .raise(&occurrence("changed", finding_ids), pacing(grow, repeat), &["s", "t"])
+            .await
+            .unwrap()
     };
-    let (first, news) = raise(&[1], false, false).await;
-    assert_eq!((&first.sighting, news), (&sighting("changed", &[1]), News::Opened));
-    assert_eq!(raise(&[1], true, false).await.1, News::Known);
-    assert_eq!(raise(&[1], false, true).await.1, News::Repeated);
-    assert_eq!(raise(&[2], false, true).await.1, News::Withheld);
-    assert_eq!(raise(&[2], true, false).await.1, News::Grew);
+    let (first, raised) = raise(&[1], false, false).await;
+    assert_eq!((&first.occurrence, raised), (&occurrence("changed", &[1]), RaiseOutcome::Opened));
+    assert_eq!(raise(&[1], true, false).await.1, RaiseOutcome::Known);
+    assert_eq!(raise(&[1], false, true).await.1, RaiseOutcome::Repeated);
+    assert_eq!(raise(&[2], false, true).await.1, RaiseOutcome::Withheld);
+    assert_eq!(raise(&[2], true, false).await.1, RaiseOutcome::Grew);
     let heeded = oracle.acknowledge(first.id, "op", "", false, &["s"]).await.unwrap().unwrap();
-    assert_eq!((heeded.sighting.count, heeded.resolved_at_ms), (5, None));
-    assert_eq!(raise(&[1, 2], true, true).await.1, News::Known);
-    let (grown, news) = raise(&[3], false, false).await;
-    assert_eq!((grown.id, grown.acknowledged_by, news), (first.id, None, News::Grew));
+    assert_eq!((heeded.occurrence.count, heeded.resolved_at_ms), (5, None));
+    assert_eq!(raise(&[1, 2], true, true).await.1, RaiseOutcome::Known);
+    let (grown, raised) = raise(&[3], false, false).await;
+    assert_eq!((grown.id, grown.acknowledged_by, raised), (first.id, None, RaiseOutcome::Grew));
 
-    let resolve = async || oracle.resolve(&first.sighting.key, &[Against::new()], &["s"]).await;
+    let resolve =
+        async || oracle.resolve(&first.occurrence.key, &[ComparedWith::new()], &["s"]).await;
     assert!(resolve().await.unwrap().is_some() && resolve().await.unwrap().is_none());
     assert_ne!(raise(&[1], false, false).await.0.id, first.id);
     assert_eq!(
@@ -90,29 +94,30 @@ async fn an_alert_opens_repeats_grows_and_resolves(oracle: &Oracle) {
     );
     assert_eq!(drain(oracle, "t", "d", "sequence").await, [1, 2, 3, 5, 1]);
 
-    let (event, _) = oracle.raise(&sighting("reboot", &[]), pace(false, false), &[]).await.unwrap();
+    let (event, _) =
+        oracle.raise(&occurrence("reboot", &[]), pacing(false, false), &[]).await.unwrap();
     assert_eq!(oracle.open_alert_counts().await.unwrap(), [("a".into(), 2)]);
-    assert_eq!(oracle.lasting_alerts().await.unwrap(), [first.sighting.key]);
+    assert_eq!(oracle.lasting_alerts().await.unwrap(), [first.occurrence.key]);
     oracle.acknowledge(event.id, "op", "", false, &[]).await.unwrap();
     assert_eq!(oracle.open_alert_counts().await.unwrap(), [("a".into(), 1)]);
 }
 
 async fn a_write_that_is_tried_again_counts_once(oracle: &Oracle) {
-    let (seen, pace) = (sighting("error", &[]), pace(true, true));
+    let (seen, pacing) = (occurrence("error", &[]), pacing(true, true));
     for _ in 0..2 {
-        let (alert, news) = oracle.raise(&seen, pace, &["s"]).await.unwrap();
-        assert_eq!((alert.sighting.count, news), (1, News::Opened));
+        let (alert, raised) = oracle.raise(&seen, pacing, &["s"]).await.unwrap();
+        assert_eq!((alert.occurrence.count, raised), (1, RaiseOutcome::Opened));
     }
     assert_eq!(drain(oracle, "s", "d", "event").await, ["opened"]);
 }
 
 async fn only_a_match_with_the_same_value_resolves(oracle: &Oracle) {
     let against = |check: &str, names: &[&str]| {
-        Against::from([(check.into(), names.iter().map(|name| name.to_string()).collect())])
+        ComparedWith::from([(check.into(), names.iter().map(|name| name.to_string()).collect())])
     };
-    let seen = Sighting { against: against("p.c", &["a", "b"]), ..sighting("detected", &[]) };
-    oracle.raise(&seen, pace(false, false), &[]).await.unwrap();
-    let others = [against("p.c", &["a"]), against("p.other", &["a", "b"]), Against::new()];
+    let seen = Occurrence { against: against("p.c", &["a", "b"]), ..occurrence("detected", &[]) };
+    oracle.raise(&seen, pacing(false, false), &[]).await.unwrap();
+    let others = [against("p.c", &["a"]), against("p.other", &["a", "b"]), ComparedWith::new()];
     assert_eq!(oracle.resolve(&seen.key, &others, &[]).await.unwrap(), None);
     let same = [against("p.c", &["a", "b", "c"])];
     assert!(oracle.resolve(&seen.key, &same, &[]).await.unwrap().is_some());
@@ -120,7 +125,7 @@ async fn only_a_match_with_the_same_value_resolves(oracle: &Oracle) {
 
 async fn a_message_stays_until_it_is_delivered(one: &Oracle, other: &Oracle) {
     one.renew(&Peer { id: "d".into(), ..Peer::default() }).await.unwrap();
-    one.raise(&sighting("silence", &[]), pace(false, false), &["x", "y"]).await.unwrap();
+    one.raise(&occurrence("silence", &[]), pacing(false, false), &["x", "y"]).await.unwrap();
     let message = one.next_message("x", "d").await.unwrap().unwrap();
     assert_eq!(other.next_message("x", "e").await.unwrap(), None);
     one.release(message.row, "d").await.unwrap();
@@ -133,10 +138,10 @@ async fn a_message_stays_until_it_is_delivered(one: &Oracle, other: &Oracle) {
 }
 
 async fn an_alerts_messages_keep_their_order(oracle: &Oracle) {
-    let (refused, later) = (sighting("overdue", &[]), sighting("stale", &[]));
-    oracle.raise(&refused, pace(false, false), &["s"]).await.unwrap();
-    oracle.resolve(&refused.key, &[Against::new()], &["s"]).await.unwrap();
-    oracle.raise(&later, pace(false, false), &["s"]).await.unwrap();
+    let (refused, later) = (occurrence("overdue", &[]), occurrence("stale", &[]));
+    oracle.raise(&refused, pacing(false, false), &["s"]).await.unwrap();
+    oracle.resolve(&refused.key, &[ComparedWith::new()], &["s"]).await.unwrap();
+    oracle.raise(&later, pacing(false, false), &["s"]).await.unwrap();
     let row = oracle.next_message("s", "d").await.unwrap().unwrap().row;
     oracle.set_aside(row).await.unwrap();
     let passed = drain(oracle, "s", "d", "alert").await;
@@ -156,7 +161,7 @@ async fn messages_of_schema_2_keep_their_ids_and_their_order(oracle: &Oracle, lo
 }
 
 async fn a_node_has_one_owner(one: &Oracle, other: &Oracle) {
-    let peer = |id: &str, beat| Peer { id: id.into(), roster: "r".into(), beat, lease_ms: 9 };
+    let peer = |id: &str, beat| Peer { id: id.into(), node_set: "r".into(), beat, lease_ms: 9 };
     let nodes: Vec<String> = (0..50).map(|n| format!("n{n}")).collect();
     let (p, q) = tokio::join!(one.acquire("p", &nodes), other.acquire("q", &nodes));
     let (p, q) = (p.unwrap(), q.unwrap());

@@ -32,7 +32,7 @@ async fn suite(location: &str) {
     a_damaged_or_deleted_row_is_lost_until_an_operator_acts(&one, location).await;
 
     for sql in ["DELETE FROM audit", "UPDATE audit SET actor = 'other'"] {
-        assert!(raw(location, sql).await.unwrap_err().contains("append-only"));
+        assert!(raw(location, sql).await.unwrap_err().to_string().contains("append-only"));
     }
     raw(location, "INSERT INTO schema_version VALUES (99)").await.unwrap();
     assert!(Oracle::open(location).await.err().unwrap().cause.contains("schema 99"));

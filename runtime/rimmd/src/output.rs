@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::sync::OnceLock;
 
 use rimm_dm::text::plain;
-use rimm_wire::{Error, Result};
+use rimm_error::{Error, Result};
 
 static FAILURE: OnceLock<io::Error> = OnceLock::new();
 
@@ -46,7 +46,7 @@ pub fn delivered() -> Result<()> {
 }
 
 pub fn undelivered(error: &io::Error) -> Error {
-    Error::new(
+    Error::io(
         format!("cannot write to standard output: {error}"),
         "Make room on the disk, or keep the pipe open, and run the command again.",
     )

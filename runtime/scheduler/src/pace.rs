@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rand::{CryptoRng, Rng};
+use rand::{CryptoRng, RngExt};
 
 /// A wait that averages `mean`, from a tenth of it to 1.9 times it.
 ///

@@ -127,6 +127,6 @@ fn impossible_settings_are_refused_by_name() {
         (Settings { task_us: Some(101.0), ..base() }, "fits no Bin"),
         (Settings { seconds: 1e9, ..base() }, "over the limit"),
     ] {
-        assert!(simulate(&settings, 0, drop).unwrap_err().contains(word));
+        assert!(simulate(&settings, 0, drop).unwrap_err().cause.contains(word));
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rimm_scheduler::{BinLimits, Policy, Queue, random_gap};
 
 struct Waiting {

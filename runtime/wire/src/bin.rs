@@ -2,9 +2,10 @@
 
 use nom::number::complete::{le_u8, le_u16, le_u32, le_u64};
 use nom::{IResult, Parser, multi::count};
+use rimm_error::Result;
 
 use crate::handshake::bytes;
-use crate::{HEADER_SIZE, MAX_FRAME, Result, SIGNATURE_SIZE, TAG_SIZE, whole};
+use crate::{HEADER_SIZE, MAX_FRAME, SIGNATURE_SIZE, TAG_SIZE, whole};
 
 pub const NO_CPU: u16 = 0xFFFF;
 

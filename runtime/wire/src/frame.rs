@@ -3,8 +3,9 @@
 use nom::bytes::complete::{tag, take};
 use nom::number::complete::{le_u8, le_u16, le_u32, le_u64};
 use nom::{IResult, Parser, combinator::map_opt, combinator::verify};
+use rimm_error::{Error, Result};
 
-use crate::{Error, Result, whole};
+use crate::whole;
 
 pub const MAX_FRAME: usize = 65536;
 pub const HEADER_SIZE: usize = 24;
@@ -18,7 +19,7 @@ const MAGIC: &[u8] = b"RIMM";
 
 /// The refusal of a firmware that speaks `version`, which is not ours.
 pub fn other_version(version: u16) -> Error {
-    Error::new(
+    Error::unsupported(
         format!("the firmware speaks wire version {version}, and this release speaks {VERSION}"),
         "Rebuild it with `rimm firmware build` (for a board, `rimm firmware package`), and boot \
          the node with the new image.",

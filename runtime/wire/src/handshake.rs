@@ -3,9 +3,10 @@
 use nom::bytes::complete::take;
 use nom::number::complete::{le_u8, le_u16, le_u32, le_u64};
 use nom::{IResult, Parser, combinator::map_opt, multi::count};
+use rimm_error::Result;
 use serde::Serialize;
 
-use crate::{Result, whole};
+use crate::whole;
 
 pub const KEY_SIZE: usize = 65;
 pub const SIGNATURE_SIZE: usize = 64;

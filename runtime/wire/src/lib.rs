@@ -3,14 +3,15 @@
 //! This crate only turns values into bytes and back. It does no I/O and no cryptography.
 
 mod bin;
-mod error;
+
 mod frame;
 mod handshake;
+pub mod hex_text;
 mod parse;
 mod result;
 
 pub use bin::{Bin, NO_CPU, Task};
-pub use error::{Error, Explain, Result};
+
 pub use frame::{
     HEADER_SIZE, Header, Kind, MAX_FRAME, Refusal, SIGNED, TAG_SIZE, VERSION, other_version,
 };

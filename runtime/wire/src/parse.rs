@@ -1,8 +1,7 @@
 //! The step from a nom parser to our error.
 
 use nom::{Parser, combinator::all_consuming};
-
-use crate::{Error, Result};
+use rimm_error::{Error, Result};
 
 /// Parses all of `input` as `what`. Bytes left over are as wrong as bytes missing.
 pub fn whole<'a, T>(
@@ -15,7 +14,7 @@ pub fn whole<'a, T>(
             nom::Err::Error(e) | nom::Err::Failure(e) => e.input.len(),
             nom::Err::Incomplete(_) => 0,
         };
-        Error::new(
+        Error::damaged(
             format!("{what} is malformed near byte {}", input.len().saturating_sub(left)),
             "Check that the firmware and the runtime come from the same release.",
         )

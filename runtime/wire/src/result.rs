@@ -5,9 +5,10 @@ use nom::combinator::{all_consuming, map_opt, verify};
 use nom::multi::{count, many0};
 use nom::number::complete::{le_u8, le_u16, le_u32, le_u64};
 use nom::{IResult, Parser};
+use rimm_error::Result;
 
 use crate::handshake::bytes;
-use crate::{Result, Task, whole};
+use crate::{Task, whole};
 
 /// How a Task ended, or why a gap could not be read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -5,22 +5,22 @@
 //! - Spans are cut a few Bins ahead only, so each Task is sized by the latest costs and the queue
 //!   stays short however large the Checks are.
 
-mod order;
+mod open_request;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use order::Order;
-pub use order::Submission;
+use open_request::OpenRequest;
 use rimm_bundle::Cost;
+use rimm_measure::Submission;
 use rimm_scheduler::{BinLimits, Queue};
 use rimm_wire::{Bin, BinResult, NO_CPU, Status, Task, TaskResult};
 use serde::Serialize;
 
-use crate::Gap;
 use crate::cost::{Costs, Ratio, Tuning};
+use rimm_measure::Gap;
 
 const MAX_TASKS: usize = 512;
 /// How many Bins' worth of one request are queued at a time.
@@ -60,8 +60,9 @@ pub struct Totals {
 }
 
 /// A Task, waiting or in flight.
-struct Piece {
-    order: u64,
+struct PendingTask {
+    /// Its key in `Dispatch::requests`.
+    request: u64,
     span: Range<u64>,
     cursor: Vec<u8>,
     cost_ns: u64,
@@ -78,12 +79,12 @@ pub struct Dispatch {
     capacity: Ratio,
     /// The Inspector's index of each of the Bundle's primitives.
     primitives: Vec<u16>,
-    queue: Queue<Piece>,
-    orders: BTreeMap<u64, Order>,
-    next_order: u64,
+    queue: Queue<PendingTask>,
+    requests: BTreeMap<u64, OpenRequest>,
+    next_id: u64,
     /// How many requests each Check has made since the last Bin.
     burst: BTreeMap<Option<usize>, i64>,
-    in_flight: Vec<Piece>,
+    in_flight: Vec<PendingTask>,
     pub last: BinStats,
     pub totals: Totals,
 }
@@ -96,8 +97,8 @@ impl Dispatch {
             capacity: Ratio::default(),
             primitives,
             queue: Queue::new(tuning.policy),
-            orders: BTreeMap::new(),
-            next_order: 0,
+            requests: BTreeMap::new(),
+            next_id: 0,
             burst: BTreeMap::new(),
             in_flight: Vec::new(),
             last: BinStats::default(),
@@ -115,7 +116,7 @@ impl Dispatch {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.orders.is_empty()
+        self.requests.is_empty()
     }
 
     pub fn waiting_tasks(&self) -> usize {
@@ -128,24 +129,24 @@ impl Dispatch {
         *burst += 1;
         let priority = submission.priority.saturating_sub((*burst - FREE_BURST).max(0));
         let submission = Submission { priority, ..submission };
-        let mut order = Order::new(submission);
-        let request = &order.submission.request;
+        let mut open = OpenRequest::new(submission);
+        let request = &open.submission.request;
         if request.parameters.len() + request.data.len() + Task::MAX_CURSOR + 64 > Bin::ROOM {
-            order.lots.clear();
-            order.measured.gaps.push(Gap::because("the Task does not fit in a Bin of 64 KiB"));
+            open.chunks.clear();
+            open.measured.gaps.push(Gap::because("the Task does not fit in a Bin of 64 KiB"));
         }
-        self.next_order += 1;
-        self.orders.insert(self.next_order, order);
-        self.advance(self.next_order);
+        self.next_id += 1;
+        self.requests.insert(self.next_id, open);
+        self.advance(self.next_id);
     }
 
     /// Ends every open request with `reason`, keeping what it has measured so far.
     pub fn fail_all(&mut self, reason: &str) {
         self.queue = Queue::new(self.tuning.policy);
         self.in_flight.clear();
-        for mut order in std::mem::take(&mut self.orders).into_values() {
-            order.measured.gaps.push(Gap::because(reason));
-            order.finish();
+        for mut open in std::mem::take(&mut self.requests).into_values() {
+            open.measured.gaps.push(Gap::because(reason));
+            open.finish();
         }
     }
 
@@ -153,22 +154,22 @@ impl Dispatch {
     pub fn fill(&mut self) -> Bin {
         self.burst.clear();
         // A Bin whose exchange was cancelled never came back.
-        std::mem::take(&mut self.in_flight).into_iter().for_each(|piece| self.requeue(piece));
+        std::mem::take(&mut self.in_flight).into_iter().for_each(|pending| self.requeue(pending));
         let limits = self.limits();
         let target_ns = limits.target_ns;
-        let mut pieces = self.queue.fill(limits);
-        let used_ns: u64 = pieces.iter().map(|piece| self.weight_ns(piece)).sum();
-        pieces.extend(self.top_up(target_ns.saturating_sub(used_ns)));
+        let mut batch = self.queue.fill(limits);
+        let used_ns: u64 = batch.iter().map(|pending| self.weight_ns(pending)).sum();
+        batch.extend(self.top_up(target_ns.saturating_sub(used_ns)));
 
         let (mut tasks, mut room) = (Vec::new(), Bin::ROOM);
-        for piece in pieces {
-            let task = self.task(&piece);
+        for pending in batch {
+            let task = self.task(&pending);
             if let Some(left) = room.checked_sub(task.encoded_size()) {
                 room = left;
                 tasks.push(task);
-                self.in_flight.push(piece);
+                self.in_flight.push(pending);
             } else {
-                self.requeue(piece);
+                self.requeue(pending);
             }
         }
         self.last.work_waited = !self.queue.is_empty();
@@ -178,13 +179,13 @@ impl Dispatch {
 
     pub fn absorb(&mut self, result: BinResult) {
         self.account(&result);
-        let pieces = std::mem::take(&mut self.in_flight);
-        let mut touched: Vec<u64> = pieces.iter().map(|piece| piece.order).collect();
-        for (piece, answer) in pieces.into_iter().zip(result.tasks) {
-            self.settle(piece, answer);
+        let batch = std::mem::take(&mut self.in_flight);
+        let mut touched: Vec<u64> = batch.iter().map(|pending| pending.request).collect();
+        for (pending, answer) in batch.into_iter().zip(result.tasks) {
+            self.settle(pending, answer);
         }
         touched.dedup();
-        touched.into_iter().for_each(|order| self.advance(order));
+        touched.into_iter().for_each(|open| self.advance(open));
     }
 
     /// How much Task time fits in a Bin of the target length.
@@ -208,34 +209,34 @@ impl Dispatch {
 
     /// The room that a Task takes. One that cannot be split may end long before its estimate, so
     /// a few of those must not make a Bin by themselves.
-    fn weight_ns(&self, piece: &Piece) -> u64 {
-        if self.overfills() { piece.cost_ns.min(self.tuning.task_ns) } else { piece.cost_ns }
+    fn weight_ns(&self, pending: &PendingTask) -> u64 {
+        if self.overfills() { pending.cost_ns.min(self.tuning.task_ns) } else { pending.cost_ns }
     }
 
-    /// Queues more of an order's span, or answers it if nothing is left.
+    /// Queues more of a request's span, or answers it if nothing is left.
     fn advance(&mut self, id: u64) {
         let ahead_ns = self.room_ns() * BINS_AHEAD;
-        while let Some(order) = self.orders.get(&id) {
+        while let Some(open) = self.requests.get(&id) {
             // Until one Task of its class has been timed, one is all that goes out.
-            let enough = !self.costs.is_calibrated(order.class) || order.queued_ns >= ahead_ns;
-            if order.queued > 0 && (enough || order.lots.is_empty() || order.queued >= MAX_TASKS) {
+            let enough = !self.costs.is_calibrated(open.class) || open.queued_ns >= ahead_ns;
+            if open.queued > 0 && (enough || open.chunks.is_empty() || open.queued >= MAX_TASKS) {
                 return;
             }
             match self.cut(id, self.tuning.task_ns) {
-                Some(piece) => self.requeue(piece),
-                None => self.orders.remove(&id).into_iter().for_each(Order::finish),
+                Some(pending) => self.requeue(pending),
+                None => self.requests.remove(&id).into_iter().for_each(OpenRequest::finish),
             }
         }
     }
 
-    fn cut(&mut self, id: u64, time_ns: u64) -> Option<Piece> {
-        let order = self.orders.get_mut(&id)?;
-        let span = order.cut(self.costs.bytes_within(order.class, time_ns))?;
-        let cost_ns = self.costs.of(order.class, span.end - span.start);
-        order.queued += 1;
-        order.queued_ns += cost_ns;
-        Some(Piece {
-            order: id,
+    fn cut(&mut self, id: u64, time_ns: u64) -> Option<PendingTask> {
+        let open = self.requests.get_mut(&id)?;
+        let span = open.cut(self.costs.bytes_within(open.class, time_ns))?;
+        let cost_ns = self.costs.of(open.class, span.end - span.start);
+        open.queued += 1;
+        open.queued_ns += cost_ns;
+        Some(PendingTask {
+            request: id,
             span,
             cursor: Vec::new(),
             cost_ns,
@@ -245,93 +246,100 @@ impl Dispatch {
     }
 
     /// A Task cut to fit what the queue left free in a Bin.
-    fn top_up(&mut self, free_ns: u64) -> Option<Piece> {
-        let fits = |order: &Order| {
-            order.splits()
-                && !order.lots.is_empty()
-                && self.costs.is_calibrated(order.class)
-                && self.costs.of(order.class, order.submission.request.granule) <= free_ns
+    fn top_up(&mut self, free_ns: u64) -> Option<PendingTask> {
+        let fits = |open: &OpenRequest| {
+            open.splits()
+                && !open.chunks.is_empty()
+                && self.costs.is_calibrated(open.class)
+                && self.costs.of(open.class, open.submission.request.granule) <= free_ns
         };
-        let (&id, _) = self.orders.iter().take(64).find(|(_, order)| fits(order))?;
+        let (&id, _) = self.requests.iter().take(64).find(|(_, open)| fits(open))?;
         self.tuning.policy.backfill.then(|| self.cut(id, free_ns))?
     }
 
-    fn requeue(&mut self, piece: Piece) {
-        let priority = self.orders[&piece.order].submission.priority;
-        let cost_ns = self.weight_ns(&piece);
+    fn requeue(&mut self, pending: PendingTask) {
+        let priority = self.requests[&pending.request].submission.priority;
+        let cost_ns = self.weight_ns(&pending);
         // One that the deadline cut off keeps its age, or it could be last in every Bin.
-        let age = (self.totals.bins - piece.since) as i64 * i64::from(self.tuning.policy.aging);
-        self.queue.push(piece, priority.saturating_add(age), cost_ns);
+        let age = (self.totals.bins - pending.since) as i64 * i64::from(self.tuning.policy.aging);
+        self.queue.push(pending, priority.saturating_add(age), cost_ns);
     }
 
-    fn task(&self, piece: &Piece) -> Task {
-        let request = &self.orders[&piece.order].submission.request;
+    fn task(&self, pending: &PendingTask) -> Task {
+        let request = &self.requests[&pending.request].submission.request;
         Task {
             primitive: self.primitives[request.primitive],
             cpu: request.cpu.unwrap_or(NO_CPU),
             granule_shift: request.granule.trailing_zeros() as u8,
             root: request.root,
-            start: piece.span.start,
-            length: piece.span.end - piece.span.start,
+            start: pending.span.start,
+            length: pending.span.end - pending.span.start,
             parameters: request.parameters.clone(),
             data: request.data.clone(),
-            cursor: piece.cursor.clone(),
+            cursor: pending.cursor.clone(),
         }
     }
 
-    fn settle(&mut self, piece: Piece, answer: TaskResult) {
+    fn settle(&mut self, pending: PendingTask, answer: TaskResult) {
         if answer.status == Status::NOT_RUN {
-            return self.requeue(piece);
+            return self.requeue(pending);
         }
-        let Some(order) = self.orders.get_mut(&piece.order) else { return };
-        order.queued -= 1;
-        order.queued_ns -= piece.cost_ns;
-        let length = piece.span.end - piece.span.start;
+        let Some(open) = self.requests.get_mut(&pending.request) else { return };
+        open.queued -= 1;
+        open.queued_ns -= pending.cost_ns;
+        let length = pending.span.end - pending.span.start;
         let done = answer.done.min(length);
-        self.costs.learn(order.class, done, answer.elapsed_ns);
+        self.costs.learn(open.class, done, answer.elapsed_ns);
         for record in answer.records {
-            order.measured.add(&order.submission.request, record);
+            open.measured.add(&open.submission.request, record);
         }
-        let tally = &mut order.measured.tally;
+        let tally = &mut open.measured.tally;
         tally.bytes.measured += done;
         tally.elements = tally.elements.saturating_add(answer.elements);
-        let stalls = if done == 0 && answer.cursor == piece.cursor { piece.stalls + 1 } else { 0 };
+        let stalls =
+            if done == 0 && answer.cursor == pending.cursor { pending.stalls + 1 } else { 0 };
         match answer.status {
             Status::OK if done < length => {
-                let stop = piece.span.start + done;
-                order
-                    .measured
+                let stop = pending.span.start + done;
+                open.measured
                     .gaps
                     .push(Gap::because(format!("the primitive stopped at {stop:#x}")));
             }
             Status::OK => tally.tasks.measured += 1,
             Status::PARTIAL if stalls >= MAX_STALLS => {
-                order.measured.gaps.push(Gap::because("the primitive makes no progress"));
+                open.measured.gaps.push(Gap::because("the primitive makes no progress"));
             }
             Status::PARTIAL
-                if order.resumptions < MAX_RESUMPTIONS
-                    && order.measured.items.len() < MAX_RECORDS =>
+                if open.resumptions < MAX_RESUMPTIONS
+                    && open.measured.items.len() < MAX_RECORDS =>
             {
-                order.resumptions += u32::from(done == 0);
+                open.resumptions += u32::from(done == 0);
 
                 let cost_ns =
-                    self.costs.of(order.class, length - done).min(self.tuning.target_bin_ns);
-                order.queued += 1;
-                order.queued_ns += cost_ns;
-                let span = piece.span.start + done..piece.span.end;
+                    self.costs.of(open.class, length - done).min(self.tuning.target_bin_ns);
+                open.queued += 1;
+                open.queued_ns += cost_ns;
+                let span = pending.span.start + done..pending.span.end;
                 let (cursor, since) = (answer.cursor, self.totals.bins);
-                return self.requeue(Piece { span, cursor, cost_ns, stalls, since, ..piece });
+                return self.requeue(PendingTask {
+                    span,
+                    cursor,
+                    cost_ns,
+                    stalls,
+                    since,
+                    ..pending
+                });
             }
             Status::PARTIAL => {
-                order.measured.gaps.push(Gap::because("the measurement does not come to an end"));
+                open.measured.gaps.push(Gap::because("the measurement does not come to an end"));
             }
-            status => order.measured.gaps.push(Gap::refused(status, answer.detail)),
+            status => open.measured.gaps.push(Gap::refused(status, answer.detail)),
         }
-        if order.measured.items.len() >= MAX_RECORDS || order.measured.gaps.len() >= MAX_GAPS {
-            order.lots.clear();
+        if open.measured.items.len() >= MAX_RECORDS || open.measured.gaps.len() >= MAX_GAPS {
+            open.chunks.clear();
             let reason =
                 format!("stopped at the limit of {MAX_RECORDS} records or {MAX_GAPS} gaps");
-            order.measured.gaps.push(Gap { address: u64::MAX, ..Gap::because(reason) });
+            open.measured.gaps.push(Gap { address: u64::MAX, ..Gap::because(reason) });
         }
     }
 

@@ -4,7 +4,7 @@ use proptest::test_runner::RngSeed;
 use rimm_wire::{Record, RecordKind};
 
 use super::*;
-use crate::{Measured, Request};
+use rimm_measure::{Measured, Request};
 
 const PAGE: u64 = 4096;
 
@@ -12,7 +12,7 @@ fn dispatch() -> Dispatch {
     Dispatch::new(Tuning::default(), vec![0], vec![Cost { fixed_ns: 100.0, per_kib_ns: 500.0 }])
 }
 
-fn order(dispatch: &mut Dispatch, span: Range<u64>, priority: i64) -> Receiver<Measured> {
+fn submit(dispatch: &mut Dispatch, span: Range<u64>, priority: i64) -> Receiver<Measured> {
     let (reply, answer) = oneshot::channel();
     let request = Request { granule: PAGE, span: Some(span), split: true, ..Request::default() };
     dispatch.accept(Submission { request, priority, check: None, reply });
@@ -71,7 +71,7 @@ proptest! {
     #[test]
     fn every_byte_is_measured_exactly_once(start in 0..1u64 << 40, length in 1..4u64 << 20, page_ns in 200..400_000u64) {
         let mut dispatch = dispatch();
-        let mut answer = order(&mut dispatch, start..start + length, 0);
+        let mut answer = submit(&mut dispatch, start..start + length, 0);
         drain(&mut dispatch, page_ns);
         let measured = answer.try_recv().unwrap().unwrap();
         let mut at = start;
@@ -91,7 +91,7 @@ proptest! {
 fn bins_fill_the_budget_whatever_the_manifest_guessed() {
     for page_ns in [500, 2000, 6000] {
         let mut dispatch = dispatch();
-        let _answer = order(&mut dispatch, 0..64 << 20, 0);
+        let _answer = submit(&mut dispatch, 0..64 << 20, 0);
         let bins = drain(&mut dispatch, page_ns);
         let steady = &bins[10..bins.len() - 3];
         let mean_ns =
@@ -106,8 +106,8 @@ fn bins_fill_the_budget_whatever_the_manifest_guessed() {
 #[test]
 fn a_higher_priority_finishes_first() {
     let mut dispatch = dispatch();
-    let mut low = order(&mut dispatch, 0..8 << 20, 0);
-    let mut high = order(&mut dispatch, 1 << 30..(1 << 30) + (8 << 20), 100);
+    let mut low = submit(&mut dispatch, 0..8 << 20, 0);
+    let mut high = submit(&mut dispatch, 1 << 30..(1 << 30) + (8 << 20), 100);
     while high.try_recv().unwrap().is_none() {
         let bin = dispatch.fill();
         dispatch.absorb(answer(&bin, 2000));
@@ -119,7 +119,7 @@ fn a_higher_priority_finishes_first() {
 fn two_sweeps_take_the_pages_in_different_orders() {
     let sweep = || {
         let mut dispatch = dispatch();
-        let _answer = order(&mut dispatch, 0..16 << 20, 0);
+        let _answer = submit(&mut dispatch, 0..16 << 20, 0);
         let bins = drain(&mut dispatch, 2000);
         bins.iter().flat_map(|(bin, _)| &bin.tasks).map(|task| task.start).collect::<Vec<_>>()
     };
@@ -129,7 +129,7 @@ fn two_sweeps_take_the_pages_in_different_orders() {
 #[test]
 fn success_that_covers_less_than_the_span_is_a_gap() {
     let mut dispatch = dispatch();
-    let mut answered = order(&mut dispatch, 0..PAGE, 0);
+    let mut answered = submit(&mut dispatch, 0..PAGE, 0);
     let mut result = answer(&dispatch.fill(), 2000);
     (result.tasks[0].done, result.tasks[0].records) = (0, Vec::new());
     dispatch.absorb(result);
@@ -139,7 +139,7 @@ fn success_that_covers_less_than_the_span_is_a_gap() {
 #[test]
 fn a_lost_link_ends_a_request_with_its_reason() {
     let mut dispatch = dispatch();
-    let mut answered = order(&mut dispatch, 0..8 << 20, 0);
+    let mut answered = submit(&mut dispatch, 0..8 << 20, 0);
     dispatch.fill();
     dispatch.fail_all("silence");
     assert_eq!(answered.try_recv().unwrap().unwrap().gaps[0].reason, "silence");
@@ -149,8 +149,8 @@ fn a_lost_link_ends_a_request_with_its_reason() {
 #[test]
 fn a_task_that_the_deadline_cuts_off_still_ages() {
     let mut dispatch = dispatch();
-    let _endless = order(&mut dispatch, 1 << 30..1 << 40, 20);
-    let mut low = order(&mut dispatch, 0..PAGE, 0);
+    let _endless = submit(&mut dispatch, 1 << 30..1 << 40, 20);
+    let mut low = submit(&mut dispatch, 0..PAGE, 0);
     for _ in 0..30 {
         let bin = dispatch.fill();
         dispatch.absorb(answer(&bin, 2000));
@@ -161,7 +161,7 @@ fn a_task_that_the_deadline_cuts_off_still_ages() {
 #[test]
 fn a_task_that_never_advances_ends_as_a_gap() {
     let mut dispatch = dispatch();
-    let mut stuck = order(&mut dispatch, 0..PAGE, 0);
+    let mut stuck = submit(&mut dispatch, 0..PAGE, 0);
     for _ in 0..MAX_STALLS {
         let mut result = answer(&dispatch.fill(), 2000);
         let task = &mut result.tasks[0];
@@ -178,7 +178,7 @@ fn tasks_that_are_guessed_dear_still_share_a_bin() {
         Cost { fixed_ns: 140e3, per_kib_ns: 0.0 },
     ];
     let mut dispatch = Dispatch::new(Tuning::default(), vec![0, 1], models);
-    let _sweep = order(&mut dispatch, 0..4 << 20, 0);
+    let _sweep = submit(&mut dispatch, 0..4 << 20, 0);
     drain(&mut dispatch, 2000);
     for check in 0..20 {
         let request = Request { primitive: 1, granule: PAGE, ..Request::default() };
@@ -192,7 +192,7 @@ fn tasks_that_are_guessed_dear_still_share_a_bin() {
 fn a_burst_of_requests_from_one_check_starves_no_other() {
     let mut dispatch = dispatch();
     let mut sweep: Vec<_> =
-        (0..5000).map(|page| order(&mut dispatch, page * PAGE..(page + 1) * PAGE, 0)).collect();
+        (0..5000).map(|page| submit(&mut dispatch, page * PAGE..(page + 1) * PAGE, 0)).collect();
     let mut run = |dispatch: &mut Dispatch| {
         let bin = dispatch.fill();
         dispatch.absorb(answer(&bin, 2000));
@@ -200,7 +200,7 @@ fn a_burst_of_requests_from_one_check_starves_no_other() {
         sweep.len()
     };
     assert!((0..5).all(|_| run(&mut dispatch) > 0));
-    let mut register = order(&mut dispatch, 0..PAGE, 0);
+    let mut register = submit(&mut dispatch, 0..PAGE, 0);
     assert!((0..3).all(|_| run(&mut dispatch) > 0));
     assert!(register.try_recv().unwrap().is_some());
 }

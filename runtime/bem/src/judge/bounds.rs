@@ -6,12 +6,14 @@
 use std::time::Duration;
 
 use rimm_bundle::{Bound, Check, Rule, Step};
+use rimm_error::Result;
 use rimm_oracle::Values;
 
-use super::{Bounds, Outcome};
-use crate::job::Job;
-use crate::program::Run;
-use crate::{Finding, crypto};
+use crate::crypto;
+use rimm_measure::Finding;
+use rimm_measure::Job;
+use rimm_measure::Run;
+use rimm_measure::{Bounds, Outcome};
 
 /// A kernel unlists a thing before it frees it, and has it in place before it lists it.
 const PRESENCE_SETTLE: Duration = Duration::from_secs(3);
@@ -46,8 +48,8 @@ pub async fn hold(job: &Job, runs: &[Run], outcome: &mut Outcome) {
                 // A word that led nowhere must not become the one that is held.
                 Ok(None) if failed => continue,
                 Ok(None) => {}
-                Err(reason) => {
-                    outcome.errors.push(reason);
+                Err(error) => {
+                    outcome.errors.push(error.cause);
                     whole = false;
                     continue;
                 }
@@ -105,7 +107,7 @@ async fn breach(
     held: u64,
     word: u64,
     outcome: &mut Outcome,
-) -> Result<Option<Finding>, String> {
+) -> Result<Option<Finding>> {
     let name = &bound.name;
     let finding = |message: String| Finding {
         message: format!("{message}; {ACCEPT}"),
@@ -141,10 +143,10 @@ async fn breach(
 }
 
 /// Memory that the Inspector cannot read has been freed.
-async fn is_there(job: &Job, run: &Run, witness: &[Step], key: u64) -> Result<bool, String> {
+async fn is_there(job: &Job, run: &Run, witness: &[Step], key: u64) -> Result<bool> {
     let seen = job.context.run_given(witness, run.cpu, None, Some(key)).await;
     match seen.gaps().find(|gap| gap.status.is_none()) {
-        Some(gap) => Err(gap.reason.clone()),
+        Some(gap) => Err(gap.error()),
         None => Ok(!seen.items().is_empty()),
     }
 }

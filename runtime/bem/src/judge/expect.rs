@@ -1,11 +1,12 @@
 //! The judge of values that a Check states.
 
 use rimm_bundle::Allowed;
+use rimm_error::Result;
 
-use super::Outcome;
-use crate::job::Job;
-use crate::program::Run;
-use crate::{Finding, Item};
+use rimm_measure::Job;
+use rimm_measure::Outcome;
+use rimm_measure::Run;
+use rimm_measure::{Finding, Item};
 
 /// An allowed value with its expressions worked out.
 enum Resolved<'a> {
@@ -27,8 +28,8 @@ pub fn compare(job: &Job, run: &Run, any_of: &[Allowed], outcome: &mut Outcome) 
                 }
             })
         });
-        match resolved.collect::<Result<Vec<_>, String>>() {
-            Err(reason) => outcome.errors.push(reason),
+        match resolved.collect::<Result<Vec<_>>>() {
+            Err(error) => outcome.errors.push(error.cause),
             Ok(allowed) if allowed.iter().any(|allowed| allowed.admits(item)) => {}
             Ok(allowed) => outcome.findings.push(mismatch(job, item, &allowed)),
         }

@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use rimm_bundle::Bundle;
+use rimm_error::{Error, Result};
 use rimm_wire::RecordKind;
 
-use super::Outcome;
-use crate::Item;
-use crate::job::Job;
-use crate::program::Run;
+use rimm_measure::Item;
+use rimm_measure::Job;
+use rimm_measure::Outcome;
+use rimm_measure::Run;
 
 /// Compares two steps, each given with its name, by their records' keys.
 ///
@@ -32,7 +33,7 @@ pub async fn same(
     }
     let again = match job.context.run(&job.check().steps, run.cpu, None).await.complete() {
         Ok(again) => again,
-        Err(reason) => return outcome.errors.push(reason),
+        Err(error) => return outcome.errors.push(error.cause),
     };
     for &((step, name), (other, other_name)) in ways {
         let between = if other > step { run } else { &again };
@@ -71,9 +72,11 @@ impl<'a> AllowList<'a> {
         labels: &'a [String],
         values: &[String],
         section: Option<&str>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self> {
         let content = section.map_or(Ok(&[][..]), |name| {
-            bundle.section(name).ok_or(format!("the Bundle lacks its allow-list {name:?}"))
+            let lacking =
+                || Error::damaged(format!("the Bundle lacks its allow-list {name:?}"), "");
+            bundle.section(name).ok_or_else(lacking)
         })?;
         Ok(Self {
             labels: labels.iter().map(String::as_str).collect(),

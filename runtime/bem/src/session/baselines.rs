@@ -8,9 +8,10 @@ use std::sync::Arc;
 use rimm_bundle::{BaselineScope, Check, Judge};
 use rimm_oracle::{BOOT_ENTRY, Baseline, BaselineKey, Change, Records, Values};
 
-use crate::judge::baseline::{Revision, Stored};
-use crate::judge::{Bounds, Outcome};
-use crate::{CheckReport, CheckStatus, Finding};
+use crate::CheckReport;
+use rimm_measure::{BaselineUpdate, StoredValues};
+use rimm_measure::{Bounds, Outcome};
+use rimm_measure::{CheckStatus, Finding};
 
 const ACCEPT: &str = "If the node is sound, run `rimm baseline accept`";
 
@@ -24,12 +25,12 @@ pub struct Baselines {
 
 /// What one measurement starts from.
 #[derive(Default)]
-pub struct Basis {
-    pub stored: Stored,
+pub struct LoadedBaseline {
+    pub stored: StoredValues,
     /// Where its baseline is or will be, for a Check that is judged by one.
     pub key: Option<BaselineKey>,
     /// Why it may take no baseline by itself: [`Baseline::LOST`] or [`Baseline::EDITED`].
-    bar: Option<&'static str>,
+    blocked_by: Option<&'static str>,
     bounds_lost: bool,
     /// Why the Oracle could not say any of this.
     unknown: Option<String>,
@@ -38,51 +39,51 @@ pub struct Basis {
 }
 
 impl Baselines {
-    pub fn load(&self, check: &Check) -> Basis {
+    pub fn load(&self, check: &Check) -> LoadedBaseline {
         let key = scope(check).map(|scope| self.key(check, scope));
         let mut all = match self.records.baselines(&check.pack, &check.name) {
             Ok(all) => all,
             Err(error) => {
                 let unknown = (key.is_some() || check.has_bounds()).then_some(error.cause);
-                return Basis { key, unknown, ..Basis::default() };
+                return LoadedBaseline { key, unknown, ..LoadedBaseline::default() };
             }
         };
-        let mut basis = Basis { key: key.clone(), ..Basis::default() };
+        let mut loaded = LoadedBaseline { key: key.clone(), ..LoadedBaseline::default() };
         let bounds_key = self.bounds_key(check);
         if let Some(bounds) = all.iter().find(|one| one.key == bounds_key && check.has_bounds()) {
-            basis.stored.bounds = bounds.trusted().cloned();
-            basis.bounds_lost = basis.stored.bounds.is_none();
+            loaded.stored.bounds = bounds.trusted().cloned();
+            loaded.bounds_lost = loaded.stored.bounds.is_none();
         }
         all.retain(|one| !one.key.is_bounds());
         let Some(key) = key else {
             let waiting = all.last().is_some_and(|last| last.observed.is_some());
-            basis.bar = waiting.then_some(Baseline::EDITED);
-            return basis;
+            loaded.blocked_by = waiting.then_some(Baseline::EDITED);
+            return loaded;
         };
         all.retain(|one| one.origin != Baseline::EDITED);
         let mut own = all.iter().find(|one| one.key == key).cloned();
         if own.is_none() && scope(check) == Some(BaselineScope::Auto) {
             own = self.move_from_a_boot(&key, &all);
-            basis.moved = own.is_some();
+            loaded.moved = own.is_some();
         }
         match own {
             Some(own) => {
-                basis.stored.values = own.trusted().cloned();
-                basis.bar = own.trusted().is_none().then_some(Baseline::LOST);
+                loaded.stored.values = own.trusted().cloned();
+                loaded.blocked_by = own.trusted().is_none().then_some(Baseline::LOST);
             }
-            None => basis.bar = self.bar(&key, all.last()),
+            None => loaded.blocked_by = self.blocked_by(&key, all.last()),
         }
-        basis
+        loaded
     }
 
     /// What forbids a first sight for `key`. A reboot alone forbids none.
-    fn bar(&self, key: &BaselineKey, last: Option<&Arc<Baseline>>) -> Option<&'static str> {
-        let of_another = last.filter(|last| edition(&last.key) != edition(key));
+    fn blocked_by(&self, key: &BaselineKey, last: Option<&Arc<Baseline>>) -> Option<&'static str> {
+        let of_another = last.filter(|last| check_version(&last.key) != check_version(key));
         let mismatch = self.records.state(&key.mismatch()).ok().flatten();
         if of_another.is_some_and(|last| last.origin == Baseline::LOST) {
             Some(Baseline::LOST)
         } else if of_another.is_some_and(|last| last.observed.is_some())
-            || mismatch.is_some_and(|of| of != edition(key))
+            || mismatch.is_some_and(|of| of != check_version(key))
         {
             Some(Baseline::EDITED)
         } else {
@@ -93,7 +94,7 @@ impl Baselines {
     /// Oracles of schema 2 keep an `auto` baseline under its boot. This boot's, or else the last,
     /// becomes the node's.
     fn move_from_a_boot(&self, key: &BaselineKey, all: &[Arc<Baseline>]) -> Option<Arc<Baseline>> {
-        let same = all.iter().filter(|one| edition(&one.key) == edition(key));
+        let same = all.iter().filter(|one| check_version(&one.key) == check_version(key));
         let old = same.max_by_key(|one| one.key.boot == self.boot)?;
         let dated = |values: &Values| {
             let boot = (BOOT_ENTRY.into(), old.key.boot.clone().into());
@@ -116,42 +117,41 @@ impl Baselines {
     pub fn conclude(
         &self,
         check: &Check,
-        basis: &Basis,
+        loaded: &LoadedBaseline,
         outcome: Outcome,
         report: &mut CheckReport,
     ) -> bool {
-        let of_this_boot =
-            outcome.revision.of_this_boot || scope(check) == Some(BaselineScope::Boot);
-        let mut revised = basis.moved;
-        if let Some(cause) = &basis.unknown {
+        let of_this_boot = outcome.update.of_this_boot || scope(check) == Some(BaselineScope::Boot);
+        let mut revised = loaded.moved;
+        if let Some(cause) = &loaded.unknown {
             unverified(report, format!("its baseline is unknown: {cause}"));
         } else {
-            let Outcome { mut revision, bounds, .. } = outcome;
+            let Outcome { mut update, bounds, .. } = outcome;
             if matches!(bounds, Some(Bounds::Broken(_))) {
                 // A baseline of less would make the rest look new.
-                (revision.first_seen, revision.grown) = (None, None);
+                (update.first_seen, update.grown) = (None, None);
             }
-            revised |= self.save_values(basis, revision);
-            revised |= self.save_bounds(check, basis, bounds);
-            if basis.bar.is_none() {
-                revised |= self.save_verdict(check, basis, report.status);
+            revised |= self.save_values(loaded, update);
+            revised |= self.save_bounds(check, loaded, bounds);
+            if loaded.blocked_by.is_none() {
+                revised |= self.save_verdict(check, loaded, report.status);
             }
-            overrule(basis, report);
+            overrule(loaded, report);
         }
         report.against = self.against(check, report.status, of_this_boot);
         revised
     }
 
-    fn save_values(&self, basis: &Basis, revision: Revision) -> bool {
-        let Revision { first_seen, grown, observed, .. } = revision;
-        let (Some(key), was) = (basis.key.clone(), basis.stored.values.clone()) else {
+    fn save_values(&self, loaded: &LoadedBaseline, update: BaselineUpdate) -> bool {
+        let BaselineUpdate { first_seen, grown, observed, .. } = update;
+        let (Some(key), was) = (loaded.key.clone(), loaded.stored.values.clone()) else {
             return false;
         };
         if first_seen.is_none() && grown.is_none() && observed.is_none() {
             return false;
         }
-        self.records.revise(if basis.bar.is_some() {
-            Change { key, was, values: None, observed: first_seen, event: basis.bar }
+        self.records.revise(if loaded.blocked_by.is_some() {
+            Change { key, was, values: None, observed: first_seen, event: loaded.blocked_by }
         } else {
             let event = if was.is_some() { "renewed" } else { Change::FIRST_SEEN };
             let event = first_seen.is_some().then_some(event);
@@ -159,11 +159,11 @@ impl Baselines {
         })
     }
 
-    fn save_bounds(&self, check: &Check, basis: &Basis, bounds: Option<Bounds>) -> bool {
-        let (key, was) = (self.bounds_key(check), basis.stored.bounds.clone());
+    fn save_bounds(&self, check: &Check, loaded: &LoadedBaseline, bounds: Option<Bounds>) -> bool {
+        let (key, was) = (self.bounds_key(check), loaded.stored.bounds.clone());
         let (values, observed, event) = match bounds {
             None => return false,
-            Some(Bounds::Held(seen) | Bounds::Broken(seen)) if basis.bounds_lost => {
+            Some(Bounds::Held(seen) | Bounds::Broken(seen)) if loaded.bounds_lost => {
                 (None, Some(seen), Some(Baseline::LOST))
             }
             Some(Bounds::Held(seen)) => {
@@ -175,11 +175,11 @@ impl Baselines {
     }
 
     /// Remembers a verdict of `changed`, whatever the judge, until a whole measurement passes.
-    fn save_verdict(&self, check: &Check, basis: &Basis, status: CheckStatus) -> bool {
+    fn save_verdict(&self, check: &Check, loaded: &LoadedBaseline, status: CheckStatus) -> bool {
         let own = self.key(check, BaselineScope::Node);
         let whole = check.sample.is_none_or(|percent| percent == 100.0);
         if status == CheckStatus::Changed {
-            self.records.set_state(&own.mismatch(), &edition(&own));
+            self.records.set_state(&own.mismatch(), &check_version(&own));
         }
         if status != CheckStatus::Baselined && !(status == CheckStatus::Unchanged && whole) {
             return false;
@@ -189,8 +189,8 @@ impl Baselines {
         // A change that has been undone must not be there to accept, unless it is another node's.
         let mut all = self.records.baselines(&check.pack, &check.name).unwrap_or_default();
         all.retain(|one| {
-            let of_this = Some(&one.key) == basis.key.as_ref()
-                || one.key == self.bounds_key(check) && !basis.bounds_lost
+            let of_this = Some(&one.key) == loaded.key.as_ref()
+                || one.key == self.bounds_key(check) && !loaded.bounds_lost
                 || one.origin == Baseline::EDITED;
             of_this && one.observed.is_some() && (differed || !one.key.node.is_empty())
         });
@@ -234,22 +234,22 @@ fn scope(check: &Check) -> Option<BaselineScope> {
 }
 
 /// What is measured, and of which kernel. A new kernel edits every Check.
-fn edition(key: &BaselineKey) -> String {
+fn check_version(key: &BaselineKey) -> String {
     format!("{}/{}", key.fingerprint, key.kernel)
 }
 
 /// Lets no Check pass whose baseline waits for an operator.
-fn overrule(basis: &Basis, report: &mut CheckReport) {
+fn overrule(loaded: &LoadedBaseline, report: &mut CheckReport) {
     let passed = matches!(report.status, CheckStatus::Unchanged | CheckStatus::Baselined);
-    if basis.bar == Some(Baseline::EDITED) && passed {
+    if loaded.blocked_by == Some(Baseline::EDITED) && passed {
         report.status = CheckStatus::Changed;
         report.reason = format!(
             "it had changed, and then the Check was edited or the kernel replaced. {ACCEPT}"
         );
         let (message, severity) = (report.reason.clone(), report.severity);
         report.findings.push(Finding { message, severity, ..Finding::default() });
-    } else if basis.bar == Some(Baseline::LOST) || basis.bounds_lost {
-        let what = if basis.bounds_lost { "record of guards and bounds" } else { "baseline" };
+    } else if loaded.blocked_by == Some(Baseline::LOST) || loaded.bounds_lost {
+        let what = if loaded.bounds_lost { "record of guards and bounds" } else { "baseline" };
         let cure = format!("Restore it from a backup. {ACCEPT} instead");
         unverified(report, format!("its {what} is lost, as the Oracle is damaged. {cure}"));
     }

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
-use rimm_wire::Error;
-
 use crate::Link;
 use crate::dispatch::Dispatch;
-use crate::program::Inbox;
+use rimm_error::Error;
+use rimm_measure::Inbox;
 
 pub struct Engine {
     pub link: Link,

@@ -11,33 +11,35 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use baselines::{Baselines, Basis};
+use baselines::{Baselines, LoadedBaseline};
 use engine::Engine;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use rimm_bundle::{Bundle, Expr, Step};
+use rimm_error::{Error, Result};
 use rimm_hcm::{Hcm, State, Transport};
 use rimm_oracle::{CURRENT_BOOT, Oracle};
-use rimm_wire::{Bin, Error, Info, Result};
+use rimm_wire::{Bin, Info};
 
 use crate::dispatch::Dispatch;
 use crate::evidence::Evidence;
-use crate::job::{Job, Memory};
-use crate::judge::Outcome;
+use crate::judge::{SharedState, baseline};
 use crate::locate::locate;
-use crate::program::{Context, Run};
-use crate::watch::Watch;
-use crate::{
-    BinStats, CheckReport, Event, Kernel, Keys, Link, LinkOptions, NodeReport, Totals, Tuning,
-};
+use crate::monitor::ChannelMonitor;
+use crate::verdict;
+use crate::{BinStats, CheckReport, Event, Keys, Link, LinkOptions, NodeReport, Totals, Tuning};
+use rimm_measure::Job;
+use rimm_measure::Kernel;
+use rimm_measure::Outcome;
+use rimm_measure::{Context, Run};
 
 /// An emulated node's budget is this many of its empty Bins, which is about what hardware gets.
 const EMULATED_BUDGET_FACTOR: u64 = 100;
 /// How long a new session waits for the Oracle before it goes by what was last read.
 const ORACLE_WAIT: Duration = Duration::from_secs(1);
-/// The node state that holds the [`Watch`].
-const WATCH: &str = "watch";
+/// The node state that holds the [`ChannelMonitor`].
+const MONITOR_STATE: &str = "watch";
 
 #[derive(Clone)]
 pub struct Options {
@@ -54,7 +56,7 @@ impl Default for Options {
     }
 }
 
-type Finished = (CheckReport, Outcome, Basis);
+type Finished = (CheckReport, Outcome, LoadedBaseline);
 
 pub struct Session {
     engine: Engine,
@@ -65,9 +67,9 @@ pub struct Session {
     /// The Checks whose measurements have given the Oracle something to store.
     revised: HashSet<usize>,
     jobs: FuturesUnordered<BoxFuture<'static, Finished>>,
-    memories: HashMap<usize, Memory>,
+    judge_states: HashMap<usize, SharedState>,
     /// None until the Oracle has said what was reported before. Counts only rise, so none is missed.
-    watch: Option<Watch>,
+    monitor: Option<ChannelMonitor>,
     events: Vec<Event>,
 }
 
@@ -112,8 +114,8 @@ impl Session {
             baselines: Baselines { records, node: options.node, kernel, boot },
             revised: HashSet::new(),
             jobs: FuturesUnordered::new(),
-            memories: HashMap::new(),
-            watch: None,
+            judge_states: HashMap::new(),
+            monitor: None,
             events: Vec::new(),
         };
         session.observe();
@@ -123,18 +125,18 @@ impl Session {
     /// Starts a measurement of the Bundle's Check `index`. [`Session::run_bin`] gives its report.
     pub fn submit(&mut self, index: usize, priority: i64) {
         let check = &self.context.bundle.plan.checks[index];
-        let basis = self.baselines.load(check);
-        let baselining = basis.key.is_some()
-            && basis.stored.needs_all(check, &self.baselines.boot, self.context.cpus);
+        let loaded = self.baselines.load(check);
+        let baselining = loaded.key.is_some()
+            && baseline::needs_all(&loaded.stored, check, &self.baselines.boot, self.context.cpus);
         let job = Job {
             context: Context { priority, check: Some(index), ..self.context.clone() },
             index,
             boot: self.baselines.boot.clone(),
-            stored: basis.stored.clone(),
+            stored: loaded.stored.clone(),
             sample: check.sample.filter(|percent| *percent < 100.0 && !baselining),
-            memory: self.memories.entry(index).or_default().clone(),
         };
-        self.jobs.push(job.run().map(move |(report, outcome)| (report, outcome, basis)).boxed());
+        let run = verdict::run(job, self.judge_states.entry(index).or_default().clone());
+        self.jobs.push(run.map(move |(report, outcome)| (report, outcome, loaded)).boxed());
     }
 
     pub fn has_work(&self) -> bool {
@@ -153,9 +155,9 @@ impl Session {
         }
         self.observe();
         let mut reports = Vec::new();
-        for (mut report, outcome, basis) in finished {
+        for (mut report, outcome, loaded) in finished {
             let check = &self.context.bundle.plan.checks[report.index];
-            if self.baselines.conclude(check, &basis, outcome, &mut report) {
+            if self.baselines.conclude(check, &loaded, outcome, &mut report) {
                 self.revised.insert(report.index);
             }
             report.in_band = self.engine.link.status.transport == Transport::InBand;
@@ -203,9 +205,8 @@ impl Session {
         values: &[Expr],
     ) -> Result<Vec<u64>> {
         let run = self.run_steps(steps, cpu).await;
-        let values =
-            run.complete().and_then(|run| values.iter().map(|v| run.evaluate(v)).collect());
-        values.map_err(|reason| Error::new(reason, ""))
+        let run = run.complete()?;
+        values.iter().map(|value| run.evaluate(value)).collect()
     }
 
     /// What has happened to the node or the channel since this was last called.
@@ -218,8 +219,10 @@ impl Session {
 
     /// Notes that the events taken so far have reached someone. It is stored in the background.
     pub fn note_events_delivered(&mut self) {
-        if let Some(watch) = self.watch.as_ref().filter(|_| self.events.is_empty()) {
-            self.baselines.records.set_state(WATCH, &serde_json::json!(watch).to_string());
+        if let Some(monitor) = self.monitor.as_ref().filter(|_| self.events.is_empty()) {
+            self.baselines
+                .records
+                .set_state(MONITOR_STATE, &serde_json::json!(monitor).to_string());
         }
     }
 
@@ -310,15 +313,15 @@ impl Session {
 
     fn observe(&mut self) {
         let link = &mut self.engine.link;
-        if self.watch.is_none()
-            && let Ok(saved) = self.baselines.records.state(WATCH)
+        if self.monitor.is_none()
+            && let Ok(saved) = self.baselines.records.state(MONITOR_STATE)
         {
-            self.watch =
+            self.monitor =
                 Some(saved.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default());
         }
-        if let Some(watch) = &mut self.watch {
-            watch.on_status(&link.status, &mut self.events);
-            watch.on_counts(link.counts, &mut self.events);
+        if let Some(monitor) = &mut self.monitor {
+            monitor.on_status(&link.status, &mut self.events);
+            monitor.on_counts(link.counts, &mut self.events);
         }
         self.events.append(&mut link.events);
     }

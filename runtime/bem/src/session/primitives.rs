@@ -1,7 +1,8 @@
 //! Matches the primitives that a Bundle needs with those that the Inspector says it has.
 
 use rimm_bundle::Primitive;
-use rimm_wire::{Error, Info, Result};
+use rimm_error::{Error, Result};
+use rimm_wire::Info;
 
 /// The Inspector's index of each primitive in `needed`.
 pub fn resolve(needed: &[Primitive], info: &Info) -> Result<Vec<u16>> {
@@ -30,7 +31,7 @@ pub fn resolve(needed: &[Primitive], info: &Info) -> Result<Vec<u16>> {
     if problems.is_empty() {
         return Ok(indexes);
     }
-    Err(Error::new(
+    Err(Error::unsupported(
         format!("the Bundle needs the primitive {}", problems.join(", and ")),
         format!("Run `rimm firmware build{flags} -o FILE`, and boot the node with that image."),
     ))

@@ -1,7 +1,7 @@
 //! A word of the kernel's cannot switch a Check off, or shrink it, unnoticed.
 
 use super::*;
-use crate::CheckStatus;
+use rimm_measure::CheckStatus;
 
 /// A node and its Oracle, for a Check whose first step reads one word.
 struct Node {
@@ -23,7 +23,7 @@ impl Node {
     }
 
     fn scan(&mut self, boot: &'static str, word: u64) -> CheckStatus {
-        let stored = Stored { bounds: self.record.clone(), ..Stored::default() };
+        let stored = StoredValues { bounds: self.record.clone(), ..StoredValues::default() };
         let scene = Scene { boot, stored, ..Scene::default() };
         let (report, outcome) = scene.answering(self.check.clone(), |_| values(&[(0, word)]));
         match outcome.bounds.expect("they were read") {
@@ -87,8 +87,11 @@ fn a_list_that_had_something_to_judge_is_not_empty_later_in_that_boot() {
     let mut check = check(json!({"kind": "allow", "values": ["0100000000000000"]}), false);
     check["steps"][0]["if_empty"] = ending;
     let scan = |boot, bounds, listed| {
-        let scene =
-            Scene { boot, stored: Stored { bounds, ..Stored::default() }, ..Scene::default() };
+        let scene = Scene {
+            boot,
+            stored: StoredValues { bounds, ..StoredValues::default() },
+            ..Scene::default()
+        };
         scene.answering(check.clone(), |_| values(listed))
     };
     let Some(Bounds::Held(record)) = scan("a", None, &[(0, 1)]).1.bounds else {

@@ -18,7 +18,7 @@ fn a_task_that_did_not_report_its_end_is_an_error_under_every_judge() {
         {
             let answer = Measured { tally, ..values(&[(0, 1)]) };
             let (report, outcome) = run(check(judge.clone(), false), BASE, None, vec![answer]);
-            assert_eq!((report.status, outcome.revision.first_seen), (Error, None), "{judge}");
+            assert_eq!((report.status, outcome.update.first_seen), (Error, None), "{judge}");
         }
     }
 }
@@ -55,8 +55,8 @@ fn a_list_of_no_ranges_has_a_baseline_like_any_other() {
     let judged =
         |stored, answers| run(over_ranges(json!({"kind": "baseline"})), BASE, stored, answers);
     let one = || vec![ranges(&[64]), values(&[(64, 1)])];
-    let of_none = judged(None, vec![ranges(&[])]).1.revision.first_seen;
-    let of_one = judged(None, one()).1.revision.first_seen;
+    let of_none = judged(None, vec![ranges(&[])]).1.update.first_seen;
+    let of_one = judged(None, one()).1.update.first_seen;
     assert_eq!(judged(of_none.clone(), vec![ranges(&[])]).0.status, Unchanged);
     assert_eq!(judged(of_none, one()).0.status, Changed);
     assert_eq!(judged(of_one, vec![ranges(&[])]).0.status, Changed);
@@ -76,4 +76,10 @@ fn a_check_is_not_clean_while_it_leaves_out_what_it_is_unsure_of() {
     };
     assert_eq!(loading(4).0, Unchanged);
     assert_eq!(loading(u32::MAX), (Error, "it is loading".into()));
+}
+
+#[test]
+fn a_check_that_could_not_be_compiled_is_an_error_and_asks_for_nothing() {
+    let report = run(json!({"name": "c", "error": "no such field"}), BASE, None, Vec::new()).0;
+    assert_eq!((report.status, report.reason.as_str()), (Error, "no such field"));
 }

@@ -12,13 +12,15 @@ use rimm_bundle::Bundle;
 use rimm_oracle::Values;
 use serde_json::{Value, json};
 
-use crate::CheckStatus::*;
-use crate::job::Job;
-use crate::judge::baseline::Stored;
-use crate::judge::{Bounds, Outcome};
-use crate::program::Context;
-use crate::tally::{Count, Tally};
-use crate::{CheckReport, Item, Kernel, Measured, Request, crypto};
+use crate::verdict;
+use crate::{CheckReport, crypto};
+use rimm_measure::CheckStatus::*;
+use rimm_measure::Context;
+use rimm_measure::Job;
+use rimm_measure::StoredValues;
+use rimm_measure::{Bounds, Outcome};
+use rimm_measure::{Count, Tally};
+use rimm_measure::{Item, Kernel, Measured, Request};
 
 const BASE: u64 = 0xffff_ffff_8100_0000;
 
@@ -50,13 +52,13 @@ struct Scene {
     base: u64,
     cpus: u16,
     boot: &'static str,
-    stored: Stored,
+    stored: StoredValues,
     sample: Option<f64>,
 }
 
 impl Default for Scene {
     fn default() -> Self {
-        Self { base: BASE, cpus: 1, boot: "one", stored: Stored::default(), sample: None }
+        Self { base: BASE, cpus: 1, boot: "one", stored: StoredValues::default(), sample: None }
     }
 }
 
@@ -71,9 +73,8 @@ impl Scene {
         let context =
             Context { bundle, kernel, cpus, priority: 0, check: None, inbox: Arc::default() };
         let inbox = context.inbox.clone();
-        let job =
-            Job { context, index: 0, boot: boot.into(), stored, sample, memory: Arc::default() };
-        let mut job = pin!(job.run());
+        let job = Job { context, index: 0, boot: boot.into(), stored, sample };
+        let mut job = pin!(verdict::run(job, Arc::default()));
         loop {
             if let Poll::Ready(done) =
                 job.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop()))
@@ -102,7 +103,7 @@ fn run(
     values: Option<Values>,
     answers: Vec<Measured>,
 ) -> (CheckReport, Outcome) {
-    Scene { base, stored: Stored { values, ..Stored::default() }, ..Scene::default() }
+    Scene { base, stored: StoredValues { values, ..StoredValues::default() }, ..Scene::default() }
         .run(check, answers)
 }
 
@@ -168,12 +169,9 @@ fn a_kernel_address_in_a_baseline_outlives_a_new_base() {
     let (first, outcome) = judged(BASE, None, BASE + 0x40);
     assert_eq!(first.status, Baselined);
     let moved = BASE + (64 << 20);
-    assert_eq!(
-        judged(moved, outcome.revision.first_seen.clone(), moved + 0x40).0.status,
-        Unchanged
-    );
+    assert_eq!(judged(moved, outcome.update.first_seen.clone(), moved + 0x40).0.status, Unchanged);
     for wrong in [moved + 0x48, BASE + 0x40, 0x40] {
-        assert_eq!(judged(moved, outcome.revision.first_seen.clone(), wrong).0.status, Changed);
+        assert_eq!(judged(moved, outcome.update.first_seen.clone(), wrong).0.status, Changed);
     }
 }
 
@@ -183,13 +181,13 @@ fn half_a_measurement_never_becomes_a_baseline() {
     measured.append(Measured::failed("unmapped"));
     let (report, outcome) =
         run(check(json!({"kind": "baseline"}), false), BASE, None, vec![measured]);
-    assert_eq!((report.status, outcome.revision.first_seen), (Error, None));
+    assert_eq!((report.status, outcome.update.first_seen), (Error, None));
 }
 
 #[test]
 fn a_record_that_has_gone_is_a_change() {
     let baseline = || check(json!({"kind": "baseline"}), false);
-    let stored = run(baseline(), BASE, None, vec![values(&[(0, 1), (8, 1)])]).1.revision.first_seen;
+    let stored = run(baseline(), BASE, None, vec![values(&[(0, 1), (8, 1)])]).1.update.first_seen;
     assert_eq!(run(baseline(), BASE, stored, vec![values(&[(0, 1)])]).0.status, Changed);
 }
 

@@ -3,7 +3,7 @@
 use rimm_wire::RecordKind;
 
 use super::*;
-use crate::CheckStatus;
+use rimm_measure::CheckStatus;
 
 const HEAP: u64 = 0xffff_8880_0123_4000;
 const MOVED: u64 = BASE + (64 << 20);
@@ -22,9 +22,9 @@ impl Node {
     }
 
     fn measure(&mut self, scene: Scene, answers: Vec<Measured>) -> CheckStatus {
-        let stored = Stored { values: self.values.clone(), ..Stored::default() };
+        let stored = StoredValues { values: self.values.clone(), ..StoredValues::default() };
         let (report, outcome) = Scene { stored, ..scene }.run(self.check.clone(), answers);
-        self.values = outcome.revision.first_seen.or(outcome.revision.grown).or(self.values.take());
+        self.values = outcome.update.first_seen.or(outcome.update.grown).or(self.values.take());
         report.status
     }
 

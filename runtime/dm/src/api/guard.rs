@@ -9,9 +9,9 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use openssl::sha::sha256;
-use rimm_wire::Error;
+use rimm_error::Error;
 
-use super::Refusal;
+use super::refusal::Refusal;
 use crate::config::Api;
 
 const PROXIED: [&str; 4] = ["forwarded", "via", "x-forwarded-for", "x-real-ip"];
@@ -56,7 +56,7 @@ pub(super) async fn admit(
     }
     let cure = "It is in `token_file`, or the state folder's `token`. Give `rimm` that file with \
          --token-file, or send `Authorization: Bearer TOKEN`.";
-    Err(Refusal(StatusCode::UNAUTHORIZED, Error::new("this needs the daemon's token", cure)))
+    Err(Refusal(StatusCode::UNAUTHORIZED, Error::denied("this needs the daemon's token", cure)))
 }
 
 /// Even if a title did become markup, it could run nothing and load nothing.

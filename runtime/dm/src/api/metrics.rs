@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::header;
@@ -11,12 +12,11 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
 use prometheus_client::registry::Registry;
 
-use super::Daemon;
-use crate::daemon::View;
+use crate::daemon::{Shared, View};
 use crate::status::{NodeState, NodeStatus, SMI_BUCKETS, Smis, Status};
 use crate::text::word;
 
-pub(super) async fn serve(State(shared): Daemon) -> impl IntoResponse {
+pub(super) async fn serve(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
     let (mut registry, mut body) = (Registry::with_prefix("rimm"), String::new());
     registry.register_collector(Box::new(Scrape(shared.status(&View::default()))));
     text::encode(&mut body, &registry).expect("writing to a string cannot fail");

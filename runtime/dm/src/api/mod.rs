@@ -2,17 +2,19 @@
 
 mod guard;
 mod metrics;
+mod refusal;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use guard::Guard;
-use rimm_wire::{Error, Explain, Result};
+use refusal::Refusal;
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -23,21 +25,6 @@ use crate::state;
 
 type Daemon = State<Arc<Shared>>;
 type Answer = Result<Json<Value>, Refusal>;
-
-struct Refusal(StatusCode, Error);
-
-/// What fails with no status of its own is the Oracle.
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self(StatusCode::SERVICE_UNAVAILABLE, error)
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
-    }
-}
 
 pub struct Server {
     /// How a client on this host reaches it.
@@ -134,7 +121,7 @@ async fn history(
     Path(name): Path<String>,
     Query(listing): Query<Listing>,
 ) -> Answer {
-    shared.site().config.node(&name).map_err(|error| Refusal(StatusCode::NOT_FOUND, error))?;
+    shared.loaded().config.node(&name).map_err(|error| Refusal(StatusCode::NOT_FOUND, error))?;
     Ok(Json(json!({ "history": shared.oracle.history(&name, listing.limit()).await? })))
 }
 
@@ -143,7 +130,7 @@ async fn acknowledge(
     Path(id): Path<i64>,
     change: Option<Json<Change>>,
 ) -> Answer {
-    let (actor, sinks) = (Change::actor(&change), shared.site().config.outputs.names());
+    let (actor, sinks) = (Change::actor(&change), shared.loaded().config.outputs.names());
     let Json(change) = change.unwrap_or_default();
     let alert = shared.oracle.acknowledge(id, &actor, &change.note, change.resolve, &sinks).await?;
     shared.new_message.send_replace(());
@@ -157,7 +144,7 @@ async fn enrol(
     change: Option<Json<Change>>,
 ) -> Answer {
     let node = shared.node(&name).ok_or_else(|| {
-        let error = Error::new(
+        let error = Error::not_found(
             format!("this daemon does not own {name:?}"),
             "`rimm status` shows which does.",
         );
@@ -171,7 +158,7 @@ async fn enrol(
 async fn reload_now(State(shared): Daemon, change: Option<Json<Change>>) -> Answer {
     // In a task of its own, so that a client that hangs up cannot stop it between audit and effect.
     let task = tokio::spawn(async move { reload(&shared, &Change::actor(&change)).await });
-    let reloaded = task.await.explain("the reload failed", "")?;
+    let reloaded = task.await.explain_as(ErrorKind::Internal, "the reload failed", "")?;
     let warnings = reloaded.map_err(|error| Refusal(StatusCode::UNPROCESSABLE_ENTITY, error))?;
     Ok(Json(json!({ "warnings": warnings })))
 }

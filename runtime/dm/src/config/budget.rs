@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rimm_bem::Tuning;
+use rimm_error::{Error, Result};
 use rimm_scheduler::Policy;
 use serde::{Deserialize, Serialize};
 
@@ -74,7 +75,7 @@ impl Budget {
         }
     }
 
-    pub(super) fn validate(&self) -> Result<(), String> {
+    pub(super) fn validate(&self) -> Result<()> {
         let ceiling = self.ceiling_us.unwrap_or(CEILING_US);
         let (bin, rate) = (self.bin_us(false), self.bins_per_second(false));
         for (name, value, least, most, why) in [
@@ -88,7 +89,8 @@ impl Budget {
             ("max_queue", self.max_queue.map(|n| n as f64), 1.0, 1e6, ""),
         ] {
             if let Some(value) = value.filter(|value| !(least..=most).contains(value)) {
-                return Err(format!("{name} is {value}, and must be from {least} to {most}{why}"));
+                let cause = format!("{name} is {value}, and must be from {least} to {most}{why}");
+                return Err(Error::invalid(cause, ""));
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ use openssl::hash::MessageDigest;
 use openssl::pkey::{PKey, Public};
 use openssl::sign::Verifier;
 use rimm_bundle::Bundle;
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use serde::Deserialize;
 use tokio::process::Command;
 
@@ -27,21 +27,21 @@ struct SignatureFile {
 }
 
 /// Loads Bundles, and keeps one copy of each however many groups name it.
-pub struct Shelf<'a> {
+pub struct BundleLoader<'a> {
     config: &'a Config,
     keys: Vec<PKey<Public>>,
     loaded: HashMap<[u8; 32], Arc<Bundle>>,
 }
 
-impl<'a> Shelf<'a> {
+impl<'a> BundleLoader<'a> {
     pub fn new(config: &'a Config) -> Result<Self> {
         let keys = config.bundle_keys.iter().map(|path| {
             let path = config.at(path);
             let doing = format!("cannot read the public key {}", path.display());
             let cure = "Give the bundle.pub that `rimm sign` made.";
-            let pem = std::fs::read_to_string(&path).explain(&doing, cure)?;
-            let pem = pem.trim_start_matches('\u{feff}');
-            PKey::public_key_from_pem(pem.as_bytes()).explain(&doing, cure)
+            let pem = rimm_files::read_text(&path).explain(&doing, cure)?;
+
+            PKey::public_key_from_pem(pem.as_bytes()).explain_as(ErrorKind::Invalid, &doing, cure)
         });
         Ok(Self { config, keys: keys.collect::<Result<_>>()?, loaded: HashMap::new() })
     }
@@ -60,12 +60,18 @@ impl<'a> Shelf<'a> {
             return Ok(bundle);
         }
         let doing = format!("{} has no usable signature", path.display());
-        let text =
-            std::fs::read_to_string(path.with_added_extension("sig")).explain(&doing, SIGN)?;
+        let text = rimm_files::read_text(path.with_added_extension("sig")).explain_as(
+            ErrorKind::Untrusted,
+            &doing,
+            SIGN,
+        )?;
         let file: SignatureFile =
-            serde_json::from_str(text.trim_start_matches('\u{feff}')).explain(&doing, SIGN)?;
+            serde_json::from_str(&text).explain_as(ErrorKind::Untrusted, &doing, SIGN)?;
         if file.format != 1 {
-            return Err(Error::new(format!("{doing}: its format is {}", file.format), SIGN));
+            return Err(Error::unsupported(
+                format!("{doing}: its format is {}", file.format),
+                SIGN,
+            ));
         }
         let verifies = |key: &PKey<Public>| {
             Verifier::new(MessageDigest::sha256(), key)
@@ -74,7 +80,7 @@ impl<'a> Shelf<'a> {
         };
         if !self.keys.iter().any(verifies) {
             let cause = format!("{} was altered, or signed by an unknown key", path.display());
-            return Err(Error::new(cause, SIGN));
+            return Err(Error::untrusted(cause, SIGN));
         }
         Ok(bundle)
     }
@@ -97,16 +103,20 @@ impl<'a> Shelf<'a> {
         let run =
             tokio::time::timeout(COMPILE_WITHIN, command.arg("--").args(&group.packs).output());
         let ran = tokio::runtime::Handle::current().block_on(run);
-        let ran =
-            ran.explain("the compiler did not end in 10 minutes", "Give compiled `bundles`.")?;
-        let ran = ran.explain(
+        let ran = ran.explain_as(
+            ErrorKind::Tool,
+            "the compiler did not end in 10 minutes",
+            "Give compiled `bundles`.",
+        )?;
+        let ran = ran.explain_as(
+            ErrorKind::Tool,
             format!("cannot run {}", program.display()),
             "Set `compiler` to the `rimm` command, or give compiled `bundles`.",
         )?;
         if !ran.status.success() {
             let said = String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned();
             let cause = format!("the packs do not compile for {}", kernel.image.display());
-            return Err(Error::new(format!("{cause}:\n{}", said.trim()), ""));
+            return Err(Error::invalid(format!("{cause}:\n{}", said.trim()), ""));
         }
         Bundle::load(&output)
     }

@@ -1,11 +1,10 @@
 //! Adds and removes nodes in a config file, and leaves the rest as its author wrote it.
 
-use std::fs::File;
-use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
+use rimm_files::Draft;
 use toml_edit::{DocumentMut, InlineTable, Item, TableLike};
 
 use super::{Config, SEE};
@@ -20,12 +19,15 @@ pub fn add_node(
     edit(path, |config, nodes| {
         if nodes.contains_key(name) {
             let cure = "Choose another name, or `rimm node remove` it first.";
-            return Err(Error::new(format!("there is already a node {name}"), cure));
+            return Err(Error::exists(format!("there is already a node {name}"), cure));
         }
         let only = config.groups.keys().next().filter(|_| config.groups.len() == 1);
         let group = group.or(only.map(String::as_str)).ok_or_else(|| {
             let groups: Vec<_> = config.groups.keys().collect();
-            Error::new(format!("the config has the groups {groups:?}"), "Name one with --group.")
+            Error::invalid(
+                format!("the config has the groups {groups:?}"),
+                "Name one with --group.",
+            )
         })?;
         let node = [("group", group)].into_iter().chain(way.iter().map(|(key, to)| (*key, &**to)));
         nodes.insert(name, toml_edit::value(InlineTable::from_iter(node)));
@@ -48,28 +50,28 @@ fn edit(path: &Path, change: impl FnOnce(&Config, &mut dyn TableLike) -> Result<
     let real = path.canonicalize().explain(&doing, cure)?;
     let folder = real.parent().unwrap_or(Path::new("/"));
     // The folder is locked because the file itself is replaced.
-    let lock = File::open(folder).explain(&doing, cure)?;
-    lock.lock().explain(&doing, cure)?;
+    let _lock = rimm_files::lock_folder(folder).explain(&doing, cure)?;
 
     let text = super::read(path)?;
     let config = Config::parse(path, &text)?;
-    let body = text.trim_start_matches('\u{feff}');
-    let mut document: DocumentMut = body.parse().explain(&doing, SEE)?;
+
+    let mut document: DocumentMut = text.parse().explain_as(ErrorKind::Invalid, &doing, SEE)?;
     let nodes = document.entry("nodes").or_insert_with(toml_edit::table);
-    change(&config, Item::as_table_like_mut(nodes).ok_or_else(|| Error::new(&doing, SEE))?)?;
-    let mut changed = format!("{}{document}", &text[..text.len() - body.len()]);
+    change(&config, Item::as_table_like_mut(nodes).ok_or_else(|| Error::invalid(&doing, SEE))?)?;
+    let mut changed = document.to_string();
     if text.contains("\r\n") {
         changed = changed.replace("\r\n", "\n").replace('\n', "\r\n");
     }
     Config::parse(path, &changed)?;
 
     let replace = || {
-        let (old, mut new) = (real.metadata()?, tempfile::NamedTempFile::new_in(folder)?);
-        new.write_all(changed.as_bytes())?;
-        new.as_file().set_permissions(old.permissions())?;
-        std::os::unix::fs::fchown(new.as_file(), Some(old.uid()), Some(old.gid()))?;
-        new.as_file().sync_all()?;
-        new.persist(&real).map(drop).map_err(std::io::Error::from)
+        let (old, draft) = (real.metadata()?, Draft::new(&real)?);
+        draft.file().set_permissions(old.permissions())?;
+        std::os::unix::fs::fchown(draft.file(), Some(old.uid()), Some(old.gid()))?;
+        draft.store(
+            &[rimm_files::split_bom(&std::fs::read(&real)?).0, changed.as_bytes()].concat(),
+        )?;
+        draft.replace().map(drop)
     };
     replace().explain(&doing, cure)
 }

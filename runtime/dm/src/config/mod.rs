@@ -1,12 +1,12 @@
-//! The daemon's config file, as written. [`Site`] is the same after its Bundles are loaded.
+//! The daemon's config file, as written. [`LoadedConfig`] is the same after its Bundles are loaded.
 
 mod budget;
 mod bundles;
+mod configured_bundle;
 pub mod edit;
-mod facts;
-mod programme;
-mod site;
-mod span;
+mod loaded;
+mod summary;
+mod time_span;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -15,14 +15,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use budget::Budget;
-pub(crate) use facts::Facts;
-pub use programme::{Override, Programme, Rule};
+pub use configured_bundle::{ConfiguredBundle, Override, Rule};
 use rimm_bundle::Severity;
-use rimm_oracle::Oracle;
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, Explain, Result};
+pub(crate) use summary::ConfigSummary;
+
+pub use loaded::{Address, LoadedConfig, LoadedGroup, NodeSpec};
 use serde::{Deserialize, Serialize};
-pub use site::{Address, NodeSpec, Profile, Site};
-pub use span::Span;
+pub use time_span::TimeSpan;
 pub(crate) use validate::is_host_and_port;
 
 use crate::alert::Kind;
@@ -39,7 +39,7 @@ pub struct Config {
     pub name: Option<String>,
     pub state: Option<PathBuf>,
     pub oracle: Option<String>,
-    pub retention: Option<Span>,
+    pub retention: Option<TimeSpan>,
     pub keys: Option<PathBuf>,
     pub bundle_keys: Vec<PathBuf>,
     pub compiler: Option<PathBuf>,
@@ -73,36 +73,36 @@ impl Default for Api {
 #[derive(Debug, Clone, Copy, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Alerts {
-    pub repeat: Span,
-    pub resolve_after: Span,
-    pub silence_after: Span,
-    pub error_after: Span,
+    pub repeat: TimeSpan,
+    pub resolve_after: TimeSpan,
+    pub silence_after: TimeSpan,
+    pub error_after: TimeSpan,
     /// A Check is stale when its last verdict is older than this many of its periods.
     pub stale_after_periods: u32,
     pub transients: Transients,
     /// How often a Check that is changed, failing or escalated is measured.
-    pub recheck: Span,
-    pub heartbeat: Span,
+    pub recheck: TimeSpan,
+    pub heartbeat: TimeSpan,
 }
 
 impl Default for Alerts {
     fn default() -> Self {
         Self {
-            repeat: Span::seconds(3600),
-            resolve_after: Span::seconds(60),
-            silence_after: Span::seconds(30),
-            error_after: Span::seconds(300),
+            repeat: TimeSpan::seconds(3600),
+            resolve_after: TimeSpan::seconds(60),
+            silence_after: TimeSpan::seconds(30),
+            error_after: TimeSpan::seconds(300),
             stale_after_periods: 5,
             transients: Transients::default(),
-            recheck: Span::seconds(10),
-            heartbeat: Span::seconds(60),
+            recheck: TimeSpan::seconds(10),
+            heartbeat: TimeSpan::seconds(60),
         }
     }
 }
 
 impl Alerts {
     /// No Check is stale sooner than this, however short its period.
-    pub fn least_patience(&self) -> Duration {
+    pub fn shortest_stale_age(&self) -> Duration {
         self.silence_after.0.min(self.error_after.0)
     }
 }
@@ -136,10 +136,12 @@ pub struct Outputs {
 }
 
 impl Outputs {
+    pub const NAMES: [&str; 3] = ["jsonl", "syslog", "webhook"];
+
     /// Those in use, as the outbox names them.
     pub fn names(&self) -> Vec<&'static str> {
         let given = [self.jsonl.is_some(), self.syslog.is_some(), self.webhook.is_some()];
-        let all = crate::outputs::NAMES.into_iter().zip(given);
+        let all = Self::NAMES.into_iter().zip(given);
         all.filter_map(|(name, given)| given.then_some(name)).collect()
     }
 }
@@ -147,13 +149,13 @@ impl Outputs {
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Fleet {
-    pub lease: Span,
+    pub lease: TimeSpan,
     pub hysteresis: f64,
 }
 
 impl Default for Fleet {
     fn default() -> Self {
-        Self { lease: Span::seconds(15), hysteresis: 0.25 }
+        Self { lease: TimeSpan::seconds(15), hysteresis: 0.25 }
     }
 }
 
@@ -164,7 +166,7 @@ pub struct Command {
     pub run: Vec<String>,
     pub on: Vec<Kind>,
     pub severity: Option<Severity>,
-    pub timeout: Option<Span>,
+    pub timeout: Option<TimeSpan>,
 }
 
 /// When a node is reset to its gold image.
@@ -173,8 +175,8 @@ pub struct Command {
 pub struct Refresh {
     pub on: Vec<Kind>,
     pub severity: Option<Severity>,
-    pub every: Option<Span>,
-    pub cooldown: Option<Span>,
+    pub every: Option<TimeSpan>,
+    pub cooldown: Option<TimeSpan>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -215,16 +217,15 @@ impl Config {
     }
 
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}');
         let mut config: Self = toml::from_str(text).map_err(|error| {
             // Not the library's own rendering, which quotes the line and so may show a password.
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
             let line = before.matches('\n').count() + 1;
             let column = before.rsplit('\n').next().unwrap_or("").chars().count() + 1;
-            Error::new(format!("{}:{line}:{column}: {}", path.display(), error.message()), SEE)
+            Error::invalid(format!("{}:{line}:{column}: {}", path.display(), error.message()), SEE)
         })?;
         config.path = std::path::absolute(path).explain("the config's path", SEE)?;
-        config.validate().map_err(|why| Error::new(format!("{}: {why}", path.display()), SEE))?;
+        config.validate().map_err(|error| error.context(path.display()).with_cure(SEE))?;
         Ok(config)
     }
 
@@ -245,11 +246,6 @@ impl Config {
         }
     }
 
-    pub async fn open_oracle(&self) -> Result<Oracle> {
-        crate::state::create(&self.state_folder())?;
-        Oracle::open_for(&self.oracle_location(), &self.state_folder(), None).await
-    }
-
     /// The daemon's name in heartbeats, leases and the audit log.
     pub fn daemon_name(&self) -> String {
         self.name.clone().unwrap_or_else(crate::system::host_name)
@@ -258,12 +254,12 @@ impl Config {
     pub fn node(&self, name: &str) -> Result<&Node> {
         self.nodes.get(name).ok_or_else(|| {
             let cause = format!("{} has no node {name:?}", self.path.display());
-            Error::new(cause, "`rimm node list` shows its nodes.")
+            Error::not_found(cause, "`rimm node list` shows its nodes.")
         })
     }
 }
 
 fn read(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path)
+    rimm_files::read_text(path)
         .explain(format!("cannot read {}", path.display()), "Give the daemon's config, in UTF-8.")
 }

@@ -3,18 +3,19 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use rimm_error::{Error, Result};
+
 use super::{Config, Group, Node, Transients};
 
 /// Names go into URLs, metrics and syslog as they are.
-fn check_name(what: &str, name: &str) -> Result<(), String> {
+fn check_name(what: &str, name: &str) -> Result<()> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
     if starts_well && name.len() <= 253 && name.chars().all(plain) {
         return Ok(());
     }
-    Err(format!(
-        "{what} {name:?} must start with a letter or digit, and have only those, '.', '_' and '-'"
-    ))
+    let rule = "must start with a letter or digit, and have only those, '.', '_' and '-'";
+    Err(Error::invalid(format!("{what} {name:?} {rule}"), ""))
 }
 
 pub(crate) fn is_host_and_port(address: &str) -> bool {
@@ -23,13 +24,15 @@ pub(crate) fn is_host_and_port(address: &str) -> bool {
     })
 }
 
-fn require(fine: bool, otherwise: &str) -> Result<(), String> {
-    if fine { Ok(()) } else { Err(otherwise.into()) }
+fn require(fine: bool, otherwise: &str) -> Result<()> {
+    if fine { Ok(()) } else { Err(Error::invalid(otherwise, "")) }
 }
 
 impl Config {
-    pub(super) fn validate(&self) -> Result<(), String> {
-        require(self.format.unwrap_or(1) == 1, "this rimmd reads only format 1")?;
+    pub(super) fn validate(&self) -> Result<()> {
+        if self.format.is_some_and(|format| format != 1) {
+            return Err(Error::unsupported("this rimmd reads only format 1", ""));
+        }
         self.name.iter().try_for_each(|name| check_name("the name", name))?;
         let url = self.oracle.as_deref().filter(|location| location.contains("://"));
         require(
@@ -51,27 +54,28 @@ impl Config {
             require(!command.run.is_empty(), "a command has nothing in `run`")?;
             require(!command.on.is_empty(), "a command has no kind of alert in `on`")?;
         }
-        self.budget.validate().map_err(|why| format!("budget: {why}"))?;
+        self.budget.validate().map_err(|error| error.context("budget"))?;
         for (name, group) in &self.groups {
             check_name("the group", name)?;
-            self.validate_group(group).map_err(|why| format!("group {name}: {why}"))?;
+            self.validate_group(group).map_err(|error| error.context(format!("group {name}")))?;
         }
         let mut addresses = HashMap::new();
         for (name, node) in &self.nodes {
             check_name("the node", name)?;
-            self.validate_node(node).map_err(|why| format!("node {name}: {why}"))?;
+            self.validate_node(node).map_err(|error| error.context(format!("node {name}")))?;
             // Each hosted node is a process of its own, so those may share a snapshot.
             let host = node.hcm.as_deref().map(str::to_lowercase);
             let address = (host, node.lab.as_ref().map(|folder| self.at(folder)));
             if let Some(other) = addresses.insert(address, name).filter(|_| node.snapshot.is_none())
             {
-                return Err(format!("the nodes {other} and {name} have the same address"));
+                let cause = format!("the nodes {other} and {name} have the same address");
+                return Err(Error::invalid(cause, ""));
             }
         }
         Ok(())
     }
 
-    fn validate_group(&self, group: &Group) -> Result<(), String> {
+    fn validate_group(&self, group: &Group) -> Result<()> {
         let compiles = !group.packs.is_empty();
         require(compiles == group.bundles.is_empty(), "give either `bundles` or `packs`")?;
         require(compiles != group.kernels.is_empty(), "`packs` and `kernels` go together")?;
@@ -93,10 +97,11 @@ impl Config {
         )
     }
 
-    fn validate_node(&self, node: &Node) -> Result<(), String> {
+    fn validate_node(&self, node: &Node) -> Result<()> {
         if !self.groups.contains_key(&node.group) {
             let known: Vec<_> = self.groups.keys().collect();
-            return Err(format!("there is no group {:?}, only {known:?}", node.group));
+            let cause = format!("there is no group {:?}, only {known:?}", node.group);
+            return Err(Error::invalid(cause, ""));
         }
         let ways = [node.hcm.is_some(), node.lab.is_some(), node.snapshot.is_some()];
         require(

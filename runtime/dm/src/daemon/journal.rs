@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
+use rimm_error::Result;
 use rimm_oracle::{HistoryEntry, Oracle};
-use rimm_wire::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::config::Facts;
+use crate::config::ConfigSummary;
 use crate::system::lock;
 
 /// Of each kind, so many entries can wait.
@@ -20,7 +20,11 @@ pub enum Note {
     /// Actor, action, subject and detail.
     Audit { at_ms: i64, entry: [String; 4] },
     /// The config that a daemon started on.
-    Config { actor: String, facts: Facts },
+    Config {
+        actor: String,
+        #[serde(rename = "facts")]
+        summary: ConfigSummary,
+    },
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -60,7 +64,7 @@ impl Journal {
                 Note::Audit { at_ms, entry } => {
                     oracle.audit_past(*at_ms, entry.each_ref().map(String::as_str)).await?
                 }
-                Note::Config { actor, facts } => drop(facts.audit(oracle, actor).await?),
+                Note::Config { actor, summary } => drop(summary.audit(oracle, actor).await?),
             }
             lock(&self.waiting).notes.pop_front();
         }

@@ -6,7 +6,7 @@ use rimm_oracle::now_ms;
 use serde::Deserialize;
 
 use super::Shared;
-use crate::node::Track;
+use crate::node::CheckState;
 use crate::status::{Item, NodeState, NodeStatus, STALE, Status};
 use crate::system::lock;
 
@@ -24,10 +24,10 @@ pub struct View {
 
 impl Shared {
     pub fn status(&self, view: &View) -> Status {
-        let (site, now) = (self.site(), Instant::now());
+        let (loaded, now) = (self.loaded(), Instant::now());
         let mut status = Status { daemon: self.id.clone(), now_ms: now_ms(), ..Status::default() };
         status.problems = lock(&self.problems).clone();
-        status.unrecorded_alerts = lock(&self.desk).unrecorded().count();
+        status.unrecorded_alerts = lock(&self.alert_queue).unrecorded().count();
         status.escalations =
             self.escalations.borrow().list().into_iter().map(|(one, _)| one).collect();
         let own = lock(&self.nodes).clone();
@@ -40,7 +40,7 @@ impl Shared {
         }
 
         let mut shown = Vec::new();
-        for (name, spec) in &site.nodes {
+        for (name, spec) in &loaded.nodes {
             let (state, owner) = match (own.get(name), fleet.owners.get(name)) {
                 (Some(node), _) => (lock(&node.status).state, self.id.as_str()),
                 (None, Some(owner)) if *owner != self.id => (NodeState::Elsewhere, owner.as_str()),
@@ -49,9 +49,9 @@ impl Shared {
             *status.states.entry(state).or_default() += 1;
             let open = fleet.open_alerts.get(name).copied().unwrap_or(0);
             if view.node.as_ref().is_none_or(|node| node == name)
-                && (name.contains(&view.filter) || spec.profile.name.contains(&view.filter))
+                && (name.contains(&view.filter) || spec.group.name.contains(&view.filter))
             {
-                shown.push((open == 0, state, name, &spec.profile.name, owner, open));
+                shown.push((open == 0, state, name, &spec.group.name, owner, open));
             }
         }
         shown.sort();
@@ -67,7 +67,9 @@ impl Shared {
                 _ => item.clone(),
             };
             if let Some(record) = own.get(name).map(|node| lock(&node.record)) {
-                let fresh = |track: &Track| track.staleness(&site.config.alerts, now).is_none();
+                let fresh = |check_state: &CheckState| {
+                    check_state.staleness(&loaded.config.alerts, now).is_none()
+                };
                 let checks = record.checks.iter();
                 node.checks = checks.map(|one| shown(&one.item, watched && fresh(one))).collect();
                 node.triggers = record.triggers.iter().map(|one| shown(one, watched)).collect();

@@ -4,19 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use rimm_error::Result;
 use rimm_hcm::Transport;
-use rimm_oracle::{Against, HistoryEntry, Oracle, Sighting, now_ms};
-use rimm_wire::Result;
+use rimm_oracle::{ComparedWith, HistoryEntry, Occurrence, Oracle, now_ms};
 use tokio::sync::{Notify, watch};
 
+use super::commands::Commands;
 use super::escalations::Escalations;
 use super::journal::{Journal, Note};
-use super::responses::Commands;
-use super::vigil::Load;
+use super::load::Load;
 use crate::alert::Kind;
-use crate::config::Site;
-use crate::desk::Desk;
-use crate::node::{Node, Tenure};
+use crate::alert_queue::AlertQueue;
+use crate::config::LoadedConfig;
+use crate::node::{LeaseDeadline, Node};
 use crate::system::lock;
 use crate::text::plain;
 
@@ -24,12 +24,12 @@ pub struct Shared {
     /// The config's name, and a part that differs at each start.
     pub id: String,
     pub oracle: Oracle,
-    pub site: watch::Sender<Arc<Site>>,
+    pub loaded: watch::Sender<Arc<LoadedConfig>>,
     pub escalations: watch::Sender<Escalations>,
     /// The nodes that this daemon owns.
     pub nodes: Mutex<BTreeMap<String, Arc<Node>>>,
-    pub tenure: Tenure,
-    pub desk: Mutex<Desk>,
+    pub lease_deadline: LeaseDeadline,
+    pub alert_queue: Mutex<AlertQueue>,
     pub journal: Journal,
     pub commands: Commands,
     pub load: Mutex<Load>,
@@ -53,15 +53,15 @@ pub struct FleetView {
 }
 
 impl Shared {
-    pub fn new(site: Site, oracle: Oracle) -> Self {
+    pub fn new(loaded: LoadedConfig, oracle: Oracle) -> Self {
         Self {
-            id: format!("{}/{:08x}", site.config.daemon_name(), rand::random::<u32>()),
+            id: format!("{}/{:08x}", loaded.config.daemon_name(), rand::random::<u32>()),
             oracle,
-            site: watch::Sender::new(Arc::new(site)),
+            loaded: watch::Sender::new(Arc::new(loaded)),
             escalations: watch::Sender::default(),
             nodes: Mutex::default(),
-            tenure: Tenure::default(),
-            desk: Mutex::default(),
+            lease_deadline: LeaseDeadline::default(),
+            alert_queue: Mutex::default(),
             journal: Journal::default(),
             commands: Commands::default(),
             load: Mutex::new(Load::new()),
@@ -73,8 +73,8 @@ impl Shared {
         }
     }
 
-    pub fn site(&self) -> Arc<Site> {
-        self.site.borrow().clone()
+    pub fn loaded(&self) -> Arc<LoadedConfig> {
+        self.loaded.borrow().clone()
     }
 
     pub fn node(&self, name: &str) -> Option<Arc<Node>> {
@@ -82,7 +82,7 @@ impl Shared {
     }
 
     /// The log line needs no Oracle, so it appears even when that is down.
-    pub fn raise(&self, mut seen: Sighting) {
+    pub fn raise(&self, mut seen: Occurrence) {
         if self.node(&seen.key.node).is_some_and(|node| lock(&node.status).in_band) {
             // The title is all that syslog and the tables show.
             seen.title += " (in-band)";
@@ -90,8 +90,8 @@ impl Shared {
         }
         let key = &seen.key;
         let line = format!("alert: {} {} {}: {}", key.node, key.kind, key.subject, seen.title);
-        let news = lock(&self.desk).raise(seen, Instant::now());
-        if news {
+        let is_new = lock(&self.alert_queue).raise(seen, Instant::now());
+        if is_new {
             tracing::warn!("{}", plain(&line));
             self.new_alert.notify_one();
         }
@@ -99,13 +99,13 @@ impl Shared {
 
     /// The cause of an alert that was raised against no value has ended.
     pub fn clear(&self, kind: Kind, node: &str, subject: &str) {
-        self.matched(kind, node, subject, &Against::new());
+        self.matched(kind, node, subject, &ComparedWith::new());
     }
 
     /// A measurement has matched these values.
-    pub fn matched(&self, kind: Kind, node: &str, subject: &str, against: &Against) {
-        let ends = Instant::now() + self.site.borrow().config.alerts.resolve_after.0;
-        lock(&self.desk).clear(kind.key(node, subject), against, ends);
+    pub fn matched(&self, kind: Kind, node: &str, subject: &str, against: &ComparedWith) {
+        let ends = Instant::now() + self.loaded.borrow().config.alerts.resolve_after.0;
+        lock(&self.alert_queue).clear(kind.key(node, subject), against, ends);
     }
 
     pub fn remember(&self, node: &str, subject: &str, status: &str, detail: &str) {

@@ -1,16 +1,16 @@
 //! What the Oracle had not taken when a daemon stopped. It waits in the state folder for the next.
 
-use std::io::ErrorKind;
+use std::io;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Shared;
 use super::journal::Waiting;
-use crate::desk::Change;
+use crate::alert_queue::Change;
 use crate::state;
 use crate::system::lock;
 use crate::text::json_line;
@@ -25,7 +25,7 @@ struct Spool {
 }
 
 fn path(shared: &Shared) -> PathBuf {
-    shared.site().config.state_folder().join("unrecorded.json")
+    shared.loaded().config.state_folder().join("unrecorded.json")
 }
 
 /// Queues what the last daemon left, and returns whether it left anything.
@@ -33,17 +33,17 @@ pub fn resume(shared: &Shared) -> Result<bool> {
     let path = path(shared);
     let doing = format!("cannot read {}", path.display());
     let cure = "It holds alerts that the Oracle has not taken. Read it, and move it away.";
-    let text = match std::fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+    let text = match rimm_files::read_text(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
         other => other.explain(&doing, cure)?,
     };
-    let spool: Spool = serde_json::from_str(&text).explain(&doing, cure)?;
+    let spool: Spool = serde_json::from_str(&text).explain_as(ErrorKind::Damaged, &doing, cure)?;
     if spool.format != FORMAT {
         let cause = format!("{doing}: it has format {}", spool.format);
-        return Err(Error::new(cause, "Upgrade rimmkit."));
+        return Err(Error::unsupported(cause, "Upgrade rimmkit."));
     }
     for change in spool.alerts {
-        lock(&shared.desk).resume(change, Instant::now());
+        lock(&shared.alert_queue).resume(change, Instant::now());
     }
     *lock(&shared.journal.waiting) = spool.journal;
     Ok(true)
@@ -55,7 +55,7 @@ pub fn discard(shared: &Shared) {
 
 /// Keeps all that still waits. Failing that, the log is the last place for it.
 pub fn keep(shared: &Shared) -> Result<()> {
-    let alerts = lock(&shared.desk).unwritten();
+    let alerts = lock(&shared.alert_queue).unwritten();
     let journal = lock(&shared.journal.waiting).clone();
     let (changes, entries) = (alerts.len(), journal.notes.len() + journal.history.len());
     if changes + entries == 0 {
@@ -69,7 +69,7 @@ pub fn keep(shared: &Shared) -> Result<()> {
         for lost in alerts.chain(spool.journal.notes.iter().map(|note| json!(note))) {
             tracing::error!("not recorded: {}", json_line(&lost));
         }
-        return Err(Error::new(format!("{what} are lost: {error}"), ""));
+        return Err(error.context(format!("{what} are lost")).with_cure(""));
     }
     tracing::warn!("the Oracle did not take {what}: the next start records them from {path:?}");
     Ok(())

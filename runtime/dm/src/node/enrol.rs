@@ -1,12 +1,12 @@
 //! Enrolment with no daemon running: find the node's Bundle, and take its first baselines.
 
 use rimm_bem::{CheckReport, Event, EventKind, NodeReport};
+use rimm_error::Result;
 use rimm_oracle::Oracle;
-use rimm_wire::Result;
 use serde::Serialize;
 
-use super::port::{Port, Tenure, time_scale};
-use crate::config::Site;
+use super::connection::{LeaseDeadline, NodeConnection, time_scale};
+use crate::config::LoadedConfig;
 
 #[derive(Serialize)]
 pub struct Enrolment {
@@ -16,13 +16,19 @@ pub struct Enrolment {
 }
 
 /// Measures every enabled Check once. A baseline that exists is verified, never replaced.
-pub async fn enrol(site: &Site, oracle: &Oracle, name: &str, actor: &str) -> Result<Enrolment> {
-    site.config.node(name)?;
-    let spec = &site.nodes[name];
-    let port = Port::connect(&spec.address, &site.keys.root, Tenure::default()).await?;
-    let (mut session, programme) = port.identify(site, oracle, name, "").await?;
-    session.set_tuning(spec.profile.budget.tuning(false, time_scale(&session)));
-    let wanted: Vec<_> = (0..programme.checks.len()).filter(|&n| programme.runs(n)).collect();
+pub async fn enrol(
+    loaded: &LoadedConfig,
+    oracle: &Oracle,
+    name: &str,
+    actor: &str,
+) -> Result<Enrolment> {
+    loaded.config.node(name)?;
+    let spec = &loaded.nodes[name];
+    let connection =
+        NodeConnection::connect(&spec.address, &loaded.keys.root, LeaseDeadline::default()).await?;
+    let (mut session, configured) = connection.identify(loaded, oracle, name, "").await?;
+    session.set_tuning(spec.group.budget.tuning(false, time_scale(&session)));
+    let wanted: Vec<_> = (0..configured.checks.len()).filter(|&n| configured.runs(n)).collect();
     let checks = session.measure(&wanted).await?;
     session.broken().cloned().map_or(Ok(()), Err)?;
 

@@ -6,27 +6,27 @@ use std::time::{Duration, Instant};
 use rimm_bem::{CheckReport, CheckStatus};
 use rimm_oracle::now_ms;
 
-use super::marks::{Marks, Recurrence};
-use crate::config::{Alerts, Programme, Rule, Span};
+use super::finding_tracker::{FindingTracker, Recurrence};
+use crate::config::{Alerts, ConfiguredBundle, Rule, TimeSpan};
 use crate::status::{Item, PENDING};
 use crate::text::word;
 
 #[derive(Default)]
 pub struct Record {
-    pub checks: Vec<Track>,
+    pub checks: Vec<CheckState>,
     pub triggers: Vec<Item>,
     /// The boot and the Bundle that the statuses are of.
     about: (String, [u8; 32]),
 }
 
-pub struct Track {
+pub struct CheckState {
     pub item: Item,
     /// The age of its last verdict is counted from here. An error is no verdict.
     pub fresh_at: Instant,
     pub failing_since: Option<Instant>,
     /// What its last measurement was compared with.
     pub against: BTreeSet<String>,
-    pub marks: Marks,
+    pub findings: FindingTracker,
     pub transients: Recurrence,
 }
 
@@ -37,39 +37,45 @@ fn pending(rule: &Rule, title: &str) -> Item {
 
 impl Record {
     /// What was verified in another boot, or with another Bundle, is pending. What is owed stays owed.
-    pub fn begin(&mut self, programme: &Programme, boot: &str, now: Instant) {
-        let about = (boot.to_owned(), programme.bundle.digest);
+    pub fn begin(&mut self, configured: &ConfiguredBundle, boot: &str, now: Instant) {
+        let about = (boot.to_owned(), configured.bundle.digest);
         if std::mem::replace(&mut self.about, about) == self.about {
             return;
         }
-        let plan = &programme.bundle.plan;
-        let mut old: BTreeMap<_, _> =
-            self.checks.drain(..).map(|track| (track.item.subject.clone(), track)).collect();
-        for (rule, check) in programme.checks.iter().zip(&plan.checks) {
+        let plan = &configured.bundle.plan;
+        let mut old: BTreeMap<_, _> = self
+            .checks
+            .drain(..)
+            .map(|check_state| (check_state.item.subject.clone(), check_state))
+            .collect();
+        for (rule, check) in configured.checks.iter().zip(&plan.checks) {
             let item = pending(rule, &check.title);
             self.checks.push(match old.remove(&rule.subject) {
-                Some(old) => Track { item: Item { every_ms: old.item.every_ms, ..item }, ..old },
-                None => Track::new(item, now),
+                Some(old) => {
+                    CheckState { item: Item { every_ms: old.item.every_ms, ..item }, ..old }
+                }
+                None => CheckState::new(item, now),
             });
         }
-        let triggers = programme.triggers.iter().zip(&plan.triggers);
+        let triggers = configured.triggers.iter().zip(&plan.triggers);
         self.triggers = triggers.map(|(rule, trigger)| pending(rule, &trigger.title)).collect();
     }
 
     /// Takes on the site's rules. A Check with a new schedule is held to it from now.
-    pub fn revise(&mut self, programme: &Programme, now: Instant) {
-        for (index, (track, period)) in self.checks.iter_mut().zip(programme.periods()).enumerate()
+    pub fn revise(&mut self, configured: &ConfiguredBundle, now: Instant) {
+        for (index, (check_state, period)) in
+            self.checks.iter_mut().zip(configured.periods()).enumerate()
         {
             let every_ms = period.map(|period| period.as_millis() as i64);
-            let off = (!programme.runs(index)).then(|| programme.skipped(index).reason);
-            if track.item.every_ms != every_ms || track.item.off {
-                track.fresh_at = now;
+            let off = (!configured.runs(index)).then(|| configured.skipped(index).reason);
+            if check_state.item.every_ms != every_ms || check_state.item.off {
+                check_state.fresh_at = now;
             }
-            switch(&mut track.item, every_ms, off);
+            switch(&mut check_state.item, every_ms, off);
         }
-        for (item, rule) in self.triggers.iter_mut().zip(&programme.triggers) {
+        for (item, rule) in self.triggers.iter_mut().zip(&configured.triggers) {
             let off = (!rule.enabled).then(|| "the site's config disables it".into());
-            switch(item, rule.every.map(Span::ms), off);
+            switch(item, rule.every.map(TimeSpan::ms), off);
         }
     }
 }
@@ -84,10 +90,10 @@ fn switch(item: &mut Item, every_ms: Option<i64>, off: Option<String>) {
     }
 }
 
-impl Track {
+impl CheckState {
     fn new(item: Item, now: Instant) -> Self {
-        let (against, marks, transients) = Default::default();
-        Self { item, fresh_at: now, failing_since: None, against, marks, transients }
+        let (against, findings, transients) = Default::default();
+        Self { item, fresh_at: now, failing_since: None, against, findings, transients }
     }
 
     /// Returns whether the status is a new one.
@@ -116,6 +122,6 @@ impl Track {
             None => return None,
         };
         let age = now.saturating_duration_since(self.fresh_at);
-        (age > limit.max(timing.least_patience())).then_some(age)
+        (age > limit.max(timing.shortest_stale_age())).then_some(age)
     }
 }

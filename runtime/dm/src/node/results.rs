@@ -6,23 +6,23 @@ use std::time::Instant;
 
 use rimm_bem::{CheckReport, CheckStatus};
 use rimm_bundle::EscalateScope;
-use rimm_oracle::{Against, Sighting};
+use rimm_oracle::{ComparedWith, Occurrence};
 use serde_json::json;
 
 use super::Node;
-use super::marks::{Recurring, walks};
+use super::finding_tracker::{Recurring, walks};
 use crate::alert::Kind;
-use crate::config::{Alerts, Programme, Span};
-use crate::daemon::{Shared, escalations};
-use crate::desk::FINDINGS_IN_AN_ALERT;
+use crate::alert_queue::FINDINGS_IN_AN_ALERT;
+use crate::config::{Alerts, ConfiguredBundle, TimeSpan};
+use crate::daemon::{Shared, escalation_sync};
 use crate::system::lock;
 use crate::text::word;
-use crate::{TriggerReport, TriggerStatus, trigger};
+use crate::{TriggerReport, TriggerStatus};
 
 pub struct Results<'a> {
     pub shared: &'a Shared,
     pub node: &'a Node,
-    pub programme: Arc<Programme>,
+    pub configured: Arc<ConfiguredBundle>,
     pub timing: Alerts,
 }
 
@@ -30,28 +30,29 @@ impl Results<'_> {
     pub fn check(&self, mut report: CheckReport, now: Instant) {
         use CheckStatus::{Changed, Error, Unchanged};
         let (index, status) = (report.index, report.status);
-        let (shared, name, rule) = (self.shared, &self.node.name, &self.programme.checks[index]);
+        let (shared, name, rule) = (self.shared, &self.node.name, &self.configured.checks[index]);
         if !rule.enabled {
             return;
         }
-        let walks = walks(&self.programme.bundle.plan.checks[index]);
+        let walks = walks(&self.configured.bundle.plan.checks[index]);
         let mut record = lock(&self.node.record);
-        let track = &mut record.checks[index];
-        let news = track.take(&report, now);
+        let check_state = &mut record.checks[index];
+        let is_new = check_state.take(&report, now);
         let judged = matches!(status, Unchanged | Changed);
         if judged {
-            track.marks.take(&mut report.findings);
+            check_state.findings.take(&mut report.findings);
         }
-        let recurring =
-            judged.then(|| track.transients.take(&report.transient, walks, self.timing.transients));
-        let against = Against::from([(rule.subject.clone(), track.against.clone())]);
-        let (marks, failing_since) = (track.marks.all.clone(), track.failing_since);
+        let recurring = judged
+            .then(|| check_state.transients.take(&report.transient, walks, self.timing.transients));
+        let against = ComparedWith::from([(rule.subject.clone(), check_state.against.clone())]);
+        let (finding_ids, failing_since) =
+            (check_state.findings.all.clone(), check_state.failing_since);
         drop(record);
 
         if let Some(finding) = report.transient.first() {
             shared.remember(name, &rule.subject, "transient", &json!(finding).to_string());
         }
-        if news {
+        if is_new {
             shared.remember(name, &rule.subject, &word(status), &report.reason);
         }
         if judged {
@@ -59,9 +60,9 @@ impl Results<'_> {
         }
         match recurring {
             Some(Some(recurring)) if !report.transient.is_empty() => {
-                shared.raise(Sighting {
+                shared.raise(Occurrence {
                     against: against.clone(),
-                    ..self.flicker(&report, recurring)
+                    ..self.transient_alert(&report, recurring)
                 });
             }
             Some(None) if status == Unchanged => {
@@ -79,8 +80,13 @@ impl Results<'_> {
                     "" => format!("{} changed", rule.subject),
                     claim => format!("Not true: {claim}"),
                 };
-                let seen = self.sighting(Kind::Changed, title, report);
-                shared.raise(Sighting { lasting: !self.is_sampled(index), marks, against, ..seen });
+                let seen = self.occurrence(Kind::Changed, title, report);
+                shared.raise(Occurrence {
+                    lasting: !self.is_sampled(index),
+                    finding_ids,
+                    against,
+                    ..seen
+                });
             }
             Error if failing_since.is_some_and(|at| now >= at + self.timing.error_after.0) => {
                 let title = format!("the Check keeps failing: {}", report.reason);
@@ -92,11 +98,11 @@ impl Results<'_> {
 
     /// A clean sample may simply have missed the page that changed, so it is no match.
     fn is_sampled(&self, check: usize) -> bool {
-        self.programme.bundle.plan.checks[check].sample.is_some_and(|percent| percent < 100.0)
+        self.configured.bundle.plan.checks[check].sample.is_some_and(|percent| percent < 100.0)
     }
 
-    fn sighting(&self, kind: Kind, title: String, mut report: CheckReport) -> Sighting {
-        let (rule, findings) = (&self.programme.checks[report.index], report.findings.len());
+    fn occurrence(&self, kind: Kind, title: String, mut report: CheckReport) -> Occurrence {
+        let (rule, findings) = (&self.configured.checks[report.index], report.findings.len());
         report.findings.truncate(FINDINGS_IN_AN_ALERT);
         report.transient.truncate(FINDINGS_IN_AN_ALERT);
         let mut seen = kind.seen(&self.node.name, &rule.subject, title);
@@ -105,44 +111,44 @@ impl Results<'_> {
         seen
     }
 
-    fn flicker(
+    fn transient_alert(
         &self,
         report: &CheckReport,
         Recurring { times, of, places }: Recurring,
-    ) -> Sighting {
+    ) -> Occurrence {
         let title = format!("a mismatch came and went in {times} of {of} measurements");
         let report = CheckReport { findings: report.transient.clone(), ..report.clone() };
-        Sighting { marks: places, ..self.sighting(Kind::Transient, title, report) }
+        Occurrence { finding_ids: places, ..self.occurrence(Kind::Transient, title, report) }
     }
 
     /// A trigger's errors raise no alert, as the Checks that cause them have their own.
     pub fn triggers(&self, reports: Vec<(usize, TriggerReport)>) {
         for (index, report) in reports {
             let (shared, name, rule) =
-                (self.shared, &self.node.name, &self.programme.triggers[index]);
+                (self.shared, &self.node.name, &self.configured.triggers[index]);
             if !rule.enabled {
                 continue;
             }
             let (status, clear) = (word(report.status), report.status == TriggerStatus::Clear);
             let mut record = lock(&self.node.record);
-            let news = record.triggers[index].update(status.clone(), &report.reason, clear);
-            let (mut against, mut marks) = (Against::new(), BTreeSet::new());
-            let plan = &self.programme.bundle.plan;
+            let is_new = record.triggers[index].update(status.clone(), &report.reason, clear);
+            let (mut against, mut finding_ids) = (ComparedWith::new(), BTreeSet::new());
+            let plan = &self.configured.bundle.plan;
             let wanted = word(if clear { CheckStatus::Unchanged } else { CheckStatus::Changed });
-            for check in trigger::checks(&plan.triggers[index].detect) {
-                let track = &mut record.checks[check];
+            for check in plan.triggers[index].detect.checks() {
+                let check_state = &mut record.checks[check];
                 if !report.ran.contains(&plan.checks[check].name) {
                     // The trigger has spared it, and it has no schedule of its own to keep.
-                    if self.programme.checks[check].every.is_none() && track.item.runs > 0 {
-                        track.fresh_at = Instant::now();
+                    if self.configured.checks[check].every.is_none() && check_state.item.runs > 0 {
+                        check_state.fresh_at = Instant::now();
                     }
-                } else if track.item.status == wanted && !(clear && self.is_sampled(check)) {
-                    against.insert(track.item.subject.clone(), track.against.clone());
-                    marks.extend(&track.marks.all);
+                } else if check_state.item.status == wanted && !(clear && self.is_sampled(check)) {
+                    against.insert(check_state.item.subject.clone(), check_state.against.clone());
+                    finding_ids.extend(&check_state.findings.all);
                 }
             }
             drop(record);
-            if news {
+            if is_new {
                 shared.remember(name, &rule.subject, &status, &report.reason);
             }
             if clear {
@@ -151,17 +157,22 @@ impl Results<'_> {
                 let title = if report.title.is_empty() { &rule.subject } else { &report.title };
                 let (severity, detail) = (word(rule.severity), json!(report));
                 let seen = Kind::Detected.seen(name, &rule.subject, title);
-                shared.raise(Sighting { severity, detail, marks, against, ..seen });
+                shared.raise(Occurrence { severity, detail, finding_ids, against, ..seen });
                 self.escalate(index);
             }
         }
     }
 
     fn escalate(&self, trigger: usize) {
-        for escalate in &self.programme.bundle.plan.triggers[trigger].escalate {
+        for escalate in &self.configured.bundle.plan.triggers[trigger].escalate {
             let node = if escalate.scope == EscalateScope::Fleet { "" } else { &self.node.name };
-            let subject = &self.programme.checks[escalate.check].subject;
-            escalations::start(self.shared, node, subject, Span::clamped(escalate.for_ms).0);
+            let subject = &self.configured.checks[escalate.check].subject;
+            escalation_sync::start(
+                self.shared,
+                node,
+                subject,
+                TimeSpan::clamped(escalate.for_ms).0,
+            );
         }
     }
 }

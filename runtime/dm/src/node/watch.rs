@@ -1,20 +1,21 @@
-//! One session: Checks go from the agenda to the BEM, and Bins go out at random times.
+//! One session: Checks go from the schedule to the BEM, and Bins go out at random times.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rimm_bem::{CheckStatus, EventKind, Session};
+use rimm_error::Result;
 use rimm_scheduler::random_gap;
-use rimm_wire::{Platform, Result};
+use rimm_wire::Platform;
 use tokio::time::sleep_until;
 
-use super::port::time_scale;
+use super::connection::time_scale;
+use super::handle::{EXPECTED_BOOT, Node};
 use super::results::Results;
-use super::{EXPECTED_BOOT, Node};
-use crate::agenda::Agenda;
 use crate::alert::Kind;
-use crate::config::{Alerts, Budget, Programme};
+use crate::config::{Alerts, Budget, ConfiguredBundle};
 use crate::daemon::Shared;
+use crate::schedule::Schedule;
 use crate::status::NodeState;
 use crate::system::lock;
 
@@ -25,7 +26,7 @@ struct Watch<'a> {
     shared: &'a Shared,
     node: &'a Node,
     session: Session,
-    agenda: &'a mut Agenda,
+    schedule: &'a mut Schedule,
     results: Results<'a>,
     budget: Budget,
     timing: Alerts,
@@ -39,17 +40,18 @@ pub async fn watch(
     shared: &Shared,
     node: &Node,
     session: Session,
-    programme: Arc<Programme>,
-    agenda: &mut Option<Agenda>,
+    configured: Arc<ConfiguredBundle>,
+    schedule: &mut Option<Schedule>,
 ) -> Result<()> {
-    let (mut sites, mut escalations) = (shared.site.subscribe(), shared.escalations.subscribe());
-    let (timing, key_serial) = (shared.site().config.alerts, shared.site().keys.serial());
-    lock(&node.record).begin(&programme, &session.node().boot_id, Instant::now());
-    let mut fresh = Agenda::new(programme.clone(), timing.recheck.0, Instant::now());
-    agenda.iter().for_each(|old| fresh.inherit(old));
+    let (mut reloads, mut escalations) =
+        (shared.loaded.subscribe(), shared.escalations.subscribe());
+    let (timing, key_serial) = (shared.loaded().config.alerts, shared.loaded().keys.serial());
+    lock(&node.record).begin(&configured, &session.node().boot_id, Instant::now());
+    let mut fresh = Schedule::new(configured.clone(), timing.recheck.0, Instant::now());
+    schedule.iter().for_each(|old| fresh.inherit(old));
     let mut watch = Watch {
-        agenda: agenda.insert(fresh),
-        results: Results { shared, node, programme, timing },
+        schedule: schedule.insert(fresh),
+        results: Results { shared, node, configured, timing },
         scale: time_scale(&session),
         budget: Budget::default(),
         threat: false,
@@ -59,7 +61,7 @@ pub async fn watch(
         timing,
         key_serial,
     };
-    if !watch.follow_site() {
+    if !watch.follow_config() {
         return Ok(());
     }
     watch.introduce();
@@ -67,28 +69,28 @@ pub async fn watch(
         (Instant::now(), Instant::now(), Instant::now());
     loop {
         let now = Instant::now();
-        watch.agenda.advance(now);
+        watch.schedule.advance(now);
         if now >= review_at {
             watch.review(now).await;
             review_at = now + watch.pulse();
         }
-        let busy = |watch: &Watch| watch.session.has_work() || watch.agenda.held() > 0;
+        let busy = |watch: &Watch| watch.session.has_work() || watch.schedule.held() > 0;
         if now >= bin_at && (busy(&watch) || now >= probe_at) {
             watch.bin().await;
             bin_at = now + random_gap(watch.budget.bin_gap(watch.threat), &mut rand::rng());
             // An idle node gets an empty Bin in time to show that it is not silent.
             probe_at = now + random_gap(watch.pulse(), &mut rand::rng());
         }
-        watch.results.triggers(watch.agenda.take_conclusions());
+        watch.results.triggers(watch.schedule.take_conclusions());
         if let Some(error) = watch.session.broken() {
             return Err(error.clone());
         }
-        let idle_until = watch.agenda.next_due().map_or(probe_at, |due| due.min(probe_at));
+        let idle_until = watch.schedule.next_due().map_or(probe_at, |due| due.min(probe_at));
         let wake = if busy(&watch) { bin_at } else { idle_until.max(bin_at) };
         tokio::select! {
             () = sleep_until(wake.into()) => {}
             _ = escalations.changed() => watch.follow_escalations(),
-            _ = sites.changed() => if !watch.follow_site() {
+            _ = reloads.changed() => if !watch.follow_config() {
                 return Ok(());
             }
         }
@@ -101,18 +103,18 @@ impl Watch<'_> {
     }
 
     /// Takes on the current config. False if that needs a new session.
-    fn follow_site(&mut self) -> bool {
-        let site = self.shared.site();
-        let Some(spec) = site.nodes.get(&self.node.name) else { return false };
+    fn follow_config(&mut self) -> bool {
+        let loaded = self.shared.loaded();
+        let Some(spec) = loaded.nodes.get(&self.node.name) else { return false };
         let digest = self.session.bundle().digest;
-        let same = spec.profile.programmes.iter().find(|one| one.bundle.digest == digest);
-        let Some(programme) = same.filter(|_| site.keys.serial() == self.key_serial) else {
+        let same = spec.group.bundles.iter().find(|one| one.bundle.digest == digest);
+        let Some(configured) = same.filter(|_| loaded.keys.serial() == self.key_serial) else {
             return false;
         };
-        (self.budget, self.timing) = (spec.profile.budget, site.config.alerts);
-        self.agenda.revise(programme.clone(), self.timing.recheck.0, Instant::now());
-        lock(&self.node.record).revise(programme, Instant::now());
-        (self.results.programme, self.results.timing) = (programme.clone(), self.timing);
+        (self.budget, self.timing) = (spec.group.budget, loaded.config.alerts);
+        self.schedule.revise(configured.clone(), self.timing.recheck.0, Instant::now());
+        lock(&self.node.record).revise(configured, Instant::now());
+        (self.results.configured, self.results.timing) = (configured.clone(), self.timing);
         self.follow_escalations();
         true
     }
@@ -120,7 +122,7 @@ impl Watch<'_> {
     fn follow_escalations(&mut self) {
         let escalations = self.shared.escalations.borrow();
         let covered = |subject: &str| escalations.covers(&self.node.name, subject);
-        self.threat = self.agenda.escalate(covered, Instant::now());
+        self.threat = self.schedule.escalate(covered, Instant::now());
         drop(escalations);
         self.session.set_tuning(self.budget.tuning(self.threat, self.scale));
         let mut status = lock(&self.node.status);
@@ -149,7 +151,7 @@ impl Watch<'_> {
 
     async fn bin(&mut self) {
         let room = self.budget.max_queue().saturating_sub(self.session.waiting_tasks());
-        for (index, priority) in self.agenda.admit(room.min(ADMITTED_AT_ONCE)) {
+        for (index, priority) in self.schedule.admit(room.min(ADMITTED_AT_ONCE)) {
             self.session.submit(index, priority);
         }
         let bins = self.session.totals().bins;
@@ -160,7 +162,7 @@ impl Watch<'_> {
         }
         let now = Instant::now();
         for report in reports {
-            self.agenda.finished(&report, now);
+            self.schedule.finished(&report, now);
             self.results.check(report, now);
         }
         let answered = self.session.totals().bins > bins;
@@ -173,8 +175,8 @@ impl Watch<'_> {
                 status.smis.add(self.session.last_bin());
             }
             status.waiting_tasks = self.session.waiting_tasks();
-            status.held_checks = self.agenda.held();
-            status.missed_schedules += std::mem::take(&mut self.agenda.misses);
+            status.held_checks = self.schedule.held();
+            status.missed_schedules += std::mem::take(&mut self.schedule.misses);
         }
         self.events();
     }
@@ -203,12 +205,12 @@ impl Watch<'_> {
     async fn review(&mut self, now: Instant) {
         let name = &self.node.name;
         // Until this, a session after a crash reports the same events again.
-        if lock(&self.shared.desk).has_written_events(name) {
+        if lock(&self.shared.alert_queue).has_written_events(name) {
             self.session.note_events_delivered();
         }
         self.session.refresh_status().await;
         self.events();
-        match self.agenda.overdue(self.timing.error_after.0, now).as_slice() {
+        match self.schedule.overdue(self.timing.error_after.0, now).as_slice() {
             [] => self.shared.clear(Kind::Overdue, name, ""),
             _ if lock(&self.shared.load).overloaded => {}
             late @ [first, ..] => {

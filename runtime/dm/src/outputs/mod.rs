@@ -7,18 +7,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rimm_wire::{Error, Result};
+use rimm_error::{Error, ErrorKind, Result};
 use serde_json::{Value, json};
 pub use sink::Sink;
-use sink::{Failure, PATIENCE};
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::{sleep, timeout};
+use webhook::SEND_TIMEOUT;
 pub(crate) use webhook::{agent, http_url, is_private};
 
 use crate::daemon::{Shared, View};
 use crate::system::lock;
 
-pub const NAMES: [&str; 3] = ["jsonl", "syslog", "webhook"];
 const POLL: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LAST_RETRY: Duration = Duration::from_secs(60);
@@ -27,45 +26,47 @@ const LAST_REFUSED_RETRY: Duration = Duration::from_secs(600);
 const UNRECORDED_IN_A_HEARTBEAT: usize = 20;
 
 fn find(shared: &Shared, name: &str) -> Option<Arc<Sink>> {
-    shared.site().sinks.iter().find(|sink| sink.name() == name).cloned()
+    shared.loaded().sinks.iter().find(|sink| sink.name() == name).cloned()
 }
 
 /// Sends with a deadline. A write to a hung disk or a full pipe cannot be cancelled, so it is left
 /// to end in its thread, and no other starts until it has.
 #[derive(Default)]
-struct Line(Arc<Mutex<()>>);
+struct Writer(Arc<Mutex<()>>);
 
-impl Line {
-    async fn send(&self, sink: Arc<Sink>, message: Value) -> Result<(), Failure> {
+impl Writer {
+    async fn send(&self, sink: Arc<Sink>, message: Value) -> Result<()> {
         let send = async {
             let (turn, (done, outcome)) = (self.0.clone().lock_owned().await, oneshot::channel());
             let work = move || drop((done.send(sink.send(message)), turn));
             std::thread::Builder::new().spawn(work).ok()?;
             outcome.await.ok()
         };
-        let sent = timeout(PATIENCE + POLL, send).await.ok().flatten();
-        sent.unwrap_or(Err(Failure::Unreachable("a write to it does not end".into())))
+        let sent = timeout(SEND_TIMEOUT + POLL, send).await.ok().flatten();
+        sent.unwrap_or(Err(Error::unreachable("a write to it does not end", "")))
     }
 }
 
-struct Courier {
+struct Delivery {
     shared: Arc<Shared>,
     name: &'static str,
-    line: Line,
+    writer: Writer,
     /// For each refused message: when it is next tried, unless that is now, and the last pause.
     refused: BTreeMap<i64, (Option<Instant>, Duration)>,
 }
 
 /// Delivers one output's messages in order, each at least once.
 pub(crate) async fn deliver(shared: Arc<Shared>, name: &'static str) {
-    let (mut news, mut sites) = (shared.new_message.subscribe(), shared.site.subscribe());
-    let mut courier = Courier { shared, name, line: Line::default(), refused: BTreeMap::new() };
+    let (mut new_messages, mut reloads) =
+        (shared.new_message.subscribe(), shared.loaded.subscribe());
+    let mut delivery =
+        Delivery { shared, name, writer: Writer::default(), refused: BTreeMap::new() };
     let mut retry = FIRST_RETRY;
     loop {
-        let failure = match courier.deliver_one().await {
+        let failure = match delivery.deliver_one().await {
             Ok(sent) => {
                 if !sent {
-                    let _ = timeout(POLL, news.changed()).await;
+                    let _ = timeout(POLL, new_messages.changed()).await;
                 }
                 retry = FIRST_RETRY;
                 continue;
@@ -73,40 +74,40 @@ pub(crate) async fn deliver(shared: Arc<Shared>, name: &'static str) {
             Err(failure) => failure,
         };
         let pause = match failure {
-            Setback::Oracle(error) => {
-                courier.shared.report::<()>(name, Err(error));
+            DeliveryError::Oracle(error) => {
+                delivery.shared.report::<()>(name, Err(error));
                 POLL
             }
-            Setback::Sink(why) => {
-                courier.shared.report::<()>(name, Err(Error::new(why, "")));
+            DeliveryError::Sink(error) => {
+                delivery.shared.report::<()>(name, Err(error));
                 let next = (retry * 2).min(LAST_RETRY);
                 std::mem::replace(&mut retry, next)
             }
         };
-        let _ = timeout(pause, sites.changed()).await;
+        let _ = timeout(pause, reloads.changed()).await;
     }
 }
 
-enum Setback {
+enum DeliveryError {
     Oracle(Error),
-    Sink(String),
+    Sink(Error),
 }
 
-impl From<Error> for Setback {
+impl From<Error> for DeliveryError {
     fn from(error: Error) -> Self {
         Self::Oracle(error)
     }
 }
 
-impl Courier {
+impl Delivery {
     /// False if there was nothing to send.
-    async fn deliver_one(&mut self) -> Result<bool, Setback> {
-        let Self { shared, name, line, refused } = self;
+    async fn deliver_one(&mut self) -> Result<bool, DeliveryError> {
+        let Self { shared, name, writer, refused } = self;
         let Some(sink) = find(shared, name) else {
             shared.report(name, Ok(()));
             return Ok(false);
         };
-        if !sink.rest().is_zero() {
+        if !sink.pause_left().is_zero() {
             return Ok(false);
         }
         for (row, (due, _)) in refused.iter_mut() {
@@ -122,7 +123,7 @@ impl Courier {
             }
             return Ok(false);
         };
-        match line.send(sink, serde_json::from_str(&message.body).unwrap_or_default()).await {
+        match writer.send(sink, serde_json::from_str(&message.body).unwrap_or_default()).await {
             Ok(()) => {
                 shared.oracle.delivered(message.row).await?;
                 refused.remove(&message.row);
@@ -130,17 +131,17 @@ impl Courier {
                     shared.report(name, Ok(()));
                 }
             }
-            Err(Failure::Refused(why)) => {
+            Err(error) if error.kind == ErrorKind::Invalid => {
                 let (due, pause) = refused.entry(message.row).or_insert((None, FIRST_RETRY));
                 *pause = (*pause * 2).min(LAST_REFUSED_RETRY);
                 *due = Some(Instant::now() + *pause);
-                shared.report::<()>(name, Err(Error::new(why, "")));
+                shared.report::<()>(name, Err(error));
                 shared.oracle.set_aside(message.row).await?;
             }
-            Err(Failure::Unreachable(why)) => {
+            Err(error) => {
                 // Another daemon may be able to reach it.
                 shared.oracle.release(message.row, &shared.id).await?;
-                return Err(Setback::Sink(why));
+                return Err(DeliveryError::Sink(error));
             }
         }
         Ok(true)
@@ -150,23 +151,23 @@ impl Courier {
 /// Heartbeats pass by the Oracle: a late one would be a lie, and one must get out when it is down.
 /// So one goes early when an alert has to wait for the Oracle.
 pub(crate) async fn heartbeat(shared: Arc<Shared>, name: &'static str) {
-    let (mut sites, line) = (shared.site.subscribe(), Line::default());
+    let (mut reloads, writer) = (shared.loaded.subscribe(), Writer::default());
     let unrecorded = || {
-        let desk = lock(&shared.desk);
-        let keys = desk.unrecorded().map(|seen| seen.key.clone());
+        let alert_queue = lock(&shared.alert_queue);
+        let keys = alert_queue.unrecorded().map(|seen| seen.key.clone());
         keys.take(UNRECORDED_IN_A_HEARTBEAT).collect::<Vec<_>>()
     };
     // The first one would otherwise tell of a problem at every start.
-    let patience = Instant::now() + PATIENCE / 2;
-    while !lock(&shared.fleet).read && Instant::now() < patience {
+    let give_up_at = Instant::now() + SEND_TIMEOUT / 2;
+    while !lock(&shared.fleet).read && Instant::now() < give_up_at {
         sleep(POLL / 20).await;
     }
     loop {
-        let (every, named) = (sites.borrow_and_update().config.alerts.heartbeat, unrecorded());
+        let (every, named) = (reloads.borrow_and_update().config.alerts.heartbeat, unrecorded());
         let sent = match find(&shared, name) {
             None => Ok(()),
-            Some(sink) if !sink.rest().is_zero() => {
-                let _ = timeout(sink.rest(), sites.changed()).await;
+            Some(sink) if !sink.pause_left().is_zero() => {
+                let _ = timeout(sink.pause_left(), reloads.changed()).await;
                 continue;
             }
             Some(sink) => {
@@ -176,11 +177,11 @@ pub(crate) async fn heartbeat(shared: Arc<Shared>, name: &'static str) {
                     "daemon": status.daemon, "nodes": status.states, "problems": status.problems,
                     "open_alerts": status.open_alerts, "unrecorded": named,
                 });
-                line.send(sink, beat).await
+                writer.send(sink, beat).await
             }
         };
-        let why = |(Failure::Refused(why) | Failure::Unreachable(why))| Error::new(why, "");
-        shared.report(&format!("{name} heartbeat"), sent.map_err(why));
+
+        shared.report(&format!("{name} heartbeat"), sent);
         let held_up = async {
             loop {
                 let waiting = unrecorded();
@@ -191,7 +192,7 @@ pub(crate) async fn heartbeat(shared: Arc<Shared>, name: &'static str) {
             }
         };
         tokio::select! {
-            _ = timeout(every.0, sites.changed()) => {}
+            _ = timeout(every.0, reloads.changed()) => {}
             () = held_up => {}
         }
     }

@@ -9,16 +9,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use rimm_error::{Error, Result};
 use rimm_oracle::now_ms;
-use rimm_wire::{Error, Result};
 use serde_json::Value;
 
-use super::webhook::Webhook;
+use super::webhook::{SEND_TIMEOUT, Webhook};
 use crate::config::{Config, SEE, is_host_and_port};
 use crate::system::{host_name, lock};
 use crate::text::{json_line, time};
-
-pub const PATIENCE: Duration = Duration::from_secs(10);
 
 pub enum Sink {
     Stdout,
@@ -26,12 +24,6 @@ pub enum Sink {
     SyslogSocket(PathBuf),
     SyslogUdp(String),
     Webhook(Box<Webhook>),
-}
-
-pub enum Failure {
-    Unreachable(String),
-    /// The receiver works, and will not take this one message.
-    Refused(String),
 }
 
 impl Sink {
@@ -45,7 +37,10 @@ impl Sink {
                 if path.is_dir() || !path.parent().is_some_and(has_folder) {
                     let cause =
                         format!("jsonl: {} is not a file in a folder that exists", path.display());
-                    return Err(Error::new(cause, "Make the folder, or choose another file."));
+                    return Err(Error::not_found(
+                        cause,
+                        "Make the folder, or choose another file.",
+                    ));
                 }
                 sinks.push(Self::File(path));
             }
@@ -58,7 +53,7 @@ impl Sink {
                     Self::SyslogUdp(address.into())
                 }
                 Some(_) => {
-                    return Err(Error::new(
+                    return Err(Error::invalid(
                         "syslog must be a socket's path or udp://HOST:PORT",
                         SEE,
                     ));
@@ -80,27 +75,28 @@ impl Sink {
     }
 
     /// For how much longer the receiver has asked to be sent nothing.
-    pub(super) fn rest(&self) -> Duration {
+    pub(super) fn pause_left(&self) -> Duration {
         match self {
-            Self::Webhook(webhook) => webhook.rest(),
+            Self::Webhook(webhook) => webhook.pause_left(),
             _ => Duration::ZERO,
         }
     }
 
-    pub(super) fn send(&self, message: Value) -> Result<(), Failure> {
+    /// An error of the kind `Invalid` says that the receiver works, and will not take this message.
+    pub(super) fn send(&self, message: Value) -> Result<()> {
         let sent = match self {
             Self::Stdout => writeln!(io::stdout(), "{}", json_line(&message)),
             Self::File(path) => append(path, &json_line(&message)),
             Self::SyslogSocket(path) => UnixDatagram::unbound().and_then(|socket| {
                 let (priority, message) = for_syslog(message);
                 let line = format!("<{priority}>rimmd[{}]: {message}", std::process::id());
-                socket.set_write_timeout(Some(PATIENCE))?;
+                socket.set_write_timeout(Some(SEND_TIMEOUT))?;
                 socket.send_to(line.as_bytes(), path).map(drop)
             }),
             Self::SyslogUdp(address) => send_udp(address, message),
             Self::Webhook(webhook) => return webhook.post(&json_line(&message)),
         };
-        sent.map_err(|error| Failure::Unreachable(error.to_string()))
+        sent.map_err(|error| Error::unreachable(error.to_string(), ""))
     }
 }
 

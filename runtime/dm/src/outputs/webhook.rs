@@ -6,19 +6,20 @@ use std::time::{Duration, Instant, SystemTime};
 
 use openssl::hash::MessageDigest;
 use percent_encoding::percent_decode_str;
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, Explain, Result};
 use ureq::Agent;
 use ureq::http::HeaderMap;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, TlsProvider};
 use url::{Host, Url};
 
-use super::sink::{Failure, PATIENCE};
 use crate::config::{Config, SEE};
 use crate::state;
 use crate::system::lock;
 
+/// How long one message may take, on any output.
+pub const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 /// The longest pause that a receiver may ask for.
-const LONGEST_REST: Duration = Duration::from_secs(3600);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 pub struct Webhook {
     agent: Agent,
@@ -26,15 +27,15 @@ pub struct Webhook {
     url: Url,
     authorization: Option<String>,
     /// Until when the receiver has asked to be left alone.
-    rests_until: Mutex<Instant>,
+    paused_until: Mutex<Instant>,
 }
 
 /// An HTTP client that goes where it is told: no proxy, and no redirect.
-pub fn agent(roots: RootCerts, patience: Duration) -> Agent {
+pub fn agent(roots: RootCerts, timeout: Duration) -> Agent {
     let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(roots).build();
     let config = Agent::config_builder().tls_config(tls).proxy(None).max_redirects(0);
     let config = config.max_idle_connections(0).http_status_as_error(false);
-    config.timeout_global(Some(patience)).build().into()
+    config.timeout_global(Some(timeout)).build().into()
 }
 
 pub fn http_url(text: &str) -> Option<Url> {
@@ -55,7 +56,7 @@ impl Webhook {
     pub fn new(config: &Config, url: &str) -> Result<Self> {
         let outputs = &config.outputs;
         let mut url = http_url(url)
-            .ok_or_else(|| Error::new("webhook must be an http:// or https:// URL", SEE))?;
+            .ok_or_else(|| Error::invalid("webhook must be an http:// or https:// URL", SEE))?;
         let authorization = match &outputs.webhook_token_file {
             Some(path) => Some(format!("Bearer {}", state::read_token(&config.at(path))?)),
             None if url.username().is_empty() && url.password().is_none() => None,
@@ -67,15 +68,15 @@ impl Webhook {
         };
         let _ = (url.set_username(""), url.set_password(None));
         if authorization.is_some() && !is_private(&url) && !outputs.webhook_secret_in_clear {
-            return Err(Error::new(
+            return Err(Error::invalid(
                 "the webhook's token or password would cross the network in clear",
                 "Use an https:// URL, with `webhook_ca` for a private authority. On a link that is \
                  encrypted by other means, set `webhook_secret_in_clear = true`.",
             ));
         }
         let roots = outputs.webhook_ca.as_ref().map(|path| authorities(&config.at(path)));
-        let agent = agent(roots.transpose()?.unwrap_or(RootCerts::PlatformVerifier), PATIENCE);
-        Ok(Self { agent, url, authorization, rests_until: Mutex::new(Instant::now()) })
+        let agent = agent(roots.transpose()?.unwrap_or(RootCerts::PlatformVerifier), SEND_TIMEOUT);
+        Ok(Self { agent, url, authorization, paused_until: Mutex::new(Instant::now()) })
     }
 
     /// For the audit log: its origin, and a slow digest that shows a change in its secrets.
@@ -93,27 +94,28 @@ impl Webhook {
         format!("{} ({})", self.url.origin().ascii_serialization(), hex::encode(digest))
     }
 
-    pub fn rest(&self) -> Duration {
-        lock(&self.rests_until).saturating_duration_since(Instant::now())
+    pub fn pause_left(&self) -> Duration {
+        lock(&self.paused_until).saturating_duration_since(Instant::now())
     }
 
-    pub fn post(&self, body: &str) -> Result<(), Failure> {
+    pub fn post(&self, body: &str) -> Result<()> {
         let mut request = self.agent.post(self.url.as_str()).content_type("application/json");
         if let Some(authorization) = &self.authorization {
             request = request.header("authorization", authorization);
         }
-        let answer = request.send(body).map_err(|error| Failure::Unreachable(error.to_string()))?;
+        let answer =
+            request.send(body).map_err(|error| Error::unreachable(error.to_string(), ""))?;
         if answer.status().is_success() {
             return Ok(());
         }
         let mut why = format!("the receiver answered {}", answer.status());
-        if let Some(rest) = retry_after(answer.headers()).map(|rest| rest.min(LONGEST_REST)) {
-            *lock(&self.rests_until) = Instant::now() + rest;
-            why += &format!(", and asked for a pause of {} s", rest.as_secs());
+        if let Some(pause) = retry_after(answer.headers()).map(|pause| pause.min(LONGEST_PAUSE)) {
+            *lock(&self.paused_until) = Instant::now() + pause;
+            why += &format!(", and asked for a pause of {} s", pause.as_secs());
         }
         match answer.status().as_u16() {
-            400 | 413 | 422 => Err(Failure::Refused(why)),
-            _ => Err(Failure::Unreachable(why)),
+            400 | 413 | 422 => Err(Error::invalid(why, "")),
+            _ => Err(Error::unreachable(why, "")),
         }
     }
 }
@@ -132,15 +134,15 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 fn authorities(path: &Path) -> Result<RootCerts> {
     let (doing, cure) = (format!("no certificate in {}", path.display()), "Give a PEM file.");
-    let pem = std::fs::read_to_string(path).explain(&doing, cure)?;
-    let items = ureq::tls::parse_pem(pem.trim_start_matches('\u{feff}').as_bytes());
+    let pem = rimm_files::read_text(path).explain(&doing, cure)?;
+    let items = ureq::tls::parse_pem(pem.as_bytes());
     let found = items.filter_map(|item| match item {
         Ok(PemItem::Certificate(certificate)) => Some(certificate),
         _ => None,
     });
     let found: Vec<_> = found.collect();
     if found.is_empty() {
-        Err(Error::new(doing, cure))
+        Err(Error::invalid(doing, cure))
     } else {
         Ok(RootCerts::new_with_certs(&found))
     }

@@ -1,24 +1,25 @@
 //! Runs a Bundle's `test` blocks through the real BEM: clean, tampered, and clean again.
 //! On a snapshot, it then makes the drills that the compiler worked out for each Check.
 
-mod aim;
+mod auto_drills;
 mod pages;
 mod report;
-mod rig;
-mod survey;
-mod trial;
+mod spot;
+mod target;
+mod tester;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 pub use report::{Named, Outcome, Report, TestReport};
-pub use rig::Rig;
 use rimm_bem::{Keys, Options, Session};
 use rimm_bundle::{Bundle, Test};
+use rimm_error::Result;
 use rimm_oracle::Oracle;
-use rimm_wire::Result;
-use trial::Trial;
+use target::Modules;
+pub use target::TestTarget;
+use tester::Tester;
 
 fn modules(test: &Test) -> BTreeSet<String> {
     test.given.iter().filter_map(|given| Some(given.module.as_ref()?.replace('-', "_"))).collect()
@@ -27,7 +28,7 @@ fn modules(test: &Test) -> BTreeSet<String> {
 /// Runs the tests whose names contain one of `only`, or all. `tell` hears of each as it ends.
 pub async fn run(
     mut bundle: Bundle,
-    rig: &mut Rig,
+    target: &mut TestTarget,
     keys: &Keys,
     only: &[String],
     tell: impl Fn(&TestReport),
@@ -35,7 +36,7 @@ pub async fn run(
     for check in &mut bundle.plan.checks {
         // A test must not pass or fail by chance, and in a snapshot nothing is left to settle.
         check.sample = None;
-        check.settle_ms *= u64::from(rig.is_live());
+        check.settle_ms *= u64::from(target.is_live());
     }
     let bundle = Arc::new(bundle);
     let mut reports = BTreeMap::new();
@@ -44,9 +45,13 @@ pub async fn run(
         if !only.is_empty() && !only.iter().any(|part| test.name.contains(part)) {
             continue;
         }
+        if let Some(reason) = &test.error {
+            reports.insert(n, TestReport::new(test, Outcome::Error, reason.clone()));
+            continue;
+        }
         let unknown = test.given.iter().find_map(|given| given.other.keys().next());
         let unknown = unknown.map(|kind| format!("this runtime cannot give a test a `{kind}`"));
-        let fatal = test.snapshot_only && rig.is_live();
+        let fatal = test.snapshot_only && target.is_live();
         let fatal = fatal.then(|| {
             "it runs only on a snapshot: a running kernel would crash or undo it".to_owned()
         });
@@ -57,17 +62,17 @@ pub async fn run(
             None => groups.entry(modules(test)).or_default().push((n, test)),
         }
     }
-    let mut trial: Option<Trial> = None;
+    let mut tester: Option<Tester> = None;
     for (modules, tests) in groups {
         for (n, test) in tests {
             let started = Instant::now();
-            let mut report = match rig.give(&modules).await {
+            let mut report = match target.load_modules(&modules).await {
                 Err(error) => TestReport::new(test, Outcome::Error, error.cause),
-                Ok(Err(reason)) => TestReport::new(test, Outcome::Skipped, reason),
-                Ok(Ok(changed)) => {
+                Ok(Modules::Missing(reason)) => TestReport::new(test, Outcome::Skipped, reason),
+                Ok(Modules::Loaded { changed }) => {
                     // Baselines are taken with the modules in place, and never touch a node's own.
-                    let trial = opened(&mut trial, changed, rig, keys, &bundle).await?;
-                    trial.run(rig, test).await
+                    let tester = opened(&mut tester, changed, target, keys, &bundle).await?;
+                    tester.run(target, test).await
                 }
             };
             report.seconds = started.elapsed().as_secs_f64();
@@ -75,31 +80,36 @@ pub async fn run(
             reports.insert(n, report);
         }
     }
-    let _ = rig.give(&BTreeSet::new()).await;
-    let mut surveys = Vec::new();
+    let _ = target.load_modules(&BTreeSet::new()).await;
+    let mut drill_reports = Vec::new();
     for (n, check) in bundle.plan.checks.iter().enumerate() {
         let chosen = only.is_empty() || only.contains(&check.name);
-        if chosen && !rig.is_live() && !check.imported && check.skipped.is_none() {
-            let trial = opened(&mut trial, false, rig, keys, &bundle).await?;
-            surveys.push(survey::survey(trial, rig, n).await);
+        if chosen && !target.is_live() && !check.imported && check.skipped.is_none() {
+            let tester = opened(&mut tester, false, target, keys, &bundle).await?;
+            drill_reports.push(auto_drills::run(tester, target, n).await);
         }
     }
-    Ok(Report::new(&bundle.plan, trial.map(|trial| trial.session.node()), reports, surveys))
+    Ok(Report::new(
+        &bundle.plan,
+        tester.map(|tester| tester.session.node()),
+        reports,
+        drill_reports,
+    ))
 }
 
-/// The trial that is open, or a new one if there is none, it is broken, or `afresh` says so.
+/// The tester that is open, or a new one if there is none, it is broken, or `afresh` says so.
 async fn opened<'a>(
-    trial: &'a mut Option<Trial>,
+    tester: &'a mut Option<Tester>,
     afresh: bool,
-    rig: &mut Rig,
+    target: &mut TestTarget,
     keys: &Keys,
     bundle: &Arc<Bundle>,
-) -> Result<&'a mut Trial> {
-    if afresh || trial.as_ref().is_none_or(|trial| trial.session.broken().is_some()) {
-        let hcm = rig.hcm(trial.take().map(|trial| trial.session.into_hcm())).await?;
+) -> Result<&'a mut Tester> {
+    if afresh || tester.as_ref().is_none_or(|tester| tester.session.broken().is_some()) {
+        let hcm = target.hcm(tester.take().map(|tester| tester.session.into_hcm())).await?;
         let oracle = Oracle::open(":memory:").await?;
         let session = Session::open(hcm, keys, bundle.clone(), oracle, Options::default()).await?;
-        *trial = Some(Trial::new(session));
+        *tester = Some(Tester::new(session));
     }
-    Ok(trial.as_mut().expect("just opened"))
+    Ok(tester.as_mut().expect("just opened"))
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rimm_wire::Result;
+use rimm_error::Result;
 
 use crate::drill::{HostedMachine, Machine};
 use crate::paging::{CR4_LA57, FRAME, LARGE, PRESENT};

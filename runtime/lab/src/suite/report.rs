@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use rimm_bem::{CheckReport, CheckStatus, NodeReport};
-use rimm_bundle::{Expectation, Plan, Test};
+use rimm_bundle::{Expectation, ExpectedOfCheck, Plan, Test};
+use rimm_dm::text::word;
 use serde::Serialize;
 
-use super::trial::described;
 use crate::drill::Change;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -42,7 +42,7 @@ impl TestReport {
 
 /// What the drills that the compiler worked out for one Check have shown.
 #[derive(Debug, Serialize)]
-pub struct Survey {
+pub struct DrillReport {
     pub pack: String,
     pub name: String,
     pub status: Outcome,
@@ -102,7 +102,7 @@ pub struct Report {
     /// Checks that can run on this kernel, and that no test shows to change.
     pub uncovered: Vec<Named>,
     /// Empty for a live node, which these drills would crash.
-    pub drills: Vec<Survey>,
+    pub drills: Vec<DrillReport>,
 }
 
 impl Report {
@@ -110,7 +110,7 @@ impl Report {
         plan: &Plan,
         node: Option<NodeReport>,
         reports: BTreeMap<usize, TestReport>,
-        drills: Vec<Survey>,
+        drills: Vec<DrillReport>,
     ) -> Self {
         let mut covered = BTreeSet::new();
         for (n, test) in plan.tests.iter().enumerate() {
@@ -120,7 +120,7 @@ impl Report {
                 continue;
             }
             covered.extend(test.expect.iter().filter_map(|expected| match expected {
-                Expectation::Check { check, status } if status == "changed" => Some(*check),
+                Expectation::Check { check, status: ExpectedOfCheck::Changed } => Some(*check),
                 _ => None,
             }));
             // A trigger's test covers those of its Checks that saw the tamper.
@@ -129,7 +129,8 @@ impl Report {
             covered.extend(checks.filter(|c| c.status == CheckStatus::Changed).map(|c| c.index));
         }
         let uncovered = (plan.checks.iter().enumerate())
-            .filter(|(n, check)| !covered.contains(n) && !check.imported && check.skipped.is_none())
+            .filter(|(n, check)| !covered.contains(n) && !check.imported)
+            .filter(|(_, check)| check.skipped.is_none() && check.error.is_none())
             .map(|(_, check)| Named { pack: check.pack.clone(), name: check.name.clone() });
         Self {
             kernel: plan.target.name.clone(),
@@ -139,4 +140,10 @@ impl Report {
             drills,
         }
     }
+}
+
+pub fn described(report: &CheckReport) -> String {
+    let why = report.findings.first().map_or(&report.reason, |finding| &finding.message);
+    let why = if why.is_empty() { String::new() } else { format!(" ({why})") };
+    format!("{} is {}{why}", report.name, word(report.status))
 }

@@ -16,15 +16,15 @@ use tokio_postgres::{Client, Config};
 
 use self::tls::Tls;
 use self::url::Parameters;
-use crate::fault::{Fault, Kind};
-use crate::pool::{PATIENCE, within};
+use crate::db_error::{DbError, Kind};
+use crate::deadline::{TIMEOUT, within};
 use crate::sql::{Cell, Statement};
 
 /// The hosts of a URL, which are tried in order.
 pub(crate) struct Servers(Vec<(Config, Arc<Tls>)>);
 
 impl Servers {
-    pub fn new(url: &str) -> Result<Self, Fault> {
+    pub fn new(url: &str) -> Result<Self, DbError> {
         let parameters = Parameters::parse(url, |name| std::env::var(name).ok())?;
         let server = |one: Parameters| {
             let (mut config, tls) = (one.config()?, Tls::new(&one)?);
@@ -36,20 +36,19 @@ impl Servers {
             }
             Ok((config, Arc::new(tls)))
         };
-        Ok(Self(parameters.by_host()?.into_iter().map(server).collect::<Result<_, Fault>>()?))
+        Ok(Self(parameters.by_host()?.into_iter().map(server).collect::<Result<_, DbError>>()?))
     }
 
-    pub async fn connect(&self) -> Result<Connection, Fault> {
-        let mut failure = Fault::new(Kind::Location, "it names no host");
+    pub async fn connect(&self) -> Result<Connection, DbError> {
+        let mut failure = DbError::new(Kind::Location, "it names no host");
         for (config, tls) in &self.0 {
-            let patience = config.get_connect_timeout().copied().unwrap_or(PATIENCE);
-            match within(patience, async { Ok(config.connect(tls.connector().await?).await?) })
-                .await
+            let timeout = config.get_connect_timeout().copied().unwrap_or(TIMEOUT);
+            match within(timeout, async { Ok(config.connect(tls.connector().await?).await?) }).await
             {
                 Ok((client, driver)) => {
                     return Ok(Connection { client, driver: tokio::spawn(driver).abort_handle() });
                 }
-                Err(fault) => failure = fault,
+                Err(error) => failure = error,
             }
         }
         Err(failure)
@@ -66,16 +65,16 @@ impl Connection {
         self.client.is_closed()
     }
 
-    pub async fn rows(&self, statement: &Statement) -> Result<Vec<Vec<(String, Cell)>>, Fault> {
+    pub async fn rows(&self, statement: &Statement) -> Result<Vec<Vec<(String, Cell)>>, DbError> {
         let rows = self.client.query_typed(&statement.text, &typed(statement)).await?;
         Ok(rows.iter().map(cells).collect::<Result<_, _>>()?)
     }
 
-    pub async fn write(&self, statement: &Statement) -> Result<u64, Fault> {
+    pub async fn write(&self, statement: &Statement) -> Result<u64, DbError> {
         Ok(self.client.execute_typed(&statement.text, &typed(statement)).await?)
     }
 
-    pub async fn script(&self, statements: &Statement) -> Result<(), Fault> {
+    pub async fn script(&self, statements: &Statement) -> Result<(), DbError> {
         Ok(self.client.batch_execute(&statements.text).await?)
     }
 }
@@ -110,7 +109,7 @@ fn cells(row: &tokio_postgres::Row) -> Result<Vec<(String, Cell)>, tokio_postgre
     row.columns().iter().enumerate().map(cell).collect()
 }
 
-impl From<tokio_postgres::Error> for Fault {
+impl From<tokio_postgres::Error> for DbError {
     fn from(error: tokio_postgres::Error) -> Self {
         if let Some(failure) = error.as_db_error() {
             return Self::new(kind_of(failure.code().code()), failure.message());

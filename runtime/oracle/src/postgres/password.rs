@@ -1,25 +1,23 @@
 //! The password file, `~/.pgpass`: lines of `host:port:database:user:password`.
 
-use std::os::unix::fs::PermissionsExt;
-
 use super::url::Parameters;
 
 pub fn from_file(parameters: &Parameters) -> Option<String> {
     let path = parameters.file("passfile", ".pgpass")?;
-    if path.metadata().ok()?.permissions().mode() & 0o077 != 0 {
+    if rimm_files::is_open_to_others(&path) {
         tracing::warn!("{} is ignored, as others can read it", path.display());
         return None;
     }
     let (host, port, user) =
         (parameters.get("host")?, parameters.get("port")?, parameters.get("user")?);
     let database = parameters.get("dbname").unwrap_or(user);
-    let text = std::fs::read_to_string(path).ok()?;
+    let text = rimm_files::read_text(path).ok()?;
     let of = |host| find(&text, [host, port, database, user]);
     of(host).or_else(|| of("localhost").filter(|_| parameters.is_socket()))
 }
 
 fn find(text: &str, wanted: [&str; 4]) -> Option<String> {
-    let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !line.starts_with('#'));
+    let lines = text.lines().filter(|line| !line.starts_with('#'));
     let fits =
         |line: &Vec<String>| line.iter().zip(wanted).all(|(is, want)| is == "*" || is == want);
     lines.map(fields).filter(fits).find_map(|line| line.into_iter().nth(4))

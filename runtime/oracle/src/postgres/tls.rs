@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use tokio_postgres::config::SslMode;
 
 use super::url::{Parameters, bad_value, refused};
-use crate::fault::{Fault, Kind};
+use crate::db_error::{DbError, Kind};
 
 /// The files are read again after this long, so a renewed certificate needs no restart.
 const FILES_LAST: Duration = Duration::from_secs(30);
@@ -38,7 +38,7 @@ pub struct Tls {
 }
 
 impl Tls {
-    pub fn new(parameters: &Parameters) -> Result<Self, Fault> {
+    pub fn new(parameters: &Parameters) -> Result<Self, DbError> {
         let named = parameters.get("sslrootcert");
         let default = match named {
             Some("system") => "verify-full",
@@ -75,19 +75,19 @@ impl Tls {
     }
 
     /// Building one parses all of the system's authorities, which is too slow for every retry.
-    pub async fn connector(self: &Arc<Self>) -> Result<MakeTlsConnector, Fault> {
+    pub async fn connector(self: &Arc<Self>) -> Result<MakeTlsConnector, DbError> {
         let mut built = self.built.lock().await;
         if let Some((_, connector)) = built.as_ref().filter(|(at, _)| at.elapsed() < FILES_LAST) {
             return Ok(connector.clone());
         }
         let tls = self.clone();
         let connector = tokio::task::spawn_blocking(move || tls.build()).await;
-        let connector = connector.map_err(|error| Fault::new(Kind::Tls, error))??;
+        let connector = connector.map_err(|error| DbError::new(Kind::Tls, error))??;
         Ok(built.insert((Instant::now(), connector)).1.clone())
     }
 
-    fn build(&self) -> Result<MakeTlsConnector, Fault> {
-        let failed = |error: ErrorStack| Fault::new(Kind::Tls, error);
+    fn build(&self) -> Result<MakeTlsConnector, DbError> {
+        let failed = |error: ErrorStack| DbError::new(Kind::Tls, error);
         let mut builder = SslConnector::builder(SslMethod::tls_client()).map_err(failed)?;
         builder.set_min_proto_version(Some(self.oldest)).map_err(failed)?;
         let file = |name, in_home| {
@@ -127,8 +127,10 @@ impl Tls {
     }
 }
 
-fn unusable<E: std::fmt::Display>(name: &str, path: &Path) -> impl Fn(E) -> Fault {
-    move |error| Fault::new(Kind::Tls, format!("`{name}` {} is unusable: {error}", path.display()))
+fn unusable<E: std::fmt::Display>(name: &str, path: &Path) -> impl Fn(E) -> DbError {
+    move |error| {
+        DbError::new(Kind::Tls, format!("`{name}` {} is unusable: {error}", path.display()))
+    }
 }
 
 #[test]

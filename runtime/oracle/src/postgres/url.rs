@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
 
-use crate::fault::{Fault, Kind};
+use crate::db_error::{DbError, Kind};
 
 /// Each parameter with its environment variable. The driver takes these as they are.
 const DRIVER: &[(&str, &str)] = &[
@@ -50,16 +50,16 @@ pub struct Parameters {
     home: Option<PathBuf>,
 }
 
-pub fn refused(cause: impl std::fmt::Display) -> Fault {
-    Fault::new(Kind::Location, cause)
+pub fn refused(cause: impl std::fmt::Display) -> DbError {
+    DbError::new(Kind::Location, cause)
 }
 
-pub fn bad_value(name: &str) -> Fault {
+pub fn bad_value(name: &str) -> DbError {
     refused(format!("`{name}` has a value that is not supported"))
 }
 
 impl Parameters {
-    pub fn parse(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self, Fault> {
+    pub fn parse(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self, DbError> {
         let mut values = written(url)?;
         let known = || DRIVER.iter().chain(OURS);
         if let Some(name) = values.keys().find(|name| !known().any(|(one, _)| one == name)) {
@@ -92,7 +92,7 @@ impl Parameters {
     }
 
     /// One set for each host, with its `host`, `port` and `user` filled in.
-    pub fn by_host(&self) -> Result<Vec<Self>, Fault> {
+    pub fn by_host(&self) -> Result<Vec<Self>, DbError> {
         let list = |name| self.get(name).map_or(Vec::new(), |all| all.split(',').collect());
         let (hosts, addresses, ports) = (list("host"), list("hostaddr"), list("port"));
         let count = hosts.len().max(addresses.len()).max(1);
@@ -131,7 +131,7 @@ impl Parameters {
             || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 
-    pub fn config(&self) -> Result<Config, Fault> {
+    pub fn config(&self) -> Result<Config, DbError> {
         let mut text = String::new();
         for (name, value) in DRIVER.iter().filter_map(|(name, _)| Some((name, self.get(name)?))) {
             let pair = format!("{name}='{}' ", value.replace('\\', "\\\\").replace('\'', "\\'"));
@@ -150,7 +150,7 @@ fn local_host(port: &str) -> String {
 
 /// `scheme://[user[:password]@][host[:port],...][/dbname][?name=value&...]`. The URL standard has
 /// neither the list of hosts nor a `+` that stays one.
-fn written(url: &str) -> Result<BTreeMap<String, String>, Fault> {
+fn written(url: &str) -> Result<BTreeMap<String, String>, DbError> {
     let malformed =
         || refused("it is malformed. Write `@`, `/`, `?`, `&` and `%` in a value as %XX");
     let rest = url.split_once("://").ok_or_else(malformed)?.1;
@@ -185,7 +185,7 @@ fn written(url: &str) -> Result<BTreeMap<String, String>, Fault> {
 mod tests {
     use super::*;
 
-    fn hosts(url: &str, variables: &[(&str, &str)]) -> Result<Vec<Parameters>, Fault> {
+    fn hosts(url: &str, variables: &[(&str, &str)]) -> Result<Vec<Parameters>, DbError> {
         let variable = |name: &str| variables.iter().find(|v| v.0 == name).map(|v| v.1.into());
         let all = Parameters::parse(url, variable)?.by_host()?;
         all.iter().try_for_each(|one| one.config().map(drop)).map(|()| all)
@@ -210,10 +210,10 @@ mod tests {
             ("channel_binding=yes", "channel_binding"),
             ("port=1,2", "port"),
         ] {
-            let fault = hosts(&format!("postgres://h/d?{query}"), &[]).err().unwrap();
-            assert!(fault.cause.contains(&format!("`{name}`")), "{fault:?}");
+            let error = hosts(&format!("postgres://h/d?{query}"), &[]).err().unwrap();
+            assert!(error.cause.contains(&format!("`{name}`")), "{error:?}");
         }
-        let fault = hosts("postgres://h/d", &[("PGSERVICE", "s")]).err().unwrap();
-        assert!(fault.cause.contains("PGSERVICE"));
+        let error = hosts("postgres://h/d", &[("PGSERVICE", "s")]).err().unwrap();
+        assert!(error.cause.contains("PGSERVICE"));
     }
 }

@@ -11,8 +11,6 @@ use std::process::Command;
 use std::time::Duration;
 
 use rimm_oracle::{BaselineKey, Change, Oracle, Values};
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Connection, Executor};
 
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65_534;
@@ -88,18 +86,14 @@ impl Drop for Postgres {
 }
 
 /// Runs statements on an Oracle's database, as another program would.
-pub async fn raw(location: &str, statements: &str) -> Result<(), String> {
+pub async fn raw(location: &str, statements: &str) -> Result<(), Box<dyn std::error::Error>> {
     if location.contains("://") {
         let (client, driver) =
             tokio_postgres::connect(location, tokio_postgres::NoTls).await.unwrap();
         tokio::spawn(driver);
-        return client.batch_execute(statements).await.map_err(|error| format!("{error:?}"));
+        return client.batch_execute(statements).await.map_err(|error| format!("{error:?}").into());
     }
-    let options = SqliteConnectOptions::new().filename(location).create_if_missing(true);
-    let mut connection = options.connect().await.unwrap();
-    let done = connection.execute(statements).await.map(drop).map_err(|error| error.to_string());
-    connection.close().await.unwrap();
-    done
+    Ok(rusqlite::Connection::open(location)?.execute_batch(statements)?)
 }
 
 pub async fn eventually(holds: impl Fn() -> bool) {

@@ -5,8 +5,8 @@ use rimm_dm::client::{Client, no_alert};
 use rimm_dm::config::Config;
 use rimm_dm::status::Status;
 use rimm_dm::text::{table, time};
+use rimm_error::Result;
 use rimm_oracle::{Alert, AuditEntry};
-use rimm_wire::Result;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -164,7 +164,7 @@ fn show(alerts: &[Alert], json: bool) {
             (_, Some(_)) => "acknowledged",
             _ => "open",
         };
-        let seen = alert.sighting.clone();
+        let seen = alert.occurrence.clone();
         let (id, opened) = (alert.id.to_string(), time(seen.opened_at_ms));
         [
             id,
@@ -182,7 +182,7 @@ fn show(alerts: &[Alert], json: bool) {
     say!("{}", lines.next().unwrap_or_default());
     for (line, alert) in lines.zip(alerts) {
         say!("{line}");
-        let findings = alert.sighting.detail["findings"].clone();
+        let findings = alert.occurrence.detail["findings"].clone();
         for found in
             serde_json::from_value::<Vec<rimm_bem::Finding>>(findings).iter().flatten().take(3)
         {

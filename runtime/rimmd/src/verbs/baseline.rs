@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use rimm_dm::baselines::{self, differences, observation_id};
 use rimm_dm::config::Config;
 use rimm_dm::text::{plain, table, time};
+use rimm_error::{Error, Result};
 use rimm_oracle::{Baseline, Oracle, measured};
-use rimm_wire::{Error, Result};
 use serde_json::{Value, json};
 
 use crate::output;
@@ -97,7 +97,7 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
 }
 
 fn missing(cause: impl Into<String>) -> Error {
-    Error::new(cause, "Give --node DIR, --config FILE or --oracle FILE.")
+    Error::invalid(cause, "Give --node DIR, --config FILE or --oracle FILE.")
 }
 
 fn node_folder(folder: &str) -> Result<&Path> {
@@ -113,7 +113,7 @@ async fn open(args: &Args) -> Result<(Oracle, Option<String>)> {
             return Ok(());
         }
         let cause = format!("there is no Oracle at {}", Oracle::redact(location));
-        Err(Error::new(cause, "Scan the node first."))
+        Err(Error::not_found(cause, "Scan the node first."))
     };
     match (&args.config, &args.oracle, &args.node) {
         (Some(path), _, node) => {
@@ -139,7 +139,7 @@ async fn open(args: &Args) -> Result<(Oracle, Option<String>)> {
 async fn init(args: &Args) -> Result<(Value, String)> {
     let (location, folder) = match (&args.config, &args.oracle, &args.node) {
         (Some(_), _, Some(_)) => {
-            return Err(Error::new(
+            return Err(Error::invalid(
                 "a daemon starts afresh with all its nodes",
                 "Leave out --node.",
             ));
@@ -175,7 +175,7 @@ async fn chosen(args: &Args, checks: &[String]) -> Result<(Oracle, Vec<Baseline>
     all.sort_by_cached_key(|one| (one.key.node.clone(), subject(one)));
     let is = |one: &Baseline, name: &String| one.key.check == *name || subject(one) == *name;
     if let Some(name) = checks.iter().find(|name| !all.iter().any(|one| is(one, name))) {
-        return Err(Error::new(
+        return Err(Error::not_found(
             format!("no Check {name:?} has a baseline"),
             "`rimm baseline show` lists them.",
         ));
@@ -251,7 +251,7 @@ async fn accept(
     if !one_node && seen.is_none() {
         let cure =
             "Name one with --node, or accept one observation wherever it was made with --seen.";
-        return Err(Error::new("this would accept whatever any node last showed", cure));
+        return Err(Error::invalid("this would accept whatever any node last showed", cure));
     }
     let (mut accepted, mut lines) = (Vec::new(), Vec::new());
     // An edited Check's values come first: with its old baseline accepted, a daemon would take its own.
@@ -269,13 +269,13 @@ async fn accept(
                 one.key,
                 accepted.len()
             );
-            return Err(Error::new(cause, LOOK));
+            return Err(Error::busy(cause, LOOK));
         }
         accepted.push(describe(one));
         lines.extend(differing(one));
     }
     if accepted.is_empty() {
-        return Err(Error::new("there is no such difference to accept", LOOK));
+        return Err(Error::not_found("there is no such difference to accept", LOOK));
     }
     let text = format!("{}\nAccepted: {}", lines.join("\n").trim(), accepted.len());
     Ok((json!({ "accepted": accepted }), text))
@@ -285,7 +285,10 @@ fn export(mut all: Vec<Baseline>, file: &Path) -> Result<(Value, String)> {
     let lost = all.iter().filter(|one| one.origin == Baseline::LOST).count();
     all.retain(is_exported);
     if all.is_empty() {
-        return Err(Error::new("there is no baseline to export", "Scan or enrol the node first."));
+        return Err(Error::not_found(
+            "there is no baseline to export",
+            "Scan or enrol the node first.",
+        ));
     }
     baselines::export(&all, file)?;
     let of_a_boot = all.iter().filter(|one| one.key.scope() == "boot").count();

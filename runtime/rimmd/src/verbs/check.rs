@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use rimm_dm::config::Site;
+use rimm_dm::config::LoadedConfig;
 use rimm_dm::text::table;
-use rimm_wire::Result;
+use rimm_error::Result;
 use serde_json::json;
 
 use crate::output;
@@ -16,13 +16,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, json: bool) -> Result<u8> {
-    let site = Site::load(&args.config).await?;
+    let loaded = LoadedConfig::load(&args.config).await?;
     let mut bundles = Vec::new();
-    for (group, profile) in &site.groups {
-        let nodes = site.config.nodes.values().filter(|node| node.group == *group).count();
-        for programme in &profile.programmes {
-            let scheduled = programme.periods().iter().flatten().count();
-            let (kernel, checks) = (&programme.bundle.plan.target.name, programme.checks.len());
+    for (group, loaded_group) in &loaded.groups {
+        let nodes = loaded.config.nodes.values().filter(|node| node.group == *group).count();
+        for configured in &loaded_group.bundles {
+            let scheduled = configured.periods().iter().flatten().count();
+            let (kernel, checks) = (&configured.bundle.plan.target.name, configured.checks.len());
             bundles.push(json!({
                 "group": group, "nodes": nodes, "kernel": kernel, "checks": checks, "scheduled": scheduled,
             }));
@@ -30,14 +30,14 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
     }
     if json {
         output::document(
-            json!({"nodes": site.nodes.len(), "bundles": bundles, "warnings": site.warnings}),
+            json!({"nodes": loaded.nodes.len(), "bundles": bundles, "warnings": loaded.warnings}),
         );
         return Ok(0);
     }
     let head = ["group", "nodes", "kernel", "checks", "scheduled"];
     let cell = |value: &serde_json::Value| value.as_str().map_or(value.to_string(), String::from);
     output::lines(table(head, bundles.iter().map(|row| head.map(|name| cell(&row[name])))));
-    site.warnings.iter().for_each(|warning| note!("warning: {warning}"));
+    loaded.warnings.iter().for_each(|warning| note!("warning: {warning}"));
     say!("{} is valid.", args.config.display());
     Ok(0)
 }

@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, Command, CommandFactory};
-use rimm_wire::Result;
+use rimm_error::Result;
 use serde_json::{Value, json};
 
 #[derive(clap::Args)]

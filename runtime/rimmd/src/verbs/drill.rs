@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use rimm_error::{Error, ErrorKind, Explain, Result};
+use rimm_lab::Drill;
 use rimm_lab::control::Lab;
 use rimm_lab::drill::{Change, Place};
-use rimm_lab::ledger::Drill;
 use rimm_lab::operand::resolve;
-use rimm_wire::{Error, Explain, Result};
 use serde_json::json;
 
 #[derive(clap::Args)]
@@ -82,7 +82,7 @@ async fn change(lab: &mut Lab, make: &Make) -> Result<Change> {
     if let Some(value) = &make.value {
         if clear | set | xor != 0 {
             let cause = "--value replaces every bit";
-            return Err(Error::new(cause, "Leave out --clear, --set and --xor."));
+            return Err(Error::invalid(cause, "Leave out --clear, --set and --xor."));
         }
         (clear, set) = (u64::MAX, resolve(lab, value).await?);
     }
@@ -95,7 +95,14 @@ async fn change(lab: &mut Lab, make: &Make) -> Result<Change> {
         Kind::Register => Place::Register { name: make.what.to_ascii_lowercase(), cpu },
         Kind::Msr => {
             let index = u32::try_from(resolve(lab, &make.what).await?);
-            Place::Msr { index: index.explain("that is no MSR", "An index has 32 bits.")?, cpu }
+            Place::Msr {
+                index: index.explain_as(
+                    ErrorKind::Invalid,
+                    "that is no MSR",
+                    "An index has 32 bits.",
+                )?,
+                cpu,
+            }
         }
     };
     Ok(Change { place, clear, set, xor })
@@ -120,7 +127,10 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
             let drill = lab.drill(&[change], false).await?;
             if asked && drill.id.is_none() {
                 let cause = format!("the drill changed nothing: {}", drill.changes[0]);
-                return Err(Error::new(cause, "Choose bits that differ, and that the CPU has."));
+                return Err(Error::invalid(
+                    cause,
+                    "Choose bits that differ, and that the CPU has.",
+                ));
             }
             (vec![drill], "drill")
         }

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rimm_bem::{Keys, Link, LinkOptions, attestation, read_public_key};
+use rimm_error::{Error, Explain, Result};
 use rimm_hcm::attached::Folder;
 use rimm_hcm::in_band::InBand;
 use rimm_hcm::lines::{Piped, Serial};
 use rimm_hcm::server::Shared;
 use rimm_hcm::{Client, Hcm, Hosted, State, Transport, certificates, tls};
 use rimm_lab::conformance;
-use rimm_wire::{Error, Explain, Result};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -110,7 +110,10 @@ impl Node {
     async fn pin(&self, replace: bool, json: bool) -> Result<()> {
         let mut hcm = self.open().await?;
         let path = hcm.attestation_key().map(PathBuf::from).ok_or_else(|| {
-            Error::new("a remote node has no folder for its key", "Give --attestation-key FILE.")
+            Error::invalid(
+                "a remote node has no folder for its key",
+                "Give --attestation-key FILE.",
+            )
         })?;
         let name = attestation::pin(&mut hcm, &path, replace).await?.name();
         match json {
@@ -190,8 +193,8 @@ struct Attach {
 async fn attach(Attach { dir, serial, emulated, mut command }: Attach, json: bool) -> Result<()> {
     let folder = Folder::take(&dir)?;
     let node = match serial {
-        Some(port) => InBand::dialling(Serial(port), emulated)?,
-        None => InBand::dialling(Piped::new(command.remove(0), command), emulated)?,
+        Some(port) => InBand::reconnecting(Serial(port), emulated)?,
+        None => InBand::reconnecting(Piped::new(command.remove(0), command), emulated)?,
     };
     match json {
         true => output::lines(json!({"node": dir.to_string_lossy()})),
@@ -243,7 +246,7 @@ async fn serve(args: Serve, json: bool) -> Result<()> {
             ready()?;
             server.run(|| std::future::ready(Ok(node.share()))).await;
         }
-        _ => return Err(Error::new("there is nothing to serve", "Give --node or --snapshot.")),
+        _ => return Err(Error::invalid("there is nothing to serve", "Give --node or --snapshot.")),
     }
     Ok(())
 }

@@ -8,13 +8,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rimm_bem::{Keys, Link, LinkOptions};
-use rimm_wire::{Bin, Error, Result, Status, Task};
+use rimm_error::{Error, Result};
+use rimm_wire::{Bin, NO_CPU, Status, Task};
 use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::time::{MissedTickBehavior, interval};
 
 const HOLD: &str = "rimm/hold";
-const NO_CPU: u16 = 0xFFFF;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,13 +32,13 @@ pub struct Args {
 fn holding_bin(link: &Link, duration_us: u32) -> Result<Bin> {
     let Some(index) = link.info.primitives.iter().position(|known| known.name == HOLD) else {
         let cure = "Run `rimm impact`, which boots a node that has it.";
-        return Err(Error::new(format!("this firmware has no {HOLD}"), cure));
+        return Err(Error::unsupported(format!("this firmware has no {HOLD}"), cure));
     };
     // The core keeps a part of the budget back for sealing.
     let longest_us = link.info.max_bin_us / 5 * 4;
     if duration_us > longest_us {
         let cause = format!("this firmware cannot hold for more than {longest_us} µs");
-        return Err(Error::new(cause, "Ask for a shorter SMI."));
+        return Err(Error::limit(cause, "Ask for a shorter SMI."));
     }
     let task = Task {
         primitive: index as u16,
@@ -72,7 +72,7 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
         }
         let result = link.run(&bin).await?;
         if let Some(task) = result.tasks.iter().find(|task| task.status != Status::OK) {
-            return Err(Error::new(task.status.describe(task.detail), ""));
+            return Err(Error::unmeasured(task.status.describe(task.detail), ""));
         }
         smis += 1;
         held_ns += u64::from(result.elapsed_ns);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use rimm_bem::Keys;
-use rimm_wire::Result;
+use rimm_error::Result;
 use serde_json::json;
 
 use crate::output;

@@ -1,12 +1,12 @@
 //! Boot and drive a lab node.
 
-use std::io::{ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use rimm_hcm::{State, Status, Transport};
 use rimm_lab::config::Config;
 use rimm_lab::control::{self, Lab};
-use rimm_wire::{Error, Explain, Result};
 use serde_json::json;
 
 use crate::output;
@@ -109,7 +109,7 @@ fn begin(key: &[u8]) -> String {
 fn relay(stdout: &[u8], stderr: &[u8]) -> Result<()> {
     let _ = std::io::stderr().write_all(stderr);
     match std::io::stdout().write_all(stdout).and_then(|()| std::io::stdout().flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.map_err(|error| output::undelivered(&error)),
     }
 }
@@ -141,8 +141,11 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
         }
         Action::Status { dir } => {
             let description = Lab::open(&dir).await?.describe().await?;
-            let status: Status = serde_json::from_value(description.clone())
-                .explain("the HCM's answer is wrong", "")?;
+            let status: Status = serde_json::from_value(description.clone()).explain_as(
+                ErrorKind::Unsupported,
+                "the HCM's answer is wrong",
+                "",
+            )?;
             let paused =
                 description["paused"] == true && matches!(status.state, State::Ready { .. });
             exit = (paused
@@ -160,7 +163,7 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
         Action::Snapshot { dir, output, replace } => {
             if !replace && output.metadata().is_ok_and(|old| old.is_file() && old.len() > 0) {
                 let cause = format!("{} exists", output.display());
-                return Err(Error::new(cause, "Choose a new name, or add --replace."));
+                return Err(Error::exists(cause, "Choose a new name, or add --replace."));
             }
             let saved = Lab::open(&dir).await?.snapshot(&output).await?;
             let mib = saved["bytes_on_disk"].as_u64().unwrap_or(0) >> 20;

@@ -11,7 +11,7 @@ macro_rules! verbs {
         }
 
         impl Verb {
-            pub async fn run(self, json: bool) -> rimm_wire::Result<u8> {
+            pub async fn run(self, json: bool) -> rimm_error::Result<u8> {
                 match self {
                     $(Self::$variant(args) => $module::run(*args, json).await,)*
                 }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use rimm_bem::CheckStatus;
 use rimm_dm::client::Client;
-use rimm_dm::config::{Config, Site, edit};
+use rimm_dm::config::{Config, LoadedConfig, edit};
 use rimm_dm::text::{table, word};
-use rimm_wire::{Error, Explain, Result};
+use rimm_error::{Error, Explain, Result};
 use serde_json::{Value, json};
 
 use crate::output;
@@ -106,11 +106,8 @@ fn announce(node: &Named, done: &str, json: bool) -> Result<u8> {
         let actor = json!({"actor": rimm_dm::operator()});
         client.map(|client| client.post::<Value>("/api/reload", &actor)).transpose()
     };
-    let reloaded = tell().map_err(|Error { cause, cure }| {
-        Error::new(
-            format!("{} is {done} in the file, but the daemon did not reload: {cause}", node.name),
-            cure,
-        )
+    let reloaded = tell().map_err(|error| {
+        error.context(format!("{} is {done} in the file, but the daemon did not reload", node.name))
     })?;
     match (json, reloaded.is_some()) {
         (true, reloaded) => output::document(json!({done: node.name, "reloaded": reloaded})),
@@ -150,8 +147,8 @@ async fn enrol(Named { name, config }: &Named, json: bool) -> Result<u8> {
         }
         return Ok(0);
     }
-    let site = Site::load(path).await?;
-    let done = rimm_dm::enrol(&site, &config.open_oracle().await?, name, &actor).await?;
+    let loaded = LoadedConfig::load(path).await?;
+    let done = rimm_dm::enrol(&loaded, &config.open_oracle().await?, name, &actor).await?;
     if json {
         output::document(json!(done));
     } else {

@@ -8,6 +8,6 @@ pub struct Args {
     config: PathBuf,
 }
 
-pub async fn run(args: Args, _json: bool) -> rimm_wire::Result<u8> {
+pub async fn run(args: Args, _json: bool) -> rimm_error::Result<u8> {
     rimm_dm::daemon::run(&args.config).await.map(|()| 0)
 }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use rimm_bem::{EventKind, Keys, LinkOptions, Options, Session, Tuning};
 use rimm_bundle::Bundle;
+use rimm_error::{Error, Result};
 use rimm_hcm::{Hcm, Hosted, State};
 use rimm_oracle::Oracle;
-use rimm_wire::{Error, Result};
 use serde_json::json;
 
 use crate::evidence_file::EvidenceFile;
@@ -124,6 +124,6 @@ async fn reach(args: &Args, keys: &Keys) -> Result<(Box<dyn Hcm>, String, String
             let node = format!("snapshot-{}", hosted.status().await?.boot_id);
             Ok((Box::new(hosted), node, oracle.clone()))
         }
-        _ => Err(Error::new("there is nothing to scan", "Give --node DIR or --snapshot FILE.")),
+        _ => Err(Error::invalid("there is nothing to scan", "Give --node DIR or --snapshot FILE.")),
     }
 }

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use rimm_bundle::Bundle;
-use rimm_dm::config::Programme;
+use rimm_dm::config::ConfiguredBundle;
+use rimm_error::{Error, Result};
 use rimm_scheduler::sim::{Discipline, Load, Outcome, Settings, Sizes, simulate};
-use rimm_wire::{Error, Result};
 use serde_json::{Value, json};
 
 const CURE: &str = "See `rimm sim --help`.";
@@ -92,7 +92,7 @@ fn sweep(args: &Args) -> Result<Vec<Settings>> {
     let lists = [&args.bin_us, &args.bins_per_second, &args.checks_per_second].map(Vec::len);
     let counts = [args.policy.len(), args.sizes.len(), args.runs as usize];
     if lists.into_iter().chain(counts).fold(1, usize::saturating_mul) > MAX_RUNS {
-        return Err(Error::new(format!("the sweep is over the limit of {MAX_RUNS} runs"), CURE));
+        return Err(Error::limit(format!("the sweep is over the limit of {MAX_RUNS} runs"), CURE));
     }
     fn vary<T: Copy>(all: Vec<Settings>, values: &[T], set: fn(&mut Settings, T)) -> Vec<Settings> {
         let pairs = all.iter().flat_map(|one| values.iter().map(|&value| (one.clone(), value)));
@@ -127,11 +127,11 @@ fn loads(args: &Args) -> Result<Vec<Load>> {
         let load = |&us| Load { costs_us: vec![us], priority: None, every_s: None };
         return Ok(args.check_us.iter().map(load).collect());
     };
-    let programme = Programme::new(Bundle::load(path)?.into(), &[]);
-    let loads = rimm_dm::workload::loads(&programme, args.cpus.into());
+    let configured = ConfiguredBundle::new(Bundle::load(path)?.into(), &[]);
+    let loads = rimm_dm::workload::loads(&configured, args.cpus.into());
     if loads.is_empty() {
         let cause = format!("{} has no scheduled Check", path.display());
-        return Err(Error::new(cause, "Give a Check or a trigger a schedule."));
+        return Err(Error::invalid(cause, "Give a Check or a trigger a schedule."));
     }
     Ok(loads)
 }
@@ -142,7 +142,8 @@ fn row(args: &Args, settings: &Settings, seed: u64) -> Result<Value> {
         let keep = args.history && run == 0;
         simulate(settings, seed.wrapping_add(run.into()), |bin| history.extend(keep.then_some(bin)))
     });
-    let outcomes = outcomes.collect::<Result<Vec<_>, _>>().map_err(|why| Error::new(why, CURE))?;
+    let outcomes =
+        outcomes.collect::<Result<Vec<_>, _>>().map_err(|error| error.with_cure(CURE))?;
     let mut row = json!(Outcome::mean(&outcomes));
     row["settings"] = json!(settings);
     row["settings"]["seed"] = seed.into();

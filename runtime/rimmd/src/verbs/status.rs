@@ -7,7 +7,7 @@ use rimm_dm::client::Client;
 use rimm_dm::config::Config;
 use rimm_dm::status::{Item, NodeState, NodeStatus, Status};
 use rimm_dm::text::{ago, table, word};
-use rimm_wire::{Error, Result};
+use rimm_error::{Error, Result};
 use serde_json::json;
 
 use crate::outcome::Outcome;
@@ -54,13 +54,13 @@ pub struct Args {
 pub async fn run(args: Args, json: bool) -> Result<u8> {
     let client = args.daemon.find()?.map_err(|config| {
         let cause = format!("no daemon is running on {}", config.path.display());
-        Error::new(cause, "Start one with `rimmd run CONFIG`.")
+        Error::unreachable(cause, "Start one with `rimmd run CONFIG`.")
     })?;
     let query: Vec<_> =
         args.node.iter().flat_map(|node| [("node", &**node), ("checks", "true")]).collect();
     let mut status: Status = client.get("/api/status", &query)?;
     if let Some(node) = args.node.as_ref().filter(|_| status.nodes.is_empty()) {
-        return Err(Error::new(
+        return Err(Error::not_found(
             format!("the daemon has no node {node:?}"),
             "`rimm status` lists them.",
         ));

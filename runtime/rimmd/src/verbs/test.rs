@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use rimm_bem::Keys;
 use rimm_bundle::Bundle;
-use rimm_lab::suite::{self, Outcome, Rig, TestReport};
-use rimm_wire::{Error, Result};
+use rimm_error::{Error, Result};
+use rimm_lab::suite::{self, Outcome, TestReport, TestTarget};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,17 +33,24 @@ pub struct Args {
 pub async fn run(args: Args, _json: bool) -> Result<u8> {
     let bundle = Bundle::load(&args.bundle)?;
     let keys = Keys::load_or_create(&Keys::default_folder())?;
-    let mut rig = match (&args.node, &args.snapshot, &args.hosted) {
-        (Some(dir), _, _) => Rig::live(dir, args.disposable).await?,
-        (_, Some(snapshot), Some(program)) => Rig::snapshot(program, snapshot, &keys.root).await?,
-        _ => return Err(Error::new("there is nothing to test on", "Give --node or --snapshot.")),
+    let mut target = match (&args.node, &args.snapshot, &args.hosted) {
+        (Some(dir), _, _) => TestTarget::live(dir, args.disposable).await?,
+        (_, Some(snapshot), Some(program)) => {
+            TestTarget::snapshot(program, snapshot, &keys.root).await?
+        }
+        _ => {
+            return Err(Error::invalid(
+                "there is nothing to test on",
+                "Give --node or --snapshot.",
+            ));
+        }
     };
     let tell = |test: &TestReport| {
         if args.node.is_some() {
             note!("{:?}: {}", test.status, test.name);
         }
     };
-    let report = suite::run(bundle, &mut rig, &keys, &args.only, tell).await?;
+    let report = suite::run(bundle, &mut target, &keys, &args.only, tell).await?;
     crate::output::document(&report);
     let any = |status| report.tests.iter().any(|test| test.status == status);
     let at_all = |status| any(status) || report.drills.iter().any(|check| check.status == status);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rimm_bem::evidence::{Evidence, Verified};
 use rimm_bem::{Keys, read_public_key};
 use rimm_dm::text::word;
-use rimm_wire::Result;
+use rimm_error::Result;
 use serde_json::json;
 
 use crate::outcome::Outcome;
@@ -33,8 +33,8 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
         false => say!("{heading}: {reason}"),
     };
     match Evidence::verify_file(&args.file, root.as_deref())? {
-        Err(reason) => {
-            refuse("Rejected", reason);
+        Err(rejection) => {
+            refuse("Rejected", rejection.cause);
             Ok(1)
         }
         // Anyone can make a record that agrees with the root that it names.

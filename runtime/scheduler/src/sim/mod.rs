@@ -7,6 +7,8 @@ mod workload;
 pub use outcome::{BinRecord, Outcome, TaskRecord};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
+use rimm_error::Result;
+use settings::nanoseconds;
 pub use settings::{Discipline, Load, MAX_EVENTS, Settings, Sizes};
 
 use crate::{BinLimits, Queue};
@@ -27,7 +29,7 @@ pub fn simulate(
     settings: &Settings,
     seed: u64,
     mut on_bin: impl FnMut(BinRecord),
-) -> Result<Outcome, String> {
+) -> Result<Outcome> {
     settings.validate()?;
     let mut rng = StdRng::seed_from_u64(seed);
     let bin_ns = nanoseconds(settings.bin_us);
@@ -69,8 +71,4 @@ pub fn simulate(
     }
     let waiting = checks.iter().map(|check| (settings.seconds - check.at_s, check.waiting));
     Ok(tally.finish(settings, waiting.collect()))
-}
-
-fn nanoseconds(microseconds: f64) -> u64 {
-    ((microseconds * 1e3).round() as u64).max(1)
 }

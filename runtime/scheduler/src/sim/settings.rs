@@ -1,5 +1,6 @@
 //! The inputs of Table 9.1. The defaults are Table 9.6's.
 
+use rimm_error::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::Policy;
@@ -102,7 +103,7 @@ impl Settings {
         load.every_s.unwrap_or(self.loads.len() as f64 / self.checks_per_second)
     }
 
-    pub(super) fn validate(&self) -> Result<(), String> {
+    pub(super) fn validate(&self) -> Result<()> {
         let own = [
             ("seconds", self.seconds),
             ("cpu-hz", self.cpu_hz),
@@ -117,15 +118,14 @@ impl Settings {
         let costs = self.loads.iter().flat_map(|load| &load.costs_us).map(|&us| ("check-us", us));
         for (name, value) in own.into_iter().chain(costs) {
             if !(value > 0.0 && value <= 1e12) {
-                return Err(format!("{name} is {value}, and must be above 0 and at most 1e12"));
+                let cause = format!("{name} is {value}, and must be above 0 and at most 1e12");
+                return Err(Error::invalid(cause, ""));
             }
         }
         if self.task_us() > self.bin_us {
-            return Err(format!(
-                "a Task of {} µs fits no Bin of {} µs",
-                self.task_us(),
-                self.bin_us
-            ));
+            let cause =
+                format!("a Task of {} µs fits no Bin of {} µs", self.task_us(), self.bin_us);
+            return Err(Error::invalid(cause, ""));
         }
         let tasks = if self.loads.is_empty() {
             (self.seconds * self.checks_per_second).ceil() * self.tasks_per_check as f64
@@ -138,11 +138,14 @@ impl Settings {
         };
         for (name, count) in [("Tasks", tasks), ("Bins", self.seconds * self.bins_per_second)] {
             if count > MAX_EVENTS {
-                return Err(format!(
-                    "that makes {count:.0} {name}, over the limit of {MAX_EVENTS}"
-                ));
+                let cause = format!("that makes {count:.0} {name}, over the limit of {MAX_EVENTS}");
+                return Err(Error::limit(cause, ""));
             }
         }
         Ok(())
     }
+}
+
+pub(super) fn nanoseconds(microseconds: f64) -> u64 {
+    ((microseconds * 1e3).round() as u64).max(1)
 }

@@ -2,9 +2,10 @@
 
 use std::f64::consts::TAU;
 
-use rand::Rng;
+use rand::{Rng, RngExt};
 
-use super::{Load, Settings, Sizes, nanoseconds};
+use super::settings::nanoseconds;
+use super::{Load, Settings, Sizes};
 
 /// Every arrival of the run, in order. A synthetic Check has no load.
 pub fn arrivals(settings: &Settings) -> Vec<(f64, Option<&Load>)> {

@@ -4,55 +4,26 @@
 //! is one byte, whose bit `n` says that word `n` is stored less the kernel base, and then the record's
 //! value. So values that differ only by the base outlive a reboot.
 
+mod entry;
 mod renewal;
 
 use rimm_bundle::{BaselineScope, Check, Judge};
+use rimm_measure::StoredValues;
 use rimm_oracle::{BOOT_ENTRY, Values, measured};
 use rimm_wire::RecordKind;
 
+use self::entry::Entry;
 use self::renewal::Renewal;
-use super::Outcome;
-use crate::job::Job;
-use crate::{Finding, Item};
+use rimm_measure::Job;
+use rimm_measure::Outcome;
+use rimm_measure::{Finding, Item};
 
-/// What the Oracle holds for one Check.
-#[derive(Debug, Clone, Default)]
-pub struct Stored {
-    /// Its baseline, if it has one.
-    pub values: Option<Values>,
-    /// What the kernel's guards and bounds let it measure before.
-    pub bounds: Option<Values>,
-}
-
-/// What a measurement asks of its Check's baseline.
-#[derive(Debug, Default)]
-pub struct Revision {
-    /// The baseline to keep, if some of its values are first sights.
-    pub first_seen: Option<Values>,
-    /// The baseline to keep, if it gained or renamed entries and took nothing on trust.
-    pub grown: Option<Values>,
-    /// The baseline as it would be if the changes were accepted.
-    pub observed: Option<Values>,
-    /// Some of those changes are in values that a reboot renews.
-    pub of_this_boot: bool,
-}
-
-impl Stored {
-    /// Whether this measurement may have to supply values, which a sample could not.
-    pub fn needs_all(&self, check: &Check, boot: &str, cpus: u16) -> bool {
-        self.values.as_ref().is_none_or(|values| {
-            renewal::is_of_another_boot(values, boot)
-                || (check.per_cpu && renewal::new_cpus(values, cpus).next().is_some())
-        })
-    }
-}
-
-/// One record as a baseline holds it.
-struct Entry<'a> {
-    name: String,
-    value: Vec<u8>,
-    item: &'a Item,
-    narrow: bool,
+/// Whether this measurement may have to supply values, which a sample could not.
+pub fn needs_all(stored: &StoredValues, check: &Check, boot: &str, cpus: u16) -> bool {
+    stored.values.as_ref().is_none_or(|values| {
+        renewal::is_of_another_boot(values, boot)
+            || (check.per_cpu && renewal::new_cpus(values, cpus).next().is_some())
+    })
 }
 
 /// Compares `items` with the job's baseline, or offers them as the first one.
@@ -75,7 +46,7 @@ fn compare_with(job: &Job, items: &[&Item], grows: bool, outcome: &mut Outcome) 
     }
     let Some(stored) = &job.stored.values else {
         // Half a baseline would make the other half look new.
-        outcome.revision.first_seen = saw_all.then_some(values);
+        outcome.update.first_seen = saw_all.then_some(values);
         return;
     };
     let Renewal { values: mut expected, first_sights, mut notes } =
@@ -88,7 +59,7 @@ fn compare_with(job: &Job, items: &[&Item], grows: bool, outcome: &mut Outcome) 
             Some(value) if *value == entry.value => {}
             None if grows => added += 1,
             value => {
-                outcome.revision.of_this_boot |= auto && renewal::is_of_one_boot(entry);
+                outcome.update.of_this_boot |= auto && renewal::is_of_one_boot(entry);
                 differing.push(mismatch(job, entry.item, value));
             }
         }
@@ -98,7 +69,7 @@ fn compare_with(job: &Job, items: &[&Item], grows: bool, outcome: &mut Outcome) 
         if !saw_all || absent {
             values.entry(name.clone()).or_insert_with(|| value.clone());
         } else if !values.contains_key(name) {
-            outcome.revision.of_this_boot |= auto && renewal::moves(name);
+            outcome.update.of_this_boot |= auto && renewal::moves(name);
             differing.push(Finding {
                 message: "in the baseline, and now gone".into(),
                 label: Some(name.clone()),
@@ -109,15 +80,15 @@ fn compare_with(job: &Job, items: &[&Item], grows: bool, outcome: &mut Outcome) 
     }
     if !differing.is_empty() {
         // What a part of a new boot shows would make the rest look new.
-        outcome.revision.observed = (saw_all || !renewed).then_some(values);
+        outcome.update.observed = (saw_all || !renewed).then_some(values);
     } else if saw_all && added > 0 {
         notes.push(format!("{added} added since the last scan"));
         expected = values;
     }
     if saw_all && first_sights {
-        outcome.revision.first_seen = Some(expected);
+        outcome.update.first_seen = Some(expected);
     } else if saw_all && expected != *stored {
-        outcome.revision.grown = Some(expected);
+        outcome.update.grown = Some(expected);
     }
     if !notes.is_empty() {
         outcome.note = Some(notes.join("; "));

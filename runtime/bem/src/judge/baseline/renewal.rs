@@ -8,8 +8,8 @@ use std::collections::{BTreeSet, HashMap};
 use rimm_oracle::{BOOT_ENTRY, Values};
 use rimm_wire::RecordKind;
 
-use super::Entry;
-use crate::job::Job;
+use super::entry::Entry;
+use rimm_measure::Job;
 
 /// The upper half with five-level paging, less its last 16 MiB, where negative numbers lie.
 const VIRTUAL: std::ops::Range<u64> = 0xff00_0000_0000_0000..0xffff_ffff_ff00_0000;

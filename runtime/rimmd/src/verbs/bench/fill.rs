@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use rimm_bem::{BinStats, Session};
 use rimm_bundle::Bundle;
+use rimm_error::{Error, Result};
 use rimm_hcm::Hcm;
-use rimm_wire::{Bin, Error, Result};
+use rimm_wire::Bin;
 use serde::Serialize;
 
+use super::bench_node::BenchNode;
 use super::figures::{Percentiles, Samples};
-use super::rig::Rig;
 use super::sweeps::step;
 
 const PASSES: u32 = 10;
@@ -60,45 +61,48 @@ impl Fill {
 
 /// Runs each Check once. Gives the Bins, each with its longest pause.
 async fn pass(
-    rig: &Rig,
+    bench: &BenchNode,
     session: &mut Session,
     checks: &[(usize, i64)],
 ) -> Result<Vec<(BinStats, u64)>> {
     let mut bins = Vec::new();
-    rig.evict(0..rig.text_bytes()).await?;
+    bench.evict(0..bench.text_bytes()).await?;
     for &(index, priority) in checks {
         session.submit(index, priority);
     }
     while session.has_work() {
-        bins.extend(step(rig, session).await?.0);
+        bins.extend(step(bench, session).await?.0);
     }
-    rig.evict(0..rig.text_bytes()).await?;
-    let pauses = rig.find_pauses_ns().await?.unwrap_or_else(|| vec![0; bins.len()]);
+    bench.evict(0..bench.text_bytes()).await?;
+    let pauses = bench.find_pauses_ns().await?.unwrap_or_else(|| vec![0; bins.len()]);
     if pauses.len() != bins.len() {
-        return Err(Error::new("the Inspector served other SMIs than the Bins", "Run it again."));
+        return Err(Error::unmeasured(
+            "the Inspector served other SMIs than the Bins",
+            "Run it again.",
+        ));
     }
     Ok(bins.into_iter().zip(pauses).collect())
 }
 
 /// Runs all of the workload's Checks again and again, on one CPU.
 pub async fn measure(
-    rig: &Rig,
+    bench: &BenchNode,
     hcm: Box<dyn Hcm>,
     workload: Arc<Bundle>,
     rounds: u32,
 ) -> Result<(Fill, Box<dyn Hcm>)> {
-    let mut session = rig.open(hcm, &workload, Bin::ONE_CPU).await?;
+    let mut session = bench.open(hcm, &workload, Bin::ONE_CPU).await?;
     let checks = workload.plan.checks.iter().enumerate().filter(|(_, check)| !check.imported);
     let checks: Vec<_> = checks.map(|(index, check)| (index, check.priority)).collect();
-    rig.use_twin(true).await?;
+    bench.use_twin(true).await?;
     for _ in 0..WARM_UP_PASSES {
-        pass(rig, &mut session, &checks).await?;
+        pass(bench, &mut session, &checks).await?;
     }
     let mut bins = Vec::new();
-    for _ in 0..rounds * if rig.node.emulated { 1 } else { PASSES } {
-        bins.extend(pass(rig, &mut session, &checks).await?);
+    for _ in 0..rounds * if bench.node.emulated { 1 } else { PASSES } {
+        bins.extend(pass(bench, &mut session, &checks).await?);
     }
-    rig.use_twin(false).await?;
+    bench.use_twin(false).await?;
     Ok((Fill::of(checks.len(), &bins), session.into_hcm()))
 }
 

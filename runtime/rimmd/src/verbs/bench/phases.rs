@@ -5,12 +5,13 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use rimm_bem::{Link, LinkOptions};
+use rimm_error::Result;
 use rimm_hcm::{Attestation, Hcm, Nonce, Reply, Status, async_trait};
-use rimm_wire::{Bin, BinResult, Header, Result, Task};
+use rimm_wire::{Bin, BinResult, Header, Task};
 use serde::Serialize;
 
+use super::bench_node::{BenchNode, OtherDesign, PAGE};
 use super::figures::{Percentiles, Samples};
-use super::rig::{PAGE, Rig, Rival};
 
 /// None is a full Bin.
 const SIZES: [Option<u64>; 5] = [Some(0), Some(0x200), Some(PAGE), Some(0x10000), None];
@@ -93,10 +94,10 @@ fn us(ns: impl Into<u64>) -> f64 {
 }
 
 /// Remembers the last frame that was sent.
-struct Tap(Box<dyn Hcm>, Arc<Mutex<Vec<u8>>>);
+struct FrameRecorder(Box<dyn Hcm>, Arc<Mutex<Vec<u8>>>);
 
 #[async_trait]
-impl Hcm for Tap {
+impl Hcm for FrameRecorder {
     async fn status(&mut self) -> Result<Status> {
         self.0.status().await
     }
@@ -120,24 +121,25 @@ impl Hcm for Tap {
 }
 
 async fn time_sizes(
-    rig: &Rig,
+    bench: &BenchNode,
     link: &mut Link,
     outside: Outside,
     repeats: u32,
 ) -> Result<[Timings; SIZES.len()]> {
     let mut timings: [Timings; SIZES.len()] = Default::default();
-    let budget_us = (rig.tuning.max_bin_ns / 1000) as u32;
+    let budget_us = (bench.tuning.max_bin_ns / 1000) as u32;
     for repeat in 0..u64::from(repeats) {
         for (size, timings) in SIZES.into_iter().zip(&mut timings) {
-            let length = size.unwrap_or(u64::from(link.info.max_task_bytes)).min(rig.text_bytes());
-            let offset = repeat * 17 * PAGE % (rig.text_bytes() - length + PAGE) / PAGE * PAGE;
-            let task = Task { start: rig.text.start + offset, length, ..rig.text.clone() };
+            let length =
+                size.unwrap_or(u64::from(link.info.max_task_bytes)).min(bench.text_bytes());
+            let offset = repeat * 17 * PAGE % (bench.text_bytes() - length + PAGE) / PAGE * PAGE;
+            let task = Task { start: bench.text.start + offset, length, ..bench.text.clone() };
             let bin = Bin {
                 budget_us: size.map_or(budget_us, |_| link.info.max_bin_us),
                 options: Bin::TIME_PHASES | Bin::ONE_CPU,
                 tasks: (length > 0).then_some(task).into_iter().collect(),
             };
-            rig.evict(offset..offset + length).await?;
+            bench.evict(offset..offset + length).await?;
             let result = link.run(&bin).await?;
             timings.add(&result, &link.run(&Bin::default()).await?, outside);
         }
@@ -147,7 +149,7 @@ async fn time_sizes(
 
 /// An empty Bin beside the hashing of a page, and a forged Bin beside the opening of a good one.
 async fn time_small(
-    rig: &Rig,
+    bench: &BenchNode,
     link: &mut Link,
     sent: &Mutex<Vec<u8>>,
     repeats: u32,
@@ -158,16 +160,16 @@ async fn time_small(
     let good = Bin { tasks: vec![padded], ..Bin::default() };
     for _ in 0..repeats {
         link.run(&Bin::default()).await?;
-        if note("empty_bin", rig.last_smi_ns().await?).is_none() {
+        if note("empty_bin", bench.last_smi_ns().await?).is_none() {
             break;
         }
-        note("hash_4_kib", rig.time_rival(Rival::OneStream, 0..PAGE).await?);
+        note("hash_4_kib", bench.time_other_design(OtherDesign::OneStream, 0..PAGE).await?);
         note("open_good_bin", Some(link.run(&good).await?.open_ns.into()));
         // With a fresh counter it passes every check but the last.
         let frame = sent.lock().expect("nothing panics under this lock").clone();
         let (header, body) = Header::parse(&frame)?;
         let forged = [&Header { counter: u64::MAX, ..header }.encode(), body].concat();
-        note("reject_forged_bin", rig.time_frame(&forged).await?);
+        note("reject_forged_bin", bench.time_frame(&forged).await?);
     }
     Ok(times.iter().map(|(name, times)| (*name, times.median())).collect())
 }
@@ -180,22 +182,28 @@ fn largest_tasks(empty: &BinCost, full: &BinCost, cap: u64) -> BTreeMap<u32, u64
     GUIDELINES_US.into_iter().map(|limit| (limit, within(limit).min(cap) / PAGE * PAGE)).collect()
 }
 
-pub async fn measure(rig: &Rig, hcm: Box<dyn Hcm>, outside: Outside, rounds: u32) -> Result<Costs> {
-    let repeats = rounds * if rig.node.emulated { EMULATED_REPEATS } else { REPEATS };
+pub async fn measure(
+    bench: &BenchNode,
+    hcm: Box<dyn Hcm>,
+    outside: Outside,
+    rounds: u32,
+) -> Result<Costs> {
+    let repeats = rounds * if bench.node.emulated { EMULATED_REPEATS } else { REPEATS };
     let sent = Arc::new(Mutex::default());
-    let mut hcm: Box<dyn Hcm> = Box::new(Tap(hcm, sent.clone()));
+    let mut hcm: Box<dyn Hcm> = Box::new(FrameRecorder(hcm, sent.clone()));
     let mut bins = Vec::new();
     for sign in [false, true] {
-        let mut link = Link::connect(hcm, &rig.keys, LinkOptions { sign, evidence: false }).await?;
-        let timings = time_sizes(rig, &mut link, outside, repeats).await?;
+        let mut link =
+            Link::connect(hcm, &bench.keys, LinkOptions { sign, evidence: false }).await?;
+        let timings = time_sizes(bench, &mut link, outside, repeats).await?;
         bins.extend(timings.into_iter().zip(SIZES).map(|(t, size)| t.cost(size.is_none(), sign)));
         hcm = link.into_hcm();
     }
-    let mut link = Link::connect(hcm, &rig.keys, LinkOptions::default()).await?;
+    let mut link = Link::connect(hcm, &bench.keys, LinkOptions::default()).await?;
     let cap = link.info.max_task_bytes.into();
     Ok(Costs {
         largest_task_bytes: largest_tasks(&bins[0], &bins[SIZES.len() - 1], cap),
-        small_us: time_small(rig, &mut link, &sent, repeats).await?,
+        small_us: time_small(bench, &mut link, &sent, repeats).await?,
         bins,
     })
 }

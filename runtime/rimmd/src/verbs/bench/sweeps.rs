@@ -1,16 +1,17 @@
 //! Whole Checks through the BEM, as a scan runs them.
 
 use rimm_bem::{BinStats, CheckReport, CheckStatus, Session};
+use rimm_error::{Error, Result};
 use rimm_hcm::Hcm;
-use rimm_wire::{Bin, Error, Result};
+use rimm_wire::Bin;
 use serde::Serialize;
 
+use super::bench_node::{BenchNode, CODE, MEMORY, OtherDesign, PAGE};
 use super::figures::Samples;
-use super::rig::{CODE, MEMORY, PAGE, Rig, Rival};
 
 const STEADY_SWEEPS: usize = 2;
 
-/// Bytes a second. The rivals are timed only on a hosted Inspector.
+/// Bytes a second. The other designs are timed only on a hosted Inspector.
 #[derive(Serialize)]
 pub struct Speed {
     pub memory: f64,
@@ -25,7 +26,7 @@ pub struct Speed {
 
 /// Runs the session once. Gives the Bin, if it raised an SMI, and the Checks that finished.
 pub async fn step(
-    rig: &Rig,
+    bench: &BenchNode,
     session: &mut Session,
 ) -> Result<(Option<BinStats>, Vec<CheckReport>)> {
     let before = session.totals().bins;
@@ -37,30 +38,30 @@ pub async fn step(
         return Ok((None, reports));
     }
     let mut bin = session.last_bin();
-    bin.total_ns = rig.last_smi_ns().await?.unwrap_or(bin.total_ns);
+    bin.total_ns = bench.last_smi_ns().await?.unwrap_or(bin.total_ns);
     Ok((Some(bin), reports))
 }
 
 #[derive(Default)]
-struct Rivals {
+struct OtherDesigns {
     multi_block: Samples,
     one_stream: Samples,
     prototype: Samples,
     turns: u64,
 }
 
-impl Rivals {
-    /// Gives a rival as much text as a Bin just had, so that both see the same state of the machine.
-    async fn take_turn(&mut self, rig: &Rig, bytes: u64) -> Result<()> {
+impl OtherDesigns {
+    /// Gives another design as much text as a Bin just had, so that both see the same state of the machine.
+    async fn take_turn(&mut self, bench: &BenchNode, bytes: u64) -> Result<()> {
         self.turns += 1;
-        let (rival, samples, bytes) = match self.turns % 4 {
-            0 => (Rival::Prototype, &mut self.prototype, bytes / 8),
-            2 => (Rival::MultiBlock, &mut self.multi_block, bytes),
-            _ => (Rival::OneStream, &mut self.one_stream, bytes),
+        let (design, samples, bytes) = match self.turns % 4 {
+            0 => (OtherDesign::Prototype, &mut self.prototype, bytes / 8),
+            2 => (OtherDesign::MultiBlock, &mut self.multi_block, bytes),
+            _ => (OtherDesign::OneStream, &mut self.one_stream, bytes),
         };
-        let bytes = bytes.next_multiple_of(PAGE).clamp(PAGE, rig.text_bytes());
-        let start = self.turns % (rig.text_bytes() / bytes) * bytes;
-        if let Some(ns) = rig.time_rival(rival, start..start + bytes).await? {
+        let bytes = bytes.next_multiple_of(PAGE).clamp(PAGE, bench.text_bytes());
+        let start = self.turns % (bench.text_bytes() / bytes) * bytes;
+        if let Some(ns) = bench.time_other_design(design, start..start + bytes).await? {
             samples.add_rate(bytes, ns);
         }
         Ok(())
@@ -69,44 +70,53 @@ impl Rivals {
 
 /// One measurement of a Check, from cold memory.
 async fn sweep(
-    rig: &Rig,
+    bench: &BenchNode,
     session: &mut Session,
     check: usize,
-    rivals: &mut Rivals,
+    others: &mut OtherDesigns,
 ) -> Result<Vec<BinStats>> {
     let mut bins = Vec::new();
-    rig.evict(0..rig.text_bytes()).await?;
+    bench.evict(0..bench.text_bytes()).await?;
     session.submit(check, 0);
     while session.has_work() {
-        let (bin, reports) = step(rig, session).await?;
+        let (bin, reports) = step(bench, session).await?;
         if let Some(bin) = bin {
             if check == MEMORY && bin.work_waited && bin.workers.count_ones() == 1 {
-                rivals.take_turn(rig, bin.bytes).await?;
+                others.take_turn(bench, bin.bytes).await?;
             }
             bins.push(bin);
         }
         let unmeasured = [CheckStatus::Error, CheckStatus::Skipped];
         if let Some(report) = reports.iter().find(|report| unmeasured.contains(&report.status)) {
             let cause = format!("{} was not measured: {}", report.name, report.reason);
-            return Err(Error::new(cause, "Its speed would mean nothing. Try `rimm scan` first."));
+            return Err(Error::unmeasured(
+                cause,
+                "Its speed would mean nothing. Try `rimm scan` first.",
+            ));
         }
     }
     Ok(bins)
 }
 
-pub async fn speed(rig: &Rig, mut hcm: Box<dyn Hcm>, rounds: u32) -> Result<(Speed, Box<dyn Hcm>)> {
+pub async fn speed(
+    bench: &BenchNode,
+    mut hcm: Box<dyn Hcm>,
+    rounds: u32,
+) -> Result<(Speed, Box<dyn Hcm>)> {
     let ways = [(MEMORY, Bin::ONE_CPU), (MEMORY, 0), (CODE, Bin::ONE_CPU)];
     let mut rates: [Samples; 3] = Default::default();
-    let (mut first_sweeps, mut rivals, mut workers) = (Samples::default(), Rivals::default(), 0);
+    let (mut first_sweeps, mut others, mut workers) =
+        (Samples::default(), OtherDesigns::default(), 0);
     for _ in 0..rounds {
         for ((check, options), rates) in ways.into_iter().zip(&mut rates) {
-            let mut session = rig.open(hcm, &rig.bundle, options).await?;
-            let first = sweep(rig, &mut session, check, &mut Rivals::default()).await?;
+            let mut session = bench.open(hcm, &bench.bundle, options).await?;
+            let first = sweep(bench, &mut session, check, &mut OtherDesigns::default()).await?;
             if check == CODE {
-                first_sweeps.add_rate(rig.text_bytes(), first.iter().map(|bin| bin.total_ns).sum());
+                first_sweeps
+                    .add_rate(bench.text_bytes(), first.iter().map(|bin| bin.total_ns).sum());
             }
             for _ in 0..STEADY_SWEEPS {
-                for bin in sweep(rig, &mut session, check, &mut rivals).await? {
+                for bin in sweep(bench, &mut session, check, &mut others).await? {
                     workers |= bin.workers;
                     rates.add_rate(bin.bytes, bin.total_ns);
                 }
@@ -121,9 +131,9 @@ pub async fn speed(rig: &Rig, mut hcm: Box<dyn Hcm>, rounds: u32) -> Result<(Spe
         cpus_used: workers.count_ones(),
         code,
         code_first_sweep: first_sweeps.median(),
-        multi_block: rivals.multi_block.median(),
-        one_stream: rivals.one_stream.median(),
-        prototype: rivals.prototype.median(),
+        multi_block: others.multi_block.median(),
+        one_stream: others.one_stream.median(),
+        prototype: others.prototype.median(),
     };
     Ok((speed, hcm))
 }

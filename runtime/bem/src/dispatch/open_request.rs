@@ -1,0 +1,98 @@
+//! One request on its way through the Bins.
+
+use std::ops::Range;
+
+use rand::RngExt;
+use rand::seq::SliceRandom;
+use rimm_measure::Submission;
+
+use crate::cost::Class;
+use rimm_measure::{Gap, Measured};
+
+/// Spans are measured in chunks of this many granules, taken in random order.
+const CHUNK_GRANULES: u64 = 128;
+/// The Inspector hashes this many granules at once.
+const LANES: u64 = 4;
+/// A span of more chunks than this gets larger ones, so that any span costs little memory here.
+const MAX_CHUNKS: u64 = 4096;
+
+pub struct OpenRequest {
+    pub submission: Submission,
+    pub class: Class,
+    /// The parts of the span that are not yet Tasks.
+    pub chunks: Vec<Range<u64>>,
+    /// How many of its Tasks are queued, and what they cost.
+    pub queued: usize,
+    pub queued_ns: u64,
+    pub resumptions: u32,
+    pub measured: Measured,
+}
+
+impl OpenRequest {
+    pub fn new(submission: Submission) -> Self {
+        let request = &submission.request;
+        let splits = request.split && request.span.is_some();
+        let class = Class {
+            primitive: request.primitive,
+            has_data: !request.data.is_empty(),
+            check: submission.check.filter(|_| !splits),
+        };
+        let span = request.span.clone().unwrap_or_default();
+        let mut measured = Measured::default();
+        measured.tally.bytes.asked = span.end - span.start;
+        let chunks = if splits { shuffled_chunks(span, request.granule) } else { vec![span] };
+        Self { submission, class, chunks, queued: 0, queued_ns: 0, resumptions: 0, measured }
+    }
+
+    pub fn splits(&self) -> bool {
+        self.submission.request.split && self.submission.request.span.is_some()
+    }
+
+    /// Cuts the span of the next Task: about `bytes` long, and at least one granule.
+    pub fn cut(&mut self, bytes: u64) -> Option<Range<u64>> {
+        let chunk = self.chunks.pop()?;
+        self.measured.tally.tasks.asked += 1;
+        if !self.splits() {
+            return Some(chunk);
+        }
+        let granule = self.submission.request.granule;
+        let count = (bytes / granule).max(1);
+        let count = if count > LANES { count - count % LANES } else { count };
+        let end = (chunk.start & !(granule - 1)).saturating_add(count * granule).min(chunk.end);
+        if end < chunk.end {
+            self.chunks.push(end..chunk.end);
+        }
+        Some(chunk.start..end)
+    }
+
+    pub fn finish(mut self) {
+        if let Some(reason) =
+            self.measured.tally.shortfall().filter(|_| self.measured.gaps.is_empty())
+        {
+            self.measured.gaps.push(Gap::because(reason));
+        }
+        if self.splits() {
+            self.measured.items.sort_by_key(|item| item.key);
+            self.measured.gaps.sort_by_key(|gap| gap.address);
+        }
+        // The program may have been dropped; then nobody wants the answer.
+        let _ = self.submission.reply.send(self.measured);
+    }
+}
+
+fn shuffled_chunks(span: Range<u64>, granule: u64) -> Vec<Range<u64>> {
+    let mut random = rand::rng();
+    let granules = CHUNK_GRANULES.max((span.end - span.start) / granule / MAX_CHUNKS);
+    let mut chunks = Vec::new();
+    let mut start = span.start;
+    // A first chunk of random length moves every boundary, unless one chunk holds it all.
+    let small = span.end - span.start <= granules * granule;
+    let mut count = if small { granules + 1 } else { random.random_range(1..=granules) };
+    while start < span.end {
+        let end = (start & !(granule - 1)).saturating_add(count * granule).min(span.end);
+        chunks.push(start..end);
+        (start, count) = (end, granules);
+    }
+    chunks.shuffle(&mut random);
+    chunks
+}

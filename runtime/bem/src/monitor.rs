@@ -1,0 +1,103 @@
+//! Notices what else has been talking to the Inspector, and that the node has rebooted.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Event, EventKind};
+
+/// What has already been reported of one boot. The Oracle keeps it between processes.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ChannelMonitor {
+    boot_id: String,
+    surplus_smis: u64,
+    missing_smis: u64,
+    rejects: u64,
+    hcm_alerts: usize,
+}
+
+/// The counts of this boot so far.
+#[derive(Debug, Clone, Copy)]
+pub struct Counts {
+    /// SMIs with our command byte, as the Inspector counted them.
+    pub smis: u64,
+    /// The same, as the HCM counted them.
+    pub smis_raised: u64,
+    pub rejects: u64,
+}
+
+impl ChannelMonitor {
+    pub fn on_status(&mut self, status: &rimm_hcm::Status, events: &mut Vec<Event>) {
+        if self.boot_id != status.boot_id {
+            if !self.boot_id.is_empty() {
+                let message =
+                    "the node rebooted since it was last measured, and has a new identity";
+                events.push(Event::new(EventKind::Rebooted, message));
+            }
+            *self = Self { boot_id: status.boot_id.clone(), ..Self::default() };
+        }
+        let fresh = status.alerts.iter().skip(self.hcm_alerts);
+        events.extend(fresh.map(|alert| Event::new(EventKind::Hcm, alert)));
+        self.hcm_alerts = status.alerts.len();
+    }
+
+    pub fn on_counts(&mut self, counts: Option<Counts>, events: &mut Vec<Event>) {
+        let Some(Counts { smis, smis_raised, rejects }) = counts else { return };
+        // An SMI of the OS's own can make up for one of ours that it swallowed, and the other way
+        // round, so each move of the balance is reported.
+        let balance = i128::from(smis) - i128::from(smis_raised);
+        let moved = balance - (i128::from(self.surplus_smis) - i128::from(self.missing_smis));
+        if moved > 0 {
+            let message = format!("SMIs with our command byte that the HCM did not raise: {moved}");
+            events.push(Event::new(EventKind::SurplusSmis, message));
+        } else if moved < 0 {
+            let message =
+                format!("SMIs that the HCM raised and the Inspector never saw: {}", -moved);
+            events.push(Event::new(EventKind::MissingSmis, message));
+        }
+        if rejects > self.rejects {
+            let message = format!(
+                "forged, replayed or malformed messages rejected by the Inspector: {}",
+                rejects - self.rejects
+            );
+            events.push(Event::new(EventKind::Rejects, message));
+        }
+        self.surplus_smis = smis.saturating_sub(smis_raised);
+        self.missing_smis = smis_raised.saturating_sub(smis);
+        self.rejects = rejects;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use EventKind::{MissingSmis, Rejects, SurplusSmis};
+
+    fn kinds(
+        monitor: &mut ChannelMonitor,
+        smis: u64,
+        smis_raised: u64,
+        rejects: u64,
+    ) -> Vec<EventKind> {
+        let mut events = Vec::new();
+        monitor.on_counts(None, &mut events);
+        monitor.on_counts(Some(Counts { smis, smis_raised, rejects }), &mut events);
+        events.iter().map(|event| event.kind).collect()
+    }
+
+    #[test]
+    fn each_stray_message_is_reported_once() {
+        let mut monitor = ChannelMonitor::default();
+        assert_eq!(kinds(&mut monitor, 3, 3, 0), []);
+        assert_eq!(kinds(&mut monitor, 6, 4, 1), [SurplusSmis, Rejects]);
+        assert_eq!(kinds(&mut monitor, 7, 5, 1), []);
+    }
+
+    #[test]
+    fn a_missing_smi_is_reported_once_and_hides_no_surplus_one() {
+        let mut monitor = ChannelMonitor::default();
+        assert_eq!(kinds(&mut monitor, 3, 4, 0), [MissingSmis]);
+        assert_eq!(kinds(&mut monitor, 4, 5, 0), []);
+        assert_eq!(kinds(&mut monitor, 8, 6, 0), [SurplusSmis]);
+        assert_eq!(kinds(&mut monitor, 9, 8, 0), [MissingSmis]);
+    }
+}

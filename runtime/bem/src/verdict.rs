@@ -1,0 +1,146 @@
+//! Brings a Check to its verdict: measures it, and measures again while a mismatch is unconfirmed.
+
+use std::collections::HashSet;
+
+use std::time::{Duration, Instant};
+
+use rimm_measure::confirm::{Confirmation, Limits, Observation, Verdict};
+use rimm_measure::{Bounds, Finding, Job, Outcome, Sample};
+
+use crate::CheckReport;
+use crate::judge::{SharedState, judge};
+
+/// A mismatch that moves must be in this many measurements in a row, and last for this many times
+/// the Check's `settle`. A structure in mid-update may spoil as many measurements.
+const TRIES: u32 = 8;
+const SETTLES: u32 = 3;
+const RACED: &str = "the kernel kept changing the lists that this Check goes by, so its mismatches could not be confirmed or cleared";
+const MAX_FINDINGS: usize = 1000;
+/// Added to a Check's priority when it is measured again.
+const AT_ONCE: i64 = 1 << 20;
+
+type Place = (Option<u16>, Option<String>, String);
+
+fn place(finding: &Finding) -> Place {
+    (finding.cpu, finding.address.clone(), finding.message.clone())
+}
+
+/// A finding is known again by its label or its value: the address alone may have a new owner,
+/// and a process can rename itself at will.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum FindingKey {
+    Label(Place, Option<String>),
+    Value(Place, String),
+}
+
+fn keys(finding: &Finding) -> impl Iterator<Item = FindingKey> + use<> {
+    let value = finding.found.clone().map(|found| FindingKey::Value(place(finding), found));
+    value.into_iter().chain([FindingKey::Label(place(finding), finding.label.clone())])
+}
+
+/// `lists` are those of the measurement before, if there was one.
+fn observation(outcome: &Outcome, lists: Option<&Vec<Vec<u8>>>) -> Observation<FindingKey> {
+    let whole = outcome.unmeasured().is_none();
+    let raced = outcome.unsure.is_some() || lists.is_some_and(|lists| *lists != outcome.lists);
+    // In a race, one address has one owner after another, and only a label or a value tells them apart.
+    let telling = |f: &Finding| keys(f).take(if raced && f.label.is_none() { 1 } else { 2 });
+    match (&outcome.findings[..], &outcome.unsure) {
+        ([], None) if whole => Observation::Clean,
+        ([], Some(_)) if whole => Observation::Pending,
+        ([], _) => Observation::Failed,
+        (all, _) => {
+            Observation::Wrong { keys: all.iter().flat_map(telling).collect(), whole, raced }
+        }
+    }
+}
+
+pub async fn run(mut job: Job, state: SharedState) -> (CheckReport, Outcome) {
+    // A mismatch is looked for again where it was seen, so a job draws one sample.
+    let sample = job.sample.map(Sample::draw);
+    let mut outcome = measure(&job, &state, sample).await;
+    if job.check().live || matches!(outcome.bounds, Some(Bounds::Broken(_))) {
+        outcome = confirm(&mut job, &state, outcome, sample).await;
+    }
+    let (status, reason) = outcome.status();
+    let kept = |findings: &mut Vec<Finding>| findings.drain(..).take(MAX_FINDINGS).collect();
+    let report = CheckReport {
+        findings: kept(&mut outcome.findings),
+        transient: kept(&mut outcome.transient),
+        vouched_by: outcome.source,
+        records: outcome.records,
+        elements: outcome.tally.elements,
+        bytes: outcome.tally.bytes.measured,
+        cpus: outcome.tally.cpus.measured as u16,
+        withheld: outcome.withheld.iter().map(|what| what.to_string()).collect(),
+        ..CheckReport::bare(job.index, job.check(), status, reason)
+    };
+    (report, outcome)
+}
+
+async fn measure(job: &Job, state: &SharedState, sample: Option<Sample>) -> Outcome {
+    if let Some(reason) = &job.check().error {
+        return Outcome { errors: vec![reason.clone()], ..Outcome::default() };
+    }
+    match (&job.check().skipped, &job.check().judge) {
+        (None, Some(rule)) => judge(job, state, rule, sample).await,
+        (skipped, _) => Outcome { skipped: skipped.clone(), ..Outcome::default() },
+    }
+}
+
+/// Measures again until there is a verdict, and makes the last measurement agree with it.
+async fn confirm(
+    job: &mut Job,
+    state: &SharedState,
+    mut latest: Outcome,
+    sample: Option<Sample>,
+) -> Outcome {
+    let (mut confirmation, priority) = (Confirmation::default(), job.context.priority);
+    let (mut earlier, mut began, mut tries) = (Vec::new(), Instant::now(), 0);
+    let mut lists = None;
+    let verdict = loop {
+        let settle = Duration::from_millis(job.check().settle_ms).max(latest.settle);
+        let limits = Limits { settle, tries: TRIES, time: settle * SETTLES };
+        let observation = observation(&latest, lists.as_ref());
+        match confirmation.observe(observation, began..Instant::now(), limits) {
+            Some(verdict) => break verdict,
+            None => earlier = distinct([earlier, latest.findings, latest.transient].concat()),
+        }
+        earlier.truncate(MAX_FINDINGS);
+        lists = Some(latest.lists);
+        // Waiting for a mismatch to settle must not hold up the other Checks.
+        tries += 1;
+        job.context.priority = priority.saturating_add(if tries < TRIES { AT_ONCE } else { 0 });
+        began = Instant::now();
+        latest = measure(job, state, sample).await;
+    };
+    match verdict {
+        Verdict::Lasting(lasting) => earlier
+            .extend(latest.findings.extract_if(.., |f| !keys(f).any(|key| lasting.contains(&key)))),
+        Verdict::Moving => latest.moving = true,
+        Verdict::Unknown if !latest.findings.is_empty() => {
+            earlier.append(&mut latest.findings);
+            latest.errors.push(RACED.into());
+        }
+        Verdict::Unknown if !earlier.is_empty() => {
+            latest.errors.push("a mismatch could not be confirmed or cleared".into());
+        }
+        Verdict::Unknown | Verdict::Clean => {}
+    }
+    if latest.findings.is_empty() {
+        // What was not confirmed must not be there for an operator to accept.
+        latest.update.observed = None;
+        latest.bounds.take_if(|bounds| matches!(bounds, Bounds::Broken(_)));
+    }
+    let found: HashSet<_> = latest.findings.iter().flat_map(keys).collect();
+    earlier.retain(|finding| !keys(finding).any(|key| found.contains(&key)));
+    latest.transient = distinct([earlier, latest.transient].concat());
+    latest.findings = distinct(latest.findings);
+    latest
+}
+
+/// A walk may come to one element twice, and so may two measurements.
+fn distinct(mut findings: Vec<Finding>) -> Vec<Finding> {
+    let mut seen = HashSet::new();
+    findings.retain(|f| seen.insert((place(f), f.label.clone(), f.found.clone())));
+    findings
+}

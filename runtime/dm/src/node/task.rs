@@ -1,0 +1,145 @@
+//! The task of one node: connect, watch, and start again whenever that ends.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rimm_error::{Error, ErrorKind, Result};
+use rimm_hcm::{Hcm, State, Transport};
+use rimm_scheduler::random_gap;
+use tokio::time::sleep;
+
+use super::connection::NodeConnection;
+use super::handle::{EXPECTED_BOOT, Node};
+use super::interrupts::{Interrupt, Interrupts};
+use super::watch;
+use crate::alert::Kind;
+use crate::daemon::Shared;
+use crate::schedule::Schedule;
+use crate::status::NodeState;
+use crate::system::lock;
+
+const RETRY: Duration = Duration::from_secs(1);
+/// How long a node may take over a reset before it counts as silent.
+const BOOT_GRACE: Duration = Duration::from_secs(600);
+
+struct NodeTask {
+    shared: Arc<Shared>,
+    node: Arc<Node>,
+    connection: Option<NodeConnection>,
+    schedule: Option<Schedule>,
+}
+
+/// Runs until it is aborted.
+pub(crate) async fn run_node(shared: Arc<Shared>, node: Arc<Node>) {
+    // This starts to read what the Oracle has of the node.
+    shared.oracle.node(&node.name);
+    let mut interrupts = Interrupts::new(&shared, &node);
+    let mut task = NodeTask { shared, node, connection: None, schedule: None };
+    loop {
+        let interrupt = tokio::select! {
+            () = task.work() => continue,
+            interrupt = interrupts.next() => interrupt,
+        };
+        if let Interrupt::Refresh { why } = interrupt {
+            task.refresh(&why).await;
+            interrupts.refreshed();
+        }
+    }
+}
+
+impl NodeTask {
+    /// Watches the node for as long as one session lasts.
+    async fn work(&mut self) {
+        let Err(error) = Box::pin(self.session()).await else { return };
+        self.connection = None;
+        self.node.set_state(NodeState::Connecting, &error.cause);
+        lock(&self.node.contact).broke = Some((Instant::now(), error.cause));
+        let quiet = lock(&self.node.contact).quiet(Duration::ZERO, Instant::now());
+        let pause = random_gap((quiet / 10).clamp(RETRY, RETRY * 10), &mut rand::rng());
+        sleep(pause).await;
+    }
+
+    async fn connection(&mut self) -> Result<NodeConnection> {
+        if let Some(connection) = &self.connection {
+            return Ok(connection.clone());
+        }
+        let (loaded, lease_deadline) = (self.shared.loaded(), self.shared.lease_deadline.clone());
+        let connection =
+            NodeConnection::connect(&self.node.address, &loaded.keys.root, lease_deadline).await?;
+        Ok(self.connection.insert(connection).clone())
+    }
+
+    /// `Ok` means that the connection is good for another session.
+    async fn session(&mut self) -> Result<()> {
+        let mut connection = self.connection().await?;
+        let boot = loop {
+            let status = connection.status().await?;
+            lock(&self.node.status).in_band = status.transport == Transport::InBand;
+            if status.state != State::Booting {
+                break status.boot_id;
+            }
+            self.node.set_state(NodeState::Connecting, "the node is booting");
+            sleep(RETRY / 2).await;
+        };
+        let (shared, name) = (&self.shared, &self.node.name);
+        let mut reloads = shared.loaded.subscribe();
+        let likely = lock(&self.node.status).kernel.clone();
+        let found = connection.identify(&shared.loaded(), &shared.oracle, name, &likely).await;
+        match found {
+            Ok((session, configured)) => {
+                shared.clear(Kind::NoBundle, name, "");
+                watch::watch(shared, &self.node, session, configured, &mut self.schedule).await
+            }
+            Err(error) if error.kind == ErrorKind::OtherKernel => {
+                let title = "the node runs a kernel that none of its group's Bundles is for";
+                let mut seen = Kind::NoBundle.seen(name, "", title);
+                seen.detail = serde_json::json!(error);
+                shared.raise(seen);
+                self.node.set_state(NodeState::NoBundle, title);
+                lock(&self.node.status).kernel.clear();
+                // A reload or a reboot may cure it, and so may time, if the kernel is still loading.
+                let again = Instant::now() + shared.loaded().config.alerts.recheck.0;
+                while Instant::now() < again && connection.status().await?.boot_id == boot {
+                    self.node.heard();
+                    if tokio::time::timeout(RETRY / 4, reloads.changed()).await.is_ok() {
+                        break;
+                    }
+                }
+                Ok(())
+            }
+            Err(error) => {
+                if error.kind == ErrorKind::Unattested {
+                    shared.raise(Kind::Hcm.seen(name, "", &error.cause));
+                }
+                Err(error)
+            }
+        }
+    }
+
+    /// Resets the node to its gold image. The next session enrols it again.
+    async fn refresh(&mut self, why: &str) {
+        let (shared, node) = (self.shared.clone(), self.node.clone());
+        node.set_state(NodeState::Refreshing, why);
+        shared.audit("refresh", &node.name, why);
+        let quiet_since =
+            std::mem::replace(&mut lock(&node.contact).quiet_since, Instant::now() + BOOT_GRACE);
+        let reset = async {
+            let mut connection = self.connection().await?;
+            connection.reset().await?;
+            Ok::<_, Error>(connection.status().await?.boot_id)
+        };
+        match reset.await {
+            Ok(boot) => {
+                shared.oracle.node(&node.name).set_state(EXPECTED_BOOT, &boot);
+                shared.clear(Kind::RefreshFailed, &node.name, "");
+                lock(&node.contact).quiet_since = Instant::now();
+            }
+            Err(error) => {
+                let title = format!("the node could not be reset: {error}");
+                shared.raise(Kind::RefreshFailed.seen(&node.name, "", title));
+                (self.connection, lock(&node.contact).quiet_since) = (None, quiet_since);
+            }
+        }
+        node.set_state(NodeState::Connecting, "");
+    }
+}

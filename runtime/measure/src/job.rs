@@ -1,0 +1,45 @@
+//! One measurement of one Check.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+use rimm_bundle::{Check, Step};
+
+use crate::{Context, Run, Sample};
+
+/// What a Check measured, by names that its judge chose. The Oracle stores these.
+pub type Values = BTreeMap<String, Vec<u8>>;
+
+/// What the Oracle holds for one Check.
+#[derive(Debug, Clone, Default)]
+pub struct StoredValues {
+    /// Its baseline, if it has one.
+    pub values: Option<Values>,
+    /// What the kernel's guards and bounds let it measure before.
+    pub bounds: Option<Values>,
+}
+
+pub struct Job {
+    pub context: Context,
+    pub index: usize,
+    /// The HCM's name for this boot of the node.
+    pub boot: String,
+    pub stored: StoredValues,
+    /// The percentage to measure this time, if not all.
+    pub sample: Option<f64>,
+}
+
+impl Job {
+    pub fn check(&self) -> &Check {
+        &self.context.bundle.plan.checks[self.index]
+    }
+
+    /// Runs `steps`, which are the Check's or its first few: once, or once for each CPU.
+    pub async fn run_steps(&self, steps: &[Step], sample: Option<Sample>) -> Vec<Run> {
+        let cpus: Vec<_> = match self.check().per_cpu {
+            true => (0..self.context.cpus).map(Some).collect(),
+            false => vec![None],
+        };
+        join_all(cpus.into_iter().map(|cpu| self.context.run(steps, cpu, sample))).await
+    }
+}

@@ -1,0 +1,21 @@
+//! What every judge works with. Nothing here does I/O, or knows a primitive.
+//!
+//! A [`Job`] is one measurement of one Check. Its [`Context`] runs lists of steps, each of which
+//! becomes a [`Request`] for the Inspector and gives [`Item`]s. A judge notes what it makes of those
+//! in an [`Outcome`], and [`confirm`] decides whether a mismatch has lasted for long enough to count.
+
+pub mod confirm;
+mod describe;
+mod finding;
+mod job;
+mod measurement;
+mod outcome;
+mod program;
+mod tally;
+
+pub use finding::Finding;
+pub use job::{Job, StoredValues, Values};
+pub use measurement::{Gap, Item, Measured, Request};
+pub use outcome::{BaselineUpdate, Bounds, CheckStatus, Outcome, ValueSource};
+pub use program::{Context, Inbox, Kernel, Run, Sample, Submission, joined};
+pub use tally::{Count, Tally};

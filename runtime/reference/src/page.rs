@@ -1,0 +1,220 @@
+//! Validates one page: every site holds one of its forms, and the rest is the Reference's.
+//!
+//! The Inspector returns the page's digest and the bytes of its sites, taken from one copy. The
+//! Reference with those bytes put in must give that digest, so no byte goes unchecked.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use openssl::sha::sha256;
+use rimm_error::{Error, Result};
+use rimm_wire::RecordKind;
+
+use crate::node::{Entry, Node};
+use crate::placed::Placed;
+use crate::site::{Claim, MeasuredSite, Options};
+use rimm_bundle::Registry;
+
+pub const INT3: u8 = 0xcc;
+const CALL: u8 = 0xe8;
+const JUMP: u8 = 0xe9;
+const JUMP_LENGTH: u64 = 5;
+
+#[derive(Clone)]
+pub struct Page {
+    pub placed: Arc<Placed>,
+    /// Less than a page at either end of a Check's range.
+    pub span: Range<u64>,
+}
+
+/// A site whose bytes are legal only if one of `options` holds.
+#[derive(Clone)]
+pub struct SuspectSite {
+    pub address: u64,
+    pub kind: String,
+    pub bytes: Vec<u8>,
+    pub operand: Option<u64>,
+    pub options: Options,
+}
+
+#[derive(Clone, Default)]
+pub struct Inspection {
+    pub digest: Vec<u8>,
+    pub suspect_sites: Vec<SuspectSite>,
+    /// What the page should hold, given its sites, if it holds something else.
+    pub differs_from: Option<Vec<u8>>,
+    /// The bytes of the sites that cross its start and its end.
+    pub edges: [Vec<u8>; 2],
+}
+
+/// A page's bytes and a few beyond: the Reference's, and in `runs` the node's.
+struct Window {
+    start: u64,
+    bytes: Vec<u8>,
+}
+
+impl Window {
+    fn index(&self, addresses: &Range<u64>) -> Range<usize> {
+        (addresses.start - self.start) as usize..(addresses.end - self.start) as usize
+    }
+
+    fn get(&self, addresses: &Range<u64>) -> &[u8] {
+        &self.bytes[self.index(addresses)]
+    }
+}
+
+impl Page {
+    pub fn length(&self) -> u64 {
+        self.span.end - self.span.start
+    }
+
+    /// Whether `digest` is that of the Reference, on a page where that is all there is to check.
+    pub fn is_plain(&self, digest: &[u8]) -> bool {
+        !self.has_sites() && sha256(&self.placed.expected(&self.span)) == digest
+    }
+
+    pub fn has_sites(&self) -> bool {
+        !self.placed.object.sites_in(&self.placed.offsets(&self.span)).is_empty()
+    }
+
+    /// `probes` is the node's registry of them, if it has just been read.
+    pub async fn inspect(&self, node: &Node<'_>, probes: &[Entry]) -> Result<Inspection> {
+        let (placed, span) = (&*self.placed, &self.span);
+        let sites = placed.object.sites_in(&placed.offsets(span));
+        let address = |offset| placed.base().saturating_add(offset);
+        let extents = sites.iter().map(|site| placed.object.extent(site));
+        let extents: Vec<_> = extents.map(|at| address(at.start)..address(at.end)).collect();
+        let reach = hull(extents.iter().chain([span]));
+        let probes: Vec<_> = (probes.iter())
+            .map(|probe| (probe.site..probe.site.saturating_add(JUMP_LENGTH), probe.destination))
+            .filter(|(at, _)| at.start < reach.end && reach.start < at.end)
+            .filter(|(at, _)| at.start >= placed.base())
+            .collect();
+        let runs = merged(extents.iter().chain(probes.iter().map(|(at, _)| at)));
+
+        let reach = hull(runs.iter().chain([span]));
+        let reference = Window { start: reach.start, bytes: placed.expected(&reach) };
+        let (digest, live) = self.measure(node, &reference, &runs).await?;
+        let mut found = Inspection { digest, ..Inspection::default() };
+        if sha256(live.get(span))[..] != found.digest {
+            found.differs_from = Some(live.get(span).to_vec());
+        }
+
+        let mut visible: Vec<_> = live.bytes.iter().copied().map(Some).collect();
+        for (at, destination) in &probes {
+            let jumps =
+                live.get(at)[0] == JUMP && branch(at.start, live.get(at)) == Some(*destination);
+            if jumps || live.get(at)[0] == INT3 {
+                visible[live.index(at)][..if jumps { 5 } else { 1 }].fill(None);
+                let (registry, destination) = (Registry::PROBES, jumps.then_some(*destination));
+                let claim = Claim::Registered { registry, site: at.start, destination };
+                found.suspect_sites.push(SuspectSite::at(at, "probe", &live, vec![vec![claim]]));
+            }
+        }
+        for (at, _) in &probes {
+            let outside_sites = at.clone().filter(|byte| !extents.iter().any(|e| e.contains(byte)));
+            let mut indexes = (outside_sites.filter(|byte| span.contains(byte)))
+                .map(|byte| (byte - live.start) as usize);
+            if indexes.any(|i| visible[i].is_some_and(|byte| byte != reference.bytes[i])) {
+                found.suspect_sites.push(SuspectSite::at(at, "probe", &live, Options::new()));
+            }
+        }
+        for (site, at) in sites.iter().zip(&extents) {
+            let seen = MeasuredSite {
+                kernel: &node.kernel,
+                placed,
+                site,
+                bytes: &visible[live.index(at)],
+            };
+            if let Some(options) = seen.options() {
+                let mut suspect =
+                    SuspectSite::at(at, &placed.object.shape(site).kind, &live, options);
+                suspect.operand = suspect.operand.or_else(|| seen.operand());
+                found.suspect_sites.push(suspect);
+            }
+        }
+        found.edges = [span.start, span.end].map(|edge| {
+            let crossing = runs.iter().filter(|run| run.start < edge && edge < run.end);
+            let mut crossing =
+                extents.iter().filter(|at| at.start < edge && edge < at.end).chain(crossing);
+            crossing.next().map_or_else(Vec::new, |at| live.get(at).to_vec())
+        });
+        Ok(found)
+    }
+
+    /// The page's digest, and `reference` with the node's bytes in `runs`.
+    async fn measure(
+        &self,
+        node: &Node<'_>,
+        reference: &Window,
+        runs: &[Range<u64>],
+    ) -> Result<(Vec<u8>, Window)> {
+        let start = reference.start;
+        let mut request = node.request(start..start + reference.bytes.len() as u64);
+        request.data = table(start, &self.span, runs);
+        let measured = node.job.context.measure(request).await;
+        if let Some(gap) = measured.gaps.first() {
+            return Err(gap.error());
+        }
+        let of_kind = |kind| measured.items.iter().filter(move |item| item.kind == kind);
+        let mut returned = of_kind(RecordKind::Value).flat_map(|item| &item.value);
+        let mut live = Window { start, bytes: reference.bytes.clone() };
+        for index in runs.iter().flat_map(|run| reference.index(run)) {
+            live.bytes[index] = *returned
+                .next()
+                .ok_or_else(|| Error::unmeasured("the firmware withheld patch-site bytes", ""))?;
+        }
+        let digest = of_kind(RecordKind::Digests)
+            .next()
+            .ok_or_else(|| Error::unmeasured("the Inspector gave no digest", ""))?;
+        Ok((digest.value.clone(), live))
+    }
+}
+
+impl SuspectSite {
+    fn at(addresses: &Range<u64>, kind: &str, live: &Window, options: Options) -> Self {
+        let (address, bytes) = (addresses.start, live.get(addresses).to_vec());
+        Self { address, kind: kind.into(), operand: branch(address, &bytes), bytes, options }
+    }
+}
+
+/// Where a call or jump at `address` leads, if `bytes` start with one.
+fn branch(address: u64, bytes: &[u8]) -> Option<u64> {
+    let (&[CALL | JUMP, a, b, c, d], _) = bytes.split_first_chunk()? else { return None };
+    let distance = i32::from_le_bytes([a, b, c, d]);
+    Some(address.wrapping_add(JUMP_LENGTH).wrapping_add_signed(distance.into()))
+}
+
+fn hull<'a>(ranges: impl Iterator<Item = &'a Range<u64>>) -> Range<u64> {
+    ranges.cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
+}
+
+fn merged<'a>(ranges: impl Iterator<Item = &'a Range<u64>>) -> Vec<Range<u64>> {
+    let mut runs: Vec<_> = ranges.cloned().collect();
+    runs.sort_by_key(|run| run.start);
+    runs.dedup_by(|next, run| {
+        let joins = next.start <= run.end;
+        if joins {
+            run.end = run.end.max(next.end);
+        }
+        joins
+    });
+    runs
+}
+
+/// The Task's table: where the page is in the window, then pairs of bytes to pass over and return.
+fn table(start: u64, page: &Range<u64>, runs: &[Range<u64>]) -> Vec<u8> {
+    let header = [page.start - start, page.end - page.start];
+    let mut table: Vec<u8> = header.iter().flat_map(|word| (*word as u16).to_le_bytes()).collect();
+    let mut position = start;
+    for run in runs {
+        while position < run.end {
+            let skip = run.start.saturating_sub(position).min(255);
+            position += skip;
+            let take = if position < run.start { 0 } else { (run.end - position).min(255) };
+            position += take;
+            table.extend([skip as u8, take as u8]);
+        }
+    }
+    table
+}
