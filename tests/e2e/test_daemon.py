@@ -95,8 +95,10 @@ def test_stray_smis_a_reboot_and_silence_are_alerts(fleet):
 
 def test_an_idle_node_is_not_silent_and_its_reboot_is_no_forgery(fleet):
     node = fleet.node("a")
-    daemon = fleet.daemon(overrides={"*": {"every": "30d"}}, alerts={"silence_after": "4s"}).start()
+    daemon = fleet.daemon(overrides={"*": {"every": "30d"}}).start()
     until(lambda: daemon.check("a", "table")["runs"])
+    # Only now, as a busy machine may take longer than this to bring the first Result.
+    daemon.reload(alerts={"silence_after": "4s"})
     bins = daemon.node("a")["smis"]["count"]
     until(lambda: daemon.node("a")["smis"]["count"] >= bins + 3)
     assert daemon.alerts(resolved=True) == []

@@ -55,7 +55,7 @@ class Trial:
     def faults(self, chance):
         """By what they spoil. Each list is drawn from by a thread of its own."""
         daemon, hook, relay = self.daemon, self.hook, self.relay
-        database = {"lock": lambda: write_lock(daemon)}
+        database = {"lock": lambda: write_lock(daemon.state)}
         if relay:
             database = {"down": relay.down, "failover": relay.failover}
         host = {

@@ -4,7 +4,7 @@ import base64
 import os
 import shutil
 import signal
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 
 import pytest
 
@@ -24,15 +24,6 @@ def postgres():
     server = Postgres()
     yield server
     server.close()
-
-
-@contextmanager
-def stopped(server):
-    server.crash()
-    try:
-        yield
-    finally:
-        server.start()
 
 
 def watching(fleet, /, clock=False, **settings):
@@ -69,8 +60,8 @@ def test_measuring_goes_on_without_the_oracle_and_all_is_recorded_later(fleet, p
         settings["oracle"] = relay.url
     node, daemon, hook = watching(fleet, **settings)
     outage = {
-        "lock": lambda: write_lock(daemon),
-        "stop": lambda: stopped(postgres),
+        "lock": lambda: write_lock(daemon.state),
+        "stop": postgres.stopped,
         "failover": lambda: relay.failover(),
     }
     with outage[fault]():

@@ -92,7 +92,7 @@ def test_a_mismatch_that_ends_within_the_settle_time_is_transient(node, tmp_path
 @pytest.mark.full
 def test_a_process_cannot_shed_a_finding_by_renaming_itself(node, tmp_path):
     pid = node.exec(
-        "sh -c 'while [ $((n += 1)) -lt 999999 ]; do echo -n x$n >/proc/self/comm; done' "
+        "sh -c 'while : $((n += 1)); do echo -n x$n >/proc/self/comm; done' "
         ">/dev/null 2>&1 & echo $!"
     ).strip()
     (tmp_path / "pack.rimm").write_text(f"""

@@ -1,30 +1,14 @@
 """While the Oracle is away a daemon goes on measuring, and a scan says what it could not store."""
 
-import sqlite3
-from contextlib import closing, contextmanager
-
 import pytest
 
+from fleet_faults import write_lock
 from fleet_harness import ALIGNMENT, bundle
 from harness import rimmd
 from postgres_server import Postgres
 from waiting import PATIENCE_S, until
 
 pytestmark = pytest.mark.lab
-
-
-@contextmanager
-def write_lock(path):
-    with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database:
-        database.execute("BEGIN IMMEDIATE")
-        yield
-
-
-@contextmanager
-def stopped(server):
-    server.crash()
-    yield
-    server.start()
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
@@ -39,7 +23,7 @@ def test_a_baseline_judges_through_an_outage_and_a_reboot(fleet, database):
         until(lambda: daemon.check("a", "alignment").get("status") == status)
 
     until(stored)
-    with stopped(server) if server else write_lock(daemon.state / "oracle.sqlite"):
+    with server.stopped() if server else write_lock(daemon.state):
         node.flip_cr0(ALIGNMENT)
         becomes("changed")
         node.reboot()
@@ -55,7 +39,7 @@ def test_a_scan_says_which_baselines_it_could_not_store(fleet):
     node = fleet.node("a")
     scan = ["scan", bundle(fleet.kernel), "--node", node.folder]
     rimmd("baseline", "init", "--node", node.folder)
-    with write_lock(node.folder / "oracle.sqlite"):
+    with write_lock(node.folder):
         done = rimmd(*scan, status=2)
     assert (done.statuses["write_protect"], done.statuses["alignment"]) == ("unchanged", "error")
     assert "holds a lock" in done.checks["alignment"]["reason"]

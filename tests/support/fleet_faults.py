@@ -4,6 +4,8 @@ import resource
 import sqlite3
 from contextlib import closing, contextmanager
 
+from waiting import PATIENCE_S
+
 
 @contextmanager
 def full_disk(daemon):
@@ -18,9 +20,9 @@ def full_disk(daemon):
 
 
 @contextmanager
-def write_lock(daemon):
-    """Another program is in the middle of a write to the daemon's SQLite file."""
-    with closing(sqlite3.connect(daemon.state / "oracle.sqlite", timeout=60)) as database:
+def write_lock(folder):
+    """Another program is in the middle of a write to the SQLite Oracle in `folder`."""
+    with closing(sqlite3.connect(folder / "oracle.sqlite", timeout=PATIENCE_S)) as database:
         database.execute("BEGIN IMMEDIATE")
         yield
 

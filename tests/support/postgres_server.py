@@ -43,6 +43,14 @@ class Postgres:
     def crash(self):
         self._run("pg_ctl", "-m", "immediate", "stop", check=False)
 
+    @contextmanager
+    def stopped(self):
+        self.crash()
+        try:
+            yield
+        finally:
+            self.start()
+
     def close(self):
         self.crash()
         shutil.rmtree(self.folder)
