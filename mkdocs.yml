@@ -50,6 +50,7 @@ nav:
       - reference/diagnostics.md
       - reference/cli.md
       - reference/scan.md
+      - reference/errors.md
       - reference/config.md
       - reference/daemon-api.md
       - reference/simulator.md

@@ -1,4 +1,5 @@
-//! An in-band HCM cannot vouch for the Inspector's key, so the node's TPM must.
+//! Verifies an in-band node's Inspector key with the node's TPM, since an in-band HCM cannot be
+//! trusted for that.
 
 use std::io;
 use std::path::Path;

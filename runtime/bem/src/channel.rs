@@ -1,4 +1,4 @@
-//! The handshake and the seal. No I/O.
+//! The encrypted channel to the Inspector: the handshake, and the sealing of messages. No I/O.
 //!
 //! - A channel exists only after the Welcome was signed by the pinned key, over our fresh Hello.
 //! - No counter is used twice, so no GCM nonce is.

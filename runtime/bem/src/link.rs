@@ -1,4 +1,5 @@
-//! A channel over an HCM: Bins go out, and only authentic Results come back.
+//! The link to an Inspector through an HCM. It sends Bins, retries them, and returns only authentic
+//! Results.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,5 @@
-//! Finds the kernel by the Bundle's recipe, with no help from the node.
+//! Finds the kernel's base and page tables by the steps that the Bundle gives, without trusting the
+//! node.
 
 use std::collections::{BTreeMap, BTreeSet};
 

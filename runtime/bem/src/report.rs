@@ -1,4 +1,4 @@
-//! What a session says of Checks and of the node. These are the JSON of `rimm scan`.
+//! The reports on Checks and on the node, which are the JSON of `rimm scan`.
 
 use rimm_bundle::{Check, Severity};
 use rimm_hcm::Transport;

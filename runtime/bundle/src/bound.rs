@@ -1,4 +1,5 @@
-//! What the monitored system says that decides whether a Check runs, and over how much.
+//! A Check's bounds: the values from the monitored system that decide whether it runs, and how much
+//! it covers.
 
 use serde::Deserialize;
 

@@ -1,4 +1,4 @@
-//! The file around the sections.
+//! Reads a Bundle file: its header, its sections and its closing digest.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

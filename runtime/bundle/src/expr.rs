@@ -1,4 +1,5 @@
-//! Values that are known only on a node: they use its kernel base, or an earlier Result.
+//! Expressions. Their values are known only on a node, as they use its kernel base or an earlier
+//! Result.
 
 use rimm_error::{Error, Result};
 use serde::Deserialize;

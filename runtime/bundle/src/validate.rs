@@ -1,4 +1,5 @@
-//! Checks at load time that let the rest of the runtime index into a plan without fear.
+//! Checks at load time that every index in a plan points at something, so that no later code has
+//! to.
 
 use rimm_error::{Error, Result};
 

@@ -1,4 +1,4 @@
-//! What the daemon asks of its own host.
+//! The daemon's own host: its name, its user, its CPU time and its limits.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;

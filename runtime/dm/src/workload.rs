@@ -1,4 +1,4 @@
-//! What a Bundle's Checks should cost, by its cost models alone.
+//! Estimates what a Bundle's Checks cost, from its cost models alone.
 
 use rimm_bundle::{Check, Plan, Scope};
 use rimm_error::{Error, Result};

@@ -5,6 +5,7 @@ use serde::de::{self, Deserialize, Deserializer, Visitor};
 use serde_json::json;
 
 const PYTHON: &str = include_str!("../../../dsl/rimm_dsl/errors.py");
+const MANUAL: &str = include_str!("../../../docs/reference/errors.md");
 
 /// Notes the names of the enum that tries to read itself from this.
 struct VariantNames<'a>(&'a mut &'static [&'static str]);
@@ -33,12 +34,14 @@ impl<'de> Deserializer<'de> for VariantNames<'_> {
 }
 
 #[test]
-fn the_kinds_are_those_of_the_python_packages() {
+fn the_kinds_are_those_of_the_python_packages_and_of_the_manual() {
     let mut ours: &[&str] = &[];
     let _ = ErrorKind::deserialize(VariantNames(&mut ours));
     let class = PYTHON.split("\nclass ").find(|class| class.starts_with("ErrorKind(")).unwrap();
     let theirs = class.lines().filter_map(|line| line.split_once(" = \"")?.1.strip_suffix('"'));
     assert_eq!(ours, theirs.collect::<Vec<_>>());
+    let rows = MANUAL.lines().filter_map(|line| Some(line.strip_prefix("| `")?.split_once('`')?.0));
+    assert_eq!(ours, rows.skip(1).collect::<Vec<_>>());
     assert!(ours.contains(&"not_found"));
 }
 

@@ -1,4 +1,4 @@
-//! A node's folder for a transport that runs in this process.
+//! Serves a node's folder and socket for an HCM that runs in this process.
 
 use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;

@@ -89,12 +89,12 @@ impl Client {
     pub async fn claim(&mut self, wait: Duration) -> Result<()> {
         let request = |wait: Duration| json!({"op": "claim", "wait_ms": wait.as_millis() as u64});
         let brief = wait.min(Duration::from_secs(2));
-        let mut turn = self.call::<Value>(request(brief), ANSWER_WITHIN).await;
-        if wait > brief && turn.as_ref().is_err_and(|error| error.kind == ErrorKind::Busy) {
+        let mut claimed = self.call::<Value>(request(brief), ANSWER_WITHIN).await;
+        if wait > brief && claimed.as_ref().is_err_and(|error| error.kind == ErrorKind::Busy) {
             tracing::info!("the node has another owner: waiting up to {} s", wait.as_secs());
-            turn = self.call(request(wait - brief), wait + ANSWER_WITHIN).await;
+            claimed = self.call(request(wait - brief), wait + ANSWER_WITHIN).await;
         }
-        turn.map(drop)
+        claimed.map(drop)
     }
 
     /// Sends one request, a JSON object, and waits for its answer.

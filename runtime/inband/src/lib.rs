@@ -1,4 +1,4 @@
-//! What an in-band agent says, parsed and judged. All of it is the monitored OS's to forge.
+//! Parses and verifies what an in-band agent says. The monitored OS can forge any of it.
 //!
 //! The firmware extends the Inspector's key into a PCR before any OS code runs. [`verify`] accepts a
 //! key only if a fresh quote under the node's pinned [`AttestationKey`] proves that.

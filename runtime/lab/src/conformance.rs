@@ -1,4 +1,4 @@
-//! What every HCM transport must do, tried against a running one.
+//! Tests a running HCM against the rules that every HCM must keep.
 //!
 //! It sends one malformed frame, which the node's next scan reports as a rejected message.
 

@@ -1,4 +1,5 @@
-//! Tells from outside the guest whether a key in the mailbox can have come from anyone but SMM.
+//! Tells, from outside the guest, whether only the firmware can have written the key in the
+//! mailbox.
 
 use rimm_error::{ErrorKind, Explain, Result};
 

@@ -1,4 +1,5 @@
-//! One frame to the Inspector and back: the mailbox, and an SMI raised from outside the guest.
+//! Sends one frame to the Inspector through the mailbox, raises the SMI from outside the guest, and
+//! reads the answer.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,4 @@
-//! The little of gdb's remote protocol that drills need, spoken to QEMU's stub.
+//! A client of QEMU's gdb stub, with only what drills need.
 
 use std::path::Path;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! A boot that is measured through an agent in the guest. The lab then vouches for nothing.
+//! The parts of a boot that differ when the node is measured through an agent in the guest.
 
 use rimm_error::{ErrorKind, Explain, Result};
 use rimm_hcm::mailbox::{self, Pinned};

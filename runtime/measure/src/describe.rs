@@ -1,4 +1,4 @@
-//! Words and symbols for findings.
+//! Makes findings, with the symbols of their addresses and their values as text.
 
 use rimm_wire::RecordKind;
 

@@ -1,4 +1,4 @@
-//! What a program asks the Inspector for, and what it gets back.
+//! A request to the Inspector, and the records and gaps that come back.
 
 use std::ops::Range;
 

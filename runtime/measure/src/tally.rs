@@ -1,4 +1,4 @@
-//! What was asked for, against what was measured.
+//! Counts what was asked for and what was measured, so that a shortfall is noticed.
 
 use std::ops::AddAssign;
 

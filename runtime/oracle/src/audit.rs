@@ -1,4 +1,4 @@
-//! Who changed what, and when. The database itself refuses to alter or delete an entry.
+//! The audit log: who changed what, and when. The database refuses to alter or delete an entry.
 
 use rimm_error::Result;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-//! What a measurement asks of a baseline. One rule applies it, in memory and then on disk.
+//! A change to a baseline. The same code applies it in memory and then on disk.
 
 use crate::{Baseline, BaselineKey, Values, now_ms};
 

@@ -1,4 +1,4 @@
-//! The note, in a node's or a daemon's own folder, of where its baselines are.
+//! The file `oracle.json` in a node's or a daemon's folder, which says where its baselines are.
 //!
 //! An empty Oracle cannot tell whether it is new, mistyped or emptied. The note can.
 

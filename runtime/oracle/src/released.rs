@@ -1,4 +1,4 @@
-//! Baselines as schemas 1 and 2, and the files exported from them, hold them.
+//! Converts baselines from schemas 1 and 2, and from the files that were exported from those.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! The step from a nom parser to our error.
+//! Runs a nom parser over a whole message, and turns its failure into an error.
 
 use nom::{Parser, combinator::all_consuming};
 use rimm_error::{Error, Result};

@@ -1,4 +1,4 @@
-//! One request on its way through the Bins.
+//! A request that has not been answered yet, and the splitting of its span into Tasks.
 
 use std::ops::Range;
 

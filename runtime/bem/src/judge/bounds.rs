@@ -1,4 +1,4 @@
-//! Holds the monitored system to what it has said before of whether a Check runs, and how far.
+//! Reports a Check that the monitored system would now skip, or would make cover less than before.
 //!
 //! The record has an entry `[cpuN/]name` for each bound. Its value is the word, and then a word
 //! for the boot in which it holds, which is 0 if it holds in every boot.

@@ -1,4 +1,4 @@
-//! The judge of values that a Check states.
+//! The `expect` judge, which compares values with those that the Check states.
 
 use rimm_bundle::Allowed;
 use rimm_error::Result;

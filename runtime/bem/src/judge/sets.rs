@@ -1,4 +1,5 @@
-//! The judges of sets: two views that must agree, and an allow-list.
+//! The judges of sets. For `same`, two views must agree. For `allow`, each member must be on a
+//! list.
 
 use std::collections::{HashMap, HashSet};
 

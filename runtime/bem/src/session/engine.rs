@@ -1,4 +1,4 @@
-//! Drives programs: polls them for requests, and exchanges Bins until they have their answers.
+//! Runs measurements: collects their requests, and exchanges Bins until each has its answer.
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! One Bundle measured on one boot of one node.
+//! A session, which measures one Bundle's Checks on one boot of one node.
 //!
 //! Only [`Session::measure`] and [`Session::acknowledge_events`] wait for the Oracle.
 

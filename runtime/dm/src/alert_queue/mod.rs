@@ -1,4 +1,4 @@
-//! Alerts on their way to the Oracle. No I/O, and no wall clock.
+//! The queue of alerts that wait to be written to the Oracle. No I/O, and no wall clock.
 //!
 //! - What happens to an alert is queued here in order, so an outage delays it and loses nothing.
 //! - Occurrences of one key merge, so memory is bounded and a flood costs one write in a while.

@@ -1,5 +1,6 @@
-//! Who may ask what. Everything needs the token but the metrics, which hold nothing of a kernel,
-//! when they are read on a loopback address, by a loopback name, and not through a proxy.
+//! Decides which requests are allowed. All need the token, except for the metrics when they are
+//! read directly on a loopback address and by a loopback name. The metrics hold nothing of a
+//! kernel.
 
 use std::net::IpAddr;
 

@@ -1,4 +1,4 @@
-//! What the audit log says of a config: how it differs from the last one that this daemon ran.
+//! A summary of a config, from which the audit log tells how it differs from the last one.
 
 use std::collections::{BTreeMap, BTreeSet};
 

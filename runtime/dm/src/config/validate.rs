@@ -1,4 +1,4 @@
-//! What can be found wrong in a config without opening anything that it names.
+//! The checks of a config that need none of the files that it names.
 
 use std::collections::HashMap;
 use std::time::Duration;

@@ -72,7 +72,7 @@ pub async fn write_alerts(shared: &Arc<Shared>, everything: bool) -> Result<()> 
 pub async fn alerts(shared: Arc<Shared>, mut spooled: bool) {
     let mut read_at = Instant::now();
     loop {
-        let turn = async {
+        let round = async {
             write_alerts(&shared, spooled).await?;
             if spooled {
                 shared.journal.write(&shared.oracle).await?;
@@ -91,7 +91,7 @@ pub async fn alerts(shared: Arc<Shared>, mut spooled: bool) {
             }
             Ok(())
         };
-        match shared.report("alerts", turn.await) {
+        match shared.report("alerts", round.await) {
             Some(()) => drop(timeout(TICK, shared.new_alert.notified()).await),
             None => sleep(TICK).await,
         }

@@ -24,10 +24,10 @@ use crate::node::{Node, run_node};
 use crate::system::{lock, thread_cpu_time};
 use crate::text::plain;
 
-const TURNS_A_LEASE: u32 = 5;
-/// With the turn that may have passed since the last renewal, this is less than the lease.
+const ROUNDS_A_LEASE: u32 = 5;
+/// With the round that may have passed since the last renewal, this is less than the lease.
 const DEADLINE_SHARE: f64 = 0.7;
-/// The weight of one turn in a node's cost. Checks come in bursts, so it is small.
+/// The weight of one round in a node's cost. Checks come in bursts, so it is small.
 const SMOOTHING: f64 = 0.05;
 
 struct OwnedNode {
@@ -58,14 +58,14 @@ pub async fn run(shared: Arc<Shared>, predecessor: Option<String>, mut stop: wat
     let lease = shared.loaded().config.fleet.lease.0;
     let stay_awake = async {
         loop {
-            tokio::time::sleep(lease / TURNS_A_LEASE).await;
+            tokio::time::sleep(lease / ROUNDS_A_LEASE).await;
             if shared.oracle.is_shared() && shared.lease_deadline.check().is_ok() {
                 shared.lease_deadline.extend(Instant::now() + lease.mul_f64(DEADLINE_SHARE));
             }
         }
     };
     tokio::select! {
-        () = ownership.serve(lease / TURNS_A_LEASE) => {}
+        () = ownership.serve(lease / ROUNDS_A_LEASE) => {}
         () = stay_awake => {}
         _ = stop.changed() => {}
     }
@@ -86,12 +86,12 @@ async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Re
 }
 
 impl Ownership {
-    async fn serve(&mut self, turn: Duration) {
+    async fn serve(&mut self, round: Duration) {
         let shared = self.shared.clone();
         let mut reloads = shared.loaded.subscribe();
         loop {
             let loaded = reloads.borrow_and_update().clone();
-            self.measure_costs(turn);
+            self.measure_costs(round);
             if !shared.oracle.is_shared() {
                 let all = loaded.nodes.keys().cloned().collect();
                 self.keep_only(&loaded, &all).await;
@@ -100,7 +100,7 @@ impl Ownership {
                 // The others could not renew either, so each gets a whole lease once it is back.
                 self.beats.clear();
             }
-            let _ = tokio::time::timeout(turn, reloads.changed()).await;
+            let _ = tokio::time::timeout(round, reloads.changed()).await;
         }
     }
 
@@ -139,7 +139,7 @@ impl Ownership {
         }
         self.predecessor = None;
         let taken: BTreeSet<_> = leases.iter().map(|lease| &lease.node).collect();
-        // In batches that fit in a turn: the rest are taken in the next ones.
+        // In batches that fit in a round: the rest are taken in the next ones.
         let free: Vec<_> =
             loaded.nodes.keys().filter(|n| !taken.contains(n)).take(500).cloned().collect();
         if !free.is_empty() {
@@ -149,7 +149,7 @@ impl Ownership {
         self.start(loaded, &mine, &leases);
         lock(&shared.fleet).owners =
             leases.iter().map(|l| (l.node.clone(), l.owner.clone())).collect();
-        if self.beat % i64::from(TURNS_A_LEASE) != 1 {
+        if self.beat % i64::from(ROUNDS_A_LEASE) != 1 {
             return Ok(());
         }
 
@@ -228,8 +228,8 @@ impl Ownership {
         }
     }
 
-    fn measure_costs(&mut self, turn: Duration) {
-        if self.costed_at.elapsed() < turn {
+    fn measure_costs(&mut self, round: Duration) {
+        if self.costed_at.elapsed() < round {
             return;
         }
         let seconds =
@@ -237,7 +237,7 @@ impl Ownership {
         for owned_node in self.owned.values_mut() {
             let sample = owned_node.node.cpu_ns.swap(0, Relaxed) as f64 / 1e3 / seconds;
             // A node that has just come pays for its handshake and first sweep, which says little.
-            if owned_node.since.elapsed() > turn * TURNS_A_LEASE {
+            if owned_node.since.elapsed() > round * ROUNDS_A_LEASE {
                 let cost =
                     owned_node.cost.map_or(sample, |cost| cost + (sample - cost) * SMOOTHING);
                 owned_node.cost = Some(cost);

@@ -1,4 +1,5 @@
-//! What the site has asked to be done about an alert. It is done once the alert is recorded.
+//! Runs the commands and refreshes that the config attaches to an alert, once that alert is
+//! recorded.
 
 use std::process::Stdio;
 use std::sync::Arc;

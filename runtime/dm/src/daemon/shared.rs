@@ -1,4 +1,4 @@
-//! What the daemon's tasks have in common. Nothing here waits, for the Oracle or anything else.
+//! The state that the daemon's tasks share. Nothing here waits, for the Oracle or anything else.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

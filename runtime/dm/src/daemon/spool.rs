@@ -1,4 +1,4 @@
-//! What the Oracle had not taken when a daemon stopped. It waits in the state folder for the next.
+//! Saves what the Oracle had not taken when a daemon stopped, for the next daemon to record.
 
 use std::io;
 use std::path::PathBuf;

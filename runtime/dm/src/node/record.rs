@@ -1,4 +1,4 @@
-//! What is known of each of a node's Checks. It belongs to the node, so no session can reset it.
+//! The state of each of a node's Checks. It belongs to the node, so no session can reset it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};

@@ -48,7 +48,7 @@ pub enum Verdict<K: Eq + Hash> {
 pub struct Limits {
     /// How long a mismatch must stay.
     pub settle: Duration,
-    /// A mismatch that moves, or a measurement that stays in doubt, gets this many tries and this
+    /// A mismatch that moves, or a measurement that stays unclear, gets this many tries and this
     /// much time. Measurements that only fail get the tries alone.
     pub tries: u32,
     pub time: Duration,

@@ -1,4 +1,4 @@
-//! The judge of values that only an earlier measurement can vouch for.
+//! The `baseline` judge, which compares values with those of an earlier measurement.
 //!
 //! An entry's name is `[cpuN/]place[/label][#n]`, where a place in the image is `+offset`. Its value
 //! is one byte, whose bit `n` says that word `n` is stored less the kernel base, and then the record's
