@@ -210,7 +210,7 @@ fn cells(row: &rusqlite::Row) -> rusqlite::Result<Vec<(String, Cell)>> {
         };
         Ok((name.into(), cell))
     };
-    row.as_ref().column_names().into_iter().enumerate().map(cell).collect()
+    row.as_ref().column_names().enumerate().map(cell).collect()
 }
 
 impl From<rusqlite::Error> for DbError {
