@@ -63,7 +63,7 @@ class Drill:
 
 def fixed(snapshot, hold, interval, wary, span):
     manifest = load_catalog([]).find("register").manifest
-    parameters = bytes.fromhex(encode(manifest, {"name": "idtr"})["parameters"])
+    parameters = encode(manifest, {"name": "idtr"}).parameters
     with Hosted(hosted_program(), snapshot) as inspector:
         channel, drill = inspector.connect(), Drill(inspector, hold, interval, wary, seed=1)
         task = Task(channel.primitives["rimm/register"], parameters=parameters)

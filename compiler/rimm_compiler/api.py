@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from rimm_compiler.bundle import Bundle
+from rimm_compiler.driver import Compilation, build
 from rimm_compiler.loading import load_target
-from rimm_compiler.lowering.driver import Compilation, build
 from rimm_compiler.pack import Pack, Resolver, load_pack, shipped_pack, shipped_pack_names
 from rimm_compiler.plugins import load_catalog
 from rimm_compiler.target import Target
 from rimm_dsl import syntax
 from rimm_dsl.diagnostics import CompileError, Diagnostic, did_you_mean
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 __all__ = [
     "Bundle",
@@ -51,7 +51,11 @@ def find_pack(pack: PackLike, resolve: Resolver = shipped_pack) -> Pack:
         if not path.exists():
             names = shipped_pack_names()
             cure = f"Give a path, `rimm add` it, or use a shipped one: {', '.join(names)}."
-            raise RimmError(f"no file or pack is called `{pack}`", did_you_mean(pack, names, cure))
+            raise RimmError(
+                f"no file or pack is called `{pack}`",
+                did_you_mean(pack, names, cure),
+                ErrorKind.NOT_FOUND,
+            )
     return load_pack(path)
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rimm_compiler import plan
 from rimm_compiler.bundle import Bundle, is_bundle
-from rimm_compiler.lowering.driver import Compilation, build
+from rimm_compiler.driver import Compilation, build
 from rimm_compiler.pack import Pack
 from rimm_compiler.target import Target
 from rimm_dsl.codes import Code
@@ -62,8 +63,8 @@ def _replaceable(path: Path) -> bool:
 
 
 def _file_name(bundle: Bundle) -> str:
-    pack, target = bundle.plan["packs"][0]["name"], bundle.plan["target"]
-    name = f"{pack}-{target['name'].removeprefix('Linux ')}-{target['id'][:8]}"
+    pack, target = bundle.typed_plan.packs[0], bundle.typed_plan.target
+    name = f"{pack.name}-{target.name.removeprefix('Linux ')}-{target.id[:8]}"
     return re.sub(r"[^\w.+-]+", "-", name) + ".bundle"
 
 
@@ -73,10 +74,8 @@ def build_matrix(packs: Sequence[Pack], targets: Sequence[Target], **options: An
     rows: dict[tuple[str, str], list[Cell]] = {}
     for column, result in enumerate(results):
         for check in result.checks:
-            if not check.get("imported"):
-                row = rows.setdefault(
-                    (check["pack"], check["name"]), [Cell("absent")] * len(targets)
-                )
+            if not check.imported:
+                row = rows.setdefault((check.pack, check.name), [Cell("absent")] * len(targets))
                 if targets:
                     row[column] = _cell(check)
     if len(targets) < 2:
@@ -92,10 +91,10 @@ def build_matrix(packs: Sequence[Pack], targets: Sequence[Target], **options: An
     return Matrix(results, rows, in_order(diagnostics))
 
 
-def _cell(check: dict[str, Any]) -> Cell:
-    if "skipped" in check:
-        return Cell("skipped", check["skipped"])
-    return Cell("ok" if "steps" in check else "error")
+def _cell(check: plan.Check) -> Cell:
+    if check.skipped is not None:
+        return Cell("skipped", check.skipped)
+    return Cell("ok" if check.steps else "error")
 
 
 def _merged(results: list[Compilation], targets: Sequence[Target]) -> list[Diagnostic]:

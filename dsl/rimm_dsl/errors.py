@@ -48,3 +48,15 @@ class RimmError(Exception):
         self.cause = cause
         self.cure = cure
         self.kind = kind
+
+
+def kind_of(error: OSError) -> ErrorKind:
+    """What sort of failure an error of the operating system is."""
+    match error:
+        case FileNotFoundError():
+            return ErrorKind.NOT_FOUND
+        case FileExistsError():
+            return ErrorKind.EXISTS
+        case PermissionError():
+            return ErrorKind.DENIED
+    return ErrorKind.IO

@@ -29,7 +29,7 @@ _UNITS: dict[str, type[values.Numeric]] = {
 }
 
 
-class Exhausted(Exception):
+class LimitReached(Exception):
     """A limit on the whole compilation is passed, so nothing more is evaluated."""
 
     def __init__(self, message: str, span: Span, help: str) -> None:
@@ -95,7 +95,7 @@ class Evaluator(ABC):
         self._work += work
         if self._work > MAX_WORK:
             message = f"compiling this takes more than the limit of {MAX_WORK:,} operations"
-            raise Exhausted(message, span, "make its loops shorter")
+            raise LimitReached(message, span, "make its loops shorter")
 
     def may_suggest(self) -> bool:
         """Near names are dear to find, so a flood of errors gets them only at first."""

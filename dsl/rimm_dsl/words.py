@@ -39,6 +39,11 @@ class Expr:
         if self.size > MAX_OPERATIONS or self.depth > max_depth:
             raise TooComplex
 
+    @property
+    def word_operands(self) -> tuple["Word", ...]:
+        """The operands, less any step or name."""
+        return tuple(operand for operand in self.operands if isinstance(operand, int | Expr))
+
     def parts(self) -> Iterator["Operand"]:
         """This operation, and all its operands at any depth, from left to right."""
         pending: list[Operand] = [self]

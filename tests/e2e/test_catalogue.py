@@ -32,8 +32,8 @@ def compiled(targets):
 
 
 def own_checks(results):
-    found = {check["name"]: check for result in results.values() for check in result.checks}
-    return [check for check in found.values() if not check.get("imported")]
+    found = {check.name: check for result in results.values() for check in result.checks}
+    return [check for check in found.values() if not check.imported]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -48,14 +48,14 @@ def test_a_pack_is_formatted_and_has_no_diagnostic(compiled, name):
 def test_each_check_is_described_and_has_a_drill(compiled, name):
     lacking = []
     for result in compiled[name].values():
-        outcomes = [outcome for test in result.tests for outcome in test["expect"]]
-        drilled = {x.get("check") for x in outcomes if x["status"] == "changed"}
+        outcomes = [outcome for test in result.tests for outcome in test.expect]
+        drilled = {x.check for x in outcomes if x.status == "changed"}
         for number, check in enumerate(result.checks):
-            has = {key: check.get(key) for key in ("title", "description", "false_positives")}
-            has["ATT&CK tag"] = any(tag.startswith("attack.t") for tag in check.get("tags", []))
-            has["drill"] = number in drilled or "skipped" in check
-            if not check.get("imported"):
-                lacking += [f"{check['name']}: {key}" for key, found in has.items() if not found]
+            has = {key: getattr(check, key) for key in ("title", "description", "false_positives")}
+            has["ATT&CK tag"] = any(tag.startswith("attack.t") for tag in check.tags)
+            has["drill"] = number in drilled or check.skipped
+            if not check.imported:
+                lacking += [f"{check.name}: {key}" for key, found in has.items() if not found]
     assert lacking == []
 
 
@@ -71,22 +71,20 @@ def prose(text):
 
 
 def schedule(entry):
-    ms = entry["every_ms"]
+    ms = entry.every_ms
     return "on demand" if not ms else f"{ms // 60_000} min" if ms > 60_000 else f"{ms / 1000:g} s"
 
 
 def entry(check, results):
-    techniques = [tag[7:].upper() for tag in check["tags"] if tag.startswith("attack.")]
-    facts = [
-        f"Severity {check['severity']}; runs {'every ' * bool(check['every_ms'])}{schedule(check)}"
-    ]
+    techniques = [tag[7:].upper() for tag in check.tags if tag.startswith("attack.")]
+    facts = [f"Severity {check.severity}; runs {'every ' * bool(check.every_ms)}{schedule(check)}"]
     facts += [f"ATT&CK: {', '.join(techniques)}"]
-    facts += [f"False positives: {prose(' '.join(check['false_positives']))}"]
+    facts += [f"False positives: {prose(' '.join(check.false_positives))}"]
     for kernel, result in results.items():
-        skipped = (x for x in result.checks if x["name"] == check["name"] and "skipped" in x)
-        facts += [f"Skipped on {kernel}: {prose(x['skipped'])}" for x in skipped]
-    text = f"**{prose(check['title'])}.** {prose(check['description'])}"
-    return "\n".join([f"### `{check['name']}`", "", text, "", *(f"- {fact}" for fact in facts)])
+        skipped = (x for x in result.checks if x.name == check.name and x.skipped)
+        facts += [f"Skipped on {kernel}: {prose(x.skipped)}" for x in skipped]
+    text = f"**{prose(check.title)}.** {prose(check.description)}"
+    return "\n".join([f"### `{check.name}`", "", text, "", *(f"- {fact}" for fact in facts)])
 
 
 def section(name, results):
@@ -94,7 +92,7 @@ def section(name, results):
     yield prose(api.find_pack(name).manifest.pack.description)
     yield from (entry(check, results) for check in own_checks(results))
     if triggers := next(iter(results.values())).triggers:
-        rows = [(f"`{x['name']}`", prose(x.get("title", "")), schedule(x)) for x in triggers]
+        rows = [(f"`{x.name}`", prose(x.title), schedule(x)) for x in triggers]
         yield f"### Triggers of {name}"
         yield markdown_table(["Trigger", "Hypothesis", "Every"], rows)
 

@@ -4,11 +4,15 @@ import hashlib
 import json
 import struct
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from rimm_compiler.paths import write_atomically
-from rimm_dsl.errors import RimmError
+from rimm_compiler.plan import Plan
+from rimm_dsl.errors import ErrorKind, RimmError
 
 MAGIC = b"RIMMBNDL"
 VERSION = 1
@@ -26,10 +30,32 @@ class Section:
     required: bool = False
 
 
+def invalid_plan(problem: str) -> RimmError:
+    cause = f"this Bundle's plan is not valid ({problem})"
+    return RimmError(cause, "Compile the pack again.", ErrorKind.DAMAGED)
+
+
 @dataclass(frozen=True)
 class Bundle:
+    """`plan` is the JSON as it is stored, with any members that this release does not know."""
+
     plan: dict[str, Any]
     sections: dict[str, Section] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, plan: Plan, sections: dict[str, Section]) -> "Bundle":
+        bundle = cls(plan.to_json(), sections)
+        vars(bundle)["typed_plan"] = plan  # spares reading back what was just written
+        return bundle
+
+    @cached_property
+    def typed_plan(self) -> Plan:
+        """`plan` as models. It does not follow later edits of `plan`."""
+        try:
+            return Plan.model_validate(self.plan)
+        except ValidationError as errors:
+            first = errors.errors()[0]
+            raise invalid_plan(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
     def to_bytes(self) -> bytes:
         plan = json.dumps(self.plan, separators=(",", ":"), sort_keys=True).encode()
@@ -53,13 +79,17 @@ class Bundle:
     def from_bytes(cls, content: bytes, name: str = "this") -> "Bundle":
         if not content.startswith(MAGIC):
             raise RimmError(f"{name} is not a Bundle", "`rimm compile` makes one from a pack.")
-        damaged = RimmError(f"{name} is damaged or cut short", "Compile or copy it again.")
+        damaged = RimmError(
+            f"{name} is damaged or cut short", "Compile or copy it again.", ErrorKind.DAMAGED
+        )
         body, digest = content[:-_DIGEST_BYTES], content[-_DIGEST_BYTES:]
         try:
             _, version, count = _HEADER.unpack_from(content)
             if version != VERSION:
                 cause = f"{name} has Bundle format {version}, and this rimm reads {VERSION}"
-                raise RimmError(cause, "Upgrade rimmkit, or compile the pack again.")
+                raise RimmError(
+                    cause, "Upgrade rimmkit, or compile the pack again.", ErrorKind.UNSUPPORTED
+                )
             if hashlib.sha256(body).digest() != digest:
                 raise damaged
             sections, at = {}, _HEADER.size

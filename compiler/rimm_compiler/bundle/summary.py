@@ -3,71 +3,80 @@
 import math
 from typing import Any
 
-from rimm_compiler.bundle.container import Bundle
-from rimm_compiler.bundle.cost import estimate
-from rimm_dsl.errors import RimmError
+from rimm_compiler import plan
+from rimm_compiler.bundle.container import Bundle, invalid_plan
+from rimm_compiler.bundle.cost import Estimate, estimate
 
 
 def summarise(
     bundle: Bundle, cpus: int, budget_us: float, bins_per_second: float
 ) -> dict[str, Any]:
-    """The plan, with estimates for each Check and for one sweep over them all."""
+    """The plan as it is stored, with estimates for each Check and for one sweep over them all."""
     try:
         return _summarise(bundle, cpus, budget_us, bins_per_second)
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        cause = f"this Bundle's plan is not valid ({type(error).__name__}: {error})"
-        raise RimmError(cause, "Compile the pack again.") from None
+    except IndexError:
+        raise invalid_plan("it refers to a Check or a primitive that it lacks") from None
 
 
 def _summarise(bundle: Bundle, cpus: int, budget_us: float, rate: float) -> dict[str, Any]:
-    plan = bundle.plan
-    checks = [_check(check, plan["primitives"], cpus, budget_us) for check in plan["checks"]]
-    own = [check for check in checks if not check.get("imported")]
-    sweep = {key: sum(check[key] for check in own) for key in ("tasks", "bytes", "smm_us")}
-    bins = math.ceil(sweep["smm_us"] / budget_us)
-    scheduled = [check for check in own if check.get("every_ms")]
+    typed, stored = bundle.typed_plan, bundle.plan
+    costs = [(x, estimate(x, typed.primitives, cpus, budget_us * 1000)) for x in typed.checks]
+    checks = zip(stored["checks"], costs, strict=True)
+    triggers = zip(stored.get("triggers", []), typed.triggers, strict=True)
+    own = [(check, cost) for check, cost in costs if not check.imported]
     return {
-        "target": plan["target"] | {"name": str(plan["target"]["name"])},
-        "packs": [{key: str(pack[key]) for key in ("name", "version")} for pack in plan["packs"]],
-        "primitives": plan["primitives"],
-        "checks": checks,
-        "triggers": [_trigger(trigger, checks) for trigger in plan.get("triggers", [])],
-        "tests": plan.get("tests", []),
+        "target": stored["target"],
+        "packs": [pack.to_json() for pack in typed.packs],
+        "primitives": stored["primitives"],
+        "checks": [entry | _facts(typed, *costed) for entry, costed in checks],
+        "triggers": [entry | {"text": _text(typed, x.detect)} for entry, x in triggers],
+        "tests": stored.get("tests", []),
         "sections": {name: len(section.content) for name, section in bundle.sections.items()},
-        "sweep": {
-            **sweep,
-            "exact": all(check["exact"] for check in own),
-            "bins": bins,
-            "seconds": bins / rate,
-            "smm_share": sum(check["smm_us"] / check["every_ms"] for check in scheduled) / 1000,
-            "cpus": cpus,
-            "budget_us": budget_us,
-            "bins_per_second": rate,
-        },
+        "sweep": _sweep(own, cpus, budget_us, rate),
     }
 
 
-def _check(
-    check: dict[str, Any], primitives: list[dict[str, Any]], cpus: int, budget_us: float
-) -> dict[str, Any]:
-    cost, steps = estimate(check, primitives, cpus, budget_us * 1000), check.get("steps")
-    primitive = primitives[steps[-1]["primitive"]]["name"] if steps else ""
-    return check | {
-        "label": f"{check['pack']}.{check['name']}",
+def _microseconds(cost: Estimate) -> float:
+    return round(cost.ns / 1000, 1)
+
+
+def _facts(whole: plan.Plan, check: plan.Check, cost: Estimate) -> dict[str, object]:
+    primitive = whole.primitives[check.steps[-1].primitive].name if check.steps else ""
+    return {
+        "label": f"{check.pack}.{check.name}",
         "primitive": primitive.removeprefix("rimm/"),
         "tasks": cost.tasks,
         "bytes": cost.bytes,
-        "smm_us": round(cost.ns / 1000, 1),
+        "smm_us": _microseconds(cost),
         "exact": cost.exact,
     }
 
 
-def _trigger(trigger: dict[str, Any], checks: list[dict[str, Any]]) -> dict[str, Any]:
-    def text(detect: dict[str, Any], inner: bool) -> str:
-        ((key, value),) = detect.items()
-        if key == "check":
-            return str(checks[value]["name"])
-        joined = f" {key} ".join(text(part, True) for part in value)
-        return f"({joined})" if inner else joined
+def _sweep(
+    checks: list[tuple[plan.Check, Estimate]], cpus: int, budget_us: float, rate: float
+) -> dict[str, object]:
+    costs = [cost for _, cost in checks]
+    smm_us = sum(map(_microseconds, costs))
+    bins = math.ceil(smm_us / budget_us)
+    shares = (_microseconds(cost) / check.every_ms for check, cost in checks if check.every_ms)
+    return {
+        "tasks": sum(cost.tasks for cost in costs),
+        "bytes": sum(cost.bytes for cost in costs),
+        "smm_us": smm_us,
+        "exact": all(cost.exact for cost in costs),
+        "bins": bins,
+        "seconds": bins / rate,
+        "smm_share": sum(shares) / 1000,
+        "cpus": cpus,
+        "budget_us": budget_us,
+        "bins_per_second": rate,
+    }
 
-    return trigger | {"name": str(trigger["name"]), "text": text(trigger["detect"], False)}
+
+def _text(whole: plan.Plan, detect: plan.Detect, is_inner: bool = False) -> str:
+    """A trigger's hypothesis as a pack would write it."""
+    if isinstance(detect, plan.DetectCheck):
+        return whole.checks[detect.check].name
+    joint = " or " if isinstance(detect, plan.DetectOr) else " and "
+    joined = joint.join(_text(whole, part, is_inner=True) for part in detect.parts)
+    return f"({joined})" if is_inner else joined

@@ -8,11 +8,13 @@ import numpy as np
 from rimm_compiler.target import Target
 
 
-def symbol_section(target: Target) -> bytes:
+def symbol_section(target: Target, padding_prefixes: tuple[str, ...]) -> bytes:
+    """Symbols that name only the padding before a function would double it, and are left out."""
     symbols = target.symbols
     offsets = symbols.rows["address"] - np.uint64(target.link_base)
-    # `__pfx_` names only the padding before each function, and would double the table.
-    padding = np.array([name.startswith("__pfx_") for name in symbols.row_names], dtype=bool)
+    padding = np.array(
+        [name.startswith(padding_prefixes) for name in symbols.row_names], dtype=bool
+    )
     kept = (offsets <= target.size) & ~padding
     names = "\0".join([*compress(symbols.row_names, kept.tolist()), ""]).encode()
     ends = np.flatnonzero(np.frombuffer(names, np.uint8) == 0) + 1

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
-from rimm_compiler.drilling.model import Drill, argument, flip, write
+from rimm_compiler.drilling.edits import flip, number, write
+from rimm_compiler.library.walks.steps import records
+from rimm_compiler.library.walks.tampers import removal
+from rimm_compiler.lowering.changes import Change, Memory
 from rimm_compiler.lowering.context import Context
+from rimm_compiler.lowering.drills import Drill
+from rimm_compiler.lowering.measurement import Same
 from rimm_compiler.lowering.steps import Step
-from rimm_compiler.os.linux.code.lists import Lists
+from rimm_compiler.plugins import Range
 from rimm_compiler.walks.encoding import needs_inspector
 from rimm_compiler.walks.model import Walk
-from rimm_compiler.walks.steps import records
-from rimm_compiler.walks.tampers import removal
 from rimm_compiler.walks.terms import Field, offset
 from rimm_dsl.words import GIVEN, MASK, Expr, Word
 
@@ -33,15 +35,15 @@ def _fields(step: Step, name: str) -> list[Field]:
     return [item for item in given if isinstance(item, Field)] if isinstance(given, list) else []
 
 
-def _load(word: Word) -> tuple[Word, int] | None:
+def place_of(word: Word) -> tuple[Word, int] | None:
     """The place and width of a word that is read for each element."""
-    if isinstance(word, Expr) and word.operator == "load":
-        operands: tuple[Any, ...] = word.operands
-        return offset(operands[0], operands[1]), operands[2]
+    match word:
+        case Expr(operator="load", operands=(int() | Expr() as base, int(at), int(width))):
+            return offset(base, at), width
     return None
 
 
-def _writing(
+def writing(
     context: Context, name: str, walk: Walk, writes: Sequence[Write], key: Word | None = None
 ) -> Drill:
     step = records(context, walk, [word for at, what, _ in writes for word in (at, what)], key=key)
@@ -53,21 +55,22 @@ def _writing(
 
 
 def pointers(context: Context, step: Step) -> Iterator[Drill]:
-    walk, fields = step.arguments["at"], _fields(step, "field")
+    walk, fields = walk_in(step), _fields(step, "field")
+    assert walk
     # A changed pointer may take its element out of a filtered walk.
     sure = all(level.where is None and level.until is None for level in walk.levels)
     chosen = {len(fields) // 2: "middle", len(fields) - 1: "last", 0: "first"} if fields else {}
     for index, which in sorted(chosen.items()):
-        if (loaded := _load(fields[index].word)) and loaded[1] == 8:
+        if (loaded := place_of(fields[index].word)) and loaded[1] == 8:
             writes = [(loaded[0], _WILD, 8)]
-            drill = _writing(context, f"the {which} pointer", walk.where(loaded[0]), writes)
+            drill = writing(context, f"the {which} pointer", walk.where(loaded[0]), writes)
             yield replace(drill, sure=sure)
     if not fields:
-        gates = argument(step, "gates")
-        unit = argument(step, "stride") or (_GATE_SIZE if gates else 8)
+        gates = step.argument("gates")
+        unit = number(step, "stride") or (_GATE_SIZE if gates else 8)
         tables = records(context, walk)
-        span = {"start": tables.key(), "length": argument(step, "count") * unit}
-        gate = [{**flip(GIVEN, 0, 8), "set": _GATE_PRESENT}, write(GIVEN + 8, _WILD >> 32)]
+        span = Range(tables.key(), number(step, "count") * unit)
+        gate = [Change(Memory(GIVEN, 8), set=_GATE_PRESENT, xor=0), write(GIVEN + 8, _WILD >> 32)]
         way = gate if gates else [write(GIVEN, _WILD)]
         if isinstance(unit, int):
             yield Drill("a pointer", [way], sure, each=tables, span=span, unit=unit)
@@ -75,11 +78,11 @@ def pointers(context: Context, step: Step) -> Iterator[Drill]:
 
 def _making(word: Word, true: bool) -> list[Write] | None:
     """Writes that make a condition true or false, if it has one of the simple forms."""
-    if loaded := _load(word):
+    if loaded := place_of(word):
         return [(loaded[0], int(true), loaded[1])]
     if not isinstance(word, Expr):
         return None
-    operands: tuple[Any, ...] = word.operands
+    operands = word.word_operands
     match word.operator, operands:
         case "eq", (inner, 0):
             return _making(inner, not true)
@@ -102,11 +105,11 @@ def _making(word: Word, true: bool) -> list[Write] | None:
 
 def _setting(word: Word, value: Word) -> list[Write] | None:
     """The write that gives a field, or the masked bits of one, this value."""
-    whole, mask = word, MASK
+    whole: Word = word
+    mask: Word = MASK
     if isinstance(word, Expr) and word.operator == "and":
-        operands: tuple[Any, ...] = word.operands
-        whole, mask = operands
-    if not (loaded := _load(whole)) or not isinstance(mask, int):
+        whole, mask = word.word_operands
+    if not (loaded := place_of(whole)) or not isinstance(mask, int):
         return None
     return [(loaded[0], value if mask == MASK else whole & ~mask | value & mask, loaded[1])]
 
@@ -117,10 +120,10 @@ def any_walk(context: Context, step: Step) -> Iterator[Drill]:
     assert walk
     if required := _fields(step, "require"):
         if writes := _making(required[0].word, False):
-            yield _writing(context, "what it requires", walk, writes)
+            yield writing(context, "what it requires", walk, writes)
         return
     fields = (field for name in step.arguments for field in _fields(step, name))
-    loads = ((field.word, 1) if field.text else _load(field.word) for field in fields)
+    loads = ((field.word, 1) if field.text else place_of(field.word) for field in fields)
     places = [loaded[0] for loaded in loads if loaded][:_MAX_FIELDS]
     if places:
         found = records(context, walk, places)
@@ -133,19 +136,14 @@ def _unlinking(context: Context, name: str, step: Step) -> Iterator[Drill]:
     walk, key = walk_in(step), _fields(step, "key")
     if walk and (writes := removal(walk)):
         wide = [(at, what, 8) for at, what in writes]
-        yield _writing(context, name, walk, wide, key[0].word if key else None)
+        yield writing(context, name, walk, wide, key[0].word if key else None)
 
 
-def same(context: Context, judge: dict[str, Any]) -> Iterator[Drill]:
-    for side, other in (("right", "left"), ("left", "right"))[: 1 if judge["subset"] else 2]:
-        name = f"an element that is taken out of {judge[f'{side}_name']}"
-        for drill in _unlinking(context, name, judge[side]):
-            yield replace(drill, among=judge[other])
-
-
-def tracing(context: Context) -> Iterator[Drill]:
-    if sites := Lists(context).traceable():
-        walk, flags, enabled = sites
-        if loaded := _load(flags):
-            writes = [(loaded[0], flags | enabled, loaded[1])]
-            yield _writing(context, "a function that is marked as traced", walk, writes)
+def same(context: Context, judge: Same) -> Iterator[Drill]:
+    sides = [
+        (judge.right, judge.right_name, judge.left),
+        (judge.left, judge.left_name, judge.right),
+    ]
+    for side, name, other in sides[: 1 if judge.subset else 2]:
+        for drill in _unlinking(context, f"an element that is taken out of {name}", side):
+            yield replace(drill, among=other)

@@ -2,35 +2,37 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
-from rimm_compiler.drilling.model import Drill, argument, flip
+from rimm_compiler import plan
+from rimm_compiler.drilling.edits import flip, number
 from rimm_compiler.drilling.state import FRAME_BITS
+from rimm_compiler.lowering.changes import Change, Memory, Page
 from rimm_compiler.lowering.context import Context
-from rimm_compiler.lowering.steps import Step, word_of
+from rimm_compiler.lowering.drills import Drill
+from rimm_compiler.lowering.steps import Step
+from rimm_compiler.plugins import Range
+from rimm_compiler.plugins.template import Words
 from rimm_dsl.words import GIVEN, apply, choose
 
 _WRITABLE, _NO_EXECUTE = 1 << 1, 1 << 63
 _GATES, _GATE_SIZE, _DESCRIPTOR_SIZE = 256, 16, 8
 
 
-def _ignored(step: Step) -> list[dict[str, Any]]:
+def _ignored(step: Step) -> list[Range]:
     """The ranges of a step whose only table is `ignore`."""
-    parts = step.members.get("data", []) if "ignore" in step.arguments else []
-    return [
-        {"start": part["words"][0], "length": part["words"][1], "each": part.get("each")}
-        for part in parts
-    ]
+    parts = step.template.data if "ignore" in step.arguments else ()
+    return [Range(x.words[0], x.words[1], x.each) for x in parts if isinstance(x, Words)]
 
 
 def _over_span(step: Step, name: str) -> Drill:
-    return Drill(name, [], each=step.members.get("each"), span=step.members["span"])
+    return Drill(name, [], each=step.template.each, span=step.template.span)
 
 
-def _flips(step: Step) -> list[list[dict[str, Any]]]:
+def _flips(step: Step) -> list[list[Change]]:
     reads = step.plugin.manifest.plugin.reads
-    kind = "physical" if "physical" in reads and "virtual" not in reads else "memory"
-    return [[flip(GIVEN, bits, kind=kind)] for bits in (0x01, 0xFF)]
+    is_physical = "physical" in reads and "virtual" not in reads
+    place = Memory(GIVEN, space="physical" if is_physical else "memory")
+    return [[Change(place, xor=bits)] for bits in (0x01, 0xFF)]
 
 
 def digests(_: Context, step: Step) -> Iterator[Drill]:
@@ -39,36 +41,37 @@ def digests(_: Context, step: Step) -> Iterator[Drill]:
 
 def any_span(_: Context, step: Step) -> Iterator[Drill]:
     """A plugin may look at only a part of each granule, and may allow what it finds there."""
-    granule = step.members.get("granule", 4096)
+    granule = step.template.granule or plan.DEFAULT_GRANULE
     yield replace(_over_span(step, "a granule's first byte"), ways=_flips(step), unit=granule)
 
 
 def mapping(_: Context, step: Step) -> Iterator[Drill]:
-    def drill(name: str, *ways: dict[str, int], sure: bool = True) -> Drill:
-        changes = [[{"kind": "page", "address": GIVEN, **way}] for way in ways]
+    def drill(name: str, *changes: Change, sure: bool = True) -> Drill:
+        ways = [[change] for change in changes]
         return replace(
-            _over_span(step, name), ways=changes, spare=_ignored(step), mapped=True, sure=sure
+            _over_span(step, name), ways=ways, spare=_ignored(step), mapped=True, sure=sure
         )
 
-    writable, executable = argument(step, "writable"), argument(step, "executable")
+    page = Page(GIVEN)
+    writable, executable = step.argument("writable"), step.argument("executable")
     if not writable:
-        yield drill("a writable page", {"set": _WRITABLE})
+        yield drill("a writable page", Change(page, set=_WRITABLE))
     if not executable:
-        yield drill("an executable page", {"clear": _NO_EXECUTE})
-    if writable and executable and not argument(step, "writable_code"):
-        yield drill("a page of writable code", {"set": _WRITABLE, "clear": _NO_EXECUTE})
-    if argument(step, "contiguous"):
+        yield drill("an executable page", Change(page, clear=_NO_EXECUTE))
+    if writable and executable and not step.argument("writable_code"):
+        yield drill("a page of writable code", Change(page, set=_WRITABLE, clear=_NO_EXECUTE))
+    if step.argument("contiguous"):
         # A range within one large page stays in one piece wherever that page is.
-        yield drill("a moved page", *({"xor": bit} for bit in FRAME_BITS), sure=False)
+        yield drill("a moved page", *(Change(page, xor=bit) for bit in FRAME_BITS), sure=False)
 
 
 def table(context: Context, step: Step) -> Iterator[Drill]:
-    name = argument(step, "name")
+    name = step.argument("name")
     register = context.step("rimm.register", name=name)
     unit = _GATE_SIZE if name == "idtr" else _DESCRIPTOR_SIZE
     length = (register.word(1) & 0xFFFF) + 1
-    for most in (argument(step, "length"), *([_GATES * unit] if name == "idtr" else [])):
+    for most in (number(step, "length"), *([_GATES * unit] if name == "idtr" else [])):
         length = choose(apply("lt", most, length), most, length)
-    spare = [part | {"start": register.word() + word_of(part["start"])} for part in _ignored(step)]
-    span = {"start": register.word(), "length": length}
+    spare = [replace(part, start=register.word() + part.start) for part in _ignored(step)]
+    span = Range(register.word(), length)
     yield Drill("an entry", [[flip(GIVEN)]], span=span, spare=spare, unit=unit)

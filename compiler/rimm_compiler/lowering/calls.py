@@ -1,30 +1,30 @@
 """A call whose arguments are evaluated and of the right types."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
-from rimm_compiler import plugins
-from rimm_compiler.lowering.steps import to_json
+from rimm_compiler.lowering.context import Context
 from rimm_compiler.target import Target
 from rimm_dsl import syntax, values
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import SourceError
 from rimm_dsl.source import Span
 from rimm_dsl.values import Value
-from rimm_dsl.words import Expr, Word
-
-if TYPE_CHECKING:
-    from rimm_compiler.lowering.context import Context
+from rimm_dsl.words import Word
 
 V = TypeVar("V", bound=Value)
+# Given a parameter's name, it gives what that parameter's type can encode.
+Converter = Callable[["Call", str], object]
 
 
 @dataclass(frozen=True)
 class Call:
-    context: "Context"
+    context: Context
     node: syntax.Call
     values: dict[str, Value]
     spans: dict[str, Span]
+    converters: Mapping[str, Converter]
 
     def __contains__(self, name: str) -> bool:
         return name in self.values
@@ -69,6 +69,11 @@ class Call:
             raise self.error(name, f"`{name}` must be from {low} to {high}, not {number}")
         return number
 
+    def flag(self, name: str, default: bool = False) -> bool:
+        if name not in self:
+            return default
+        return bool(self.get(name, values.Boolean).constant(self.span(name)))
+
     def string(self, name: str, default: str = "") -> str:
         """A string, a bare word or a register's name."""
         value = self.values.get(name, values.String(default))
@@ -82,27 +87,3 @@ class Call:
             message = f"`{name}` takes {wanted}, not {value.described}"
             raise self.error(name, message, code=Code.TYPE_MISMATCH)
         return value
-
-
-def for_codec(item: Any, span: Span) -> Any:
-    """A value, a word or a list of them as `plugins.encode` takes it. Other things pass as is."""
-    match item:
-        case values.Boolean(word=int(word)):
-            return bool(word)
-        case values.Address():
-            return to_json(item.placed(span))
-        case values.Numeric():
-            return item.word if isinstance(item.word, int) else to_json(item.word)
-        case values.String():
-            return item.value
-        case values.Register():
-            return item.name
-        case values.Range():
-            return plugins.Range(to_json(item.start), to_json(item.length), item.each)
-        case values.List():
-            return [for_codec(part, span) for part in item.flat()]
-        case Expr():
-            return to_json(item)
-        case list() | tuple():
-            return [for_codec(part, span) for part in item]
-    return item

@@ -1,20 +1,27 @@
-"""A `check` block to its entry in the Bundle."""
+"""A `check` block to its entry in the plan."""
 
-import hashlib
-import json
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
-from rimm_compiler.lowering.bounds import lower_bounds
+from rimm_compiler import plan
+from rimm_compiler.lowering.bounds import Guard, lower_bounds
 from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.clauses import Clauses
 from rimm_compiler.lowering.context import Context
-from rimm_compiler.lowering.hooks import Measurement, Skip
-from rimm_compiler.lowering.primitives import lower_call
-from rimm_compiler.lowering.steps import Step
+from rimm_compiler.lowering.fingerprint import fingerprint
+from rimm_compiler.lowering.lowerer import Lowerer
+from rimm_compiler.lowering.measurement import (
+    Allowed,
+    Between,
+    Expect,
+    Measurement,
+    Skip,
+    judge_entry,
+)
+from rimm_compiler.lowering.steps import Step, uses_cpu
 from rimm_compiler.lowering.units import Block
 from rimm_dsl import values
-from rimm_dsl.clauses import BASELINE_SCOPES
+from rimm_dsl.clauses import BASELINE_SCOPES, BaselineScope
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import SourceError
 from rimm_dsl.words import BASE, MASK, Expr
@@ -22,108 +29,123 @@ from rimm_dsl.words import BASE, MASK, Expr
 _EXPECTABLE = ("integer", "size", "address", "boolean", "range", "string")
 
 
-@dataclass
+@dataclass(frozen=True)
 class LoweredCheck:
     """`call` and `measurement` are absent if it is skipped, faulty or needs a kernel."""
 
     block: Block
-    entry: dict[str, Any]
-    call: Call | None = None
-    measurement: Measurement | None = None
-    guard: Step | None = None
-
-
-def lower_check(context: Context, block: Block) -> LoweredCheck:
-    clauses = Clauses(context, block.node, block.scope)
-    entry = {"pack": block.unit.name, "name": block.name, **clauses.description()}
-    entry["priority"] = clauses.number("priority", values.Integer, 0, 1000) or 0
-    if settle_ms := clauses.number("settle", values.Duration, 1, 60_000):
-        entry["settle_ms"] = settle_ms
-    if not block.runs:
-        entry["imported"] = True
-    lowered = LoweredCheck(block, entry)
-    options = _Options(
-        clauses.number("sample", values.Percentage, 1, 100),
-        clauses.number("granule", values.Size, 16, 1 << 20),
-        clauses.choice("baseline", BASELINE_SCOPES),
-    )
-    if not clauses.require("measure", "measure memory(@idt_table, length: 4KiB)"):
-        return lowered
-    try:
-        with context.attempt(clauses["measure"].span):
-            guard = clauses.guard()
-            with context.attempt(clauses["measure"].span):
-                lowered.call, lowered.measurement = lower_call(
-                    context, clauses["measure"].value, block.scope
-                )
-            allowed = _allowed(clauses, lowered.call) if "expect" in clauses else None
-            if lowered.measurement:
-                _apply(clauses, lowered.measurement, options, allowed)
-                lowered.guard = guard and _guard_step(context, *guard)
-                entry |= _program(clauses, lowered.measurement, lowered.guard)
-                entry |= {"live": True} if settle_ms else {}
-                if options.sample not in (None, 100):
-                    entry["sample"] = options.sample
-    except Skip as skip:
-        entry["skipped"] = str(skip)
-    return lowered
+    entry: plan.Check
+    call: Call | None
+    measurement: Measurement | None
+    guard: Guard | None
 
 
 @dataclass(frozen=True)
 class _Options:
+    settle_ms: int | None
     sample: int | None
     granule: int | None
-    scope: str | None
+    scope: BaselineScope | None
 
 
-def _allowed(clauses: Clauses, call: Call | None) -> list[dict[str, Any]]:
+class _Body(TypedDict, total=False):
+    """The members of a Check that say how it is measured, or why it is not."""
+
+    skipped: str
+    per_cpu: bool
+    live: bool
+    narrow: bool
+    sample: int
+    fingerprint: str
+    steps: tuple[plan.Step, ...]
+    judge: plan.Judge
+    bounds: tuple[plan.Bound, ...] | None
+
+
+def lower_check(lowerer: Lowerer, block: Block) -> LoweredCheck:
+    clauses = Clauses(lowerer, block.node, block.scope)
+    description = clauses.description()
+    priority = clauses.number("priority", values.Integer, 0, 1000)
+    options = _Options(
+        clauses.number("settle", values.Duration, 1, 60_000),
+        clauses.number("sample", values.Percentage, 1, 100),
+        clauses.number("granule", values.Size, 16, 1 << 20),
+        clauses.choice("baseline", BASELINE_SCOPES),
+    )
+    call, measured, guard, body = None, None, None, _Body()
+    if clauses.require("measure", "measure memory(@idt_table, length: 4KiB)"):
+        try:
+            with lowerer.attempt(clauses["measure"].span):
+                condition = clauses.guard()
+                with lowerer.attempt(clauses["measure"].span):
+                    call, measured = lowerer.measure(clauses["measure"].value, block.scope)
+                expected = _expected(clauses, call) if "expect" in clauses else None
+                if measured:
+                    _refine(clauses, measured, options, expected)
+                    guard = _guard(clauses, *condition) if condition else None
+                    body = _body(lowerer, measured, guard, options)
+        except Skip as skip:
+            body = _Body(skipped=str(skip))
+    entry = plan.Check(
+        pack=block.unit.name,
+        name=block.name,
+        priority=priority or 0,
+        settle_ms=options.settle_ms or 0,
+        imported=not block.runs,
+        **description,
+        **body,
+    )
+    return LoweredCheck(block, entry, call, measured, guard)
+
+
+def _expected(clauses: Clauses, call: Call | None) -> Expect:
     node = clauses["expect"].value
     given = clauses.context.evaluate(node, clauses.scope)
     values.expect_type(given, (*_EXPECTABLE, "list"), node.span, "`expect`")
     mask = call.values.get("mask") if call else None
-    allowed: list[dict[str, Any]] = []
+    allowed: list[Allowed] = []
     for value in values.flatten(given):
         values.expect_type(value, _EXPECTABLE, node.span, "each of `expect`")
         if isinstance(value, values.String):
-            allowed.append({"bytes": value.value.encode().hex()})
+            allowed.append(value.value.encode())
         elif isinstance(value, values.Range):
             if value.each is not None or value.length == 0:
                 raise SourceError(
                     Code.BAD_VALUE, "`expect` takes single, non-empty ranges", node.span
                 )
-            allowed.append({"low": value.start, "high": value.end})
+            allowed.append(Between(value.start, value.end))
         elif isinstance(value, values.Numeric):
             word = value.placed(node.span) if isinstance(value, values.Address) else value.word
             kept = mask.word if isinstance(mask, values.Numeric) else MASK
             if isinstance(word, int) and isinstance(kept, int) and word & MASK & ~kept:
                 message = f"{word:#x} has bits outside the mask {kept:#x}, so it can never match"
                 raise SourceError(Code.BAD_VALUE, message, node.span)
-            allowed.append({"value": word})
+            allowed.append(word)
     if not allowed:
         raise SourceError(Code.BAD_VALUE, "an empty list allows nothing", node.span)
-    return allowed
+    return Expect(tuple(allowed))
 
 
-def _apply(
-    clauses: Clauses, measured: Measurement, options: _Options, allowed: list[dict[str, Any]] | None
+def _refine(
+    clauses: Clauses, measured: Measurement, options: _Options, expected: Expect | None
 ) -> None:
     """Fit the clauses that refine a measurement to it, or say why they do not fit."""
     call = clauses["measure"].value.span.text.partition("(")[0].strip()
-    if allowed and not measured.may_expect:
+    if expected and not measured.may_expect:
         message = f"`{call}` gives no plain value to compare with `expect`"
         clauses.conflict("expect", message, "remove `expect`, or measure with `value`")
-    elif allowed:
-        measured.judge = {"kind": "expect", "any_of": allowed}
-    elif measured.judge == {"kind": "expect"}:
+    elif expected:
+        measured.judge = expected
+    elif isinstance(measured.judge, Expect) and not measured.judge.any_of:
         clauses.require("expect", "expect 0")
 
-    if options.scope and measured.judge["kind"] == "baseline":
-        measured.judge["scope"] = options.scope
+    if options.scope and isinstance(measured.judge, plan.BaselineJudge):
+        measured.judge = plan.BaselineJudge(scope=options.scope, grows=measured.judge.grows)
     elif options.scope:
         clauses.conflict("baseline", "this Check is not judged by a baseline", "remove this line")
 
-    step = measured.step
-    if not (step and step.members.get("split")):
+    has_own_granule = isinstance(measured.judge, plan.ReferenceJudge | plan.MissingReference)
+    if not measured.step.template.split:
         for word in ("sample", "granule"):
             if word in clauses:
                 message = f"`{call}` does not measure in granules, so `{word}` does not apply"
@@ -131,52 +153,44 @@ def _apply(
     elif options.granule and options.granule & (options.granule - 1):
         message = "`granule` must be a power of two"
         raise SourceError(Code.BAD_VALUE, message, clauses["granule"].value.span)
-    elif options.granule and measured.judge["kind"] == "reference":
+    elif options.granule and has_own_granule:
         clauses.conflict("granule", f"`{call}` chooses its own granule", "remove this line")
     elif options.granule:
-        measured.step = step.having(granule=options.granule)
+        measured.step = measured.step.having(granule=options.granule)
 
 
-def _guard_step(context: Context, condition: Expr, reason: str) -> Step:
+def _guard(clauses: Clauses, condition: Expr, reason: str) -> Guard:
     """A step that runs only where the condition holds, and ends the Check if it does not run."""
-    ending = {"status": "skipped", "reason": reason}
-    return context.step("rimm.value", at=BASE, width=1).having(only=condition, if_empty=ending)
+    step = clauses.context.step("rimm.value", at=BASE, width=1)
+    step = step.having(only=condition, if_empty=plan.IfEmpty(status="skipped", reason=reason))
+    return Guard(step, f"`{clauses['when'].span.one_line}`")
 
 
-def _is_narrow(step: Step | None) -> bool:
-    width = step.arguments.get("width") if step and step.plugin.identity == "rimm/value" else None
-    return isinstance(width, int) and width < 8
+def _is_narrow(step: Step, judge: plan.Judge) -> bool:
+    """Whether its baseline is of less than an address, so that a reboot need not renew it."""
+    width = step.arguments.get("width") if step.plugin.identity == "rimm/value" else None
+    is_auto = isinstance(judge, plan.BaselineJudge) and judge.scope == "auto"
+    return is_auto and isinstance(width, int) and width < 8
 
 
-def _program(clauses: Clauses, measured: Measurement, guard: Step | None) -> dict[str, Any]:
-    context = clauses.context
+def _body(context: Context, measured: Measurement, guard: Guard | None, options: _Options) -> _Body:
     program = context.program()
-    if guard:
-        program.add(guard)
-    program.resolve(measured.before)
-    judge, extra = program.resolve(measured.judge), program.resolve(measured.extra)
-    if measured.step:
-        program.end_with(measured.step)
+    for step in ([guard.step] if guard else []) + measured.before:
+        program.add(step)
+    judge = judge_entry(measured.judge, program)
+    program.end_with(measured.step)
 
-    named = [
-        step | {"primitive": source.plugin.identity}
-        for step, source in zip(program.steps, program.sources, strict=True)
-    ]
-    text = json.dumps([named, judge], sort_keys=True)
-    tasks = [source.plugin.manifest.task for source in program.sources]
-    by_cpu = '["cpu"]' in text or '"root": "cpu"' in text or any(task.per_cpu for task in tasks)
-    flags = {
-        "per_cpu": by_cpu if measured.per_cpu is None else measured.per_cpu,
-        "live": any(task.live for task in tasks) if measured.live is None else measured.live,
-        "narrow": judge.get("scope") == "auto" and _is_narrow(measured.step),
-    }
-    named_guard = (guard, f"`{clauses['when'].span.one_line}`") if guard else None
-    bounds = lower_bounds(context, program, measured.steps, named_guard)
-    return {
-        **{name: True for name, flag in flags.items() if flag},
-        "fingerprint": hashlib.sha256(text.encode()).hexdigest()[:32],
-        "steps": program.steps,
-        "judge": judge,
-        **({"bounds": bounds} if bounds or len(program.steps) > 1 else {}),
-        **extra,
-    }
+    expected = measured.judge.words() if isinstance(measured.judge, Expect) else ()
+    moves = any(step.plugin.manifest.task.live for step in program.sources)
+    bounds = lower_bounds(context, program, measured.steps, guard)
+    return _Body(
+        per_cpu=any(step.depends_on_cpu for step in program.sources) or uses_cpu(*expected),
+        live=bool(options.settle_ms) or (moves if measured.live is None else measured.live),
+        narrow=_is_narrow(measured.step, judge),
+        sample=options.sample or 100,
+        fingerprint=fingerprint(program, judge),
+        steps=program.steps,
+        judge=judge,
+        # The runtime would look for the bounds of a Check that has several steps and lists none.
+        bounds=bounds if bounds or len(program.sources) > 1 else None,
+    )

@@ -1,12 +1,12 @@
 """The clauses of each kind of block, and reading their values."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import TypedDict, TypeVar, cast
 
 from rimm_compiler.lowering.context import Context
-from rimm_compiler.lowering.hooks import Skip
+from rimm_compiler.lowering.measurement import Skip
 from rimm_dsl import syntax, values
-from rimm_dsl.clauses import CLAUSES, REPEATABLE, SEVERITIES
+from rimm_dsl.clauses import CLAUSES, REPEATABLE, SEVERITIES, Severity
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Label, SourceError, Undecided, choose_from, either
 from rimm_dsl.evaluator import Hint
@@ -17,6 +17,19 @@ DEFAULT_EVERY_MS = 60_000
 MAX_DURATION_MS = 366 * 86_400_000
 
 V = TypeVar("V", bound=values.Value)
+Choice = TypeVar("Choice", bound=str)
+
+
+class Description(TypedDict):
+    """The members that a Check and a trigger take from the same clauses."""
+
+    title: str
+    description: str
+    tags: tuple[str, ...]
+    references: tuple[str, ...]
+    false_positives: tuple[str, ...]
+    severity: Severity
+    every_ms: int | None
 
 
 class Clauses:
@@ -64,10 +77,9 @@ class Clauses:
         self.context.report(error)
 
     def typed(self, node: syntax.Expression, kinds: Iterable[type[V]], what: str) -> V:
-        value: Any = self.context.evaluate(node, self.scope)
+        value = self.context.evaluate(node, self.scope)
         values.expect_type(value, tuple(kind.type_name for kind in kinds), node.span, what)
-        typed: V = value
-        return typed
+        return cast(V, value)
 
     def duration(self, node: syntax.Expression, what: str) -> int:
         milliseconds = self.typed(node, [values.Duration], what).constant(node.span)
@@ -93,7 +105,7 @@ class Clauses:
                 return self.typed(clause.value, [values.String], f"`{word}`").value
         return ""
 
-    def strings(self, word: str) -> list[str]:
+    def strings(self, word: str) -> tuple[str, ...]:
         for clause in self.all(word):
             with self.context.attempt(span := clause.value.span):
                 given: values.Value = self.typed(
@@ -102,10 +114,10 @@ class Clauses:
                 items = values.flatten(given)
                 for item in items:
                     values.expect_type(item, ("string",), span, f"each of `{word}`")
-                return [item.text() or "" for item in items]
-        return []
+                return tuple(item.text() or "" for item in items)
+        return ()
 
-    def choice(self, word: str, choices: tuple[str, ...]) -> str | None:
+    def choice(self, word: str, choices: tuple[Choice, ...]) -> Choice | None:
         for clause in self.all(word):
             with self.context.attempt(clause.span):
                 value = self.context.evaluate(clause.value, self.scope, Hint(choices=choices))
@@ -117,8 +129,7 @@ class Clauses:
                 return value.value
         return None
 
-    def description(self) -> dict[str, Any]:
-        """The members that Checks and triggers share."""
+    def description(self) -> Description:
         every_ms: int | None = DEFAULT_EVERY_MS
         for clause in self.all("every"):
             with self.context.attempt(clause.span):
@@ -127,12 +138,15 @@ class Clauses:
             every_ms = None
             if "every" in self:
                 self.conflict("every", "what runs `on demand` has no schedule", other="on")
-        members = {
-            **{word: self.string(word) for word in ("title", "description")},
-            **{word: self.strings(word) for word in ("tags", "references", "false_positives")},
-            "severity": self.choice("severity", SEVERITIES) or "medium",
-        }
-        return {key: value for key, value in members.items() if value} | {"every_ms": every_ms}
+        return Description(
+            title=self.string("title"),
+            description=self.string("description"),
+            tags=self.strings("tags"),
+            references=self.strings("references"),
+            false_positives=self.strings("false_positives"),
+            severity=self.choice("severity", SEVERITIES) or "medium",
+            every_ms=every_ms,
+        )
 
     def guard(self) -> tuple[Expr, str] | None:
         """Raise `Skip` if a `when` is false. If only a scan can tell, give its word and reason."""

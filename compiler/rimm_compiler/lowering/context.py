@@ -1,43 +1,69 @@
-"""One compilation for one Target: the evaluator that knows the kernel and the primitives."""
+"""One compilation for one Target, as the functions of the language see it."""
 
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import TypeVar, cast
 
+from rimm_compiler import plan
 from rimm_compiler.bundle import Section
-from rimm_compiler.lowering.calls import Call, for_codec
-from rimm_compiler.lowering.hooks import registry
 from rimm_compiler.lowering.layouts import TypeValue
-from rimm_compiler.lowering.steps import Program, Step
+from rimm_compiler.lowering.measurement import Measurement
+from rimm_compiler.lowering.program import Program, Usage
+from rimm_compiler.lowering.steps import Step
 from rimm_compiler.plugins import Catalog, Plugin, encode
 from rimm_compiler.target import Symbol, Target
 from rimm_dsl import syntax, words
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Diagnostic, Missing, SourceError, Undecided, did_you_mean, either
 from rimm_dsl.errors import RimmError
-from rimm_dsl.evaluator import Evaluator, Exhausted, Hint
+from rimm_dsl.evaluator import Evaluator, LimitReached
 from rimm_dsl.scope import Scope
-from rimm_dsl.signatures import Signature
 from rimm_dsl.source import Source, Span
-from rimm_dsl.values import Address, Value, expect_type
+from rimm_dsl.values import Address, Value
 
 MAX_ERRORS = 1000
-NOWHERE = Span(Source(""), 0, 0)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class SystemSymbols:
+    """The names that one system has for what the general parts look for in every system."""
+
+    # The start and the end of what it writes while it boots, and then makes read-only.
+    read_only_after_boot: tuple[str, str] | None = None
+    # These lie among writable data, and do not change once it has booted.
+    fixed_after_boot: tuple[str, ...] = ()
+    # The array that says how far each CPU's variables are from their link addresses.
+    per_cpu_offsets: str = ""
+    # A symbol that starts with one of these names only the padding before a function.
+    padding_prefixes: tuple[str, ...] = ()
 
 
 class Context(Evaluator):
-    def __init__(self, target: Target | None, catalog: Catalog) -> None:
+    """The evaluator that knows the kernel and the primitives. `Lowerer` adds the language."""
+
+    def __init__(self, target: Target | None, catalog: Catalog, symbols: SystemSymbols) -> None:
         super().__init__()
         self.maybe_target = target
         self.catalog = catalog
+        self.system_symbols = symbols
         self.primitive_calls = catalog.calls()
-        self.hooks = registry()
         self.diagnostics: list[Diagnostic] = []
-        self._reported: set[tuple[Source, int, str]] = set()
-        self.primitives: dict[str, Plugin] = {}
+        self.usage = Usage()
         self.sections: dict[str, Section] = {}
-        # For extensions, to keep what is dear to work out, under keys of their own.
-        self.cache: dict[Any, Any] = {}
+        self._reported: set[tuple[Source, int, str]] = set()
+        self._kept: dict[Hashable, object] = {}
+
+    @abstractmethod
+    def measurement(self, node: syntax.Expression, scope: Scope) -> Measurement:
+        """What a call such as those after `measure` lowers to."""
+
+    @abstractmethod
+    def module_symbol(self, module: str, name: str, span: Span) -> Value:
+        """`@module::name`. Raises `Missing` if the kernel lacks it."""
 
     @property
     def target(self) -> Target:
@@ -53,27 +79,38 @@ class Context(Evaluator):
         self.diagnostics.append(error.diagnostic)
         if len(self._reported) == MAX_ERRORS:
             message = f"stopping at the limit of {MAX_ERRORS:,} diagnostics"
-            raise Exhausted(message, error.span, "mend the first ones")
+            raise LimitReached(message, error.span, "mend the first ones")
 
     @contextmanager
     def attempt(self, span: Span) -> Iterator[None]:
         """Record what goes wrong inside, and carry on after it."""
         try:
-            with blaming(span):
+            with errors_at(span):
                 yield
         except SourceError as error:
             self.report(error)
         except Undecided:
             pass
 
-    def program(self) -> Program:
-        return Program(self.primitives)
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gave when this compilation first asked for `key`."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return cast(T, self._kept[key])
 
-    def step(self, primitive: str | Plugin, /, **arguments: Any) -> Step:
-        """A call of a primitive. Arguments are values, words, or what `plugins.encode` takes."""
+    def program(self) -> Program:
+        return Program(self.usage)
+
+    def steps_to(self, last: Step) -> tuple[plan.Step, ...]:
+        """The program that ends with `last`."""
+        program = self.program()
+        program.end_with(last)
+        return program.steps
+
+    def step(self, primitive: str | Plugin, /, **arguments: object) -> Step:
+        """A call of a primitive, with arguments as `plugins.encode` takes them."""
         plugin = primitive if isinstance(primitive, Plugin) else self.primitive_calls[primitive]
-        encoded = {name: for_codec(value, NOWHERE) for name, value in arguments.items()}
-        return Step(plugin, encode(plugin.manifest, encoded), encoded)
+        return Step(plugin, encode(plugin.manifest, arguments), arguments)
 
     def add_section(self, name: str, content: bytes, required: bool = False) -> None:
         self.sections[name] = Section(content, required)
@@ -89,9 +126,8 @@ class Context(Evaluator):
         if self.maybe_target is None:
             return Address(words.undecided(f"{module}::{name}"), name=name)
         if module is not None:
-            assert self.hooks.module_symbols, "rimm_compiler.walks registers it"
-            with blaming(span):
-                return self.hooks.module_symbols(self, module, name, span)
+            with errors_at(span):
+                return self.module_symbol(module, name, span)
         try:
             found = self.target.symbols.get(name)
         except RimmError as error:
@@ -112,42 +148,6 @@ class Context(Evaluator):
             raise Missing(Code.MISSING_TYPE, message, span, help=did_you_mean(name, near))
         return TypeValue(name, found)
 
-    def call(self, call: syntax.Call, scope: Scope, hint: Hint) -> Value:
-        name, hooks = call.function.text, self.hooks
-        with blaming(call.span):
-            if name in hooks.forms:
-                return hooks.forms[name].run(self, call, scope, hint)
-            if name in hooks.functions:
-                definition = hooks.functions[name]
-                return definition.run(self.bind(definition.signature, call, scope))
-        help = did_you_mean(name, [*hooks.functions, *hooks.forms])
-        if name in self.primitive_calls:
-            help = f"`{name}` is a primitive: put it after `measure`, or inside `result(...)`"
-        message = f"unknown function `{name}`"
-        raise SourceError(Code.UNKNOWN_FUNCTION, message, call.function.span, help=help)
-
-    def bind(self, signature: Signature, node: syntax.Call, scope: Scope) -> Call:
-        """Evaluate a call's arguments. All are checked before any is found to be undecided."""
-        call, decided = Call(self, node, {}, {}), True
-        for parameter, argument in signature.match(node).items():
-            name, span = parameter.name, argument.span
-            value = self.evaluate(
-                argument, scope, Hint("type" in parameter.types, parameter.choices)
-            )
-            call.values[name], call.spans[name] = value, span
-            try:
-                expect_type(value, parameter.types, span, f"`{name}` of `{signature.name}`")
-            except Undecided:
-                decided = False
-                continue
-            is_word = value.type_name in ("string", "register")
-            if parameter.choices and is_word and call.string(name) not in parameter.choices:
-                choices = either(f"`{choice}`" for choice in parameter.choices)
-                raise call.error(name, f"`{name}` of `{signature.name}` must be {choices}")
-        if not decided:
-            raise Undecided
-        return call
-
 
 class MissingSymbol(Missing):
     """Looks for near names only if it is reported, as most are met by `has` and `first`."""
@@ -166,7 +166,7 @@ class MissingSymbol(Missing):
 
 
 @contextmanager
-def blaming(span: Span) -> Iterator[None]:
+def errors_at(span: Span) -> Iterator[None]:
     """Turn a failure that knows no place in the source into one at `span`."""
     try:
         yield

@@ -1,7 +1,7 @@
 """The Checks of a Bundle, and what the names in triggers and tests refer to."""
 
 from rimm_compiler.lowering.checks import LoweredCheck, lower_check
-from rimm_compiler.lowering.context import Context
+from rimm_compiler.lowering.lowerer import Lowerer
 from rimm_compiler.lowering.units import Block, Unit
 from rimm_dsl import syntax, values
 from rimm_dsl.codes import Code
@@ -9,8 +9,8 @@ from rimm_dsl.diagnostics import SourceError, Undecided, did_you_mean
 from rimm_dsl.scope import Scope
 
 
-class Index:
-    def __init__(self, context: Context) -> None:
+class CheckIndex:
+    def __init__(self, context: Lowerer) -> None:
         self.context = context
         self.checks: list[LoweredCheck] = []
         self._numbers: dict[Block, int] = {}

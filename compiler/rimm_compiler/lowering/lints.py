@@ -2,70 +2,65 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
+from rimm_compiler import plan
 from rimm_compiler.bundle.cost import estimate
 from rimm_compiler.lowering.checks import LoweredCheck
 from rimm_compiler.lowering.context import Context
-from rimm_compiler.lowering.index import Index
+from rimm_compiler.lowering.index import CheckIndex
+from rimm_compiler.lowering.steps import Step
 from rimm_compiler.lowering.units import Unit
 from rimm_dsl import syntax
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Diagnostic, Label, SourceError
 from rimm_dsl.source import Span
+from rimm_dsl.words import image_offset
 
 # How many times dearer a Check must be than a later one before their order matters.
 _DEARER = 20
-# These lie among writable data, and the kernel write-protects them once it has booted.
-_PROTECTED_AFTER_BOOT = ("idt_table",)
 _ALLOW = re.compile(r"#\s*lint:\s*allow\s+(.*)")
 
 
 def lint_check(context: Context, check: LoweredCheck) -> None:
     call, measured = check.call, check.measurement
-    if call is None or measured is None or measured.step is None:
+    if call is None or measured is None:
         return
-    plugin = measured.step.plugin
-    if plugin.identity == "rimm/register" and call.string("name") == "cr4" and "mask" not in call:
+    is_register = measured.step.plugin.identity == "rimm/register"
+    if is_register and call.string("name") == "cr4" and "mask" not in call:
         message = "CR4 has bits that change with the running task and differ between CPUs"
         help = "keep the bits that matter: `mask: bit(20) | bit(21)` is SMEP and SMAP"
         context.report(call.error("", message, help, Code.UNMASKED_CR4))
 
-    target, span = context.maybe_target, measured.step.members.get("span")
-    if not (target and span and measured.judge["kind"] == "baseline") or "ignore" in call:
-        return
-    match span:
-        case {"start": ["add", ["base"], int(offset)], "length": int(length)}:
-            start = target.link_base + offset
-            symbol = target.symbols.at(start)
-            if symbol and symbol.name in _PROTECTED_AFTER_BOOT and length <= symbol.size:
-                return
-            if "virtual" in plugin.manifest.plugin.reads and target.is_writable(
-                start, start + length
-            ):
-                message = "this baseline covers data that the kernel may write"
-                help = (
-                    "measure only what stays fixed, or compare a `value` with `expect`\n"
-                    "if it never changes, say so with `# lint: allow writable-baseline`"
-                )
-                context.report(call.error("", message, help, Code.WRITABLE_BASELINE))
+    is_whole_baseline = isinstance(measured.judge, plan.BaselineJudge) and "ignore" not in call
+    if is_whole_baseline and _covers_writable_data(context, measured.step):
+        message = "this baseline covers data that the kernel may write"
+        help = (
+            "measure only what stays fixed, or compare a `value` with `expect`\n"
+            "if it never changes, say so with `# lint: allow writable-baseline`"
+        )
+        context.report(call.error("", message, help, Code.WRITABLE_BASELINE))
 
 
-def checks_in(detect: dict[str, Any]) -> Iterator[int]:
-    for key, value in detect.items():
-        if key == "check":
-            yield value
-        else:
-            for part in value:
-                yield from checks_in(part)
+def _covers_writable_data(context: Context, step: Step) -> bool:
+    target, span = context.maybe_target, step.template.span
+    if not target or not span or "virtual" not in step.plugin.manifest.plugin.reads:
+        return False
+    offset, length = image_offset(span.start), span.length
+    if offset is None or offset <= 0 or not isinstance(length, int):
+        return False
+    start = target.link_base + offset
+    symbol = target.symbols.at(start) if offset <= target.size else None
+    if symbol and symbol.name in context.system_symbols.fixed_after_boot and length <= symbol.size:
+        return False
+    return target.is_writable(start, start + length)
 
 
-def dear_check_first(index: Index, chain: syntax.Chain, parts: list[dict[str, Any]]) -> None:
-    primitives = [x.manifest.bundle_entry() for x in index.context.primitives.values()]
+def dear_check_first(index: CheckIndex, chain: syntax.Chain, parts: Sequence[plan.Detect]) -> None:
+    primitives = index.context.usage.entries()
     dearest: tuple[float, syntax.Expression] | None = None
     for node, part in zip(chain.operands, parts, strict=True):
-        costs = [estimate(index.checks[n].entry, primitives) for n in checks_in(part)]
+        costs = [estimate(index.checks[n].entry, primitives) for n in plan.checks_in(part)]
         if not costs or not all(cost.tasks and cost.exact for cost in costs):
             continue
         ns = sum(cost.ns for cost in costs)
@@ -105,11 +100,11 @@ def unused_lets(unit: Unit, units: Iterable[Unit]) -> Iterator[Diagnostic]:
             yield Diagnostic(Code.UNUSED_LET, message, (Label(let.name.span),), help)
 
 
-def never_run(checks: list[LoweredCheck], triggers: list[dict[str, Any]]) -> Iterator[Diagnostic]:
-    used = {n for trigger in triggers for n in checks_in(trigger.get("detect", {}))}
-    used |= {escalation["check"] for trigger in triggers for escalation in trigger["escalate"]}
+def never_run(checks: list[LoweredCheck], triggers: list[plan.Trigger]) -> Iterator[Diagnostic]:
+    used = {n for trigger in triggers for n in plan.checks_in(trigger.detect)}
+    used |= {escalation.check for trigger in triggers for escalation in trigger.escalate}
     for number, check in enumerate(checks):
-        if check.block.runs and check.entry["every_ms"] is None and number not in used:
+        if check.block.runs and check.entry.every_ms is None and number not in used:
             message = f"`{check.block.name}` runs on demand, and no trigger demands it"
             help = "name it in a trigger, or give it a schedule with `every`"
             yield Diagnostic(Code.NEVER_RUNS, message, (Label(check.block.node.name.span),), help)

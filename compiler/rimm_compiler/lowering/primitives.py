@@ -1,16 +1,15 @@
-"""The call after `measure`. All that is known of it comes from the primitive's manifest."""
+"""A call of a primitive. All that is known of it comes from the primitive's manifest."""
 
-from rimm_compiler.lowering.calls import Call, for_codec
-from rimm_compiler.lowering.context import Context, blaming
-from rimm_compiler.lowering.hooks import Measurement
+from rimm_compiler import plan
+from rimm_compiler.lowering.calls import Call
+from rimm_compiler.lowering.measurement import Expect, Judge, Measurement
 from rimm_compiler.lowering.steps import Step
-from rimm_compiler.plugins import ArgumentError, Plugin, encode
-from rimm_dsl import syntax, values
+from rimm_compiler.plugins import ArgumentError, Plugin, Range, encode
+from rimm_dsl import values
 from rimm_dsl.codes import Code
-from rimm_dsl.diagnostics import SourceError, did_you_mean
-from rimm_dsl.errors import RimmError
-from rimm_dsl.scope import Scope
 from rimm_dsl.signatures import Parameter, Signature
+from rimm_dsl.source import Span
+from rimm_dsl.words import unsigned
 
 
 def signature_of(plugin: Plugin) -> Signature:
@@ -26,61 +25,55 @@ def signature_of(plugin: Plugin) -> Signature:
 
 def step_of(call: Call, plugin: Plugin, **more: object) -> Step:
     """The step for a call of `plugin`, with `more` arguments added or replaced."""
-    arguments = {name: for_codec(value, call.span(name)) for name, value in more.items()}
+    arguments = dict(more)
     for name, parameter in plugin.manifest.parameters.items():
         if name in call and name not in more:
-            convert = call.context.hooks.parameter_types.get(parameter.type)
-            arguments[name] = convert(call, name) if convert else _argument(call, name)
+            arguments[name] = call.converters.get(parameter.type, _argument)(call, name)
     try:
         return Step(plugin, encode(plugin.manifest, arguments), arguments)
     except ArgumentError as error:
-        code = Code.EMPTY_RANGE if "empty" in error.cause else Code.BAD_VALUE
+        code = Code.EMPTY_RANGE if error.is_empty else Code.BAD_VALUE
         raise call.error(error.parameter, error.cause, error.cure, code) from None
 
 
 def _argument(call: Call, name: str) -> object:
     value = call[name]
-    if isinstance(value, values.Boolean):
-        value.constant(call.span(name))
-    return for_codec(value, call.span(name))
+    return call.flag(name) if isinstance(value, values.Boolean) else _plain(value, call.span(name))
+
+
+def _plain(value: values.Value, span: Span) -> object:
+    """A value of the language as `plugins.encode` takes it."""
+    match value:
+        case values.Address():
+            return unsigned(value.placed(span))
+        case values.Numeric():
+            return value.word
+        case values.String():
+            return value.value
+        case values.Register():
+            return value.name
+        case values.Range():
+            return Range(unsigned(value.start), unsigned(value.length), value.each)
+        case values.List():
+            return [_plain(item, span) for item in value.flat()]
+    return value
 
 
 def by_manifest(call: Call, plugin: Plugin) -> Measurement:
     """One step, under the judge that the manifest names."""
-    judge = plugin.manifest.judge
-    members: dict[str, object] = {"scope": judge.scope} if judge.kind == "baseline" else {}
-    members |= {"grows": True} if judge.grows else {}
-    may_expect = judge.expect or judge.kind == "expect"
-    return Measurement(step_of(call, plugin), {"kind": judge.kind, **members}, [], may_expect)
-
-
-def lower_call(context: Context, node: syntax.Expression, scope: Scope) -> tuple[Call, Measurement]:
-    if not isinstance(node, syntax.Call):
-        help = "for example, `memory(@idt_table, length: 4KiB)`"
-        raise SourceError(Code.TYPE_MISMATCH, "expected a primitive's call", node.span, help=help)
-    name, hooks = node.function.text, context.hooks
-    with blaming(node.span):
-        if name in hooks.measurements:
-            call = context.bind(hooks.measurements[name].signature, node, scope)
-            return call, hooks.measurements[name].run(call)
-        plugin = _plugin(context, node.function)
-        key = ("signature", plugin.identity)
-        if key not in context.cache:
-            context.cache[key] = signature_of(plugin)
-        call = context.bind(context.cache[key], node, scope)
-        for_judge = hooks.lowerings.get(plugin.manifest.judge.kind, by_manifest)
-        return call, hooks.lowerings.get(plugin.identity, for_judge)(call, plugin)
-
-
-def _plugin(context: Context, name: syntax.Word) -> Plugin:
-    if name.text in context.primitive_calls:
-        return context.primitive_calls[name.text]
-    known = [call for call in context.primitive_calls if not call.startswith("rimm.")]
-    otherwise = "`rimm plugin list` shows the primitives, and --plugin DIR adds one"
-    message = f"unknown primitive `{name.text}`"
-    help = did_you_mean(name.text, [*known, *context.hooks.measurements], otherwise)
-    try:
-        context.catalog.find(name.text)
-    except RimmError as rivals:
-        message, help = rivals.cause, rivals.cure
-    raise SourceError(Code.UNKNOWN_FUNCTION, message, name.span, help=help)
+    step, declared = step_of(call, plugin), plugin.manifest.judge
+    may_expect = declared.expect or declared.kind == "expect"
+    judge: Judge
+    match declared.kind:
+        case "baseline":
+            judge = plan.BaselineJudge(scope=declared.scope, grows=declared.grows)
+        case "verdict":
+            judge = plan.VerdictJudge()
+        case "allow":
+            judge = plan.AllowJudge()
+        case _ if may_expect:
+            judge = Expect(())
+        case kind:
+            message = f"the judge `{kind}` needs more than the manifest of `{plugin.identity}` says"
+            raise call.error("", message, "give the plugin the judge `baseline` or `verdict`")
+    return Measurement(step, judge, may_expect=may_expect)

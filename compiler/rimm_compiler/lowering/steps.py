@@ -1,49 +1,26 @@
 """Steps, which refer to each other directly until a `Program` numbers them."""
 
 import hashlib
-import json
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
-from rimm_compiler.plugins import Plugin
-from rimm_dsl.words import MASK, Expr, TooComplex
+from rimm_compiler import plan
+from rimm_compiler.plugins import Plugin, Template
+from rimm_dsl.words import CPU, AnyStep, Expr, Operand, TooComplex
 
 MAX_CHAIN = 64
-
-
-def to_json(item: Any, number: Callable[["Step"], Any] = lambda step: step) -> Any:
-    """`item` with each `Expr` as a list, and each `Step` as whatever `number` gives for it."""
-    if isinstance(item, int | str):
-        return item & MASK if type(item) is int else item
-    if isinstance(item, Expr):
-        return [item.operator, *(to_json(operand, number) for operand in item.operands)]
-    if isinstance(item, Step):
-        return number(item)
-    if isinstance(item, dict):
-        return {key: to_json(value, number) for key, value in item.items()}
-    if isinstance(item, list | tuple):
-        return [to_json(value, number) for value in item]
-    return item
-
-
-def word_of(item: Any) -> Any:
-    """The word that `to_json` made `item` of. Anything else passes as it is."""
-    if isinstance(item, list) and item and isinstance(item[0], str):
-        return Expr(item[0], *map(word_of, item[1:]))
-    return item
 
 
 @dataclass(frozen=True)
 class Reading:
     """A word of the kernel's memory, which is a claim: the kernel may have written anything there.
 
-    A `sealed` one lies where the kernel writes only while it boots.
+    A `read_only` one lies where the kernel writes only while it boots.
     """
 
     name: str
     is_pointer: bool = False
-    sealed: bool = False
+    read_only: bool = False
     varies: bool = False
 
 
@@ -55,40 +32,69 @@ class Presence:
     witness: "Step"
 
 
-class Step:
-    """A Task template. Steps that measure the same thing are equal, and run once in a Check.
+class Step(AnyStep):
+    """A call of a primitive. Steps that measure the same thing are equal, and run once in a Check.
 
-    `members` are those of the Bundle format, less `primitive`. Any of them may hold an `Expr`, and
-    a `Step` wherever the format has a step's index. `arguments` are those that they were encoded
-    from. `reading` and `presence` say what its record is, and make no difference between steps.
+    `arguments` are those that `template` was encoded from, and `needs` are the steps that it refers
+    to. `reading` and `presence` say what its record is, and make no difference between steps.
     """
 
-    def __init__(self, plugin: Plugin, members: dict[str, Any], arguments: dict[str, Any]) -> None:
+    def __init__(self, plugin: Plugin, template: Template, arguments: Mapping[str, object]) -> None:
         self.plugin = plugin
+        self.template = template
         self.arguments = arguments
         self.reading: Reading | None = None
         self.presence: Presence | None = None
-        self.members = {key: value for key, value in members.items() if value is not None}
-        self.depth = 1
-
-        def visit(needed: Step) -> str:
-            self.depth = max(self.depth, needed.depth + 1)
-            return needed.digest
-
-        text = json.dumps([plugin.identity, to_json(self.members, visit)], sort_keys=True)
-        self.digest: str = hashlib.sha256(text.encode()).hexdigest()
+        self.needs: list[Step] = steps_in(*template.inputs())
+        self.depth: int = 1 + max((needed.depth for needed in self.needs), default=0)
         if self.depth > MAX_CHAIN:
             raise TooComplex
+        # Comparing the templates of two long chains would visit a shared step once for each path.
+        self._digest = hashlib.sha256(f"{plugin.identity} {template!r}".encode()).hexdigest()
+
+    def __repr__(self) -> str:
+        return f"<Step {self._digest}>"
 
     def __hash__(self) -> int:
-        return hash(self.digest)
+        return hash(self._digest)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Step) and self.digest == other.digest
+        return isinstance(other, Step) and self._digest == other._digest
 
-    def having(self, **members: Any) -> "Step":
-        """A copy with these members set: `each`, `only`, `label`, `if_empty`, `root`, `granule`."""
-        return Step(self.plugin, self.members | members, self.arguments)
+    def having(
+        self,
+        *,
+        each: "Step | None" = None,
+        only: Expr | None = None,
+        if_empty: plan.IfEmpty | None = None,
+        root: plan.PageTables | None = None,
+        granule: int | None = None,
+        unsure: str = "",
+        findings: bool = False,
+    ) -> "Step":
+        """A copy in which the members that are given are set."""
+        own = self.template
+        template = replace(
+            own,
+            each=each or own.each,
+            only=only or own.only,
+            if_empty=if_empty or own.if_empty,
+            root=root or own.root,
+            granule=granule or own.granule,
+            unsure=unsure or own.unsure,
+            findings=findings or own.findings,
+        )
+        return Step(self.plugin, template, self.arguments)
+
+    @property
+    def depends_on_cpu(self) -> bool:
+        """Whether its Task, or what that measures, may differ from one CPU to the next."""
+        by_primitive = self.plugin.manifest.task.per_cpu or self.template.root == "cpu"
+        return by_primitive or uses_cpu(*self.template.inputs())
+
+    def argument(self, name: str) -> object:
+        """What the call gave for a parameter, or else its default."""
+        return self.arguments.get(name, self.plugin.manifest.parameters[name].default)
 
     def word(self, position: int = 0) -> Expr:
         """A `u64` of the first record's value; under `each`, of the current record's."""
@@ -101,32 +107,16 @@ class Step:
         return Expr("count", self)
 
 
-class Program:
-    """The steps of one Check, probe or tamper, each after those that it needs."""
+def _parts(items: tuple[Operand | None, ...]) -> Iterator[Operand | None]:
+    for item in items:
+        yield from item.parts() if isinstance(item, Expr) else (item,)
 
-    def __init__(self, primitives: dict[str, Plugin]) -> None:
-        self._primitives = primitives
-        self._numbers: dict[Step, int] = {}
-        self.sources: list[Step] = []
-        self.steps: list[dict[str, Any]] = []
 
-    def resolve(self, item: Any) -> Any:
-        """`item` as plain JSON, adding every step that it refers to."""
-        return to_json(item, self.add)
+def steps_in(*items: Operand | None) -> list[Step]:
+    """The steps among `items`, and those that the words among them refer to directly."""
+    return [part for part in _parts(items) if isinstance(part, Step)]
 
-    def add(self, step: Step) -> int:
-        if step not in self._numbers:
-            self._numbers[step] = self._append(step)
-        return self._numbers[step]
 
-    def end_with(self, step: Step) -> None:
-        if self.add(step) != len(self.steps) - 1:
-            self._append(step)
-
-    def _append(self, step: Step) -> int:
-        members = self.resolve(step.members)
-        self._primitives.setdefault(step.plugin.identity, step.plugin)
-        primitive = list(self._primitives).index(step.plugin.identity)
-        self.sources.append(step)
-        self.steps.append({"primitive": primitive, **members})
-        return len(self.steps) - 1
+def uses_cpu(*items: Operand | None) -> bool:
+    """Whether any of the words holds the number of the CPU that is being measured."""
+    return CPU in _parts(items)

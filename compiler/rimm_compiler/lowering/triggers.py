@@ -1,59 +1,69 @@
-"""A `trigger` block to its entry in the Bundle."""
+"""A `trigger` block to its entry in the plan."""
 
-from typing import Any
-
+from rimm_compiler import plan
 from rimm_compiler.lowering import lints
 from rimm_compiler.lowering.clauses import Clauses
-from rimm_compiler.lowering.hooks import Skip
-from rimm_compiler.lowering.index import Index
+from rimm_compiler.lowering.index import CheckIndex
+from rimm_compiler.lowering.measurement import Skip
 from rimm_compiler.lowering.units import Block
 from rimm_dsl import syntax
+from rimm_dsl.clauses import ESCALATION_SCOPES
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import SourceError, choose_from
 
-_SCOPES = ("node", "fleet")
 
-
-def lower_trigger(index: Index, block: Block) -> dict[str, Any] | Skip:
+def lower_trigger(index: CheckIndex, block: Block) -> plan.Trigger | Skip:
     """The entry, or why this Target does not get the trigger."""
     context = index.context
     clauses = Clauses(context, block.node, block.scope)
-    entry = {"pack": block.unit.name, "name": block.name, **clauses.description()}
+    description = clauses.description()
     try:
         with context.attempt(block.node.span):
             clauses.guard()
     except Skip as skip:
         return skip
-    if clauses.require("detect", "detect idtr or idt"):
-        entry["detect"] = _detect(index, clauses["detect"].value, block)
-    entry["escalate"] = []
+    has_detect = clauses.require("detect", "detect idtr or idt")
+    detect = _detect(index, clauses["detect"].value, block) if has_detect else _nothing()
+    escalations: list[plan.Escalation] = []
     for clause in clauses.all("escalate"):
         assert isinstance(clause, syntax.Escalate)
         with context.attempt(clause.span):
-            entry["escalate"] += _escalations(index, clauses, clause)
-    return entry
+            escalations += _escalations(index, clauses, clause)
+    return plan.Trigger(
+        pack=block.unit.name,
+        name=block.name,
+        detect=detect,
+        escalate=tuple(escalations),
+        **description,
+    )
 
 
-def _detect(index: Index, node: syntax.Expression, block: Block) -> dict[str, Any]:
+def _nothing() -> plan.Detect:
+    """Stands for a part that is faulty, or is named by a kernel. No Bundle follows from one."""
+    return plan.DetectOr(parts=())
+
+
+def _detect(index: CheckIndex, node: syntax.Expression, block: Block) -> plan.Detect:
     if isinstance(node, syntax.Group):
         return _detect(index, node.inner, block)
     if isinstance(node, syntax.Chain) and node.operators[0].text in ("or", "and"):
-        parts = [_detect(index, operand, block) for operand in node.operands]
+        parts = tuple(_detect(index, operand, block) for operand in node.operands)
         lints.dear_check_first(index, node, parts)
-        return {node.operators[0].text: parts}
+        is_or = node.operators[0].text == "or"
+        return plan.DetectOr(parts=parts) if is_or else plan.DetectAnd(parts=parts)
     with index.context.attempt(node.span):
-        return {"check": index.number(index.find(node, block.scope))}
-    return {}
+        return plan.DetectCheck(check=index.number(index.find(node, block.scope)))
+    return _nothing()
 
 
-def _escalations(index: Index, clauses: Clauses, clause: syntax.Escalate) -> list[dict[str, Any]]:
+def _escalations(
+    index: CheckIndex, clauses: Clauses, clause: syntax.Escalate
+) -> list[plan.Escalation]:
     scope = clause.scope.text if clause.scope else "node"
-    if clause.scope and scope not in _SCOPES:
-        message, help = f"cannot escalate on `{scope}`", choose_from(scope, _SCOPES)
+    if clause.scope and scope not in ESCALATION_SCOPES:
+        message, help = f"cannot escalate on `{scope}`", choose_from(scope, ESCALATION_SCOPES)
         raise SourceError(Code.BAD_VALUE, message, clause.scope.span, help=help)
     for_ms = clauses.duration(clause.duration, "the time to escalate for")
     names = clause.value.items if isinstance(clause.value, syntax.ListOf) else [clause.value]
-    return [
-        {"check": index.number(index.find(name, clauses.scope)), "scope": scope, "for_ms": for_ms}
-        for name in names
-    ]
+    checks = (index.number(index.find(name, clauses.scope)) for name in names)
+    return [plan.Escalation(check=check, scope=scope, for_ms=for_ms) for check in checks]

@@ -11,7 +11,7 @@ from rimm_dsl import syntax
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Label, SourceError, Undecided, did_you_mean
 from rimm_dsl.errors import RimmError
-from rimm_dsl.evaluator import Exhausted
+from rimm_dsl.evaluator import LimitReached
 from rimm_dsl.parser import MAX_CHECKS
 from rimm_dsl.scope import Binding, Namespace, Scope
 from rimm_dsl.source import Span
@@ -147,7 +147,7 @@ class Linker:
         count = self._unrolled[type(node)] = self._unrolled.get(type(node), 0) + 1
         if count > MAX_CHECKS:
             message = f"there are more than the limit of {MAX_CHECKS:,} {type(node).__name__}s"
-            raise Exhausted(message, node.name.span, "measure a table with one Check")
+            raise LimitReached(message, node.name.span, "measure a table with one Check")
         try:
             name = self._context.text(node.name, scope)
         except Undecided:

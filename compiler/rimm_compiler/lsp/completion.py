@@ -107,7 +107,9 @@ def _candidates(view: View, cursor: Cursor) -> Iterable[CompletionItem]:
     if block and cursor.previous in ("measure", "tamper"):
         return _calls(view.calls(cursor.previous), cursor.owner)
     if block and cursor.previous == "on":
-        return _words(("node", "fleet") if line[0] == "escalate" else _WORDS_AFTER_ON[block])
+        return _words(
+            clauses.ESCALATION_SCOPES if line[0] == "escalate" else _WORDS_AFTER_ON[block]
+        )
     if block and len(line) == 1 and line[0] in _WORDS_AFTER:
         return _words(_WORDS_AFTER[line[0]])
     if (block, line[0]) == ("test", "expect") and len(line) > 1:

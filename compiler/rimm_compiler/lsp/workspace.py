@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rimm_compiler.lowering.driver import build
-from rimm_compiler.lowering.hooks import registry
+from rimm_compiler.driver import build
+from rimm_compiler.language import LANGUAGE
 from rimm_compiler.lowering.primitives import signature_of
 from rimm_compiler.pack import MANIFEST, Pack, Resolver
 from rimm_compiler.pack.sources import Sources, find_sources
@@ -44,14 +44,13 @@ class View:
 
     def calls(self, keyword: str) -> dict[str, Signature]:
         """What can be called right after `keyword`."""
-        hooks = registry()
         if keyword == "measure":
             primitives = {name: signature_of(x) for name, x in self.catalog.calls().items()}
-            return primitives | {name: x.signature for name, x in hooks.measurements.items()}
+            return primitives | {name: x.signature for name, x in LANGUAGE.measurements.items()}
         if keyword == "tamper":
-            return {name: x.signature for name, x in hooks.tampers.items()}
-        functions = {name: x.signature for name, x in hooks.functions.items()}
-        return functions | {name: x.signature for name, x in hooks.forms.items()}
+            return {name: x.signature for name, x in LANGUAGE.tampers.items()}
+        functions = {name: x.signature for name, x in LANGUAGE.functions.items()}
+        return functions | {name: x.signature for name, x in LANGUAGE.lazy_functions.items()}
 
     def imports(self) -> Iterator[tuple[syntax.Import, Pack]]:
         """Those that can be loaded. The others have their diagnostics."""

@@ -11,7 +11,7 @@ from rimm_compiler.pack.sources import SUFFIX, find_sources, has_suffix, is_sour
 from rimm_compiler.paths import shipped
 from rimm_dsl import syntax
 from rimm_dsl.diagnostics import Diagnostic, SourceError, did_you_mean
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError, kind_of
 from rimm_dsl.parser import parse_source
 from rimm_dsl.reading import decode, read_limited
 from rimm_dsl.source import Source
@@ -87,7 +87,9 @@ class Pack:
             return self
         if self.is_lone and os.path.isfile(beside := self.path.parent / path):  # noqa: PTH113
             return Pack.from_text(read_source(beside), beside)
-        raise RimmError(f"there is no file `{name}`", did_you_mean(path, self.trees))
+        raise RimmError(
+            f"there is no file `{name}`", did_you_mean(path, self.trees), ErrorKind.NOT_FOUND
+        )
 
 
 Resolver = Callable[[str], Pack | None]
@@ -108,7 +110,9 @@ def nothing_in(path: Path) -> RimmError:
 
 
 def no_source_in(folder: Path) -> RimmError:
-    return RimmError(f"{folder} has no {SUFFIX} file", "Write the pack's Checks in one.")
+    return RimmError(
+        f"{folder} has no {SUFFIX} file", "Write the pack's Checks in one.", ErrorKind.NOT_FOUND
+    )
 
 
 def load_pack(path: Path | str) -> Pack:
@@ -117,7 +121,11 @@ def load_pack(path: Path | str) -> Pack:
     if path.name == MANIFEST:
         path = path.parent
     if not path.exists():
-        raise RimmError(f"there is no pack at {path}", "Give a pack's folder, or a .rimm file.")
+        raise RimmError(
+            f"there is no pack at {path}",
+            "Give a pack's folder, or a .rimm file.",
+            ErrorKind.NOT_FOUND,
+        )
     if path.is_dir():
         pack = _load_folder(path)
     elif is_source(path.name) and (path.parent / MANIFEST).is_file():
@@ -148,7 +156,8 @@ def read_source(path: Path) -> bytes:
     try:
         return read_limited(path)
     except OSError as error:
-        raise RimmError(f"cannot read {path}: {error.strerror}", "Check its permissions.") from None
+        cause = f"cannot read {path}: {error.strerror}"
+        raise RimmError(cause, "Check its permissions.", kind_of(error)) from None
 
 
 def shipped_pack_names() -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rimm_compiler.pack.manifest import MANIFEST
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import RimmError, kind_of
 
 SUFFIX = ".rimm"
 INSTALLED = "rimm_packs"
@@ -69,7 +69,8 @@ def find_sources(folder: Path, nested: bool = False) -> Sources:
             found.faults.append(fault)
         except OSError as error:
             doing = "follow the link" if os.path.islink(path) else "read"  # noqa: PTH114
-            found.faults.append(RimmError(f"cannot {doing} {path}: {error.strerror}", _MEND))
+            cause = f"cannot {doing} {path}: {error.strerror}"
+            found.faults.append(RimmError(cause, _MEND, kind_of(error)))
     found.paths.sort()
     return found
 

@@ -1,8 +1,8 @@
 """Numbers that only a scan knows. An expression is a number, or a tuple that names its form."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, TypeAlias, get_args
 
-from pydantic import Discriminator, Tag
+from pydantic import Discriminator, SerializeAsAny, Tag
 from typing_extensions import TypeAliasType
 
 from rimm_compiler.plan.base import Index, Unsigned
@@ -24,23 +24,19 @@ _FORMS = {
 
 def _form_of(expression: object) -> str | None:
     """Trying each form in turn would take time exponential in an expression's depth."""
-    match expression:
-        case int():
-            return "number"
-        case [str(head), *_]:
-            return _FORMS.get(head)
-    return None
+    if isinstance(expression, (tuple, list)) and expression and isinstance(expression[0], str):
+        return _FORMS.get(expression[0])
+    return "number"
 
 
-Expression = TypeAliasType(
-    "Expression",
-    Annotated[
-        Annotated[Unsigned, Tag("number")]
-        | Annotated[tuple[Variable], Tag("variable")]
-        | Annotated[tuple[Operator, "Expression", "Expression"], Tag("arithmetic")]
-        | Annotated[tuple[Literal["if"], "Expression", "Expression", "Expression"], Tag("if")]
-        | Annotated[tuple[Literal["word"], Index, Index], Tag("word")]
-        | Annotated[tuple[StepFact, Index], Tag("step")],
-        Discriminator(_form_of),
-    ],
+_Forms: TypeAlias = (
+    Annotated[Unsigned, Tag("number")]
+    | Annotated[tuple[Variable], Tag("variable")]
+    | Annotated[tuple[Operator, "Expression", "Expression"], Tag("arithmetic")]
+    | Annotated[tuple[Literal["if"], "Expression", "Expression", "Expression"], Tag("if")]
+    | Annotated[tuple[Literal["word"], Index, Index], Tag("word")]
+    | Annotated[tuple[StepFact, Index], Tag("step")]
 )
+# Tuples and numbers are written as they are, which is quicker than finding each one's form again.
+_Tagged: TypeAlias = SerializeAsAny[Annotated[_Forms, Discriminator(_form_of)]]
+Expression = TypeAliasType("Expression", "_Tagged")

@@ -102,3 +102,4 @@ class Step(Model):
     label: OmittedIfNone[str] = None
     if_empty: OmittedIfNone[IfEmpty] = None
     unsure: OmittedIfNone[str] = None
+    findings: OmittedIfEmpty[bool] = False

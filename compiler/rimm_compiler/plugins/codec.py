@@ -1,20 +1,16 @@
-"""Turns the arguments of a call into a Bundle step."""
+"""Turns the arguments of a call into a Task template."""
 
 from collections.abc import Mapping
-from typing import Any
 
+from rimm_compiler import plan
 from rimm_compiler.plugins.manifest import Manifest, Span
-from rimm_compiler.plugins.values import WORD, ArgumentError, Encoder, Range
+from rimm_compiler.plugins.template import Encoder, Template
+from rimm_compiler.plugins.values import WORD, ArgumentError, EmptyValue, Range
+from rimm_dsl.words import Expr
 
-__all__ = ["ArgumentError", "encode"]
 
-
-def encode(manifest: Manifest, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The members of a step, less `primitive` and those that have their default value.
-
-    Numbers and addresses are Expressions, a range is a Range, `ranges` is a list of them, and a
-    choice is its word.
-    """
+def encode(manifest: Manifest, arguments: Mapping[str, object]) -> Template:
+    """Numbers and addresses are words, `ranges` is a list of `Range`, and a choice is its text."""
     call = manifest.plugin.name
     for name in arguments:
         if name not in manifest.parameters:
@@ -33,25 +29,23 @@ def encode(manifest: Manifest, arguments: Mapping[str, Any]) -> dict[str, Any]:
             else:
                 parameter.kind.encode(parameter, value, out)
         except ValueError as error:
-            raise ArgumentError(name, f"`{name}` of `{call}` {error}", parameter.doc) from None
+            cause, is_empty = f"`{name}` of `{call}` {error}", isinstance(error, EmptyValue)
+            raise ArgumentError(name, cause, parameter.doc, is_empty) from None
 
-    step: dict[str, Any] = {
-        "parameters": out.parameters.hex(),
-        "relocations": out.relocations,
-        "data": out.data,
-    }
-    if manifest.span and out.span:
-        step["span"] = {"start": out.span.start, "length": out.span.length}
-        step["split"] = manifest.span.split
-        if manifest.span.granule != 4096:
-            step["granule"] = manifest.span.granule
-    if manifest.task.root != "kernel":
-        step["root"] = manifest.task.root
-    each = {"each": out.span.each} if out.span and out.span.each is not None else {}
-    return {key: value for key, value in step.items() if value} | each
+    granule = manifest.span.granule if manifest.span else plan.DEFAULT_GRANULE
+    return Template(
+        bytes(out.parameters),
+        tuple(out.relocations),
+        tuple(out.data),
+        span=Range(out.span.start, out.span.length) if out.span else None,
+        split=bool(manifest.span and manifest.span.split),
+        granule=None if granule == plan.DEFAULT_GRANULE else granule,
+        root=manifest.task.root,
+        each=out.span.each if out.span else None,
+    )
 
 
-def _span(manifest: Manifest, span: Span, arguments: Mapping[str, Any]) -> Range:
+def _span(manifest: Manifest, span: Span, arguments: Mapping[str, object]) -> Range:
     call, value = manifest.plugin.name, arguments.get(span.range)
     if isinstance(value, Range):
         if span.length in arguments:
@@ -63,7 +57,7 @@ def _span(manifest: Manifest, span: Span, arguments: Mapping[str, Any]) -> Range
     else:
         default = manifest.parameters[span.length].default if span.length else None
         length = arguments.get(span.length or "", default)
-        if not isinstance(value, int | list) or not isinstance(length, int | list):
+        if not isinstance(value, int | Expr) or not isinstance(length, int | Expr):
             other = f", or add `{span.length}:` to an address" if span.length else ""
             raise ArgumentError(span.range, f"`{call}` needs a range", f"Write `a .. b`{other}.")
         value = Range(value, length)
@@ -71,9 +65,8 @@ def _span(manifest: Manifest, span: Span, arguments: Mapping[str, Any]) -> Range
     blamed = span.length if span.length and span.length in arguments else span.range
     if isinstance(value.length, int):
         if value.length <= 0:
-            raise ArgumentError(
-                blamed, f"the range of `{call}` is empty", "A Check must measure at least a byte."
-            )
+            cause, cure = f"the range of `{call}` is empty", "A Check must measure at least a byte."
+            raise ArgumentError(blamed, cause, cure, is_empty=True)
         if (value.start if isinstance(value.start, int) else 0) + value.length > WORD:
             raise ArgumentError(blamed, f"the range of `{call}` runs past the last address")
     return value

@@ -10,13 +10,13 @@ from pydantic import BaseModel, ValidationError
 from rimm_compiler.paths import shipped
 from rimm_compiler.plugins.manifest import BUILT_IN, Manifest, ManifestError
 from rimm_compiler.toml_text import TomlError, line_of, parse_toml
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_dsl.source import Source
 from rimm_dsl.text import text_of
 
 MANIFEST = "plugin.toml"
 MAX_FILE_BYTES = 1 << 20
-_YOUNG = ("cpuid", "filler")
+_ADDED_LATER = ("cpuid", "filler")
 _CURE = "The docs list the keys, under Plugin SDK."
 _PATTERNS = {"version": "must be major.minor.patch, such as 1.0.0"}
 
@@ -54,12 +54,14 @@ class Catalog:
         """Every spelling of a call: `namespace.name`, and `name` where that is not ambiguous.
 
         A built-in primitive keeps its bare name, so adding a plugin never changes a pack's meaning.
-        One that is younger than the language yields it, so that a new release does not either.
+        One that came after language 1 gives it up, so that a new release does not either.
         """
         names = {plugin.identity.replace("/", "."): plugin for plugin in self}
         for name in {plugin.manifest.plugin.name for plugin in self}:
             named = self._named(name)
-            first = [plugin for plugin in named if plugin.built_in != (name in _YOUNG)] or named
+            first = [
+                plugin for plugin in named if plugin.built_in != (name in _ADDED_LATER)
+            ] or named
             if len(first) == 1:
                 names[name] = first[0]
         return names
@@ -75,7 +77,11 @@ class Catalog:
     def __getitem__(self, name: str) -> Plugin:
         found = self.find(name)
         if found is None:
-            raise RimmError(f"no primitive is called `{name}`", "Name its folder with --plugin.")
+            raise RimmError(
+                f"no primitive is called `{name}`",
+                "Name its folder with --plugin.",
+                ErrorKind.NOT_FOUND,
+            )
         return found
 
     def _named(self, name: str) -> list[Plugin]:
@@ -87,7 +93,9 @@ def read_source(path: Path) -> str:
     with path.open("rb") as handle:
         content = handle.read(MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
-        raise RimmError(f"{path}: larger than the limit of 1 MiB", "Split it, or trim it.")
+        raise RimmError(
+            f"{path}: larger than the limit of 1 MiB", "Split it, or trim it.", ErrorKind.LIMIT
+        )
     try:
         return text_of(content)
     except UnicodeDecodeError as error:
@@ -139,7 +147,11 @@ def load_plugin(folder: Path) -> Plugin:
     folder = folder.parent if folder.name == MANIFEST else folder
     path = folder / MANIFEST
     if not path.is_file():
-        raise RimmError(f"{folder} holds no {MANIFEST}", "`rimm plugin new DIR` makes a plugin.")
+        raise RimmError(
+            f"{folder} holds no {MANIFEST}",
+            "`rimm plugin new DIR` makes a plugin.",
+            ErrorKind.NOT_FOUND,
+        )
     plugin = Plugin(folder.resolve(), read_model(path, Manifest))
     if plugin.built_in and not plugin.folder.is_relative_to(shipped("inspector-plugins").resolve()):
         raise RimmError(

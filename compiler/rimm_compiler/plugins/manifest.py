@@ -6,15 +6,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from rimm_compiler import plan
+from rimm_compiler.plugins.template import Encoder
 from rimm_compiler.plugins.types import parameter_types
 from rimm_compiler.plugins.types.base import ParameterType, Slot
-from rimm_compiler.plugins.values import Encoder
+from rimm_dsl.clauses import BaselineScope
 
 BUILT_IN = "rimm"
 MAX_PARAMETER_BYTES = 1024
 
-# In the order of their bits in the handshake.
-Reveal = Literal["registers", "msrs", "translations", "pointers", "patch-sites", "labels", "memory"]
 Read = Literal["virtual", "physical", "page-tables", "registers", "msrs", "cpuid"]
 
 _C_WORDS = """alignas alignof asm auto bool break case char const constexpr continue default do
@@ -61,7 +61,7 @@ class Identity(StrictModel):
     example: str = ""
     """A Check that uses it."""
     reads: list[Read] = []
-    reveals: list[Reveal] = []
+    reveals: list[plan.Reveal] = []
     """What leaves SMM besides digests. The firmware build must allow it."""
     libraries: list[Name] = []
     """Shared C helpers to link, from inspector-plugins/lib."""
@@ -130,7 +130,7 @@ class Span(StrictModel):
     """An optional `size` parameter. With it, the call gives an address instead of a range."""
     split: bool = False
     """Whether it may be cut into Tasks at granule boundaries."""
-    granule: Annotated[int, Field(ge=1, le=1 << 30)] = 4096
+    granule: Annotated[int, Field(ge=1, le=1 << 30)] = plan.DEFAULT_GRANULE
 
     @field_validator("granule")
     @classmethod
@@ -145,7 +145,7 @@ class Task(StrictModel):
     """Run once for each CPU."""
     live: bool = False
     """The state moves while the kernel runs, so a mismatch is measured again before it counts."""
-    root: Literal["kernel", "cpu"] = "kernel"
+    root: plan.PageTables = "kernel"
     """The page tables to read through: the kernel's own, or the CPU's saved CR3."""
     resume: bool = False
     """It can stop at the deadline and go on in a later Bin."""
@@ -159,9 +159,9 @@ class Cost(StrictModel):
 
 
 class Judge(StrictModel):
-    kind: Literal["baseline", "expect", "verdict", "same", "allow", "reference"]
+    kind: plan.JudgeKind
     """How a Check without `expect` is judged."""
-    scope: Literal["auto", "boot", "node", "kernel"] = "auto"
+    scope: BaselineScope = "auto"
     """How long a baseline lasts."""
     grows: bool = False
     """Whether new records join the baseline, as in a log."""
@@ -236,13 +236,13 @@ class Manifest(StrictModel):
             return ("range", "address", "integer")
         return self.parameters[name].kind.accepts
 
-    def bundle_entry(self) -> dict[str, object]:
-        """This primitive in a Bundle's `primitives`."""
-        return {
-            "name": self.identity,
-            "version": self.plugin.version,
-            "abi": f"{self.abi:016x}",
-            "reveals": self.plugin.reveals,
-            "findings": list(self.findings.values()),
-            "cost": self.cost.model_dump(),
-        }
+    def bundle_entry(self) -> plan.Primitive:
+        """This primitive in a plan's `primitives`."""
+        return plan.Primitive(
+            name=self.identity,
+            version=self.plugin.version,
+            abi=f"{self.abi:016x}",
+            reveals=tuple(self.plugin.reveals),
+            findings=tuple(self.findings.values()),
+            cost=plan.Cost(fixed_ns=self.cost.fixed_ns, per_kib_ns=self.cost.per_kib_ns),
+        )

@@ -1,7 +1,7 @@
 """Walks over the kernel's linked structures, and fields of their elements.
 
-`model` and `terms` describe a walk, `encoding` turns it into what inspector-plugins/lib/walk runs,
-and `language` brings it into the check language.
+`model` and `terms` describe a walk, and `encoding` turns it into what inspector-plugins/lib/walk
+runs. `rimm_compiler.library.walks` brings walks into the check language.
 """
 
 from rimm_compiler.walks.model import Walk

@@ -2,16 +2,14 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import Any
 
 from rimm_compiler.walks.model import KINDS, MAX_LEVELS, Walk
 from rimm_compiler.walks.terms import Field
-from rimm_dsl.words import MASK, Expr, Word
+from rimm_dsl.words import Expr, Word
 
 FORMAT = 1
 LAYOUT_WORDS = 14
 STACK_WORDS = 16
-MAX_BYTES = 32 * 1024
 
 # In the order of the enumeration in rimm_walk_field.c.
 OPERATIONS = (
@@ -41,12 +39,14 @@ def _code(word: Word, below: int = 0) -> list[Instruction]:
         raise ValueError(f"is nested deeper than the limit of {STACK_WORDS}")
     if not isinstance(word, Expr) or not needs_inspector(word):
         return [_instruction("constant", word)]
-    name = word.operator
-    operands: tuple[Any, ...] = word.operands
+    name, operands = word.operator, word.word_operands
     if name in _OF_A_LEVEL:
         return [_instruction(name, operands[0])]
-    if name in ("load", "offset"):
-        return [*_code(operands[0], below), _instruction(name, *operands[1:])]
+    match name, operands:
+        case "offset", (base, by):
+            return [*_code(base, below), _instruction(name, by)]
+        case "load", (base, at, int(width)):
+            return [*_code(base, below), _instruction(name, at, width)]
     if name != "if":
         return [*_code(operands[0], below), *_code(operands[1], below + 1), _instruction(name)]
     condition, then, otherwise = (_code(operand, below) for operand in operands)
@@ -76,17 +76,3 @@ def walk_words(walk: Walk) -> list[Word]:
         for code in map(field_words, (level.starts, *optional)):
             words += [8 * len(code), *code]
     return words
-
-
-def data_parts(words: list[Word]) -> list[dict[str, Any]]:
-    """Bundle data: bytes for the constants, and expressions for what only a scan knows."""
-    if 8 * len(words) > MAX_BYTES:
-        raise ValueError(f"takes more than the limit of {MAX_BYTES // 1024} KiB to describe")
-    parts: list[dict[str, Any]] = []
-    for constant, group in itertools.groupby(words, lambda word: isinstance(word, int)):
-        if constant:
-            numbers = (word & MASK for word in group if isinstance(word, int))
-            parts.append({"bytes": b"".join(n.to_bytes(8, "little") for n in numbers).hex()})
-        else:
-            parts.append({"words": list(group)})
-    return parts

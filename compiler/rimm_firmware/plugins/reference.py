@@ -41,7 +41,7 @@ def reference_page(catalog: Catalog) -> str:
 def describe(plugin: Plugin) -> dict[str, object]:
     manifest = plugin.manifest
     return {
-        **manifest.bundle_entry(),
+        **manifest.bundle_entry().to_json(),
         "summary": manifest.plugin.summary,
         "folder": str(plugin.folder),
         "reads": manifest.plugin.reads,

@@ -1,7 +1,7 @@
 import pytest
 
 from rimm_compiler import api
-from rimm_compiler.lowering.driver import build
+from rimm_compiler.driver import build
 from rimm_compiler.plugins import load_catalog
 
 

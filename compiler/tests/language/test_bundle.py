@@ -3,7 +3,7 @@ import struct
 import pytest
 
 from harness import FORMATS
-from rimm_compiler import api
+from rimm_compiler import api, plan
 from rimm_compiler.api import Bundle, RimmError
 from rimm_compiler.bundle.cost import estimate
 from rimm_compiler.bundle.summary import summarise
@@ -21,8 +21,8 @@ def test_a_bundle_of_format_1_opens():
 
 
 def test_a_pack_of_language_1_compiles(target):
-    plan = api.compile(FORMATS / "language-1", target).plan
-    assert [len(plan[part]) for part in ("checks", "triggers", "tests")] == [2, 1, 1]
+    stored = api.compile(FORMATS / "language-1", target).plan
+    assert [len(stored[part]) for part in ("checks", "triggers", "tests")] == [2, 1, 1]
 
 
 def test_every_damaged_or_shortened_bundle_is_refused():
@@ -47,8 +47,10 @@ def test_the_symbols_section_names_offsets_in_order(compiled, placed):
 
 
 def test_estimates_split_by_the_budget_and_shrink_with_a_sample():
-    primitives = [{"cost": {"fixed_ns": 1000, "per_kib_ns": 1000}}]
-    check = {"steps": [{"primitive": 0, "split": True, "span": {"length": 100 * 4096}}]}
+    cost = plan.Cost(fixed_ns=1000, per_kib_ns=1000)
+    primitives = [plan.Primitive(name="a/b", version="1.0.0", abi="00", cost=cost)]
+    step = plan.Step(primitive=0, split=True, span=plan.Span(start=0, length=100 * 4096))
+    check = plan.Check(pack="p", name="c", steps=[step])
     whole = estimate(check, primitives, budget_ns=41_000)
     assert (whole.tasks, whole.ns) == (10, 410_000)
-    assert estimate(check | {"sample": 10}, primitives).bytes == 10 * 4096
+    assert estimate(check.model_copy(update={"sample": 10}), primitives).bytes == 10 * 4096

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from golden import assert_parts_current, markdown_table
 from harness import ROOT
 from rimm_compiler import api
-from rimm_compiler.lowering.hooks import registry
+from rimm_compiler.language import LANGUAGE
 from rimm_compiler.pack import PackManifest
 from rimm_compiler.pack.manifest import parse_manifest
 from rimm_compiler.plugins import load_catalog
@@ -64,14 +64,13 @@ def test_the_reference_tables_are_current():
         rows = [(f"`{word}`", text) for word, text in CLAUSES[kind].items() if word not in less]
         return markdown_table(["Clause", "Meaning"], rows)
 
-    hooks = registry()
     parts = {
         "check": clauses("check"),
         "trigger": clauses("trigger", less=CLAUSES["check"]),
         "test": clauses("test"),
-        "functions": calls(hooks.functions, hooks.forms),
-        "measurements": calls(hooks.measurements),
-        "tampers": calls(hooks.tampers),
+        "functions": calls(LANGUAGE.functions, LANGUAGE.lazy_functions),
+        "measurements": calls(LANGUAGE.measurements),
+        "tampers": calls(LANGUAGE.tampers),
     }
     assert_parts_current(REFERENCE, parts)
 

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 
 from language_strategies import damaged, programs, seeded, untidy
-from rimm_compiler.lowering import driver, units
-from rimm_compiler.lowering.hooks import registry
+from rimm_compiler import driver
+from rimm_compiler.language import LANGUAGE
+from rimm_compiler.lowering import units
 from rimm_compiler.lowering.primitives import signature_of
 from rimm_compiler.plugins import load_catalog
 from rimm_dsl import evaluator
@@ -58,9 +59,9 @@ def test_the_deepest_nesting_allowed_compiles(plan):
 
 
 def anything():
-    hooks, plugins = registry(), list(load_catalog())
-    definitions = {**hooks.functions, **hooks.forms}
-    others = [*hooks.tampers.values(), *hooks.measurements.values()]
+    plugins = list(load_catalog())
+    definitions = {**LANGUAGE.functions, **LANGUAGE.lazy_functions}
+    others = [*LANGUAGE.tampers.values(), *LANGUAGE.measurements.values()]
     calls = [x.signature for x in others] + [signature_of(plugin) for plugin in plugins]
     signatures = calls + [x.signature for x in definitions.values()]
     names = {x.name for signature in signatures for x in signature.parameters if x.name[0] != "."}
@@ -72,7 +73,7 @@ def anything():
 @given(anything())
 def test_any_program_compiles_or_gets_diagnostics(compiled, target, text):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(driver, "symbol_section", lambda _: b"")
+        patch.setattr(driver, "symbol_section", lambda *_: b"")
         for on in (None, target):
             result = compiled(text, on)
             assert all(str(diagnostic) for diagnostic in result.diagnostics)

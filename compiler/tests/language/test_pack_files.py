@@ -32,7 +32,7 @@ def pack(tmp_path):
 def names(path):
     result = api.check(path)
     assert result.ok
-    return sorted(check["name"] for check in result.checks)
+    return sorted(check.name for check in result.checks)
 
 
 def in_an_editor(path):

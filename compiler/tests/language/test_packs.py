@@ -55,7 +55,7 @@ def test_one_file_of_a_pack_runs_alone_and_keeps_the_others_names(tmp_path):
     (tmp_path / "a.rimm").write_text("check a { measure msr(n) }")
     (tmp_path / "b.rimm").write_text("let n = 1 check b { measure msr(n) }")
     result = api.check(tmp_path / "a.rimm")
-    assert (result.diagnostics, [check["name"] for check in result.checks]) == ([], ["a"])
+    assert (result.diagnostics, [check.name for check in result.checks]) == ([], ["a"])
 
 
 def test_a_lone_file_imports_its_neighbours_and_nothing_outside(tmp_path):
@@ -67,7 +67,7 @@ def test_a_lone_file_imports_its_neighbours_and_nothing_outside(tmp_path):
         text = f'import "{name}" as x\ncheck c {{ measure msr(x.n) }}'
         return api.check(Pack.from_text(text, tmp_path / "in/main.rimm"))
 
-    assert [check["name"] for check in importing("common.rimm").checks] == ["c"]
+    assert [check.name for check in importing("common.rimm").checks] == ["c"]
     assert importing("common.rimm").ok
     for name in ("../outside.rimm", tmp_path / "outside.rimm"):
         assert messages(importing(name)) == [f"`{name}` is not a .rimm file inside this folder"]

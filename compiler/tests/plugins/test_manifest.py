@@ -14,7 +14,7 @@ from rimm_firmware.plugins.generate import catalog_files, plugin_files
 def test_a_manifest_of_format_1_opens_and_keeps_its_abi():
     manifest = load_plugin(FORMATS / "plugin").manifest
     assert manifest.identity == "example/detour"
-    assert manifest.bundle_entry()["abi"] == "36d1151e55f6fd67"
+    assert manifest.bundle_entry().abi == "36d1151e55f6fd67"
 
 
 @pytest.mark.parametrize(

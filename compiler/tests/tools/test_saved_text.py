@@ -86,7 +86,7 @@ def test_a_format_in_quotes_is_not_taken_for_a_newer_one(pack):
 
 def test_an_ending_in_capitals_loses_no_checks(pack):
     (pack / "MORE.RIMM").write_text("check gdtr { measure register(gdtr) }")
-    assert {check["name"] for check in api.check(load_pack(pack)).checks} == {"idtr", "gdtr"}
+    assert {check.name for check in api.check(load_pack(pack)).checks} == {"idtr", "gdtr"}
 
 
 def test_an_empty_list_of_digests_is_refused(pack):

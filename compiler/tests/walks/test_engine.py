@@ -66,9 +66,9 @@ class Heap:
             for name, items in fields.items()
         }
         step = encode(self.manifest, {"over": walk, "closing": False, **arguments})
-        data = b"".join(bytes.fromhex(part["bytes"]) for part in step["data"])
+        data = b"".join(step.data)
         primitive = self.channel.primitives["rimm/walk"]
-        return Task(primitive, parameters=bytes.fromhex(step["parameters"]), data=data)
+        return Task(primitive, parameters=step.parameters, data=data)
 
     def run(self, walk, between=None, **fields):
         """The records. With `between`, each Bin makes one move, and then it is called."""

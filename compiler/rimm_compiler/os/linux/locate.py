@@ -1,17 +1,13 @@
 """How a scan finds a Linux kernel, its page tables and its identity, with no help from it."""
 
-import hashlib
 import struct
-from itertools import pairwise
-from typing import Any
 
 from rimm_compiler.lowering.context import Context
-from rimm_compiler.lowering.hooks import locator
+from rimm_compiler.lowering.locate import PAGE, Probe, Recipe, gate_handler, image_bytes
 from rimm_compiler.target import Target
-from rimm_dsl.errors import RimmError
-from rimm_dsl.words import BASE, MASK, Word, apply
+from rimm_dsl.errors import ErrorKind, RimmError
+from rimm_dsl.words import MASK, Word
 
-_PAGE = 4096
 _ENTRY = "entry_SYSCALL_64"
 # Intel processors ignore CSTAR, and a kernel may run without 32-bit entry points. An anchor that
 # is not set simply agrees with no other.
@@ -27,26 +23,6 @@ _GATES = ((0, "divide_error"), (6, "invalid_op"), (13, "general_protection"))
 # Tables that hold no absolute address, and that boot does not write.
 _PLAIN_TABLES = (("__start_orc_unwind_ip", "__stop_orc_unwind_ip"), ("__start_BTF", "__stop_BTF"))
 _BUILD_ID_NOTE = (b"GNU\0", 3)
-
-
-def gate_handler(context: Context, vector: int) -> Word:
-    """Where a gate of the CPU's IDT leads. Under PTI, user page tables map the IDT too."""
-    gate = context.step("register", name="idtr").word() + 16 * vector
-    low, high = (context.step("value", at=gate + n).having(root="cpu").word() for n in (0, 8))
-    middle = apply("shl", apply("shr", low, 48), 16)
-    return (low & 0xFFFF) | middle | apply("shl", high, 32)
-
-
-def identity(context: Context, name: str, address: int, length: int) -> dict[str, Any]:
-    """A probe that the image's bytes at the link-time `address` are in memory."""
-    target, end = context.target, address + length
-    cuts = [address, *range((address // _PAGE + 1) * _PAGE, end, _PAGE), end]
-    pieces = (target.read(a, b - a) for a, b in pairwise(cuts))
-    return {
-        "name": name,
-        "step": context.step("memory", at=BASE + (address - target.link_base), length=length),
-        "digests": [hashlib.sha256(piece).hexdigest() for piece in pieces],
-    }
 
 
 def _build_id(target: Target) -> tuple[int, int] | None:
@@ -66,7 +42,7 @@ def _whole_page(target: Target) -> int | None:
     """A page that follows from all of the build, for a firmware that digests nothing smaller."""
     for names in _PLAIN_TABLES:
         start, stop = (target.symbols.get(name) for name in names)
-        if start and stop and (page := (stop.address // _PAGE - 1) * _PAGE) >= start.address:
+        if start and stop and (page := (stop.address // PAGE - 1) * PAGE) >= start.address:
             return page
     return None
 
@@ -83,18 +59,17 @@ def _fred_anchors(context: Context) -> dict[str, Word]:
         step = context.step("rimm.mapping", **_IMAGE_AREA, holes=True, **forbidden)
         return step.having(root="cpu", findings=True).key()
 
-    entry = context.step("msr", index=_FRED_CONFIG).word() & (MASK & -_PAGE)
+    entry = context.step("msr", index=_FRED_CONFIG).word() & (MASK & -PAGE)
     writable, text_end = first_page(writable=False), symbols.address("_etext") - base
     return {
         "FRED_CONFIG": entry - (symbols.address(_FRED_ENTRY) - base),
         "the start of the text": first_page(executable=False),
-        "the end of the text": writable - (text_end + -text_end % _PAGE),
+        "the end of the text": writable - (text_end + -text_end % PAGE),
         "the start of the data": writable - (symbols.address("_sdata") - base),
     }
 
 
-@locator("linux")
-def _locate(context: Context) -> dict[str, Any]:
+def locate(context: Context) -> Recipe:
     target = context.target
     symbols = target.symbols
     for name in (_ENTRY, "init_top_pgt", "linux_banner"):
@@ -102,13 +77,14 @@ def _locate(context: Context) -> dict[str, Any]:
             raise RimmError(
                 f"{target.name} has no symbol `{name}`, which a scan needs to find the kernel",
                 target.missing_symbol_hint() or "Give its System.map with --symbols.",
+                ErrorKind.NOT_FOUND,
             )
 
     def base_from(live: Word, symbol: str) -> Word:
         return live - (symbols.address(symbol) - target.link_base)
 
     anchors = [
-        {"name": name, "value": base_from(context.step("msr", index=index).word(), symbol)}
+        Probe(name, base_from(context.step("msr", index=index).word(), symbol))
         for name, index, symbol in _MSRS
         if symbol in symbols
     ]
@@ -116,9 +92,9 @@ def _locate(context: Context) -> dict[str, Any]:
         # Handlers gained their prefix when the entry code was rewritten in C.
         for symbol in [x for x in (f"asm_exc_{exception}", exception) if x in symbols][:1]:
             value = base_from(gate_handler(context, vector), symbol)
-            anchors.append({"name": f"IDT gate {vector}", "value": value})
+            anchors.append(Probe(f"IDT gate {vector}", value))
     if _FRED_ENTRY in symbols:
-        anchors += [{"name": name, "value": base} for name, base in _fred_anchors(context).items()]
+        anchors += [Probe(name, base) for name, base in _fred_anchors(context).items()]
 
     # The image is contiguous in physical memory, and every page table maps its entry code.
     entry = context.step("translate", at=context.address(_ENTRY)).having(root="cpu").word()
@@ -126,14 +102,9 @@ def _locate(context: Context) -> dict[str, Any]:
 
     banner = symbols.address("linux_banner")
     length = len(target.read(banner, 512).partition(b"\0")[0]) + 1
-    identities = [identity(context, "linux_banner", banner, length)]
+    identities = [image_bytes(context, "linux_banner", banner, length)]
     if note := _build_id(target):
-        identities.append(identity(context, "build id", *note))
+        identities.append(image_bytes(context, "build id", *note))
     page = _whole_page(target)
-    return {
-        "anchors": anchors,
-        "align": target.align,
-        "root": {"name": "init_top_pgt", "value": root},
-        "identity": identities,
-        "fallback": [identity(context, "a whole page", page, _PAGE)] if page else [],
-    }
+    fallback = [image_bytes(context, "a whole page", page, PAGE)] if page else []
+    return Recipe(anchors, target.align, Probe("init_top_pgt", root), identities, fallback)

@@ -1,11 +1,8 @@
 """How a scan finds Xen, its page tables and its identity, with no help from it."""
 
-from typing import Any
-
 from rimm_compiler.lowering.context import Context
-from rimm_compiler.lowering.hooks import locator
-from rimm_compiler.os.linux.locate import gate_handler, identity
-from rimm_dsl.errors import RimmError
+from rimm_compiler.lowering.locate import Probe, Recipe, gate_handler, image_bytes
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_dsl.words import Word
 
 _GATES = ((0, "DE", "divide_error"), (6, "UD", "invalid_op"), (13, "GP", "general_protection"))
@@ -13,8 +10,7 @@ _ALIGN = 2 << 20
 _BUILD_ID = ("__note_gnu_build_id_start", "__note_gnu_build_id_end")
 
 
-@locator("xen")
-def _locate(context: Context) -> dict[str, Any]:
+def locate(context: Context) -> Recipe:
     target = context.target
     symbols = target.symbols
     if not target.has_image:
@@ -27,6 +23,7 @@ def _locate(context: Context) -> dict[str, Any]:
             raise RimmError(
                 f"{target.name} has no symbol `{name}`, which a scan needs to find it",
                 "Give this build's whole map file with --symbols.",
+                ErrorKind.NOT_FOUND,
             )
 
     # LSTAR leads to a stub that each CPU has outside the image, so it is no anchor.
@@ -37,7 +34,7 @@ def _locate(context: Context) -> dict[str, Any]:
         for symbol in [x for x in (f"entry_{mnemonic}", older_name) if x in symbols][:1]:
             live[f"IDT gate {vector}"] = gate_handler(context, vector), symbol
     anchors = [
-        {"name": name, "value": word - (symbols.address(symbol) - target.link_base)}
+        Probe(name, word - (symbols.address(symbol) - target.link_base))
         for name, (word, symbol) in live.items()
     ]
 
@@ -47,17 +44,12 @@ def _locate(context: Context) -> dict[str, Any]:
     root = entry + (symbols.address("idle_pg_table") - symbols.address("_stextentry"))
 
     start, end = map(symbols.address, _BUILD_ID)
-    identities = [identity(context, "build id", start, end - start)]
+    identities = [image_bytes(context, "build id", start, end - start)]
     # A second witness, so that a changed build id is a finding and not the end of the scan.
     constants = symbols.address("_srodata")
     content = target.read(constants, start - constants)
     if (date := content.find(b" UTC 20")) >= 0:
         first = content.rfind(b"\0", 0, date) + 1
         length = content.index(b"\0", date) - first
-        identities.append(identity(context, "build time", constants + first, length))
-    return {
-        "anchors": anchors,
-        "align": _ALIGN,
-        "root": {"name": "idle_pg_table", "value": root},
-        "identity": identities,
-    }
+        identities.append(image_bytes(context, "build time", constants + first, length))
+    return Recipe(anchors, _ALIGN, Probe("idle_pg_table", root), identities)

@@ -2,12 +2,26 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
-from rimm_compiler.plugins.values import Encoder
+from rimm_compiler.plugins.template import Encoder
 
-if TYPE_CHECKING:
-    from rimm_compiler.plugins.manifest import Parameter
+
+class Options(Protocol):
+    """What a manifest says of one parameter, as far as its type needs to know."""
+
+    @property
+    def required(self) -> bool: ...
+    @property
+    def min(self) -> int | None: ...
+    @property
+    def max(self) -> int | None: ...
+    @property
+    def choices(self) -> list[str]: ...
+    @property
+    def relative(self) -> bool: ...
+    @property
+    def row(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -39,13 +53,13 @@ class ParameterType(ABC):
     libraries: tuple[str, ...] = ()  # folders of inspector-plugins/lib that its users link
 
     @abstractmethod
-    def slots(self, parameter: "Parameter") -> tuple[Slot, ...]:
+    def slots(self, parameter: Options) -> tuple[Slot, ...]:
         """The layout, in the order that `encode` writes it."""
 
     @abstractmethod
-    def encode(self, parameter: "Parameter", value: Any, out: Encoder) -> None:
+    def encode(self, parameter: Options, value: object, out: Encoder) -> None:
         """Write `value`, or raise ValueError with what is wrong ("must be ...")."""
 
-    def encode_absent(self, parameter: "Parameter", out: Encoder) -> None:
+    def encode_absent(self, parameter: Options, out: Encoder) -> None:
         """Write an optional parameter that the call left out: zeros, and so empty tables."""
         out.parameters += bytes(sum(slot.width for slot in self.slots(parameter)))

@@ -1,33 +1,30 @@
 """Ranges of addresses, alone or in a table."""
 
-from typing import TYPE_CHECKING, Any
-
-from rimm_compiler.plugins.types.base import ParameterType, Slot, table_slot
-from rimm_compiler.plugins.values import Encoder, Expression, Range, add
-
-if TYPE_CHECKING:
-    from rimm_compiler.plugins.manifest import Parameter
+from rimm_compiler.plugins.template import Encoder, Words
+from rimm_compiler.plugins.types.base import Options, ParameterType, Slot, table_slot
+from rimm_compiler.plugins.values import EmptyValue, Range, add
+from rimm_dsl.words import Expr, Word
 
 # No kernel is mapped this low, so under `relative` a smaller constant is an offset.
 _OFFSET_LIMIT = 1 << 32
 
 
-def checked(value: Any) -> Range:
+def checked(value: object) -> Range:
     if not isinstance(value, Range):
         raise ValueError("must be a range")
     if isinstance(value.length, int) and value.length <= 0:
-        raise ValueError("is an empty range")
+        raise EmptyValue("is an empty range")
     return value
 
 
-def _offset(address: Expression, span: Range) -> int | None:
+def _offset(address: Word, span: Range) -> int | None:
     """How far `address` is from the span's start, where that is known before the scan."""
 
-    def parts(value: Expression) -> tuple[Expression, int]:
-        match value:
-            case int():
-                return 0, value
-            case ["add", anchor, int(constant)] | ["add", int(constant), anchor]:
+    def parts(value: Word) -> tuple[Word, int]:
+        if isinstance(value, int):
+            return 0, value
+        match value.operator, value.operands:
+            case "add", (Expr() as anchor, int(constant)) | (int(constant), Expr() as anchor):
                 return anchor, constant
         return value, 0
 
@@ -55,11 +52,12 @@ class OneRange(ParameterType):
     doc = "A range. C gets `start` and `length`"
     accepts = ("range",)
 
-    def slots(self, parameter: "Parameter") -> tuple[Slot, ...]:
+    def slots(self, parameter: Options) -> tuple[Slot, ...]:
         return (Slot("start"), Slot("length"))
 
-    def encode(self, parameter: "Parameter", value: Any, out: Encoder) -> None:
-        if checked(value).each is not None:
+    def encode(self, parameter: Options, value: object, out: Encoder) -> None:
+        value = checked(value)
+        if value.each is not None:
             raise ValueError("must be one range, not one for each element of a walk")
         out.number(value.start, 8)
         out.number(value.length, 8)
@@ -74,22 +72,21 @@ class Ranges(ParameterType):
     accepts = ("range", "list")
     options = ("relative",)
 
-    def slots(self, parameter: "Parameter") -> tuple[Slot, ...]:
+    def slots(self, parameter: Options) -> tuple[Slot, ...]:
         return (table_slot(16),)
 
-    def encode(self, parameter: "Parameter", value: Any, out: Encoder) -> None:
+    def encode(self, parameter: Options, value: object, out: Encoder) -> None:
         parts = []
         items = [checked(item) for item in (value if isinstance(value, list | tuple) else [value])]
         if parameter.relative and out.span and _cover(items, out.span):
             raise ValueError("covers the whole range, which leaves nothing to measure")
         for item in items:
             start = self._placed(item, out.span) if parameter.relative else item.start
-            each = {} if item.each is None else {"each": item.each}
-            parts.append({"words": [start, item.length], **each})
+            parts.append(Words((start, item.length), item.each))
         out.table(parts)
 
     @staticmethod
-    def _placed(item: Range, span: Range | None) -> Expression:
+    def _placed(item: Range, span: Range | None) -> Word:
         if span is None or not isinstance(item.start, int) or item.start >= _OFFSET_LIMIT:
             return item.start
         if isinstance(span.length, int) and item.start >= span.length:
@@ -103,13 +100,15 @@ class Table(ParameterType):
     accepts = ()
     options = ("row",)
 
-    def slots(self, parameter: "Parameter") -> tuple[Slot, ...]:
+    def slots(self, parameter: Options) -> tuple[Slot, ...]:
         return (table_slot(parameter.row),)
 
-    def encode(self, parameter: "Parameter", value: Any, out: Encoder) -> None:
-        if not isinstance(value, bytes | list):
-            raise ValueError("must be bytes, or a list of data parts")
-        out.table([{"bytes": value.hex()}] if isinstance(value, bytes) else value)
+    def encode(self, parameter: Options, value: object, out: Encoder) -> None:
+        given = value if isinstance(value, list) else [value]
+        parts = [part for part in given if isinstance(part, bytes)]
+        if len(parts) != len(given):
+            raise ValueError("must be bytes, or a list of them")
+        out.table(parts)
 
 
 TYPES = (OneRange(), Ranges(), Table())

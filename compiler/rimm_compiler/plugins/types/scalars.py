@@ -1,13 +1,10 @@
 """Numbers, flags, choices and short strings."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
-from rimm_compiler.plugins.types.base import ParameterType, Slot
-from rimm_compiler.plugins.values import Encoder
-
-if TYPE_CHECKING:
-    from rimm_compiler.plugins.manifest import Parameter
+from rimm_compiler.plugins.template import Encoder
+from rimm_compiler.plugins.types.base import Options, ParameterType, Slot
+from rimm_dsl.words import Expr
 
 
 @dataclass
@@ -18,15 +15,15 @@ class Number(ParameterType):
     doc: str
     options = ("min", "max")
 
-    def slots(self, parameter: "Parameter") -> tuple[Slot, ...]:
+    def slots(self, parameter: Options) -> tuple[Slot, ...]:
         return (Slot(width=self.width, low=parameter.min, high=parameter.max),)
 
-    def encode(self, parameter: "Parameter", value: Any, out: Encoder) -> None:
+    def encode(self, parameter: Options, value: object, out: Encoder) -> None:
         low = parameter.min or 0
         high = (1 << 8 * self.width) - 1
         if parameter.max is not None:
             high = min(high, parameter.max)
-        if isinstance(value, bool) or not isinstance(value, int | list):
+        if isinstance(value, bool) or not isinstance(value, int | Expr):
             raise ValueError("must be a number")
         if isinstance(value, int) and not low <= value <= high:
             raise ValueError(f"must be from {low} to {high}, not {value}")
@@ -38,10 +35,10 @@ class Boolean(ParameterType):
     doc = "`true` or `false`"
     accepts = ("boolean",)
 
-    def slots(self, parameter: "Parameter") -> tuple[Slot, ...]:
+    def slots(self, parameter: Options) -> tuple[Slot, ...]:
         return (Slot(width=1, high=1),)
 
-    def encode(self, parameter: "Parameter", value: Any, out: Encoder) -> None:
+    def encode(self, parameter: Options, value: object, out: Encoder) -> None:
         if not isinstance(value, bool):
             raise ValueError("must be true or false")
         out.number(int(value), 1)
@@ -53,11 +50,11 @@ class Choice(ParameterType):
     accepts = ("register", "string")
     options = ("choices",)
 
-    def slots(self, parameter: "Parameter") -> tuple[Slot, ...]:
+    def slots(self, parameter: Options) -> tuple[Slot, ...]:
         return (Slot(width=1, high=len(parameter.choices) - 1),)
 
-    def encode(self, parameter: "Parameter", value: Any, out: Encoder) -> None:
-        if value not in parameter.choices:
+    def encode(self, parameter: Options, value: object, out: Encoder) -> None:
+        if not isinstance(value, str) or value not in parameter.choices:
             raise ValueError(f"must be one of {', '.join(parameter.choices)}")
         out.number(parameter.choices.index(value), 1)
 
@@ -68,10 +65,10 @@ class String(ParameterType):
     accepts = ("string",)
     options = ("max",)
 
-    def slots(self, parameter: "Parameter") -> tuple[Slot, ...]:
+    def slots(self, parameter: Options) -> tuple[Slot, ...]:
         return (Slot(width=(parameter.max or 63) + 1, text=True),)
 
-    def encode(self, parameter: "Parameter", value: Any, out: Encoder) -> None:
+    def encode(self, parameter: Options, value: object, out: Encoder) -> None:
         width = self.slots(parameter)[0].width
         if not isinstance(value, str) or "\0" in value or len(value.encode()) >= width:
             raise ValueError(f"must be a string of at most {width - 1} bytes, with no NUL")
@@ -83,10 +80,10 @@ class FilePath(ParameterType):
     doc = "A file that the compiler reads for the judge. It is not sent to the Inspector"
     accepts = ("string",)
 
-    def slots(self, parameter: "Parameter") -> tuple[Slot, ...]:
+    def slots(self, parameter: Options) -> tuple[Slot, ...]:
         return ()
 
-    def encode(self, parameter: "Parameter", value: Any, out: Encoder) -> None:
+    def encode(self, parameter: Options, value: object, out: Encoder) -> None:
         if not isinstance(value, str):
             raise ValueError("must be a string")
 

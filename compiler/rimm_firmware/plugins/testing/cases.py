@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from rimm_compiler.plugins.codec import encode
 from rimm_compiler.plugins.loader import Plugin, place_of, read_model
 from rimm_compiler.plugins.manifest import ManifestError, StrictModel, Word
+from rimm_compiler.plugins.template import Template
 from rimm_compiler.plugins.values import ArgumentError, Range
 from rimm_dsl.errors import RimmError
 
@@ -142,7 +143,7 @@ def _argument(value: Any) -> Any:
     return value
 
 
-def step_of(plugin: Plugin, case: Case) -> dict[str, Any]:
+def step_of(plugin: Plugin, case: Case) -> Template:
     return encode(plugin.manifest, {name: _argument(v) for name, v in case.arguments.items()})
 
 

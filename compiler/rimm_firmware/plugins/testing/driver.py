@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
+from rimm_compiler.plan import DEFAULT_GRANULE
 from rimm_compiler.plugins.loader import Catalog, Plugin
 from rimm_firmware.hosted import SANITIZERS, build_program, hosted_library
 from rimm_firmware.plugins.testing.cases import Case, step_of
@@ -71,19 +72,20 @@ def task_of(plugin: Plugin, case: Case) -> Task:
     """The Task that the runtime would make of the case's call."""
     step, task = step_of(plugin, case), plugin.manifest.task
     data = b"".join(
-        bytes.fromhex(part["bytes"])
-        if "bytes" in part
-        else struct.pack(f"<{len(part['words'])}Q", *part["words"])
-        for part in step.get("data", [])
+        part if isinstance(part, bytes) else struct.pack(f"<{len(part.words)}Q", *part.words)
+        for part in step.data
     )
+    start, length = (step.span.start, step.span.length) if step.span else (0, 0)
+    assert isinstance(start, int) and isinstance(length, int), "a case gives only numbers"
     return Task(
         0,
         cpu=0 if task.per_cpu or task.root == "cpu" else NO_CPU,
         root=0 if task.root == "cpu" else KERNEL_ROOT,
-        granule_shift=step.get("granule", 4096).bit_length() - 1,
-        parameters=bytes.fromhex(step.get("parameters", "")),
+        granule_shift=(step.granule or DEFAULT_GRANULE).bit_length() - 1,
+        parameters=step.parameters,
         data=data,
-        **step.get("span", {}),
+        start=start,
+        length=length,
     )
 
 

@@ -1,16 +1,24 @@
 """`code`, `module_code` and `tracing`: the measurements of the `reference` judge."""
 
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import partial
 
+from rimm_compiler import plan
+from rimm_compiler.drilling.elements import place_of, writing
 from rimm_compiler.lowering.calls import Call
-from rimm_compiler.lowering.hooks import Measurement, Skip, lowering, measurement
+from rimm_compiler.lowering.context import Context
+from rimm_compiler.lowering.drills import Drill
+from rimm_compiler.lowering.extension import Extension
+from rimm_compiler.lowering.measurement import Measurement, Skip
 from rimm_compiler.lowering.primitives import step_of
 from rimm_compiler.lowering.steps import Step
-from rimm_compiler.os.linux.code.lists import MODULE_SECTIONS, Lists, steps
+from rimm_compiler.os.linux.code.lists import MODULE_SECTIONS, Lists
 from rimm_compiler.plugins import Plugin
 from rimm_compiler.target.store import Stored
 from rimm_dsl import values, words
 from rimm_dsl.codes import Code
+
+EXTENSION = Extension()
 
 _KERNEL_SECTION = "reference/code/kernel"
 _PAGE = 4096
@@ -20,16 +28,16 @@ def _kernel(call: Call) -> Stored:
     # Imported here, as its instruction decoder is slow to load and most packs never need it.
     from rimm_compiler.os.linux.code.build import kernel_reference
 
-    cache = call.context.cache
-    if _KERNEL_SECTION not in cache:
-        cache[_KERNEL_SECTION] = stored = kernel_reference(call.target)
+    def load() -> Stored:
+        stored = kernel_reference(call.target)
         if stored.tables:
             call.context.add_section(_KERNEL_SECTION, bytes(stored.tables["kernel"]))
-    kernel: Stored = cache[_KERNEL_SECTION]
-    return kernel
+        return stored
+
+    return call.context.once(_KERNEL_SECTION, load)
 
 
-def _token(call: Call) -> Step:
+def _placeholder(call: Call) -> Step:
     """The least use of `code`, for a Check whose judge does all its own measuring."""
     return call.context.step("rimm.code", at=words.BASE, length=1)
 
@@ -40,28 +48,30 @@ def _refusal(call: Call, problem: str) -> Measurement:
     help = "this Check will end as `error`; a newer rimmkit may know this kernel"
     call.context.report(call.error("", message, help, Code.UNKNOWN_PATCH_SITES))
     return Measurement(
-        _token(call), {"kind": "reference", "problem": message, "summary": [message]}
+        _placeholder(call), plan.MissingReference(problem=message, summary=(message,))
     )
 
 
-def _judge(call: Call, subject: str, problems: dict[str, str]) -> dict[str, Any]:
+def _judge(
+    call: Call, subject: plan.ReferenceSubject, summary: Sequence[str], problems: dict[str, str]
+) -> plan.ReferenceJudge:
     context, target = call.context, call.target
-    return {
-        "kind": "reference",
-        "subject": subject,
-        "primitive": steps(context, _token(call))[-1]["primitive"],
-        "kernel": _KERNEL_SECTION,
-        "relocatable": len(target.relocations.add64) > 0,
-        "allow": [name.value for name in call.each("allow", values.String)],
-        "lists": Lists(context).members(problems) if target.has_types else None,
-    }
+    return plan.ReferenceJudge(
+        subject=subject,
+        primitive=context.usage.number(context.primitive_calls["rimm.code"]),
+        kernel=_KERNEL_SECTION,
+        relocatable=len(target.relocations.add64) > 0,
+        allow=tuple(name.value for name in call.each("allow", values.String)),
+        lists=Lists(context).entry(problems) if target.has_types else None,
+        summary=tuple(summary),
+    )
 
 
 def _coverage(unvalidated: int, size: int) -> str:
     return f"{unvalidated:,} of {size:,} bytes are not validated ({unvalidated / max(size, 1):.4%})"
 
 
-@lowering("rimm/code")
+@EXTENSION.lowering("rimm/code")
 def _code(call: Call, plugin: Plugin) -> Measurement:
     step, kernel = step_of(call, plugin), _kernel(call)
     if problem := kernel.facts.get("problem"):
@@ -92,10 +102,10 @@ def _code(call: Call, plugin: Plugin) -> Measurement:
     if part["sites"] and length == part["end"] - part["start"]:
         counts = sorted(part["sites"].items(), key=lambda item: -item[1])
         summary.append("sites: " + ", ".join(f"{kind} {count:,}" for kind, count in counts))
-    return Measurement(step, _judge(call, "image", {}) | {"summary": summary}, live=False)
+    return Measurement(step, _judge(call, "image", summary, {}), live=False)
 
 
-@measurement("module_code(allow?: list | string)")
+@EXTENSION.measurement("module_code(allow?: list | string)")
 def _module_code(call: Call) -> Measurement:
     """The code of every loaded module, judged against its `.ko` file.
 
@@ -121,11 +131,11 @@ def _module_code(call: Call) -> Measurement:
         *(f"{name} cannot be judged: {problem}" for name, problem in problems.items()),
     ]
     step = call.context.step("rimm.code", at=listed.word(2), length=listed.word(1))
-    judge = _judge(call, "modules", problems) | {"summary": summary}
+    judge = _judge(call, "modules", summary, problems)
     return Measurement(step.having(each=listed), judge, live=False)
 
 
-@measurement("tracing(allow?: list | string)")
+@EXTENSION.measurement("tracing(allow?: list | string)")
 def _tracing(call: Call) -> Measurement:
     """The ftrace sites, kprobes, BPF trampolines and live patches that the kernel has registered.
 
@@ -136,7 +146,16 @@ def _tracing(call: Call) -> Measurement:
         raise Skip("this kernel has no BTF, so its registrations cannot be read")
     if hint := call.target.missing_symbol_hint():
         raise Skip(hint)
-    judge = _judge(call, "registrations", {})
-    if not any(registry["kind"] for registry in judge["lists"]["registries"]):
+    judge = _judge(call, "registrations", (), {})
+    if not judge.lists or not any(registry.kind for registry in judge.lists.registries):
         raise Skip("this kernel has no ftrace, kprobes or live patching")
-    return Measurement(_token(call), judge, live=False)
+    drills = partial(_tracing_drills, call.context)
+    return Measurement(_placeholder(call), judge, live=False, drills=drills)
+
+
+def _tracing_drills(context: Context) -> Iterator[Drill]:
+    if sites := Lists(context).traceable():
+        walk, flags, enabled = sites
+        if place := place_of(flags):
+            writes = [(place[0], flags | enabled, place[1])]
+            yield writing(context, "a function that is marked as traced", walk, writes)

@@ -1,15 +1,16 @@
 """Walks over what Linux records of its modules, and of the hooks that it has put in its code."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from rimm_compiler import plan
+from rimm_compiler.library.walks.steps import records
 from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.steps import Step
 from rimm_compiler.os.linux.code.forms import Registry
 from rimm_compiler.os.linux.image.target import as_linux
 from rimm_compiler.os.linux.modules import REGIONS
 from rimm_compiler.walks.model import Walk
-from rimm_compiler.walks.steps import records
 from rimm_compiler.walks.terms import Field, load, text
 from rimm_dsl.words import Word, apply, choose
 
@@ -158,7 +159,7 @@ class Lists:
         old, new = (self._read(patches.element, f"klp_func.{n}_func") for n in ("old", "new"))
         yield _Entries(Registry.REPORTED, "live patch", patches, old, owner=new)
 
-    def members(self, problems: dict[str, str]) -> dict[str, Any]:
+    def entry(self, problems: dict[str, str]) -> plan.KernelLists:
         """The judge's `lists`. `problems` says why a module's file gave no Reference."""
         sources: tuple[Callable[[], Iterator[_Entries]], ...] = (
             self._ftrace,
@@ -169,19 +170,10 @@ class Lists:
         registries = []
         for e in (entries for source in sources for entries in source()):
             step = records(self._context, e.walk, [e.site, e.destination, e.owner], e.label)
-            registries.append(
-                {"number": int(e.registry), "kind": e.kind, "steps": steps(self._context, step)}
-            )
-        modules = self.modules()
-        listed = modules and {
-            "steps": steps(self._context, modules),
-            "sections": MODULE_SECTIONS,
-            "problems": problems,
-        }
-        return {"modules": listed, "registries": registries}
-
-
-def steps(context: Context, last: Step) -> list[dict[str, Any]]:
-    program = context.program()
-    program.end_with(last)
-    return program.steps
+            steps = self._context.steps_to(step)
+            registries.append(plan.Registry(number=int(e.registry), kind=e.kind, steps=steps))
+        listed = None
+        if modules := self.modules():
+            steps = self._context.steps_to(modules)
+            listed = plan.ModuleList(steps=steps, sections=MODULE_SECTIONS, problems=problems)
+        return plan.KernelLists(modules=listed, registries=tuple(registries))

@@ -1,19 +1,22 @@
 """Symbols and types of Linux modules. A scan finds a module's address in the kernel's list."""
 
+from rimm_compiler import plan
+from rimm_compiler.library.walks.steps import records
 from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.context import Context
-from rimm_compiler.lowering.hooks import function, module_symbols
+from rimm_compiler.lowering.extension import Extension
 from rimm_compiler.lowering.layouts import TypeValue
 from rimm_compiler.lowering.steps import Presence, Step
 from rimm_compiler.target import Module
 from rimm_compiler.walks.model import Walk
-from rimm_compiler.walks.steps import records
 from rimm_compiler.walks.terms import load, text, text_equals
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Missing, did_you_mean
 from rimm_dsl.source import Span
 from rimm_dsl.values import Address, Value
 from rimm_dsl.words import GIVEN, Word, apply, choose
+
+EXTENSION = Extension()
 
 
 def _no_module(context: Context, name: str, span: Span) -> Missing:
@@ -36,7 +39,7 @@ def _base(context: Context, module: Module, region: str) -> Word:
     unformed = types.enum_value("MODULE_STATE_UNFORMED") or 0
     walk = walk.where(apply("xor", load(walk.element, state.offset, state.size), unformed))
     step = records(context, walk, [load(walk.element, types.offsetof(f"module.{path}.base"))])
-    ending = {"status": "skipped", "reason": f"the module {module.name} is not loaded"}
+    ending = plan.IfEmpty(status="skipped", reason=f"the module {module.name} is not loaded")
     step = step.having(if_empty=ending)
     step.presence = Presence(f"the module {module.name}", _witness(context, module.name))
     return step.word()
@@ -54,7 +57,7 @@ def _witness(context: Context, name: str) -> Step:
     return records(context, walk.where(named))
 
 
-@module_symbols
+@EXTENSION.module_symbols
 def _symbol(context: Context, module_name: str, name: str, span: Span) -> Value:
     target = context.target
     module = target.module(module_name)
@@ -72,7 +75,7 @@ def _symbol(context: Context, module_name: str, name: str, span: Span) -> Value:
     return Address(_base(context, module, region) + at, name=name, extent=symbol.size)
 
 
-@function("module_type(module: string, name: string)")
+@EXTENSION.function("module_type(module: string, name: string)")
 def _module_type(call: Call) -> Value:
     """A type that only a module knows: `module_type("ext4", "ext4_sb_info")`."""
     target, name = call.target, call.string("name")

@@ -1,13 +1,17 @@
 """The tamper that takes an element out of its structure."""
 
+from rimm_compiler import plan
+from rimm_compiler.library.walks.arguments import CONDITION, filtered
+from rimm_compiler.library.walks.steps import records
+from rimm_compiler.library.walks.values import WalkValue
 from rimm_compiler.lowering.calls import Call
-from rimm_compiler.lowering.hooks import Change, tamper
-from rimm_compiler.walks.functions import CONDITION, filtered
+from rimm_compiler.lowering.changes import Change, Memory, overwrite
+from rimm_compiler.lowering.extension import Extension
 from rimm_compiler.walks.model import Walk
-from rimm_compiler.walks.steps import records
 from rimm_compiler.walks.terms import load
-from rimm_compiler.walks.values import WalkValue
-from rimm_dsl.words import MASK, Word, apply, choose
+from rimm_dsl.words import Word, apply, choose
+
+EXTENSION = Extension()
 
 
 def _writes(walk: Walk) -> list[tuple[Word, Word]]:
@@ -37,7 +41,7 @@ def removal(walk: Walk) -> list[tuple[Word, Word]] | None:
     return _writes(walk.outer(depths[-1]))
 
 
-@tamper(f"unlink(over: walk, where?: {CONDITION})")
+@EXTENSION.tamper(f"unlink(over: walk, where?: {CONDITION})")
 def _unlink(call: Call) -> list[Change]:
     """Takes the first matching element out of the innermost list, chain, tree or pointer array."""
     walk = filtered(call, call.get("over", WalkValue)).walk
@@ -46,11 +50,10 @@ def _unlink(call: Call) -> list[Change]:
             "only a list, a chain, an xarray, a maple tree or an array of pointers can do this"
         )
         raise call.error("over", message, "change a field instead: `tamper memory(find(...))`")
-    ending = {"status": "error", "reason": f"`{call.span().one_line}` found no element"}
+    ending = plan.IfEmpty(status="error", reason=f"`{call.span().one_line}` found no element")
     step = records(call.context, walk, [word for write in writes for word in write])
     step = step.having(if_empty=ending)
     return [
-        {"kind": "memory", "address": step.word(at), "width": 8, "clear": MASK}
-        | {"set": step.word(at + 1)}
+        overwrite(Memory(step.word(at), 8), step.word(at + 1))
         for at in range(0, 2 * len(writes), 2)
     ]

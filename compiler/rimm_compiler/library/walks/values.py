@@ -14,10 +14,7 @@ from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import SourceError
 from rimm_dsl.source import Span
 from rimm_dsl.values import Value
-from rimm_dsl.words import Word, apply, choose
-
-_ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "&": "and", "|": "or", "^": "xor"}
-_ARITHMETIC |= {"<<": "shl", ">>": "shr"}
+from rimm_dsl.words import OPERATORS, Word, apply, choose
 
 
 def same_type(a: Type, b: Type) -> bool:
@@ -56,7 +53,7 @@ def walk_of(call: Call, name: str) -> WalkValue:
 
 
 @dataclass(frozen=True)
-class Binder:
+class FieldReader:
     """Translates fields and formulas for one walk. Errors point at `span`."""
 
     within: WalkValue
@@ -142,8 +139,8 @@ class Binder:
             case "%", (a, b):
                 x, y = self.word(a), self.word(b)
                 return x - apply("div", x, y) * y
-            case _, (a, b) if operator in _ARITHMETIC:
-                return apply(_ARITHMETIC[operator], self.word(a), self.word(b))
+            case _, (a, b) if operator in OPERATORS:
+                return apply(OPERATORS[operator], self.word(a), self.word(b))
         raise self.error(f"`{operator}` does not apply to a field")
 
     def _equal(self, a: Value, b: Value) -> Word:
@@ -194,13 +191,7 @@ def _text_length(value: Value) -> int:
     return value.type.count or terms.MAX_TEXT
 
 
-def flag(call: Call, name: str, default: bool = False) -> bool:
-    if name not in call:
-        return default
-    return bool(call.get(name, values.Boolean).constant(call.span(name)))
-
-
 def fields_of(call: Call, name: str, within: WalkValue) -> list[Field]:
     """An argument that is one field or a list of them. Empty if it was not given."""
-    binder = Binder(within, call.span(name))
-    return [binder.field(value) for value in call.each(name, Value)]
+    reader = FieldReader(within, call.span(name))
+    return [reader.field(value) for value in call.each(name, Value)]

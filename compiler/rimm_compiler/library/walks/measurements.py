@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
+from rimm_compiler import plan
+from rimm_compiler.library.walks.steps import records
+from rimm_compiler.library.walks.values import OUTSIDE, FieldReader, WalkValue, fields_of, walk_of
 from rimm_compiler.lowering.calls import Call
-from rimm_compiler.lowering.hooks import Measurement, lowering, measurement, parameter_type
+from rimm_compiler.lowering.extension import Extension
 from rimm_compiler.lowering.layouts import FieldValue, TypeValue
+from rimm_compiler.lowering.measurement import Measurement, Same
 from rimm_compiler.lowering.primitives import by_manifest, step_of
 from rimm_compiler.lowering.steps import Step
 from rimm_compiler.plugins import Plugin
 from rimm_compiler.walks.model import Walk
-from rimm_compiler.walks.steps import records
 from rimm_compiler.walks.terms import Field
-from rimm_compiler.walks.values import OUTSIDE, Binder, WalkValue, fields_of, flag, walk_of
 from rimm_dsl.codes import Code
 from rimm_dsl.source import Span
 from rimm_dsl.values import String, Value
+
+EXTENSION = Extension()
 
 _FIELDS = "field | formula | type | list"
 _COMPOUND = ("struct", "union", "array")
@@ -25,12 +28,12 @@ _MAX_WORDS = 32
 _MAX_NESTING = 8
 
 
-@parameter_type("walk")
+@EXTENSION.converter("walk")
 def _walk_argument(call: Call, name: str) -> Walk:
     return walk_of(call, name).walk
 
 
-@parameter_type("field")
+@EXTENSION.converter("field")
 def _field_argument(call: Call, name: str) -> list[Field]:
     """Fields belong to the nearest walk before them in the manifest."""
     plugin = call.context.primitive_calls[call.node.function.text]
@@ -43,19 +46,19 @@ def _field_argument(call: Call, name: str) -> list[Field]:
     return fields_of(call, name, within)
 
 
-@parameter_type("type")
+@EXTENSION.converter("type")
 def _type_argument(call: Call, name: str) -> int:
     return call.get(name, TypeValue).type.size
 
 
-@lowering("rimm/walk")
+@EXTENSION.lowering("rimm/walk")
 def _walk(call: Call, plugin: Plugin) -> Measurement:
     for name, most in (("field", _MAX_WORDS), ("key", 1), ("require", 1)):
         if len(call.each(name, Value)) > most:
             raise call.error(name, f"`{name}` takes at most {most}", code=Code.LIMIT)
     measured = by_manifest(call, plugin)
     if "require" in call:
-        measured.judge = {"kind": "verdict"}
+        measured.judge = plan.VerdictJudge()
     return measured
 
 
@@ -106,8 +109,8 @@ def _pointer_fields(call: Call, over: WalkValue) -> list[Value]:
 
 def _pointers_step(call: Call, plugin: Plugin, over: WalkValue) -> Step:
     fields = _pointer_fields(call, over)
-    more: dict[str, Any] = {}
-    if fields and flag(call, "gates"):
+    more: dict[str, int] = {}
+    if fields and call.flag("gates"):
         raise call.error("gates", "`gates` reads a table, so it goes with no field")
     if fields and ("count" in call or "stride" in call):
         owner = next((x.owner.type for x in fields if isinstance(x, FieldValue)), None)
@@ -116,20 +119,20 @@ def _pointers_step(call: Call, plugin: Plugin, over: WalkValue) -> Step:
         stride = call.constant("stride", owner.size, low=1)
         walk = over.walk.array(over.walk.element, call.word("count", 1), stride)
         over, more = WalkValue(walk, (*over.types, owner)), {"count": 1}
-    binder = Binder(over, call.span("field"))
+    reader = FieldReader(over, call.span("field"))
     names = [x.path.partition(".")[2] if isinstance(x, FieldValue) else "" for x in fields]
     return step_of(
         call,
         plugin,
         at=over.walk,
-        field=[Field(binder.word(value)) for value in fields],
+        field=[Field(reader.word(value)) for value in fields],
         label=fields_of(call, "label", over),
         names=b"".join(x.encode()[-_NAME_BYTES:].ljust(_NAME_BYTES, b"\0") for x in names),
         **more,
     )
 
 
-@lowering("rimm/pointers")
+@EXTENSION.lowering("rimm/pointers")
 def _pointers(call: Call, plugin: Plugin) -> Measurement:
     places = call.each("at", Value)
     if any(isinstance(place, WalkValue) for place in places):
@@ -137,7 +140,7 @@ def _pointers(call: Call, plugin: Plugin) -> Measurement:
     else:
         walks = [walk_of(call, "at")]
     *before, last = (_pointers_step(call, plugin, over) for over in walks)
-    return Measurement(last, {"kind": "verdict"}, before)
+    return Measurement(last, plan.VerdictJudge(), before)
 
 
 def _members(call: Call, name: str) -> Step:
@@ -146,7 +149,7 @@ def _members(call: Call, name: str) -> Step:
     return records(call.context, over.walk, fields, label, key[0].word if key else None)
 
 
-@measurement(
+@EXTENSION.measurement(
     f"same(left: walk, right: walk, label?: {_FIELDS}, key?: field | formula | type, "
     f"subset?: boolean, names?: list, field?: {_FIELDS})"
 )
@@ -164,19 +167,17 @@ def _same(call: Call) -> Measurement:
         raise call.error("names", "`names` takes two strings, one for each walk")
     names = names or [f"`{call.span(side).one_line}`" for side in ("left", "right")]
     first, second = _members(call, "left"), _members(call, "right")
-    judge = {"kind": "same", "left": first, "right": second}
-    subset = flag(call, "subset")
-    return Measurement(
-        second, {**judge, "left_name": names[0], "right_name": names[1], "subset": subset}
-    )
+    return Measurement(second, Same(first, second, names[0], names[1], call.flag("subset")))
 
 
-@measurement(f"allowed(over: walk, label: {_FIELDS}, names: list | string, field?: {_FIELDS})")
+@EXTENSION.measurement(
+    f"allowed(over: walk, label: {_FIELDS}, names: list | string, field?: {_FIELDS})"
+)
 def _allowed(call: Call) -> Measurement:
     """The label of every element is one of `names`."""
     over = call.get("over", WalkValue)
     fields, label = (fields_of(call, name, over) for name in ("field", "label"))
     names = sorted({name.value for name in call.each("names", String)})
     return Measurement(
-        records(call.context, over.walk, fields, label), {"kind": "allow", "labels": names}
+        records(call.context, over.walk, fields, label), plan.AllowJudge(labels=tuple(names))
     )

@@ -18,7 +18,6 @@ def records(
 ) -> Step:
     """One record for each element and no other: its address or `key`, and a word for each field."""
     given = {"field": fields, "label": label, "key": [] if key is None else [key]}
-    # As Fields, they reach the codec with their expressions whole.
     arguments = {
         name: [x if isinstance(x, Field) else Field(x) for x in items]
         for name, items in given.items()

@@ -2,23 +2,21 @@
 
 from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.context import Context
-from rimm_compiler.lowering.hooks import form, function
+from rimm_compiler.lowering.extension import Extension
 from rimm_compiler.lowering.layouts import FieldValue, TypeValue
-from rimm_compiler.lowering.primitives import lower_call
 from rimm_compiler.lowering.steps import Reading
 from rimm_dsl import syntax
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Label, Missing, SourceError, Undecided
 from rimm_dsl.evaluator import TYPES, Hint
 from rimm_dsl.scope import Namespace, Scope
+from rimm_dsl.signatures import Signature
 from rimm_dsl.values import Address, Boolean, Integer, List, Range, Size, Unknown, Value
 from rimm_dsl.words import CPU, Expr, Word, apply, choose, image_offset
 
-# What Linux and Xen write while they boot, and then make read-only.
-_SEALED = (
-    ("__start_ro_after_init", "__end_ro_after_init"),
-    ("__ro_after_init_start", "__ro_after_init_end"),
-)
+EXTENSION = Extension()
+
+_RESULT = "result(primitive, word?)"
 
 
 def _alternatives(node: syntax.Call) -> list[syntax.Expression]:
@@ -29,7 +27,7 @@ def _alternatives(node: syntax.Call) -> list[syntax.Expression]:
     return [argument.value for argument in node.arguments]
 
 
-@form("has(...)")
+@EXTENSION.lazy_function("has(...)")
 def _has(context: Context, node: syntax.Call, scope: Scope, _: Hint) -> Value:
     """Whether the kernel has every symbol, type and field that the arguments name."""
     for argument in _alternatives(node):
@@ -40,7 +38,7 @@ def _has(context: Context, node: syntax.Call, scope: Scope, _: Hint) -> Value:
     return Boolean(1) if context.maybe_target else Unknown()
 
 
-@form("first(...)")
+@EXTENSION.lazy_function("first(...)")
 def _first(context: Context, node: syntax.Call, scope: Scope, hint: Hint) -> Value:
     """The first argument that the kernel has."""
     lacking = []
@@ -59,10 +57,10 @@ def _first(context: Context, node: syntax.Call, scope: Scope, hint: Hint) -> Val
     raise Missing(code, f"this kernel has none of {names}", node.function.span, also=lacking)
 
 
-@form("result(primitive, word?)")
+@EXTENSION.lazy_function(_RESULT)
 def _result(context: Context, node: syntax.Call, scope: Scope, _: Hint) -> Value:
     """What a primitive measures during the scan, as an address: `result(register(idtr))`."""
-    signature = context.hooks.forms["result"].signature
+    signature = Signature.parse(_RESULT)
     given = {parameter.name: value for parameter, value in signature.match(node).items()}
     position = 0
     if "word" in given:
@@ -72,29 +70,31 @@ def _result(context: Context, node: syntax.Call, scope: Scope, _: Hint) -> Value
         if not isinstance(number, Integer) or not 0 <= number.constant(given["word"].span) < 64:
             raise SourceError(Code.BAD_VALUE, "`word` must be from 0 to 63", given["word"].span)
         position = number.constant(node.span)
-    call, measurement = lower_call(context, given["primitive"], scope)
-    if measurement.step is None or not measurement.may_expect:
+    measured = context.measurement(given["primitive"], scope)
+    if not measured.may_expect:
         raise SourceError(Code.BAD_VALUE, "this gives no plain value", given["primitive"].span)
-    if measurement.step.plugin.identity == "rimm/value":
-        sealed = _is_sealed(context, call.word("at"))
-        measurement.step.reading = Reading(f"`{node.span.one_line}`", True, sealed)
-    return Address(measurement.step.word(position))
+    step = measured.step
+    if step.plugin.identity == "rimm/value":
+        at = step.argument("at")
+        read_only = isinstance(at, Expr) and _is_read_only(context, at)
+        step.reading = Reading(f"`{node.span.one_line}`", is_pointer=True, read_only=read_only)
+    return Address(step.word(position))
 
 
-@function("bit(n: integer)")
+@EXTENSION.function("bit(n: integer)")
 def _bit(call: Call) -> Value:
     """The number in which only bit `n` is set."""
     return Integer(1 << call.constant("n", high=63))
 
 
-@function("bits(low: integer, high: integer)")
+@EXTENSION.function("bits(low: integer, high: integer)")
 def _bits(call: Call) -> Value:
     """The number in which the bits from `low` to `high`, both included, are set."""
     low = call.constant("low", high=63)
     return Integer((2 << call.constant("high", low=low, high=63)) - (1 << low))
 
 
-@function("sizeof(of: type | field | address)")
+@EXTENSION.function("sizeof(of: type | field | address)")
 def _sizeof(call: Call) -> Value:
     """The size of a type or a field. Of a symbol, the distance to the next, padding included."""
     value = call["of"]
@@ -117,25 +117,25 @@ def _extent(call: Call, name: str) -> int:
     return symbol.extent
 
 
-@function("extent(symbol: address)")
+@EXTENSION.function("extent(symbol: address)")
 def _extent_of(call: Call) -> Value:
     """The range from a symbol to the next one."""
     return Range(call.word("symbol"), _extent(call, "symbol"))
 
 
-@function("offsetof(field: field)")
+@EXTENSION.function("offsetof(field: field)")
 def _offsetof(call: Call) -> Value:
     """A field's offset. The path may go through nested, anonymous and array members."""
     return Size(call.get("field", FieldValue).direct(call.span("field")))
 
 
-@function("field(path: field)")
+@EXTENSION.function("field(path: field)")
 def _field(call: Call) -> Value:
     """A field as a value. `field(module.name)` and `module.name` are the same."""
     return call["path"]
 
 
-@function("type(name: type | string)")
+@EXTENSION.function("type(name: type | string)")
 def _type(call: Call) -> Value:
     """A type as a value. Quote its name if a `let` has the same one."""
     if isinstance(call["name"], TypeValue):
@@ -143,7 +143,7 @@ def _type(call: Call) -> Value:
     return call.context.type_named(call.string("name"), call.span("name"), Scope(Namespace("")))
 
 
-@function("enum(name: string)")
+@EXTENSION.function("enum(name: string)")
 def _enum(call: Call) -> Value:
     """The value of one of the kernel's enumerators: `enum("MOD_TEXT")`."""
     name = call.string("name")
@@ -153,7 +153,7 @@ def _enum(call: Call) -> Value:
     return Integer(value)
 
 
-@function("len(of: list | field)")
+@EXTENSION.function("len(of: list | field)")
 def _len(call: Call) -> Value:
     """How many items a list has, or how many elements an array field has."""
     value = call["of"]
@@ -164,39 +164,41 @@ def _len(call: Call) -> Value:
     )
 
 
-@function("percpu(variable: address, cpu?: integer)")
+@EXTENSION.function("percpu(variable: address, cpu?: integer)")
 def _percpu(call: Call) -> Value:
     """Where a per-CPU variable is. Without `cpu`, the Check runs once for each CPU."""
     variable, context = call.get("variable", Address), call.context
-    offsets = context.symbol(None, "__per_cpu_offset", call.span())
+    name = context.system_symbols.per_cpu_offsets
+    offsets = context.symbol(None, name, call.span())
     assert isinstance(offsets, Address)
     if context.maybe_target and not variable.per_cpu:
         raise call.error("variable", "this is not a per-CPU variable", "use it without `percpu`")
     offset = context.step("rimm.value", at=offsets.word + call.word("cpu", CPU) * 8)
-    offset.reading = Reading("`__per_cpu_offset`", is_pointer=True, sealed=True)
+    offset.reading = Reading(f"`{name}`", is_pointer=True, read_only=True)
     return Address(offset.word() + variable.word, name=variable.name, extent=variable.extent)
 
 
-@function("cpu()")
+@EXTENSION.function("cpu()")
 def _cpu(_: Call) -> Value:
     """The number of the CPU being measured. The Check runs once for each."""
     return Integer(CPU)
 
 
-def _is_sealed(context: Context, at: Word) -> bool:
+def _is_read_only(context: Context, at: Word) -> bool:
+    """Whether `at` lies where the kernel writes only while it boots."""
     target, offset = context.maybe_target, image_offset(at)
-    if target is None or offset is None:
+    edges = context.system_symbols.read_only_after_boot
+    if target is None or offset is None or edges is None:
         return False
-    edges = ([target.symbols.get(name) for name in names] for names in _SEALED)
-    address = target.link_base + offset
-    return any(start and end and start.address <= address < end.address for start, end in edges)
+    start, end = map(target.symbols.get, edges)
+    return bool(start and end and start.address <= target.link_base + offset < end.address)
 
 
-def _claim(call: Call, at: Word, width: int, is_pointer: bool) -> Word:
+def _reading(call: Call, at: Word, width: int, is_pointer: bool) -> Word:
     step = call.context.step("rimm.value", at=at, width=width)
-    varies = "varies" in call and bool(call.get("varies", Boolean).constant(call.span("varies")))
+    varies = call.flag("varies")
     name = f"`{call.span().one_line}`"
-    step.reading = Reading(name, is_pointer, _is_sealed(call.context, at), varies)
+    step.reading = Reading(name, is_pointer, _is_read_only(call.context, at), varies)
     return step.word()
 
 
@@ -204,23 +206,23 @@ def _load(call: Call, width: int, is_pointer: bool) -> Word:
     """Read `width` bytes at `at`, or else the `field` of the object there."""
     at = call.word("at")
     if "field" not in call:
-        return _claim(call, at, width, is_pointer)
+        return _reading(call, at, width, is_pointer)
     field = call.get("field", FieldValue)
     if not 1 <= field.size <= 8:
         raise call.error("field", f"`{field.path}` has {field.size} bytes; a number has 1 to 8")
     for hop in field.hops:
-        at = _claim(call, at + hop, 8, is_pointer=True)
-    word = _claim(call, at + field.offset, field.size, is_pointer)
+        at = _reading(call, at + hop, 8, is_pointer=True)
+    word = _reading(call, at + field.offset, field.size, is_pointer)
     return word if field.mask is None else apply("shr", word & field.mask, field.shift)
 
 
-@function("deref(at: place, field?: field, varies?: boolean)")
+@EXTENSION.function("deref(at: place, field?: field, varies?: boolean)")
 def _deref(call: Call) -> Value:
     """The pointer that is at an address during the scan, or in a field of the object there."""
     return Address(_load(call, 8, is_pointer=True))
 
 
-@function("read(at: place, field?: field, width?: number, varies?: boolean)")
+@EXTENSION.function("read(at: place, field?: field, width?: number, varies?: boolean)")
 def _read(call: Call) -> Value:
     """The integer that is at an address during the scan, or in a field of the object there."""
     if "field" in call and "width" in call:
@@ -228,13 +230,13 @@ def _read(call: Call) -> Value:
     return Integer(_load(call, call.constant("width", 8, low=1, high=8), is_pointer=False))
 
 
-@function("address(of: number | address)")
+@EXTENSION.function("address(of: number | address)")
 def _address(call: Call) -> Value:
     """A number as an address."""
     return Address(call.word("of"))
 
 
-@function("integer(of: number | address)")
+@EXTENSION.function("integer(of: number | address)")
 def _integer(call: Call) -> Value:
     """An address or a size as a plain number."""
     return Integer(call.word("of"))
@@ -254,13 +256,13 @@ def _aligned(call: Call, up: bool) -> Value:
     return Address(word) if kind is Address else Size(word) if kind is Size else Integer(word)
 
 
-@function("align_down(value: number | address, to?: number)")
+@EXTENSION.function("align_down(value: number | address, to?: number)")
 def _align_down(call: Call) -> Value:
     """Rounded down to a multiple of `to`, which is 4 KiB unless given."""
     return _aligned(call, up=False)
 
 
-@function("align_up(value: number | address, to?: number)")
+@EXTENSION.function("align_up(value: number | address, to?: number)")
 def _align_up(call: Call) -> Value:
     """Rounded up to a multiple of `to`, which is 4 KiB unless given."""
     return _aligned(call, up=True)
@@ -273,19 +275,19 @@ def _extreme(call: Call, smaller: bool) -> Value:
     return Address(word) if Address in kinds else Size(word) if Size in kinds else Integer(word)
 
 
-@function("min(a: number | address, b: number | address)")
+@EXTENSION.function("min(a: number | address, b: number | address)")
 def _min(call: Call) -> Value:
     """The smaller of two."""
     return _extreme(call, smaller=True)
 
 
-@function("max(a: number | address, b: number | address)")
+@EXTENSION.function("max(a: number | address, b: number | address)")
 def _max(call: Call) -> Value:
     """The larger of two."""
     return _extreme(call, smaller=False)
 
 
-@function("symbols(prefix: string)")
+@EXTENSION.function("symbols(prefix: string)")
 def _symbols(call: Call) -> Value:
     """The list of the kernel's symbols whose names start with `prefix`."""
     found = call.target.symbols.starting_with(call.string("prefix"))

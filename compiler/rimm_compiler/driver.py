@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
+from rimm_compiler import plan
 from rimm_compiler.bundle import Bundle, Section
 from rimm_compiler.bundle.symbols import symbol_section
 from rimm_compiler.drilling.checks import lower_drills
+from rimm_compiler.language import LANGUAGE
 from rimm_compiler.lowering import lints
 from rimm_compiler.lowering.context import Context
-from rimm_compiler.lowering.drills import lower_test
-from rimm_compiler.lowering.hooks import Skip
-from rimm_compiler.lowering.index import Index
+from rimm_compiler.lowering.index import CheckIndex
+from rimm_compiler.lowering.lowerer import Lowerer
+from rimm_compiler.lowering.measurement import Skip
 from rimm_compiler.lowering.settings import Settings, apply_settings
+from rimm_compiler.lowering.tests import lower_test
 from rimm_compiler.lowering.triggers import lower_trigger
 from rimm_compiler.lowering.units import Block, Linker, Unit
 from rimm_compiler.pack import Pack, Resolver, shipped_pack
@@ -20,8 +22,8 @@ from rimm_compiler.plugins import Catalog, load_catalog
 from rimm_compiler.target import Target
 from rimm_dsl import syntax
 from rimm_dsl.diagnostics import Diagnostic, Missing, has_errors, in_order
-from rimm_dsl.errors import RimmError
-from rimm_dsl.evaluator import Exhausted
+from rimm_dsl.errors import ErrorKind, RimmError
+from rimm_dsl.evaluator import LimitReached
 from rimm_dsl.source import Span
 
 
@@ -35,10 +37,10 @@ class Compilation:
 
     target: Target | None
     diagnostics: list[Diagnostic] = field(default_factory=list)
-    checks: list[dict[str, Any]] = field(default_factory=list)
-    triggers: list[dict[str, Any]] = field(default_factory=list)
-    tests: list[dict[str, Any]] = field(default_factory=list)
-    drills: list[dict[str, Any]] = field(default_factory=list)
+    checks: list[plan.Check] = field(default_factory=list)
+    triggers: list[plan.Trigger] = field(default_factory=list)
+    tests: list[plan.Test] = field(default_factory=list)
+    drills: list[plan.Drill] = field(default_factory=list)
     # Where each Check is named, by pack and name.
     places: dict[tuple[str, str], Span] = field(default_factory=dict)
     bundle: Bundle | None = None
@@ -58,7 +60,7 @@ def build(
 ) -> Compilation:
     """Faults in the packs become diagnostics. `resolve` finds a pack that is imported by name."""
     _refuse_namesakes(packs)
-    context = Context(target, catalog or load_catalog())
+    context = Lowerer(LANGUAGE, target, catalog or load_catalog())
     linker, result = Linker(context, packs, resolve), Compilation(target)
     try:
         roots = linker.link()
@@ -69,11 +71,11 @@ def build(
         for unit in roots:
             if not unit.incomplete:
                 context.diagnostics += lints.unused_lets(unit, linker.units.values())
-    except Exhausted as exhausted:
-        context.diagnostics.append(exhausted.diagnostic)
+    except LimitReached as reached:
+        context.diagnostics.append(reached.diagnostic)
     result.diagnostics = _worth_showing(in_order(context.diagnostics), packs)
     if target and result.ok:
-        used = {check["pack"] for check in result.checks} | {pack.name for pack in packs}
+        used = {check.pack for check in result.checks} | {pack.name for pack in packs}
         present = [unit.pack for unit in linker.units.values() if unit.name in used]
         result.bundle = _bundle(context, present, result)
     return result
@@ -102,8 +104,8 @@ def _evaluate_definitions(context: Context, units: list[Unit]) -> None:
                     continue
 
 
-def _lower(context: Context, roots: list[Unit], result: Compilation) -> None:
-    index = Index(context)
+def _lower(context: Lowerer, roots: list[Unit], result: Compilation) -> None:
+    index = CheckIndex(context)
     blocks = [block for unit in roots for block in unit.blocks if block.runs]
     triggers: dict[Block, int | Skip] = {}
 
@@ -158,33 +160,23 @@ def _worth_showing(diagnostics: list[Diagnostic], packs: Sequence[Pack]) -> list
     return [found for found in diagnostics if found.severity == "error" or shown(found)]
 
 
-def _probe(context: Context, probe: dict[str, Any]) -> dict[str, Any]:
-    program = context.program()
-    members: dict[str, Any] = program.resolve({k: v for k, v in probe.items() if k != "step"})
-    if "step" in probe:
-        program.end_with(probe["step"])
-    return members | {"steps": program.steps}
-
-
 def _bundle(context: Context, packs: list[Pack], result: Compilation) -> Bundle:
     target = context.target
-    if target.os not in context.hooks.locators:
-        raise RimmError(f"no recipe finds {target.name} in memory", "Compile for Linux.")
-    recipe = context.hooks.locators[target.os](context)
-    locate = recipe | {
-        "anchors": [_probe(context, anchor) for anchor in recipe["anchors"]],
-        "root": _probe(context, recipe["root"]),
-        "identity": [_probe(context, identity) for identity in recipe["identity"]],
-        "fallback": [_probe(context, identity) for identity in recipe.get("fallback", [])],
-    }
-    plan = {
-        "target": {key: getattr(target, key) for key in ("id", "name", "link_base", "size")},
-        "packs": [{"name": pack.name, "version": pack.version} for pack in packs],
-        "primitives": [plugin.manifest.bundle_entry() for plugin in context.primitives.values()],
-        "locate": locate,
-        "checks": result.checks,
-        "triggers": result.triggers,
-        "tests": result.tests,
-        "drills": result.drills,
-    }
-    return Bundle(plan, {"symbols": Section(symbol_section(target)), **context.sections})
+    locate = LANGUAGE.system_of(target).locate(context).entry(context)
+    if context.usage.undecided:
+        cause = f"a value was left undecided, although {target.name} was given"
+        raise RimmError(cause, "Report this, with the pack.", ErrorKind.INTERNAL)
+    whole = plan.Plan(
+        target=plan.Target(
+            id=target.id, name=target.name, link_base=target.link_base, size=target.size
+        ),
+        packs=tuple(plan.Pack(name=pack.name, version=pack.version) for pack in packs),
+        primitives=context.usage.entries(),
+        locate=locate,
+        checks=tuple(result.checks),
+        triggers=tuple(result.triggers),
+        tests=tuple(result.tests),
+        drills=tuple(result.drills),
+    )
+    symbols = symbol_section(target, context.system_symbols.padding_prefixes)
+    return Bundle.of(whole, {"symbols": Section(symbols), **context.sections})

@@ -1,0 +1,1 @@
+"""The functions, tampers and measurements that the language has for every system."""

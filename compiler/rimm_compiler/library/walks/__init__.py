@@ -1,0 +1,1 @@
+"""Brings the walks of `rimm_compiler.walks` into the language."""

@@ -1,0 +1,20 @@
+"""The digest of what a Check measures, which its baselines belong to."""
+
+import hashlib
+import json
+
+from rimm_compiler import plan
+from rimm_compiler.lowering.program import Program
+
+
+def fingerprint(program: Program, judge: plan.Judge) -> str:
+    """Oracles store it, so it must be the same for the same Check in every release.
+
+    A step's primitive counts by its name, as its index depends on the other Checks.
+    """
+    steps = [
+        step.to_json() | {"primitive": source.plugin.identity}
+        for step, source in zip(program.steps, program.sources, strict=True)
+    ]
+    text = json.dumps([steps, judge.to_json()], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -1,0 +1,108 @@
+"""A `test` block to its entry in the plan."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from rimm_compiler import plan
+from rimm_compiler.lowering.clauses import Clauses
+from rimm_compiler.lowering.index import CheckIndex
+from rimm_compiler.lowering.lowerer import Lowerer
+from rimm_compiler.lowering.measurement import Skip
+from rimm_compiler.lowering.units import Block
+from rimm_dsl import syntax, values
+from rimm_dsl.clauses import CHECK_STATUSES, TRIGGER_STATUSES
+from rimm_dsl.codes import Code
+from rimm_dsl.diagnostics import SourceError, choose_from
+from rimm_dsl.scope import Scope
+
+# A trigger's index in the Bundle. It raises `Skip` if this Target does not get the trigger.
+TriggerNumber = Callable[[Block], int]
+Outcome = plan.CheckOutcome | plan.TriggerOutcome
+
+
+def lower_test(index: CheckIndex, trigger: TriggerNumber, block: Block) -> plan.Test:
+    context = index.context
+    clauses = Clauses(context, block.node, block.scope)
+    snapshot_only = bool(clauses.choice("on", ("snapshot",)))
+    entry = partial(plan.Test, pack=block.unit.name, name=block.name, snapshot_only=snapshot_only)
+    clauses.require("expect", "expect idt changed")
+    given: list[plan.Given] = []
+    tampers: list[plan.Tamper] = []
+    try:
+        with context.attempt(block.node.span):
+            clauses.guard()
+        # Expectations come first: the tampers for a skipped Check need not make sense here.
+        outcomes = _outcomes(index, trigger, clauses)
+        for clause in clauses.all("given"):
+            with context.attempt(clause.span):
+                assert isinstance(clause, syntax.Given)
+                given.append(_given(clauses, clause))
+        for clause in clauses.all("tamper"):
+            with context.attempt(clause.span):
+                tampers.append(lower_tamper(context, clause.value, block.scope))
+    except Skip as skip:
+        return entry(skipped=str(skip))
+    return entry(given=tuple(given), tampers=tuple(tampers), expect=outcomes)
+
+
+def _outcomes(index: CheckIndex, trigger: TriggerNumber, clauses: Clauses) -> tuple[Outcome, ...]:
+    """Less those that a skipped Check makes pointless. Raises `Skip` if that leaves none."""
+    found: list[Outcome | Skip] = []
+    for clause in clauses.all("expect"):
+        with index.context.attempt(clause.span):
+            assert isinstance(clause, syntax.Outcome)
+            found.append(_outcome(index, trigger, clause, clauses.scope))
+    outcomes = tuple(outcome for outcome in found if not isinstance(outcome, Skip))
+    if not outcomes and found and isinstance(found[0], Skip):
+        raise found[0]
+    return outcomes
+
+
+def _outcome(
+    index: CheckIndex, trigger: TriggerNumber, clause: syntax.Outcome, scope: Scope
+) -> Outcome | Skip:
+    block, status = index.find(clause.value, scope, triggers_too=True), clause.status.text
+    is_check = isinstance(block.node, syntax.Check)
+    statuses = CHECK_STATUSES if is_check else TRIGGER_STATUSES
+    if status not in statuses:
+        message = f"a {'Check' if is_check else 'trigger'} cannot be `{status}`"
+        help = choose_from(status, statuses)
+        raise SourceError(Code.BAD_VALUE, message, clause.status.span, help=help)
+    if not is_check:
+        return plan.TriggerOutcome(trigger=trigger(block), status=status)
+    number = index.number(block)
+    reason = index.checks[number].entry.skipped
+    if reason and status != "skipped":
+        skip = Skip(f"`{block.name}` is skipped: {reason}")
+        if status == "unchanged":
+            return skip
+        raise skip
+    return plan.CheckOutcome(check=number, status=status)
+
+
+def _given(clauses: Clauses, clause: syntax.Given) -> plan.Given:
+    if clause.kind.text != "module":
+        message, help = (
+            f"a test cannot be given a `{clause.kind.text}`",
+            'write `given module "NAME"`',
+        )
+        raise SourceError(Code.UNKNOWN_CLAUSE, message, clause.kind.span, help=help)
+    name = clauses.typed(clause.value, [values.String], "a module's name").value
+    if not re.fullmatch(r"\w[\w-]{0,54}", name, re.ASCII):
+        raise SourceError(Code.BAD_VALUE, "this cannot be a module's name", clause.value.span)
+    return plan.Given(module=name)
+
+
+def lower_tamper(context: Lowerer, node: syntax.Expression, scope: Scope) -> plan.Tamper:
+    if not isinstance(node, syntax.Call):
+        help = "for example, `memory(@idt_table, xor: 1)`"
+        raise SourceError(Code.TYPE_MISMATCH, "expected a tamper's call", node.span, help=help)
+    name, tampers = node.function.text, context.language.tampers
+    if name not in tampers:
+        message, help = f"unknown tamper `{name}`", choose_from(name, tampers)
+        raise SourceError(Code.UNKNOWN_FUNCTION, message, node.function.span, help=help)
+    call = context.bind(tampers[name].signature, node, scope)
+    program = context.program()
+    changes = tuple(change.entry(program) for change in tampers[name].run(call))
+    return plan.Tamper(cpu=call.constant("cpu", high=0xFFFE), steps=program.steps, changes=changes)

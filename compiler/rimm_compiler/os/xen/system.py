@@ -1,0 +1,14 @@
+"""The symbols of Xen that the general parts ask for. It adds nothing to the language."""
+
+from rimm_compiler.lowering.context import SystemSymbols
+from rimm_compiler.lowering.extension import System
+from rimm_compiler.os.xen.locate import locate
+
+SYSTEM = System(
+    locate,
+    SystemSymbols(
+        read_only_after_boot=("__ro_after_init_start", "__ro_after_init_end"),
+        fixed_after_boot=("idt_table",),
+        per_cpu_offsets="__per_cpu_offset",
+    ),
+)
