@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rimm_compiler.paths import shipped
+from rimm_compiler.plugins.reveals import Reveal
 from rimm_dsl.errors import RimmError
 from rimm_dsl.text import bytes_without_mark, text_of
-from rimm_firmware.wire import ENUMS, LABELS
+from rimm_firmware.wire import LABELS, reveal_mask
 
 Profile = Literal["board", "lab", "hosted"]
-Reveal = Literal["registers", "msrs", "translations", "pointers", "sites", "labels", "bulk"]
 Word = Annotated[int, Field(ge=0, lt=1 << 32, strict=True)]
 Cap = Annotated[int, Field(ge=1, lt=1 << 32, strict=True)]
 CpuidBit = tuple[Word, Literal["eax", "ebx", "ecx", "edx"], Annotated[int, Field(ge=0, le=31)]]
@@ -45,7 +45,7 @@ class Policy(BaseModel):
 
     @property
     def reveal_mask(self) -> int:
-        return sum(ENUMS["reveal"][name] for name in set(self.reveals))
+        return reveal_mask(self.reveals)
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -17,8 +17,6 @@ from rimm_compiler.plan.expressions import Expression
 
 DEFAULT_GRANULE = 4096
 
-# What may leave SMM besides digests, in the order of their bits in the handshake.
-Reveal = Literal["registers", "msrs", "translations", "pointers", "patch-sites", "labels", "memory"]
 # The kernel's own page tables, or those of the CPU's saved CR3.
 PageTables = Literal["kernel", "cpu"]
 
@@ -36,7 +34,8 @@ class Primitive(Model):
     name: str
     version: str
     abi: Hex
-    reveals: tuple[Reveal, ...] = ()
+    # For people to read. The firmware holds a primitive to the manifest that it was built from.
+    reveals: tuple[str, ...] = ()
     findings: tuple[str, ...] = ()
     cost: Cost
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from rimm_compiler import plan
+from rimm_compiler.plugins.reveals import DeclaredReveal
 from rimm_compiler.plugins.template import Encoder
 from rimm_compiler.plugins.types import parameter_types
 from rimm_compiler.plugins.types.base import ParameterType, Slot
@@ -61,7 +62,7 @@ class Identity(StrictModel):
     example: str = ""
     """A Check that uses it."""
     reads: list[Read] = []
-    reveals: list[plan.Reveal] = []
+    reveals: list[DeclaredReveal] = []
     """What leaves SMM besides digests. The firmware build must allow it."""
     libraries: list[Name] = []
     """Shared C helpers to link, from inspector-plugins/lib."""

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import get_args
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rimm_compiler.paths import shipped
 from rimm_compiler.plugins.loader import MANIFEST, Catalog, Plugin, place_of, read_source
-from rimm_compiler.plugins.manifest import Manifest, Reveal
+from rimm_compiler.plugins.manifest import Manifest
 from rimm_compiler.plugins.types.base import Slot
 from rimm_dsl.errors import RimmError
 from rimm_firmware.plugins.render import line_directive, render
+from rimm_firmware.wire import reveal_mask
 
 
 @cache
@@ -141,11 +141,7 @@ def _dispatch(catalog: Catalog) -> str:
             "entry": entry_symbol(plugin),
             "abi": plugin.manifest.abi,
             "version": plugin.manifest.plugin.version.split("."),
-            "reveals": sum(
-                1 << bit
-                for bit, kind in enumerate(get_args(Reveal))
-                if kind in plugin.manifest.plugin.reveals
-            ),
+            "reveals": reveal_mask(plugin.manifest.plugin.reveals),
             "flags": " | ".join(_flags(plugin.manifest)) or "0",
         }
         for plugin in catalog

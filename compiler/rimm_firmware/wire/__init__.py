@@ -2,6 +2,7 @@
 
 import struct
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,3 +54,8 @@ LAYOUTS = {name: Layout(fields) for name, fields in _definition["layouts"].items
 def name_of(enum: str, value: int) -> str:
     """The name of a member of an enumeration, such as `unmapped` for status 3."""
     return next((name for name, known in ENUMS[enum].items() if known == value), str(value))
+
+
+def reveal_mask(kinds: Iterable[str]) -> int:
+    """The bits that stand for what a policy allows, or what a primitive declares."""
+    return sum(ENUMS["reveal"][kind] for kind in set(kinds))

@@ -68,7 +68,9 @@ def test_a_folder_that_is_not_edk2_is_refused(key, tmp_path):
     [
         ("max_bin_us = 0", "max_bin_us"),
         ("max_bin = 5", "max_bin: Extra"),
-        ('reveals = ["all"]', "reveals.0"),
+        ('reveals = ["all"]', "reveals.0.*use `registers`, `msrs`"),
+        ('reveals = ["patch-sites"]', "write `sites`"),
+        ('reveals = ["memory"]', "write `bulk`"),
         ('msrs = [{name = "A\\n#x", index = 1, cpuid = [[1, "edx", 0]]}]', "msrs.0.name"),
         ('msrs = [{name = "A", index = 1, cpuid = []}]', "msrs.0.cpuid"),
         ("max_bin_us =", "line 1"),
