@@ -10,7 +10,7 @@ from rimm_compiler.fetch.sources import fetch_kernel
 from rimm_compiler.pack.sources import find_sources
 from rimm_compiler.plugins import Plugin
 from rimm_dsl.errors import RimmError
-from rimm_firmware.plugins.testing.stages import Outcome
+from rimm_firmware.plugin_testing.stages import Outcome
 from rimm_lab.machine import Machine
 
 _DEFAULT_KERNEL = "6.1-cloud"

@@ -9,8 +9,8 @@ import pytest
 from hosted_process import Hosted
 from rimm_compiler.plugins import load_catalog
 from rimm_firmware import build_hosted
-from rimm_firmware.plugins.testing.cases import Case
-from rimm_firmware.plugins.testing.driver import task_of
+from rimm_firmware.plugin_testing.cases import Case
+from rimm_firmware.plugin_testing.driver import task_of
 from rimm_firmware.wire import ENUMS
 from rimm_firmware.wire.machine import PAGE, Machine
 

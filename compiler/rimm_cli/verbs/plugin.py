@@ -15,7 +15,7 @@ from rimm_firmware.plugins.reference import describe, reference_page
 from rimm_firmware.plugins.scaffold import scaffold
 
 if TYPE_CHECKING:
-    from rimm_firmware.plugins.testing.stages import Outcome
+    from rimm_firmware.plugin_testing.stages import Outcome
 
 app = typer.Typer(help="Make, test and list measurement primitives.")
 
@@ -67,7 +67,7 @@ def test(
     With --kernel, also run the tests of its pack on a snapshot.
     """
     from rimm_cli.plugin_drills import run_drills
-    from rimm_firmware.plugins.testing.stages import run_stages
+    from rimm_firmware.plugin_testing.stages import run_stages
 
     plugin = load_plugin(folder)
     stages = [run_stages(plugin, seconds)]

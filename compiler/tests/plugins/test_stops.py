@@ -7,12 +7,12 @@ import pytest
 
 from harness import FORMATS, ROOT
 from rimm_compiler.plugins import load_catalog, load_plugin
+from rimm_firmware.plugin_testing.cases import load_cases
+from rimm_firmware.plugin_testing.completion import check_completion, stops
+from rimm_firmware.plugin_testing.driver import Failure, build_driver, running, task_of
+from rimm_firmware.plugin_testing.machine import snapshot_of
+from rimm_firmware.plugin_testing.verdicts import WHOLE_BUDGET_US, check_case
 from rimm_firmware.plugins.scaffold import scaffold
-from rimm_firmware.plugins.testing.cases import load_cases
-from rimm_firmware.plugins.testing.completion import check_completion, stops
-from rimm_firmware.plugins.testing.driver import Failure, build_driver, running, task_of
-from rimm_firmware.plugins.testing.machine import snapshot_of
-from rimm_firmware.plugins.testing.verdicts import WHOLE_BUDGET_US, check_case
 from rimm_firmware.wire.messages import Task
 
 EXAMPLE = ROOT / "examples/plugins/detour"

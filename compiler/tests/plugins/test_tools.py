@@ -6,11 +6,11 @@ from golden import assert_current
 from harness import FORMATS, ROOT, rimm
 from rimm_compiler.plugins import Catalog, load_catalog, load_plugin
 from rimm_dsl.errors import RimmError
+from rimm_firmware.plugin_testing import driver
+from rimm_firmware.plugin_testing.cases import load_cases
+from rimm_firmware.plugin_testing.stages import run_stages
 from rimm_firmware.plugins.reference import reference_page
 from rimm_firmware.plugins.scaffold import scaffold
-from rimm_firmware.plugins.testing import driver
-from rimm_firmware.plugins.testing.cases import load_cases
-from rimm_firmware.plugins.testing.stages import run_stages
 
 EXAMPLE = ROOT / "examples/plugins/detour"
 SHIPPED = load_catalog([EXAMPLE]).plugins

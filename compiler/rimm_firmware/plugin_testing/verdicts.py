@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import pairwise
 
 from rimm_compiler.plugins.loader import Plugin
-from rimm_firmware.plugins.testing.cases import Case
-from rimm_firmware.plugins.testing.driver import Answer, Driver, Failure, task_of
+from rimm_firmware.plugin_testing.cases import Case
+from rimm_firmware.plugin_testing.driver import Answer, Driver, Failure, task_of
 from rimm_firmware.wire import name_of
 from rimm_firmware.wire.messages import Task
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import count, groupby
 
 from rimm_compiler.plugins.values import WORD
-from rimm_firmware.plugins.testing.cases import Memory, Setting
+from rimm_firmware.plugin_testing.cases import Memory, Setting
 from rimm_firmware.wire import CONSTANTS, ENUMS, LABELS, LAYOUTS
 from rimm_firmware.wire.machine import PAGE, SMRAM, Cpu, leaf_table
 

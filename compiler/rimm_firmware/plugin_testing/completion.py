@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rimm_compiler.plugins.loader import Plugin
-from rimm_firmware.plugins.testing.cases import Case
-from rimm_firmware.plugins.testing.driver import Driver, Failure, Turn, task_of
-from rimm_firmware.plugins.testing.verdicts import WHOLE_BUDGET_US
+from rimm_firmware.plugin_testing.cases import Case
+from rimm_firmware.plugin_testing.driver import Driver, Failure, Turn, task_of
+from rimm_firmware.plugin_testing.verdicts import WHOLE_BUDGET_US
 from rimm_firmware.wire.messages import Entry, Record
 
 _MOST_TURNS = 8

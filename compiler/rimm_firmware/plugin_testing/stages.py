@@ -12,16 +12,15 @@ from pathlib import Path
 
 from rimm_compiler.plugins.loader import Plugin
 from rimm_dsl.errors import RimmError
-from rimm_firmware.plugins.guard import guard_plugin
-from rimm_firmware.plugins.testing.cases import (
+from rimm_firmware.plugin_testing.cases import (
     Case,
     Memory,
     Setting,
     cases_path,
     load_cases,
 )
-from rimm_firmware.plugins.testing.completion import check_completion
-from rimm_firmware.plugins.testing.driver import (
+from rimm_firmware.plugin_testing.completion import check_completion
+from rimm_firmware.plugin_testing.driver import (
     HANG_SECONDS,
     SANITIZER_OPTIONS,
     Failure,
@@ -30,8 +29,9 @@ from rimm_firmware.plugins.testing.driver import (
     running,
     task_of,
 )
-from rimm_firmware.plugins.testing.machine import snapshot_of
-from rimm_firmware.plugins.testing.verdicts import WHOLE_BUDGET_US, check_case
+from rimm_firmware.plugin_testing.machine import snapshot_of
+from rimm_firmware.plugin_testing.verdicts import WHOLE_BUDGET_US, check_case
+from rimm_firmware.plugins.guard import guard_plugin
 from rimm_firmware.wire.machine import PAGE
 from rimm_firmware.wire.messages import Task
 

@@ -16,8 +16,8 @@ from typing import IO
 from rimm_compiler.plan import DEFAULT_GRANULE
 from rimm_compiler.plugins.loader import Catalog, Plugin
 from rimm_firmware.hosted import SANITIZERS, build_program, hosted_library
-from rimm_firmware.plugins.testing.cases import Case, step_of
-from rimm_firmware.plugins.testing.machine import KERNEL_ROOT
+from rimm_firmware.plugin_testing.cases import Case, step_of
+from rimm_firmware.plugin_testing.machine import KERNEL_ROOT
 from rimm_firmware.wire.messages import NO_CPU, Entry, Record, Task, decode_result, encode_bin
 
 HANG_SECONDS = 10
