@@ -56,6 +56,7 @@ nav:
       - reference/simulator.md
       - reference/registry.md
       - reference/plugin-sdk.md
+      - reference/scripting.md
       - reference/python-api.md
       - reference/firmware.md
       - reference/hcm.md

@@ -18,8 +18,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/support"))
 
 from fleet_harness import Fleet
 from hosted_process import hosted_program
-from rimm_cli.compiling import bundle_for
 from rimm_compiler.fetch.sources import fetch_kernel
+from rimmkit.compiling import bundle_for
 from waiting import until
 
 RATE = 12
@@ -98,9 +98,7 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         (pack := Path(folder) / "load.rimm").write_text(PACK)
-        bundle = bundle_for(
-            [str(pack)], options.kernel or fetch_kernel("6.1-cloud"), None, None, None, None
-        )
+        bundle = bundle_for(pack, options.kernel or fetch_kernel("6.1-cloud"))
     ratios = []
     for _ in range(options.rounds):
         sizes = (options.nodes // 10, options.nodes)

@@ -15,11 +15,11 @@ import tempfile
 import threading
 from pathlib import Path
 
-from rimm_compiler.keys import ensure_key
 from rimm_registry.admission import admit, examine
 from rimm_registry.contents import identify
 from rimm_registry.create import create
 from rimm_registry.delegation import delegate
+from rimm_registry.keys import ensure_key
 from rimm_registry.publish import add_release
 from rimm_registry.repository import Repository
 from rimm_registry.serve import make_server, url_of
@@ -33,6 +33,7 @@ TIMED = """
 import atexit, importlib, sys, time
 from rimm_cli.main import main
 importlib.import_module(f"rimm_cli.verbs.{sys.argv[1]}")
+getattr(importlib.import_module("rimmkit"), sys.argv[1])
 start = time.process_time()
 atexit.register(lambda: print([time.process_time(), time.process_time() - start]))
 main()

@@ -24,10 +24,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/support"))
 from fleet_harness import Fleet
 from hosted_process import Hosted, hosted_program
 from mock_node import MockNode
-from rimm_cli.compiling import bundle_for
 from rimm_compiler.fetch.sources import fetch_kernel
 from rimm_compiler.plugins import encode, load_catalog
 from rimm_firmware.wire.messages import Task
+from rimmkit.compiling import bundle_for
 from waiting import until
 
 SCALE = 250
@@ -114,9 +114,7 @@ def main():
     snapshot, span = options.snapshot.resolve(), options.hours * 3600
     with tempfile.TemporaryDirectory() as folder:
         (pack := Path(folder) / "transient.rimm").write_text(PACK)
-        bundle = bundle_for(
-            [str(pack)], options.kernel or fetch_kernel("6.1-cloud"), None, None, None, None
-        )
+        bundle = bundle_for(pack, options.kernel or fetch_kernel("6.1-cloud"))
     print("hold  intervals      drill  detected     rate  expected if blind (95%)  Table 8.1")
     rows = [(*scenario, False) for scenario in SCENARIOS] + [(*SCENARIOS[0], True)]
     for hold, interval, published, wary in rows:

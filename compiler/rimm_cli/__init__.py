@@ -1,1 +1,1 @@
-"""The `rimm` command."""
+"""The `rimm` command. It only parses and prints: the package `rimmkit` does the work."""

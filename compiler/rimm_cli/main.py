@@ -2,18 +2,50 @@
 
 import importlib
 import os
-import pkgutil
 import signal
 import sys
 import traceback
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+import typer.main
 
-from rimm_cli import streams, verbs
+from rimm_cli import streams
+from rimm_cli.help import Group
+from rimm_cli.options import Invocation
 from rimm_cli.output import fail
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
+
+VERBS = {
+    "Write packs": "new check fmt test compile inspect target schema lsp",
+    "Measure a node": "scan baseline verify allowlist doctor",
+    "Use the lab": "lab drill bench impact sim",
+    "Monitor a fleet": "status alerts node hcm keys sign",
+    "Use shared packs": "search info add install update remove",
+    "Share packs": "pack publish yank deprecate registry",
+    "Build firmware": "firmware plugin",
+}
+"""The files of `verbs/`, under the headings of `rimm --help`."""
+
+
+class Verbs(Group):
+    """Imports a verb's file only when that verb is asked for."""
+
+    def sections(self, ctx: Any) -> dict[str, list[str]]:
+        return {heading: names.split() for heading, names in VERBS.items()}
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return sorted(" ".join(VERBS.values()).split())
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        names = self.list_commands(ctx)
+        # A mistyped name is compared with all of them, for a suggestion.
+        for name in {cmd_name} & set(names) or names:
+            if name not in self.commands:
+                verb = typer.main.get_command(importlib.import_module(f"rimm_cli.verbs.{name}").app)
+                self.add_command(verb, name)
+        return self.commands.get(cmd_name)
 
 
 def _show_version(asked: bool) -> None:
@@ -22,38 +54,48 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+app = typer.Typer(
+    cls=Verbs, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+
+@app.callback()
 def _root(
     _version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Write kernel-integrity checks, and measure them from System Management Mode."""
+    """Write kernel-integrity checks, and measure them from System Management Mode (SMM).
+
+    The exit status is 0 if all is well, 1 for a finding, and 2 if the job could not be done.
+
+    Example: rimm scan linux-core --kernel vmlinuz --node node
+    """
 
 
-def build_app(only: str = "") -> typer.Typer:
-    """The command with all its verbs, or with `only` alone, which starts faster."""
-    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback()(_root)
-    names = [module.name for module in pkgutil.iter_modules(verbs.__path__)]
-    for name in [only] if only in names else names:
-        verb: typer.Typer = importlib.import_module(f"{verbs.__name__}.{name}").app
-        if verb.registered_callback or verb.registered_groups or len(verb.registered_commands) > 1:
-            callback = verb.registered_callback
-            runs_bare = callback is not None and callback.invoke_without_command is True
-            app.add_typer(verb, name=name, no_args_is_help=not runs_bare)
-        else:
-            verb.registered_commands[0].name = name
-            app.add_typer(verb)
-    return app
+def _explained(error: Exception) -> RimmError:
+    match error:
+        case RimmError():
+            return error
+        case MemoryError():
+            cure = "Free some, or raise the process's limit."
+            return RimmError("there is not enough memory for this input", cure, ErrorKind.LIMIT)
+        case OSError():
+            place = f"{error.filename}: " if error.filename else ""
+            cure = "Check the path, its permissions and free space."
+            return RimmError(f"{place}{error.strerror or error}", cure, _kind_of(error))
+    traceback.print_exc()
+    cure = "Please report it, with the lines above."
+    return RimmError(f"rimm has a bug: {error!r}", cure, ErrorKind.INTERNAL)
 
 
-def _verb() -> str:
-    """The first argument: of this command, or of the one that a shell wants completed."""
-    words = sys.argv
-    if "_RIMM_COMPLETE" in os.environ:
-        words = (os.environ.get("COMP_WORDS") or os.environ.get("_TYPER_COMPLETE_ARGS", "")).split()
-        words = words if len(words) > 2 else []  # the verb itself may be half typed
-    return words[1] if len(words) > 1 else ""
+def _kind_of(error: OSError) -> ErrorKind:
+    kinds = {
+        FileNotFoundError: ErrorKind.NOT_FOUND,
+        FileExistsError: ErrorKind.EXISTS,
+        PermissionError: ErrorKind.DENIED,
+    }
+    return kinds.get(type(error), ErrorKind.IO)
 
 
 def main() -> None:
@@ -61,23 +103,13 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # numpy would start a thread for each core, and we do no linear algebra.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    invocation = Invocation()
     try:
         streams.guard()
         try:
-            build_app(_verb())(prog_name="rimm")
+            app(prog_name="rimm", obj=invocation)
         finally:
             if not sys.stdout.closed:  # as the language server leaves it
                 sys.stdout.flush()
-    except RimmError as error:
-        fail(error.cause, error.cure)
-    except MemoryError:
-        fail(
-            "there is not enough memory for this input", "Free some, or raise the process's limit."
-        )
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        fail(f"{place}{error.strerror or error}", "Check the path, its permissions and free space.")
-    except Exception as error:
-        # Python's own status for this is 1, which would read as a finding.
-        traceback.print_exc()
-        fail(f"rimm has a bug: {error!r}", "Please report it, with the lines above.")
+    except Exception as error:  # Python's own status for one is 1, which would read as a finding.
+        fail(_explained(error), invocation.as_json)

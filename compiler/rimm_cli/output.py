@@ -4,30 +4,29 @@ import json
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from rich.console import Console
 from rich.text import Text
 
+import rimmkit
 from rimm_dsl.errors import RimmError
+from rimm_dsl.text import plain
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from rimm_dsl.diagnostics import Diagnostic
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-
-def plain(text: str) -> str:
-    """Any text as part of one line. Control characters, newlines too, are shown and not obeyed."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+_ROLES = {"error": "bold red", "warning": "bold yellow", "strong": "bold", "margin": "bold blue"}
 
 
 def quoted(text: str) -> str:
     """A message that may span lines. A bar marks each further line as a part of the first."""
     return "\n  | ".join(map(plain, text.rstrip("\n").split("\n")))
-
-
-def say(*lines: str) -> None:
-    for line in lines:
-        print(plain(line))
 
 
 def one_line(text: str, width: int = 0) -> str:
@@ -36,8 +35,13 @@ def one_line(text: str, width: int = 0) -> str:
     return f"{text[: width - 1]}…" if 0 < width < len(text) else text
 
 
-def notify(text: str) -> None:
-    err.print(quoted(f"note: {text}"), style="yellow")
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(plain(line))
 
 
 def print_columns(rows: Iterable[Sequence[str]]) -> None:
@@ -48,21 +52,39 @@ def print_columns(rows: Iterable[Sequence[str]]) -> None:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def progress(message: str) -> None:
-    err.print(plain(message), style="dim")
+def print_table(table: "Table") -> None:
+    """A pipe has no width to fold names to."""
+    console = out if out.is_terminal else Console(width=10_000, color_system=None)
+    console.print(table)
 
 
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=2))
 
 
-def fail(cause: str, cure: str = "") -> NoReturn:
+def progress(message: str) -> None:
+    err.print(plain(message), style="dim")
+
+
+def notify(text: str) -> None:
+    err.print(quoted(f"note: {text}"), style="yellow")
+
+
+def print_diagnostic(diagnostic: "Diagnostic") -> None:
+    pieces = ((text, _ROLES.get(role, "")) for text, role in diagnostic.pieces())
+    err.print(Text.assemble(*pieces))
+
+
+TERMINAL = rimmkit.Listener(progress, notify, print_diagnostic)
+
+
+def fail(error: RimmError, as_json: bool = False) -> NoReturn:
     """Exit 2. With `--json`, standard output still gets its one document."""
-    err.print(Text.assemble(("error: ", "bold red"), quoted(cause)))
-    if cure:
-        err.print(Text.assemble(("help: ", "bold cyan"), quoted(cure)))
-    if "--json" in sys.argv:
+    err.print(Text.assemble(("error: ", "bold red"), quoted(error.cause)))
+    if error.cure:
+        err.print(Text.assemble(("help: ", "bold cyan"), quoted(error.cure)))
+    if as_json:
         with suppress(RimmError):
-            print_json({"error": {"cause": cause, "cure": cure}})
+            print_json({"error": {"kind": error.kind, "cause": error.cause, "cure": error.cure}})
             sys.stdout.flush()
     sys.exit(2)

@@ -3,48 +3,29 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from rimm_cli.output import say
+from rimm_cli.options import flag, option
 
 Registry = Annotated[
     str | None,
-    typer.Option("--registry", metavar="DIR_OR_URL", help="A registry, or its name in rimm.lock."),
+    option("--registry", "DIR_OR_URL", "The registry's folder or URL, or its name in rimm.lock."),
 ]
 Root = Annotated[
-    Path | None,
-    typer.Option(
-        "--root", metavar="FILE", help="The registry's root.json, from a source you trust."
-    ),
+    Path | None, option("--root", "FILE", "The registry's root.json, from a source that you trust.")
 ]
-Offline = Annotated[bool, typer.Option("--offline", help="Use only the cache.")]
+Offline = Annotated[bool, flag("--offline", "Use only what is in the cache.")]
 AllowPlugins = Annotated[
-    bool, typer.Option("--allow-plugins", help="Install plugins too. They are code for SMM.")
+    bool, flag("--allow-plugins", "Install plugins too, though they are code that runs in SMM.")
 ]
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The registry's folder.")]
 ToRegistry = Annotated[
-    Path, typer.Option("--registry", metavar="DIR", help="The registry's folder, or a checkout.")
+    Path, option("--registry", "DIR", "The registry's folder, or a checkout of it.")
 ]
 Keys = Annotated[
     list[Path] | None,
-    typer.Option(
-        "--key",
-        metavar="PATH",
-        help="A private key, or a folder of them, besides your own. Repeatable.",
-    ),
+    option("--key", "PATH", "Use this private key, or folder of keys, besides your own."),
 ]
 Submit = Annotated[
-    bool,
-    typer.Option("--submit", help="Leave a signed submission for review; needs only your key."),
+    bool, flag("--submit", "Leave a signed submission for review. This needs only your own key.")
 ]
 Kernels = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--kernel", metavar="IMAGE", help="A kernel that the packs must compile for. Repeatable."
-    ),
+    list[Path] | None, option("--kernel", "IMAGE", "A kernel that the packs must compile for.")
 ]
-
-
-def submitted(folder: Path, submit: bool) -> None:
-    if submit:
-        say(f"Nothing is published yet: commit {folder / 'submissions'} and send a pull request.")

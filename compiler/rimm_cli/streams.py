@@ -9,7 +9,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, TextIO
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -19,7 +19,7 @@ _STDOUT, _STDERR = 1, 2
 
 def _undelivered(why: object) -> RimmError:
     cure = "Make room on the disk, or keep the pipe open, and run the command again."
-    return RimmError(f"cannot write to standard output: {why}", cure)
+    return RimmError(f"cannot write to standard output: {why}", cure, ErrorKind.IO)
 
 
 class _Descriptor(io.FileIO):

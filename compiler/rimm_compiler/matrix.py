@@ -13,7 +13,7 @@ from rimm_compiler.pack import Pack
 from rimm_compiler.target import Target
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Diagnostic, Label, has_errors, in_order
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class Matrix:
         """Write the one Bundle to `output`, or each into that folder under a name of its own."""
         if output and len(self.bundles) == 1 and not output.is_dir():
             if output.is_file() and output.stat().st_size and not _replaceable(output):
-                raise RimmError(f"{output} exists and is not a Bundle", "Choose another name.")
+                cause = f"{output} exists and is not a Bundle"
+                raise RimmError(cause, "Choose another name.", ErrorKind.EXISTS)
             paths = [output]
         else:
             paths = [(output or Path()) / _file_name(bundle) for bundle in self.bundles]

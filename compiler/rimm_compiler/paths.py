@@ -1,10 +1,12 @@
-"""Where the cache and the shipped sources are, and how to write to the cache safely."""
+"""Where rimmkit keeps things, and how to change files that other processes use too."""
 
 import fcntl
 import os
+import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from rimm_dsl.errors import ErrorKind, RimmError
@@ -21,6 +23,12 @@ def cache_dir(*parts: str) -> Path:
     return folder
 
 
+def keys_dir() -> Path:
+    """The user's key folder, which `rimmd keys` shares. `RIMM_KEYS` overrides the place."""
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    return Path(os.environ.get("RIMM_KEYS") or config / "rimmkit" / "keys").absolute()
+
+
 def shipped(name: str) -> Path:
     """`inspector-core`, `inspector-plugins` or `examples/packs`, in a wheel or a checkout."""
     here = Path(__file__).resolve().parent
@@ -29,11 +37,22 @@ def shipped(name: str) -> Path:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold an exclusive lock on the file `path`, waiting for any other holder."""
-    with path.open("a") as handle:
-        fcntl.flock(handle, fcntl.LOCK_EX)
+def _holding(descriptor: int) -> Iterator[None]:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
+    finally:
+        os.close(descriptor)
+
+
+def locked(path: Path) -> AbstractContextManager[None]:
+    """Hold an exclusive lock on the file `path`, waiting for any other holder."""
+    return _holding(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
+
+
+def locked_folder(folder: Path) -> AbstractContextManager[None]:
+    """Lock the folder itself, so that no lock file is left to be served or committed."""
+    return _holding(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
 
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
@@ -49,6 +68,20 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def put(path: Path, content: bytes) -> None:
+    """`write_atomically`, in a folder that may not exist yet."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content)
+
+
+def drop_stale(entries: Iterable[Path], after_s: float) -> None:
+    """Delete those of a cache's files or folders that nothing has touched for so long."""
+    for entry in entries:
+        with suppress(FileNotFoundError):  # Another process may be doing the same.
+            if time.time() - entry.stat().st_mtime > after_s:
+                (shutil.rmtree if entry.is_dir() else os.unlink)(entry)
 
 
 def require_replaceable(path: Path, magic: bytes, kind: str) -> None:

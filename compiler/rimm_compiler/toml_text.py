@@ -5,9 +5,12 @@ import tomllib
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_dsl.source import Source
+from rimm_dsl.text import text_of
 
 _KEY = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
 _DOTTED = rf"{_KEY}(?:\s*\.\s*{_KEY})*"
@@ -34,6 +37,17 @@ def parse_toml(source: Source) -> dict[str, Any]:
     if not (found := source.text[at : at + 1]).isascii():
         message += f": found U+{ord(found):04X} {unicodedata.name(found, '')}".rstrip()
     raise TomlError(message, source, at)
+
+
+def read_toml(path: Path, cure: str, kind: ErrorKind = ErrorKind.INVALID) -> dict[str, Any]:
+    """The document in a file. A fault in it raises a `RimmError` with this cure and kind."""
+    try:
+        return parse_toml(Source(text_of(path.read_bytes())))
+    except UnicodeDecodeError:
+        raise RimmError(f"{path} is not UTF-8 text", cure, kind) from None
+    except TomlError as error:
+        cause = f"{path} is not valid TOML: line {error.line}: {error}"
+        raise RimmError(cause, cure, kind) from None
 
 
 def _parts(dotted: str) -> list[str]:

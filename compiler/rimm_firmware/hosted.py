@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rimm_compiler.paths import cache_dir, locked
 from rimm_compiler.plugins import Catalog, load_catalog
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_firmware import sources
 from rimm_firmware.plugins.guard import guard
 from rimm_firmware.policy import load_policy
@@ -44,6 +44,7 @@ def _static_openssl(compiler: Path) -> Path:
         raise RimmError(
             "OpenSSL's static library, libcrypto.a, is not installed",
             "Install the package libssl-dev (openssl-static on Fedora).",
+            ErrorKind.TOOL,
         )
     return archive
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rimm_compiler.paths import shipped
 from rimm_compiler.plugins import Catalog, load_catalog
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_firmware import sources
 from rimm_firmware.plugins.guard import guard
 from rimm_firmware.policy import Policy, policy_and_key
@@ -61,7 +61,11 @@ def write_package(
     guard(catalog)
     folder = parent / "RimmPkg"
     if folder.exists():
-        raise RimmError(f"{folder} exists already", "Move it away, or choose a folder with -o.")
+        raise RimmError(
+            f"{folder} exists already",
+            "Move it away, or choose a folder with -o.",
+            ErrorKind.EXISTS,
+        )
     parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=parent, prefix=".RimmPkg") as draft:
         sources.write_changed(Path(draft, "RimmPkg"), files)

@@ -1,16 +1,15 @@
 """What a build allows, and whose Bins it obeys."""
 
 import json
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from rimm_compiler.paths import shipped
+from rimm_compiler.paths import keys_dir, shipped
 from rimm_compiler.plugins.reveals import Reveal
-from rimm_dsl.errors import RimmError
-from rimm_dsl.text import bytes_without_mark, text_of
+from rimm_compiler.toml_text import read_toml
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_firmware.wire import LABELS, reveal_mask
 
 Profile = Literal["board", "lab", "hosted"]
@@ -48,43 +47,32 @@ class Policy(BaseModel):
         return reveal_mask(self.reveals)
 
 
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text_of(file.read_bytes()))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise RimmError(f"{file}: {error}", "A policy is a TOML file in UTF-8.") from None
-
-
 def load_policy(profile: Profile, overrides: Path | None = None, min_serial: int = 0) -> Policy:
     """The default policy with a profile's caps, and then the keys of the file `overrides`."""
     defaults = shipped("inspector-core") / "policy.toml"
-    settings = _read(defaults)
+    cure = f"{defaults} shows every key."
+    settings = read_toml(defaults, cure)
     settings |= settings.pop("caps")[profile] | {"min_serial": min_serial}
     try:
-        return Policy.model_validate(settings | (_read(overrides) if overrides else {}))
+        return Policy.model_validate(settings | (read_toml(overrides, cure) if overrides else {}))
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise RimmError(
-            f"{overrides}: {place}: {first['msg']}", f"{defaults} shows every key."
-        ) from None
+        raise RimmError(f"{overrides}: {place}: {first['msg']}", cure) from None
 
 
 def read_root_key(file: Path) -> bytes:
     """The uncompressed point in a PEM file."""
     # Imported here, as the hosted build is on the path of every snapshot scan and has no key.
-    from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives import serialization
     from cryptography.hazmat.primitives.asymmetric import ec
 
+    from rimm_compiler.public_keys import read_public
+
     cure = "Give the root's public key, such as the root.pub that `rimm keys init` makes."
-    pem = file.read_bytes()
-    if b"PRIVATE KEY" in pem:
+    if b"PRIVATE KEY" in file.read_bytes():
         raise RimmError(f"{file} holds a private key, which must never enter firmware", cure)
-    try:
-        key = serialization.load_pem_public_key(bytes_without_mark(pem))
-    except (ValueError, UnsupportedAlgorithm):
-        raise RimmError(f"{file} is not a public key in PEM form", cure) from None
+    key = read_public(file, cure)
     if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name != "secp256r1":
         raise RimmError(f"{file} is not a P-256 key", cure)
     return key.public_bytes(
@@ -114,14 +102,13 @@ def _serial_under(root_key: bytes, file: Path) -> int:
         raise RimmError(
             f"{file} is not a certificate, so the build cannot tell which BEM keys to revoke",
             "Restore it, or make a new BEM key with `rimm keys rotate`.",
+            ErrorKind.DAMAGED,
         ) from None
     return serial
 
 
 def policy_and_key(profile: Profile, overrides: Path | None, root: Path) -> tuple[Policy, bytes]:
     """What a firmware is built with. By default it obeys no BEM key older than the current one."""
-    from rimm_compiler.keys import keys_dir
-
     key = read_root_key(root)
     serial = max(_serial_under(key, folder / "bem.cert") for folder in (root.parent, keys_dir()))
     return load_policy(profile, overrides, serial), key

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 
-from rimm_compiler.paths import shipped
+from rimm_compiler.paths import drop_stale, shipped
 from rimm_compiler.plugins import Catalog
+from rimm_compiler.templates import package_templates
 from rimm_firmware import wire
 from rimm_firmware.plugins.generate import catalog_files
 from rimm_firmware.policy import Policy
@@ -30,12 +31,7 @@ _UNUSED_FOR_S = 14 * 24 * 3600
 
 @cache
 def _templates() -> Environment:
-    return Environment(
-        loader=PackageLoader(__package__),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
+    return package_templates("rimm_firmware", lstrip_blocks=False)
 
 
 def render(name: str, **context: object) -> bytes:
@@ -93,6 +89,4 @@ def reuse(product: Path) -> bool:
 
 def drop_unused(folder: Path) -> None:
     """Delete the products in a cache folder that no build has asked for lately."""
-    for product in folder.glob("[!.]*"):
-        if product.stat().st_mtime < time.time() - _UNUSED_FOR_S:
-            product.unlink()
+    drop_stale(folder.glob("[!.]*"), _UNUSED_FOR_S)

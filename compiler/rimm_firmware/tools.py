@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 Progress = Callable[[str], None]
 
@@ -19,7 +19,9 @@ _ERROR = re.compile(r"\berror\b[ :]|undefined reference|multiple definition|\*\*
 def require(program: str, package: str) -> Path:
     found = shutil.which(program)
     if not found:
-        raise RimmError(f"{program} is not installed", f"Install the package {package}.")
+        raise RimmError(
+            f"{program} is not installed", f"Install the package {package}.", ErrorKind.TOOL
+        )
     return Path(found)
 
 
@@ -59,4 +61,8 @@ def run(
         lines = output.splitlines()
         errors = [line for line in lines if _ERROR.search(line) and len(line) < 600]
         shown = "\n".join(errors[:12] or lines[-12:])
-        raise RimmError(f"{what} failed:\n{shown}", f"The whole output is in {log}." if log else "")
+        raise RimmError(
+            f"{what} failed:\n{shown}",
+            f"The whole output is in {log}." if log else "",
+            ErrorKind.TOOL,
+        )

@@ -1,1 +1,1 @@
-"""Builds what a lab node boots: its initramfs, its disk of modules, and the machine itself."""
+"""Lab nodes: what they boot, how `rimmd` is run to drive them, and the experiments on them."""

@@ -11,7 +11,7 @@ from rimm_compiler.fetch.sources import Progress, fetch_kernel, fetch_once
 from rimm_compiler.loading import kernel_files
 from rimm_compiler.os.linux.image.bzimage import is_bzimage
 from rimm_compiler.target.files import map_file
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_firmware.agent import build_agent
 from rimm_firmware.tools import require
 from rimm_lab import xen
@@ -73,19 +73,26 @@ def gold_flash(firmware: Path) -> Path:
 def describe_machine(machine: Machine, progress: Progress) -> dict[str, Any]:
     """Build what the guest needs. Returns `rimmd lab up --machine`'s JSON, less its firmware."""
     if not shutil.which(QEMU):
-        raise RimmError(f"{QEMU} is not installed", "Install qemu-system-x86, or run ./dev setup.")
+        raise RimmError(
+            f"{QEMU} is not installed",
+            "Install qemu-system-x86, or run ./dev setup.",
+            ErrorKind.TOOL,
+        )
     if machine.kvm and not os.access("/dev/kvm", os.R_OK | os.W_OK):
-        raise RimmError("KVM is not available to this user", "Leave out --kvm.")
+        raise RimmError("KVM is not available to this user", "Leave out --kvm.", ErrorKind.DENIED)
     if len(machine.append) > _MAX_COMMAND_LINE or not machine.append.isprintable():
         raise RimmError(
             f"--append is over the limit of one line of {_MAX_COMMAND_LINE} characters",
             "Shorten it.",
+            ErrorKind.LIMIT,
         )
     on_xen = xen.is_xen(machine.kernel)
     if machine.dom0 and not on_xen:
         raise RimmError(f"{machine.kernel} is not xen.efi, so it has no dom0", "Leave out --dom0.")
     if machine.in_band and on_xen:
-        raise RimmError("the lab cannot run the agent under Xen", "Leave out --in-band.")
+        raise RimmError(
+            "the lab cannot run the agent under Xen", "Leave out --in-band.", ErrorKind.UNSUPPORTED
+        )
     if machine.dom0:
         xen.check_dom0(machine.dom0)
     linux = (machine.dom0 or fetch_kernel(_DOM0, progress)) if on_xen else machine.kernel
@@ -94,6 +101,7 @@ def describe_machine(machine: Machine, progress: Progress) -> dict[str, Any]:
         raise RimmError(
             f"{linux} is not a kernel that the firmware can boot",
             "Give a bzImage (vmlinuz), a UKI, a package or root that holds one, or xen.efi.",
+            ErrorKind.UNSUPPORTED,
         )
     disk = module_disk(files, progress) if files.module_files else None
     extras = (_drivers(disk) if disk else {}) | (_agent() if machine.in_band else {})

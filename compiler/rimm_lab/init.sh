@@ -52,9 +52,14 @@ run() {
 	rm /run/rimm-port "$job".*
 }
 
+# A job's pid file exists from its request to its end, but is empty until the job has started. The
+# process group comes later still. So this tries again, for a minute at least.
 stop() {
-	[ -s "/run/rimm-$1.pid" ] || sleep 1
-	read -r group <"/run/rimm-$1.pid" && kill -KILL "-$group"
+	tries=0
+	until read -r group <"/run/rimm-$1.pid" && kill -KILL "-$group"; do
+		[ -e "/run/rimm-$1.pid" ] && [ $((tries += 1)) -le 1200 ] || return
+		usleep 50000
+	done
 }
 
 # Jobs are orphaned at once: if a child ended while `read` was in mid-line, that line would be lost.
@@ -62,7 +67,10 @@ serve() {
 	printf '\nrimm ready\n' >&3
 	while read -r verb id text <&3; do
 		case $verb in
-		run) (run "$id" "$text" &) ;;
+		run)
+			true >"/run/rimm-$id.pid"
+			(run "$id" "$text" &)
+			;;
 		kill) (stop "$id" &) ;;
 		esac
 	done

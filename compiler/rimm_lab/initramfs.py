@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from rimm_compiler.target.elf import Elf
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 _FOLDERS = ("dev", "mnt", "proc", "root", "run", "sys", "tmp", "usr/local/bin")
 _CONSOLE = (5, 1)
@@ -33,16 +33,22 @@ def busybox() -> Path:
     cure = "Install busybox-static, or set RIMM_BUSYBOX to a static x86-64 BusyBox."
     found = os.environ.get("RIMM_BUSYBOX") or shutil.which("busybox")
     if not found:
-        raise RimmError("BusyBox is not installed", cure)
+        raise RimmError("BusyBox is not installed", cure, ErrorKind.TOOL)
     if Elf(Path(found).read_bytes(), found).section(".interp"):
-        raise RimmError(f"{found} needs shared libraries, and the guest has none", cure)
+        raise RimmError(
+            f"{found} needs shared libraries, and the guest has none", cure, ErrorKind.TOOL
+        )
     return Path(found)
 
 
 def copied(source: Path, destination: PurePosixPath) -> Iterator[tuple[str, Entry]]:
     """The entries for a file or a whole folder of the host."""
     if not source.exists():
-        raise RimmError(f"there is no {source} to copy", "Write --copy FILE or --copy FILE:/PATH.")
+        raise RimmError(
+            f"there is no {source} to copy",
+            "Write --copy FILE or --copy FILE:/PATH.",
+            ErrorKind.NOT_FOUND,
+        )
     for path in sorted(source.rglob("*")) if source.is_dir() else [source]:
         if path.is_file():
             name = destination / path.relative_to(source)

@@ -12,7 +12,7 @@ from rimm_compiler.fetch.sources import Progress, fetch_once
 from rimm_compiler.os.linux.modules import module_name, read_module
 from rimm_compiler.target import KernelFiles
 from rimm_compiler.target.elf import Elf
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 _LAYOUT = 1
 # What it takes to mount the disk. Cloud kernels have all of it built in.
@@ -29,7 +29,7 @@ class ModuleDisk(NamedTuple):
 def mke2fs() -> str:
     found = shutil.which("mke2fs", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin")
     if not found:
-        raise RimmError("mke2fs is not installed", "Install e2fsprogs.")
+        raise RimmError("mke2fs is not installed", "Install e2fsprogs.", ErrorKind.TOOL)
     return found
 
 
@@ -96,7 +96,9 @@ def module_disk(files: KernelFiles, progress: Progress) -> ModuleDisk:
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
         if done.returncode:
             raise RimmError(
-                f"mke2fs failed: {done.stderr.strip()}", "Check the cache's free space."
+                f"mke2fs failed: {done.stderr.strip()}",
+                "Check the cache's free space.",
+                ErrorKind.TOOL,
             )
         shutil.rmtree(tree)
 

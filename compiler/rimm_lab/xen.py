@@ -8,7 +8,7 @@ from rimm_compiler.fetch.sources import Progress, fetch_once
 from rimm_compiler.loading import load_target
 from rimm_compiler.os.xen.image import is_xen_efi
 from rimm_compiler.target.files import map_file
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 # Under emulation, Xen or its dom0 hangs with any of these features.
 EMULATED_CPU = "max,la57=off,svm=off,smap=off,pks=off,pku=off"
@@ -40,7 +40,7 @@ def check_dom0(kernel: Path) -> None:
     """A kernel that is built only to be a guest would boot under Xen, and never find a device."""
     if "xen_init_vga" not in load_target(kernel).symbols:
         cure = "Give a generic kernel, not a cloud one, or leave out --dom0."
-        raise RimmError(f"{kernel} is not built to be Xen's dom0", cure)
+        raise RimmError(f"{kernel} is not built to be Xen's dom0", cure, ErrorKind.UNSUPPORTED)
 
 
 def partition(xen: Path, dom0: Path, initramfs: bytes, command_line: str) -> dict[str, bytes]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 from tuf.api.metadata import TargetFile
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.change import Change, now
 from rimm_registry.contents import Contents, open_release
 from rimm_registry.delegation import known_role
@@ -34,6 +34,7 @@ def refuse_second_upload(name: str, version: str) -> RimmError:
     return RimmError(
         f"{name} {version} is already published, and a published version never changes",
         "Raise the version in the manifest. `rimm yank` withdraws a bad release.",
+        ErrorKind.EXISTS,
     )
 
 
@@ -46,20 +47,26 @@ def _check_signature(repository: Repository, submission: Submission) -> None:
             raise RimmError(
                 f"the submission of {publisher} is signed by a revoked key",
                 "Sign it with a key that the registry lists: see `rimm registry roles`.",
+                ErrorKind.UNTRUSTED,
             )
         raise RimmError(
             f"the submission has {len(result.signed)} valid signatures by {publisher}, "
             f"and needs {result.threshold}",
             "Give more keys with --key, or let each holder run `rimm registry cosign DIR "
             f"--publisher {publisher}`. If it was edited after signing, submit it again.",
+            ErrorKind.UNTRUSTED,
         )
     signed, current = metadata.signed, repository.role(role)
     if signed.unrecognized_fields != {ADDRESSEE: addressee(repository, publisher)}:
-        raise RimmError("the submission was made for another registry or publisher", RESUBMIT)
+        raise RimmError(
+            "the submission was made for another registry or publisher",
+            RESUBMIT,
+            ErrorKind.UNTRUSTED,
+        )
     if signed.version != (current.signed.version + 1 if current else 1) or signed.is_expired(now()):
         raise RimmError(f"the submission of {publisher} is out of date", RESUBMIT)
     if signed.delegations is not None:
-        raise RimmError("a publisher cannot delegate further", RESUBMIT)
+        raise RimmError("a publisher cannot delegate further", RESUBMIT, ErrorKind.DENIED)
 
 
 def _check_history(before: History | None, after: History, name: str, publisher: str) -> None:
@@ -84,6 +91,7 @@ def _edit(repository: Repository, submission: Submission, path: str) -> Edit:
         raise RimmError(
             f"the name {name} belongs to the publisher {owner}, not to {submission.publisher}",
             "Rename the pack, or ask the operator to delegate the name.",
+            ErrorKind.DENIED,
         )
     before, after = repository.history(name), submission.history(repository, name)
     assert after is not None
@@ -111,6 +119,7 @@ def edits_of(repository: Repository, submission: Submission) -> list[Edit]:
         raise RimmError(
             f"the submission deletes {min(dropped)}, and published versions never go away",
             "Use `rimm yank` or `rimm deprecate`.",
+            ErrorKind.DENIED,
         )
     return [_edit(repository, submission, p) for p in sorted(new) if new[p] != old.get(p)]
 

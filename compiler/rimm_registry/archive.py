@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_dsl.text import without_mark
 
 Files = Mapping[str, bytes]
@@ -56,9 +56,13 @@ def _normalise(content: bytes) -> bytes:
 
 def _check_limits(what: str, count: int, size: int, cure: str) -> None:
     if count > MAX_FILES:
-        raise RimmError(f"{what} holds more than the limit of {MAX_FILES:,} files", cure)
+        raise RimmError(
+            f"{what} holds more than the limit of {MAX_FILES:,} files", cure, ErrorKind.LIMIT
+        )
     if size > MAX_BYTES:
-        raise RimmError(f"{what} unpacks to more than the limit of {MAX_BYTES >> 20} MiB", cure)
+        raise RimmError(
+            f"{what} unpacks to more than the limit of {MAX_BYTES >> 20} MiB", cure, ErrorKind.LIMIT
+        )
 
 
 def _check_name(what: str, name: str, cure: str) -> None:
@@ -164,14 +168,20 @@ def unpack(data: bytes, what: str = "the archive") -> dict[str, bytes]:
     try:
         members = list(_members(what, data))
     except (OSError, EOFError, ValueError, RecursionError, zlib.error, tarfile.TarError) as error:
-        raise RimmError(f"{what} is damaged or no pack archive: {error}", _ASK_PUBLISHER) from None
+        raise RimmError(
+            f"{what} is damaged or no pack archive: {error}", _ASK_PUBLISHER, ErrorKind.DAMAGED
+        ) from None
     _check_distinct(what, (name for name, _ in members), _ASK_PUBLISHER)
     files = dict(members)
     marker = files.pop(_MARKER, None)
     if marker is None:
-        raise RimmError(f"{what} was not made by `rimm pack`", _ASK_PUBLISHER)
+        raise RimmError(f"{what} was not made by `rimm pack`", _ASK_PUBLISHER, ErrorKind.DAMAGED)
     if marker != _FORMAT:
-        raise RimmError(f"{what} has a format that this rimm does not know", "Upgrade rimmkit.")
+        raise RimmError(
+            f"{what} has a format that this rimm does not know",
+            "Upgrade rimmkit.",
+            ErrorKind.UNSUPPORTED,
+        )
     return files
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.archive import holds_private_key
 from rimm_registry.change import now
 from rimm_registry.contents import open_release
@@ -32,12 +32,12 @@ def _private_keys(folder: Path) -> Iterator[Path]:
 def _audit_name(repository: Repository, index: Index, name: str, publisher: str) -> int:
     history = repository.history(name)
     if history is None or (history.name, history.publisher) != (name, publisher):
-        raise RimmError(f"{publisher} lists {name}, which is not theirs")
+        raise RimmError(f"{publisher} lists {name}, which is not theirs", kind=ErrorKind.UNTRUSTED)
     for release in history.releases:
         open_release(history, release, repository.archive(name, release))
     entry = index.entries.get(name)
     if entry is None or entry != Entry.of(history, entry.tested):
-        raise RimmError(f"the search index is wrong about {name}")
+        raise RimmError(f"the search index is wrong about {name}", kind=ErrorKind.DAMAGED)
     return len(history.releases)
 
 
@@ -74,5 +74,6 @@ def audit(folder: Path, root: Path | None = None) -> Audit:
         raise RimmError(
             f"{folder} agrees with its own root.json, but nothing shows that root to be genuine",
             "Give --root FILE: the registry's root.json, from a source that you trust.",
+            ErrorKind.UNTRUSTED,
         )
     return found

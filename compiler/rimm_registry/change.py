@@ -14,8 +14,8 @@ from typing import Any
 
 from tuf.api.metadata import Metadata, MetaFile, Root, Snapshot, TargetFile, Targets, Timestamp
 
-from rimm_compiler.folders import locked_folder, put
-from rimm_dsl.errors import RimmError
+from rimm_compiler.paths import locked_folder, put
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.keyring import Keyring
 from rimm_registry.models import INDEX_PATH, Index
 from rimm_registry.repository import NEXT_ROOT, Repository, is_signed, stored_path
@@ -55,6 +55,7 @@ def require_signatures(
         raise RimmError(
             f"this needs {result.threshold} of the {role} keys; {len(result.signed)} signed",
             f"Give each key file or folder with --key. Looked in {keyring.folder}.{staging}",
+            ErrorKind.DENIED,
         )
 
 

@@ -6,24 +6,24 @@ from pathlib import Path
 
 from rimm_compiler.bundle import Bundle
 from rimm_compiler.fetch.sources import fetch_kernel
-from rimm_compiler.loading import load_target
+from rimm_compiler.given_kernel import Kernel
 from rimm_compiler.matrix import Matrix, build_matrix
 from rimm_compiler.pack import Pack, shipped_pack
 from rimm_compiler.plugins import Catalog, load_catalog
 from rimm_dsl.diagnostics import Diagnostic
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.contents import Contents
 
 MAX_LISTED_KERNELS = 16
 
-Tester = Callable[[Bundle, Path], list[str]]
-"""Runs a Bundle's tests on a kernel image, and returns a line for each that failed."""
+Tester = Callable[[Bundle, Kernel], list[str]]
+"""Runs a Bundle's tests on a kernel, and returns a line for each that failed."""
 
 
 @dataclass(frozen=True)
 class Workbench:
     tester: Tester
-    kernels: Sequence[Path] = ()
+    kernels: Sequence[Kernel] = ()
     plugins: Sequence[Path] = ()
 
     def with_listed_kernels(self, contents: Contents) -> "Workbench":
@@ -31,8 +31,10 @@ class Workbench:
         listed = list(dict.fromkeys(contents.summary.kernels))
         if len(listed) > MAX_LISTED_KERNELS:
             cause = f"{contents.name} lists more than the limit of {MAX_LISTED_KERNELS} kernels"
-            raise RimmError(cause, "List the oldest and the newest of each kind.")
-        return replace(self, kernels=self.kernels or [fetch_kernel(name) for name in listed])
+            raise RimmError(cause, "List the oldest and the newest of each kind.", ErrorKind.LIMIT)
+        return replace(
+            self, kernels=self.kernels or [Kernel(fetch_kernel(name)) for name in listed]
+        )
 
     def _build(self, contents: Contents, available: Mapping[str, Contents]) -> Matrix:
         def resolve(name: str) -> Pack | None:
@@ -42,7 +44,7 @@ class Workbench:
         # Compiling reads only a plugin's manifest, so those being installed can take part.
         plugins = {c.plugin.identity: c.plugin for c in available.values() if c.plugin}
         plugins |= {plugin.identity: plugin for plugin in load_catalog(self.plugins)}
-        targets = [load_target(kernel) for kernel in self.kernels]
+        targets = [kernel.load() for kernel in self.kernels]
         catalog = Catalog(tuple(plugins.values()))
         return build_matrix([contents.pack()], targets, catalog=catalog, resolve=resolve)
 

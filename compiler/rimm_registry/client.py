@@ -7,14 +7,15 @@ files that were downloaded, each named by its digest.
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 from tuf.api import exceptions as tuf
-from tuf.api.metadata import Metadata, Snapshot, TargetFile
+from tuf.api.metadata import Metadata, Snapshot, TargetFile, Targets
 from tuf.ngclient import Updater
 
 from rimm_compiler.paths import cache_dir, locked, write_atomically
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.models import (
     INDEX_PATH,
     History,
@@ -24,7 +25,7 @@ from rimm_registry.models import (
     history_path,
 )
 from rimm_registry.repository import stored_path
-from rimm_registry.roots import Anchor
+from rimm_registry.roots import Anchor, publisher_in
 from rimm_registry.transport import Transport, UnreachableError, base_url
 
 _TELL = "Nothing was changed. Tell the registry's operator, or try another mirror."
@@ -33,6 +34,9 @@ _ONLINE = "Run the command once without --offline."
 
 class Unreachable(RimmError):
     """The registry gave no answer at all, as opposed to a bad one."""
+
+    def __init__(self, cause: str, cure: str) -> None:
+        super().__init__(cause, cure, ErrorKind.UNREACHABLE)
 
 
 def cached(sha256: str) -> bytes | None:
@@ -70,6 +74,7 @@ class Client:
         self._state = cache_dir("registry", anchor.id)
         self._transport = _CachedMetadata(self._state) if offline else Transport()
         self._updater: Updater | None = None
+        self._snapshot = Snapshot()
         self._histories: dict[str, History | None] = {}
 
     def _refusal(self, error: Exception, what: str) -> RimmError:
@@ -89,36 +94,49 @@ class Client:
                     f"{here} sent more bytes for {what} than allowed: "
                     "the response is endless, or the file has been altered",
                     _TELL,
+                    ErrorKind.UNTRUSTED,
                 )
             case tuf.SlowRetrievalError():
-                return RimmError(f"{here} is too slow in sending {what}", _TELL)
+                return RimmError(
+                    f"{here} is too slow in sending {what}", _TELL, ErrorKind.UNREACHABLE
+                )
             case tuf.DownloadError():
-                return RimmError(f"cannot get {what} from {here}: {error}", _TELL)
+                return RimmError(
+                    f"cannot get {what} from {here}: {error}", _TELL, ErrorKind.UNREACHABLE
+                )
             case tuf.ExpiredMetadataError():
                 renew = "Check this machine's clock. The operator runs `rimm registry refresh`."
                 return RimmError(
-                    f"the index of {here} has expired: {error}", _ONLINE if self._offline else renew
+                    f"the index of {here} has expired: {error}",
+                    _ONLINE if self._offline else renew,
+                    ErrorKind.UNTRUSTED,
                 )
             case tuf.BadVersionNumberError():
-                return RimmError(f"{here} has been rolled back to an older index: {error}", _TELL)
-            case tuf.UnsignedMetadataError() if str(error).startswith("publisher-"):
-                publisher = str(error).split()[0].removeprefix("publisher-")
+                return RimmError(
+                    f"{here} has been rolled back to an older index: {error}",
+                    _TELL,
+                    ErrorKind.UNTRUSTED,
+                )
+            case tuf.UnsignedMetadataError() if publisher := publisher_in(file):
                 return RimmError(
                     f"{what} is signed by a key of {publisher} that has been revoked, "
                     "or by too few of their keys",
                     f"Do not use it until {publisher} has signed it again with a new key.",
+                    ErrorKind.UNTRUSTED,
                 )
             case tuf.UnsignedMetadataError():
                 return RimmError(
                     f"{here} is not signed by the keys of the root that you trust: {error}",
                     "This is the wrong root, or an impostor. Get root.json from the operator.",
+                    ErrorKind.UNTRUSTED,
                 )
             case tuf.LengthOrHashMismatchError():
                 return RimmError(
                     f"{what} from {here} has been altered: it does not match its signed digest",
                     _TELL,
+                    ErrorKind.UNTRUSTED,
                 )
-        return RimmError(f"{here} has invalid metadata: {error}", _TELL)
+        return RimmError(f"{here} has invalid metadata: {error}", _TELL, ErrorKind.DAMAGED)
 
     @contextmanager
     def _explained(self, what: str) -> Iterator[None]:
@@ -135,7 +153,8 @@ class Client:
             bootstrap=self.anchor.metadata.to_bytes(),
         )
         updater.refresh()
-        version = Metadata[Snapshot].from_file(str(self._state / "snapshot.json")).signed.version
+        self._snapshot = Metadata[Snapshot].from_file(str(self._state / "snapshot.json")).signed
+        version = self._snapshot.version
         if version < self.seen:
             raise tuf.BadVersionNumberError(f"it is at {version}; rimm.lock has seen {self.seen}")
         self.seen = version
@@ -152,6 +171,12 @@ class Client:
             write_atomically(cache_dir("registry", "files") / sha256, content)
         return content
 
+    def _owner_has_published(self, path: str) -> bool:
+        """A publisher's role enters the snapshot only with their first release."""
+        targets = Metadata[Targets].from_file(str(self._state / "targets.json")).signed
+        owners = targets.delegations.get_roles_for_target(path) if targets.delegations else ()
+        return all(f"{role}.json" in self._snapshot.meta for role, _ in islice(owners, 1))
+
     def _target(self, path: str, what: str) -> bytes | None:
         with locked(self._state / "lock"):
             with self._explained("its index"):
@@ -159,10 +184,10 @@ class Client:
             with self._explained(what):
                 try:
                     info = self._updater.get_targetinfo(path)
-                except tuf.RepositoryError as error:
-                    if "is not part of snapshot" not in str(error):
+                except tuf.RepositoryError:
+                    if self._owner_has_published(path):
                         raise
-                    return None  # The name's owner has not published anything yet.
+                    return None
                 if info is None:
                     return None
                 return self._download(path, info.hashes.get("sha256", ""), info.length)
@@ -173,7 +198,7 @@ class Client:
             data = self._target(history_path(name), what)
             history = None if data is None else History.parse(data, what)
             if history and history.name != name:
-                raise RimmError(f"{what} is that of {history.name}", _TELL)
+                raise RimmError(f"{what} is that of {history.name}", _TELL, ErrorKind.UNTRUSTED)
             self._histories[name] = history
         return self._histories[name]
 

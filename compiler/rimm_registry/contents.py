@@ -13,7 +13,7 @@ from rimm_compiler.pack.sources import find_sources, is_source
 from rimm_compiler.paths import shipped
 from rimm_compiler.plugins import Plugin, load_plugin
 from rimm_compiler.plugins.loader import MANIFEST as PLUGIN_MANIFEST
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry import archive
 from rimm_registry.archive import Files
 from rimm_registry.models import History, Kind, Release, Summary, check_name, reading
@@ -61,7 +61,9 @@ def _plugin(content: bytes, folder: Path) -> Plugin:
         try:
             return Plugin(folder, load_plugin(Path(scratch)).manifest)
         except RimmError as error:
-            raise RimmError(error.cause.replace(scratch, str(folder)), error.cure) from None
+            raise RimmError(
+                error.cause.replace(scratch, str(folder)), error.cure, error.kind
+            ) from None
 
 
 def identify(files: Files, folder: Path) -> Contents:
@@ -73,7 +75,11 @@ def identify(files: Files, folder: Path) -> Contents:
             summary = Summary(version=declared.version, description=declared.summary)
             return Contents(name, summary, files, folder, plugin)
         if MANIFEST not in files:
-            raise RimmError(f"{folder} has no {MANIFEST} or {PLUGIN_MANIFEST}", "See `rimm new`.")
+            raise RimmError(
+                f"{folder} has no {MANIFEST} or {PLUGIN_MANIFEST}",
+                "See `rimm new`.",
+                ErrorKind.NOT_FOUND,
+            )
         manifest = _pack_manifest(files[MANIFEST], folder)
         facts = manifest.pack.model_dump() | {"version": str(Version(manifest.pack.version))}
         summary = Summary(**facts, dependencies=manifest.dependencies)
@@ -90,6 +96,7 @@ def read_contents(source: str | Path) -> Contents:
             raise RimmError(
                 f"{source} is not a folder with a {MANIFEST} or {PLUGIN_MANIFEST}",
                 "What is shared needs a name and a version. `rimm new DIR` makes such a folder.",
+                ErrorKind.NOT_FOUND,
             )
         path = shipped("examples/packs") / source
     files = archive.read_folder(path)
@@ -131,9 +138,14 @@ def open_release(history: History, release: Release, data: bytes) -> Contents:
         raise RimmError(
             f"the manifest in {what} disagrees with the registry's list of releases",
             "Do not use it. Its publisher should release it again with `rimm publish`.",
+            ErrorKind.UNTRUSTED,
         )
     if archive.content_digest(files) != release.content:
-        raise RimmError(f"the files in {what} do not match their signed digest", "Do not use it.")
+        raise RimmError(
+            f"the files in {what} do not match their signed digest",
+            "Do not use it.",
+            ErrorKind.UNTRUSTED,
+        )
     return contents
 
 

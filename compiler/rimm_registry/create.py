@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from tuf.api.metadata import DelegatedRole, Delegations, Root, Targets
 
-from rimm_compiler.folders import locked_folder, put
-from rimm_compiler.keys import ensure_key, keys_dir
-from rimm_dsl.errors import RimmError
+from rimm_compiler.paths import keys_dir, locked_folder, put
+from rimm_compiler.templates import package_templates
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.change import first_metadata
 from rimm_registry.keyring import Keyring, public_key, publisher_key_path, refuse_inside
+from rimm_registry.keys import ensure_key
 from rimm_registry.models import INDEX_PATH, check_name, history_path
 from rimm_registry.repository import Repository, keys_folder
 from rimm_registry.roots import INDEX_ROLE, SETTINGS, Anchor, Settings, role_of
@@ -45,10 +45,9 @@ def _delegations(keyring: Keyring, publisher: str) -> Targets:
 
 
 def _write_community_files(folder: Path, anchor: Anchor) -> None:
-    templates = Environment(
-        loader=PackageLoader("rimm_registry", "templates/community"),
-        undefined=StrictUndefined,
-        keep_trailing_newline=True,
+    templates = package_templates(
+        "rimm_registry",
+        "templates/community",
         variable_start_string="<<",  # Workflows have their own use for double braces.
         variable_end_string=">>",
     )
@@ -85,7 +84,9 @@ def create(
     folder.mkdir(parents=True, exist_ok=True)
     with locked_folder(folder), tempfile.TemporaryDirectory(dir=keys_dir()) as draft:
         if (folder / "root.json").exists() or (folder / "targets").exists():
-            raise RimmError(f"{folder} is a registry already", "Choose another folder.")
+            raise RimmError(
+                f"{folder} is a registry already", "Choose another folder.", ErrorKind.EXISTS
+            )
         keyring = Keyring(folder, Path(draft, "keys"), [publisher_key_path()])
         root = Root(unrecognized_fields={SETTINGS: settings.model_dump()})
         for role in ["root"] * root_keys + ["targets", "snapshot", "timestamp"]:

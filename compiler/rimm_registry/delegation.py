@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tuf.api.metadata import DelegatedRole, Targets
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.change import Change, editing
 from rimm_registry.keyring import public_key
 from rimm_registry.models import check_name, history_path
@@ -25,7 +25,9 @@ def _check_pattern(repository: Repository, publisher: str, pattern: str) -> None
         for theirs in patterns if other != publisher else []:
             if theirs != "*" and (fnmatchcase(pattern, theirs) or fnmatchcase(theirs, pattern)):
                 raise RimmError(
-                    f"{pattern} overlaps {theirs}, which belongs to {other}", "Choose other names."
+                    f"{pattern} overlaps {theirs}, which belongs to {other}",
+                    "Choose other names.",
+                    ErrorKind.EXISTS,
                 )
 
 
@@ -36,6 +38,7 @@ def _check_nothing_changes_hands(repository: Repository, targets: Targets) -> No
                 raise RimmError(
                     f"that would take {name} from {publisher}, who has published it",
                     "Choose other names.",
+                    ErrorKind.EXISTS,
                 )
 
 
@@ -45,6 +48,7 @@ def known_role(repository: Repository, publisher: str) -> str:
             f"this registry has no publisher {publisher}",
             f"It has: {', '.join(repository.publishers())}. Its operator adds one with "
             "`rimm registry delegate`.",
+            ErrorKind.NOT_FOUND,
         )
     return role_of(publisher)
 
@@ -89,7 +93,9 @@ def delegate(
         for path in public_keys:
             key = public_key(path)
             if key.keyid in change.targets.unrecognized_fields.get(REVOKED_KEYS, []):
-                raise RimmError(f"{path} is a key that was revoked", "Ask for a new key.")
+                raise RimmError(
+                    f"{path} is a key that was revoked", "Ask for a new key.", ErrorKind.UNTRUSTED
+                )
             change.targets.add_key(key, role_name)
         role.threshold = threshold or role.threshold
         if role.threshold > len(role.keyids):
@@ -112,6 +118,7 @@ def pick_keys(keyids: Sequence[str], prefixes: Sequence[str], role: str) -> list
             raise RimmError(
                 f"{prefix} does not name one key of {role}",
                 f"Its keys are: {', '.join(keyid[:12] for keyid in keyids) or 'none'}.",
+                ErrorKind.NOT_FOUND,
             )
     return [k for k in keyids if k.startswith(tuple(p.lower() for p in prefixes) or "")]
 

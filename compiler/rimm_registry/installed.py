@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.archive import content_digest, read_folder
 from rimm_registry.lock import LOCK_FILE, Lock, find_project, read_lock
 from rimm_registry.models import Kind
@@ -22,12 +22,17 @@ def load_installed(project: Path, lock: Lock, name: str) -> LockedPack:
     locked, folder = lock.packs[name], lock.folder(project, name)
     cure = f"Run `rimm install --locked` in {project}."
     if not folder.is_dir():
-        raise RimmError(f"{name} {locked.version} is in {LOCK_FILE} but not installed", cure)
+        raise RimmError(
+            f"{name} {locked.version} is in {LOCK_FILE} but not installed",
+            cure,
+            ErrorKind.NOT_FOUND,
+        )
     files = read_folder(folder)
     if content_digest(files) != locked.content:
         raise RimmError(
             f"{folder} has been altered: its files do not match the digest in {LOCK_FILE}",
             f"{cure} To keep your edits, first copy the folder and use the copy by its path.",
+            ErrorKind.UNTRUSTED,
         )
     return LockedPack(name, locked.version, folder, files)
 

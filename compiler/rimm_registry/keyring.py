@@ -6,8 +6,10 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.types import PublicKeyTypes
 from securesystemslib.signer import CryptoSigner, Key, Signer, SSlibKey
 
-from rimm_compiler.keys import MAKE_ONE, keys_dir, new_key, read_private, read_public, save_key
-from rimm_dsl.errors import RimmError
+from rimm_compiler.paths import keys_dir
+from rimm_compiler.public_keys import MAKE_ONE, read_public
+from rimm_dsl.errors import ErrorKind, RimmError
+from rimm_registry.keys import new_key, read_private, save_key
 
 
 def publisher_key_path() -> Path:
@@ -26,7 +28,9 @@ def _tuf_key(key: PublicKeyTypes, path: Path) -> SSlibKey:
     try:
         return SSlibKey.from_crypto(key)
     except ValueError:
-        raise RimmError(f"{path} is not an ECDSA, Ed25519 or RSA key", MAKE_ONE) from None
+        raise RimmError(
+            f"{path} is not an ECDSA, Ed25519 or RSA key", MAKE_ONE, ErrorKind.UNSUPPORTED
+        ) from None
 
 
 def public_key(path: Path) -> Key:

@@ -10,10 +10,8 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from rimm_compiler.paths import write_atomically
-from rimm_compiler.toml_text import TomlError, parse_toml
-from rimm_dsl import source
-from rimm_dsl.errors import RimmError
-from rimm_dsl.text import text_of
+from rimm_compiler.toml_text import read_toml
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.models import Digest, Kind, Name, Record, VersionText, reading
 
 LOCK_FILE = "rimm.lock"
@@ -75,15 +73,10 @@ def read_lock(project: Path) -> Lock:
     path = project / LOCK_FILE
     if not path.exists():
         return Lock()
-    try:
-        document = parse_toml(source.Source(text_of(path.read_bytes())))
-    except UnicodeDecodeError:
-        raise RimmError(f"{path} is not UTF-8 text", _CURE) from None
-    except TomlError as error:
-        raise RimmError(f"{path} is not valid TOML: line {error.line}: {error}", _CURE) from None
+    document = read_toml(path, _CURE, ErrorKind.DAMAGED)
     if "format" not in document:
-        raise RimmError(f"{path} is empty or not a lock file", _CURE)
-    with reading(str(path), _CURE):
+        raise RimmError(f"{path} is empty or not a lock file", _CURE, ErrorKind.DAMAGED)
+    with reading(str(path), _CURE, ErrorKind.DAMAGED):
         return Lock.model_validate(document)
 
 

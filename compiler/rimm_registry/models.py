@@ -11,7 +11,7 @@ from packaging.version import Version
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from rimm_compiler.pack.manifest import NAME_PATTERN, PackName, specifiers
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.archive import MAX_ARCHIVE_BYTES, SUFFIX
 
 INDEX_PATH = "index/search.json"
@@ -55,7 +55,7 @@ Kind = Literal["pack", "plugin"]
 
 
 @contextmanager
-def reading(what: str, cure: str) -> Iterator[None]:
+def reading(what: str, cure: str, kind: ErrorKind = ErrorKind.INVALID) -> Iterator[None]:
     """Turn the failure of a model into a message."""
     try:
         yield
@@ -63,10 +63,12 @@ def reading(what: str, cure: str) -> Iterator[None]:
         first = error.errors()[0]
         if first["loc"] == ("format",) and isinstance(first["input"], int):
             raise RimmError(
-                f"{what} has a format that this rimm does not know", "Upgrade rimmkit."
+                f"{what} has a format that this rimm does not know",
+                "Upgrade rimmkit.",
+                ErrorKind.UNSUPPORTED,
             ) from None
         place = ".".join(map(str, first["loc"]))
-        raise RimmError(f"{what} is not valid: {place}: {first['msg']}", cure) from None
+        raise RimmError(f"{what} is not valid: {place}: {first['msg']}", cure, kind) from None
 
 
 class Record(BaseModel):
@@ -78,7 +80,7 @@ class Document(Record):
 
     @classmethod
     def parse(cls, data: bytes, what: str) -> Self:
-        with reading(what, "Tell the registry's operator."):
+        with reading(what, "Tell the registry's operator.", ErrorKind.DAMAGED):
             return cls.model_validate_json(data)
 
     def to_bytes(self) -> bytes:

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rimm_compiler.folders import locked_folder
-from rimm_dsl.errors import RimmError
+from rimm_compiler.paths import locked_folder
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry import archive
 from rimm_registry.checking import Workbench
 from rimm_registry.client import Unreachable, cached
@@ -65,6 +65,7 @@ class Project:
                 raise RimmError(
                     f"this project has {name} from {locked.registry}, not from {alias}",
                     f"They may be unrelated packs. To change over, first `rimm remove {name}`.",
+                    ErrorKind.EXISTS,
                 )
             added[name] = Want(registry=alias, range=versions, kind=history.kind)
         wanted = self._wanted(registry, without=list(added)) | added
@@ -128,13 +129,16 @@ class Project:
             raise RimmError(
                 f"there is no {LOCK_FILE} in {self._folder}",
                 "Go to the project's folder, or start one with `rimm add`.",
+                ErrorKind.NOT_FOUND,
             )
 
     def _require_known(self, names: Sequence[str], known: Mapping[str, object]) -> None:
         for name in names:
             if name not in known:
                 raise RimmError(
-                    f"this project has no pack {name}", f"It has: {', '.join(known) or 'none'}."
+                    f"this project has no pack {name}",
+                    f"It has: {', '.join(known) or 'none'}.",
+                    ErrorKind.NOT_FOUND,
                 )
 
     def _asked(self) -> dict[str, str]:
@@ -175,10 +179,13 @@ class Project:
             raise RimmError(
                 f"{name} {release.version} in {alias} differs from the one in {LOCK_FILE}",
                 "A published version must never change. Tell the registry's operator.",
+                ErrorKind.UNTRUSTED,
             )
         if locked and locked.kind != history.kind:
             raise RimmError(
-                f"{name} was a {locked.kind}, and is now a {history.kind}", "Remove it."
+                f"{name} was a {locked.kind}, and is now a {history.kind}",
+                "Remove it.",
+                ErrorKind.UNTRUSTED,
             )
         if release.yanked is not None:
             self._policy.notify(f"{name} {release.version} has been yanked: {release.yanked}")
@@ -205,6 +212,7 @@ class Project:
                     raise RimmError(
                         f"{locked.registry} no longer has {name} {locked.version}",
                         "A published version must never go away. Tell the registry's operator.",
+                        ErrorKind.NOT_FOUND,
                     )
                 return self._fetch(locked.registry, history, release)
         files = self._installed(self._lock, name)
@@ -212,7 +220,9 @@ class Project:
             files = archive.unpack(data)
         if files is None or archive.content_digest(files) != locked.content:
             raise RimmError(
-                f"{name} {locked.version} is not in the cache", "Run this once without --offline."
+                f"{name} {locked.version} is not in the cache",
+                "Run this once without --offline.",
+                ErrorKind.NOT_FOUND,
             )
         return identify(files, self._lock.folder(self._folder, name))
 
@@ -267,6 +277,7 @@ class Project:
             raise RimmError(
                 f"{plugins[0].name} is a plugin: code that would run in SMM, above the kernel",
                 "If you accept what it reads and reveals, add --allow-plugins.",
+                ErrorKind.DENIED,
             )
         store = self._folder / PACKS_FOLDER
         if store.is_symlink():

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry import archive
 from rimm_registry.admission import admit, examine, refuse_second_upload
 from rimm_registry.change import editing, now
@@ -42,6 +42,7 @@ def _signing(
         raise RimmError(
             f"you do not hold the online keys of the registry in {to.folder}",
             "As a contributor, add --submit. As its operator, give them with --key.",
+            ErrorKind.DENIED,
         )
     submission = begin(repository, publisher, resume=to.submit, endorse=endorse)
     yield submission
@@ -61,7 +62,11 @@ def _signing(
 def _owner(repository: Repository, name: str) -> str:
     owner = repository.owner(name)
     if owner is None:
-        raise RimmError(f"no publisher owns the name {name}", "See `rimm registry delegate`.")
+        raise RimmError(
+            f"no publisher owns the name {name}",
+            "See `rimm registry delegate`.",
+            ErrorKind.NOT_FOUND,
+        )
     return owner
 
 
@@ -70,7 +75,9 @@ def add_release(submission: Submission, history: History | None, contents: Conte
     if history and history.find(version):
         raise refuse_second_upload(name, version)
     if history and history.kind != contents.kind:
-        raise RimmError(f"{name} is published as a {history.kind}", "Choose another name.")
+        raise RimmError(
+            f"{name} is published as a {history.kind}", "Choose another name.", ErrorKind.EXISTS
+        )
     data = archive.build(contents.files)
     submission.add(archive_path(name, version), data)
     release = Release(
@@ -125,7 +132,11 @@ def _editing_history(to: Destination, name: str) -> Iterator[tuple[Submission, H
     ):
         history = submission.history(repository, name)
         if history is None:
-            raise RimmError(f"{to.folder} has no pack {name}", "Look for it with `rimm search`.")
+            raise RimmError(
+                f"{to.folder} has no pack {name}",
+                "Look for it with `rimm search`.",
+                ErrorKind.NOT_FOUND,
+            )
         yield submission, history
 
 
@@ -135,7 +146,9 @@ def yank(to: Destination, name: str, version: str, reason: str | None) -> None:
         chosen = history.find(version)
         if chosen is None:
             versions = ", ".join(release.version for release in history.newest_first())
-            raise RimmError(f"{name} has no version {version}", f"It has: {versions}.")
+            raise RimmError(
+                f"{name} has no version {version}", f"It has: {versions}.", ErrorKind.NOT_FOUND
+            )
         yanked = chosen.model_copy(update={"yanked": reason})
         releases = tuple(yanked if release is chosen else release for release in history.releases)
         submission.set_history(history.model_copy(update={"releases": releases}))
@@ -163,7 +176,9 @@ def cosign(folder: Path, publisher: str, agreed: bytes, keys: Sequence[Path]) ->
         require_key(repository, keyring, publisher, "the submission")
         submission = Submission.load(folder / SUBMISSIONS / publisher)
         if submission.metadata.signed_bytes != agreed:
-            raise RimmError("the submission changed while you were reading it", "Look again.")
+            raise RimmError(
+                "the submission changed while you were reading it", "Look again.", ErrorKind.BUSY
+            )
         submission.sign(repository, keyring)
         submission.save()
         result = repository.targets.signed.get_verification_result(

@@ -13,8 +13,8 @@ from typing import Any
 from tuf.api.exceptions import RepositoryError
 from tuf.api.metadata import Metadata, MetaFile, Root, Snapshot, Targets, Timestamp
 
-from rimm_compiler.keys import keys_dir
-from rimm_dsl.errors import RimmError
+from rimm_compiler.paths import keys_dir
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.keyring import Keyring
 from rimm_registry.models import INDEX_PATH, History, Index, Release, archive_path, history_path
 from rimm_registry.roots import (
@@ -40,11 +40,15 @@ def stored_path(path: str, sha256: str) -> str:
 def read_stored(folder: Path, path: str, sha256: str, length: int, cure: str = _RESTORE) -> bytes:
     file = folder / stored_path(path, sha256)
     if not file.is_file():
-        raise RimmError(f"{file} is missing", cure)
+        raise RimmError(f"{file} is missing", cure, ErrorKind.DAMAGED)
     with file.open("rb") as handle:
         content = handle.read(length + 1)
     if len(content) != length or hashlib.sha256(content).hexdigest() != sha256:
-        raise RimmError(f"{file} has been altered: it does not match its signed digest", cure)
+        raise RimmError(
+            f"{file} has been altered: it does not match its signed digest",
+            cure,
+            ErrorKind.UNTRUSTED,
+        )
     return content
 
 
@@ -66,6 +70,7 @@ class Repository:
                 f"{folder} is not a registry's folder: it has no root.json",
                 "Make one with `rimm registry init DIR`. To publish to a registry on the web, "
                 "give a checkout of it and --submit.",
+                ErrorKind.NOT_FOUND,
             )
         self.folder = folder
         self.anchor = Anchor.parse((folder / "root.json").read_bytes(), str(folder / "root.json"))
@@ -112,12 +117,18 @@ class Repository:
             if listed and metadata.signed.version != listed.version:
                 raise RepositoryError("it is another version than its name says")
         except (RepositoryError, FileNotFoundError) as error:
-            raise RimmError(f"{self.folder / path} is damaged: {error}", _RESTORE) from None
+            raise RimmError(
+                f"{self.folder / path} is damaged: {error}", _RESTORE, ErrorKind.DAMAGED
+            ) from None
         return metadata
 
     def _require(self, delegator: Root | Targets, role: str, metadata: Metadata[Any]) -> None:
         if not is_signed(delegator, role, metadata):
-            raise RimmError(f"the {role} metadata in {self.folder} is not duly signed", _RESTORE)
+            raise RimmError(
+                f"the {role} metadata in {self.folder} is not duly signed",
+                _RESTORE,
+                ErrorKind.UNTRUSTED,
+            )
 
     def keyring(self, extra: Iterable[Path] = ()) -> Keyring:
         return Keyring(self.folder, keys_folder(self.anchor), extra)

@@ -13,7 +13,7 @@ from typing import Protocol
 
 from packaging.version import Version
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.lock import Locked, Want
 from rimm_registry.models import History, Release, parse_range
 
@@ -95,6 +95,7 @@ class _Search:
             raise RimmError(
                 f"choosing versions passed the limit of {MAX_PACKS} packs or {MAX_STEPS:,} steps",
                 "Narrow the ranges of the packs that you add.",
+                ErrorKind.LIMIT,
             )
 
     def blame(self, needs: list[_Need]) -> set[str] | None:

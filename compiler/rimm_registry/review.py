@@ -150,13 +150,13 @@ def _try_out(
     found: Review,
 ) -> None:
     name, version = contents.name, contents.summary.version
-    doubts = found.problems if contents.summary.maturity == "stable" else found.warnings
+    remarks = found.problems if contents.summary.maturity == "stable" else found.warnings
     bench = bench.with_listed_kernels(contents) if run_tests else bench
-    doubts += (str(lint).rstrip() for lint in bench.require_compiles(contents, available))
+    remarks += (str(lint).rstrip() for lint in bench.require_compiles(contents, available))
     if run_tests and contents.kind == "pack":
         found.tested[name, version] = bench.require_tests_pass(contents, available)
         if not found.tested[name, version]:
-            doubts.append(f"{name} {version} is untested: it has no test, or lists no kernel")
+            remarks.append(f"{name} {version} is untested: it has no test, or lists no kernel")
 
 
 def _review(

@@ -1,6 +1,7 @@
 """A registry's root metadata, and the names of its roles."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
@@ -72,6 +73,12 @@ class Anchor:
 
 def role_of(publisher: str) -> str:
     return _PUBLISHER + publisher
+
+
+def publisher_in(file: str) -> str | None:
+    """The publisher whose metadata has this file name, such as `3.publisher-acme.json`."""
+    found = re.fullmatch(rf"(?:\d+\.)?{_PUBLISHER}(.+)\.json", file)
+    return found[1] if found else None
 
 
 def publishers_of(targets: Targets) -> dict[str, list[str]]:

@@ -10,8 +10,8 @@ from typing import Any
 from tuf.api.exceptions import RepositoryError
 from tuf.api.metadata import Metadata, Root, Targets
 
-from rimm_compiler.folders import put
-from rimm_dsl.errors import RimmError
+from rimm_compiler.paths import put
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.change import Change, add_signatures, editing, now, successor
 from rimm_registry.delegation import pick_keys
 from rimm_registry.keyring import Keyring, public_key
@@ -137,7 +137,7 @@ def staged_root(repository: Repository) -> Metadata[Root]:
     try:
         staged = parse_metadata(Root, path.read_bytes())
     except (RepositoryError, FileNotFoundError):
-        raise RimmError(f"{path} is missing or damaged", cure) from None
+        raise RimmError(f"{path} is missing or damaged", cure, ErrorKind.DAMAGED) from None
     if staged.signed.version != repository.root.signed.version + 1:
         raise RimmError(f"{path} does not follow the current root", cure)
     return staged
@@ -162,7 +162,9 @@ def cosign_root(folder: Path, agreed: Root, keys: Sequence[Path] = ()) -> bool:
     with editing(folder) as repository:
         staged, keyring = staged_root(repository), repository.keyring(keys)
         if staged.signed != agreed:
-            raise RimmError("the staged root changed while you were reading it", "Look again.")
+            raise RimmError(
+                "the staged root changed while you were reading it", "Look again.", ErrorKind.BUSY
+            )
         roots = (repository.root.signed, staged.signed)
         add_signatures(staged, "root", keyring, *roots)
         put(folder / STAGED_ROOT, staged.to_bytes())

@@ -1,5 +1,6 @@
 """A static web server, to try a registry out. Any other one serves it just as well."""
 
+import errno
 import socket
 from functools import partial
 from http import HTTPStatus
@@ -7,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 
 class _Handler(SimpleHTTPRequestHandler):
@@ -43,6 +44,7 @@ def make_server(folder: Path, host: str = "127.0.0.1", port: int = 0) -> Threadi
         raise RimmError(
             f"cannot listen on {host} port {port}: {error.strerror}",
             "Choose another with --port; 0 takes any that is free.",
+            ErrorKind.BUSY if error.errno == errno.EADDRINUSE else ErrorKind.IO,
         ) from None
 
 

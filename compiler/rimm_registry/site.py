@@ -5,7 +5,6 @@ import tempfile
 from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 from pygments import highlight
@@ -13,8 +12,9 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.lexers import CLexer, TOMLLexer
 
-from rimm_compiler.folders import locked_folder, put
-from rimm_dsl.errors import RimmError
+from rimm_compiler.paths import locked_folder, put
+from rimm_compiler.templates import package_templates
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_dsl.highlight import RimmLexer
 from rimm_registry.contents import Contents, open_release
 from rimm_registry.outline import outline
@@ -68,13 +68,7 @@ def _stylesheet() -> str:
 
 
 def _write_pages(repository: Repository, output: Path, url: str, beside: bool) -> int:
-    templates = Environment(
-        loader=PackageLoader("rimm_registry", "templates/site"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = package_templates("rimm_registry", "templates/site", autoescape=True)
     trusted = {
         publisher
         for publisher in repository.publishers()
@@ -86,7 +80,9 @@ def _write_pages(repository: Repository, output: Path, url: str, beside: bool) -
     for name, entry in entries.items():
         history = repository.history(name)
         if history is None:
-            raise RimmError(f"the index lists {name} in error", "Run `rimm registry verify`.")
+            raise RimmError(
+                f"the index lists {name} in error", "Run `rimm registry verify`.", ErrorKind.DAMAGED
+            )
         release = history.current()
         contents = open_release(history, release, repository.archive(name, release))
         page = templates.get_template("pack.html.j2").render(
@@ -118,7 +114,9 @@ def build_site(folder: Path, output: Path, url: str = "") -> int:
         count = _write_pages(repository, Path(draft, "new"), url, beside)
         with locked_folder(output.parent):
             if output.exists() and not (output / _MARKER).exists() and any(output.iterdir()):
-                raise RimmError(f"{output} holds other files", "Give an empty or new folder.")
+                raise RimmError(
+                    f"{output} holds other files", "Give an empty or new folder.", ErrorKind.EXISTS
+                )
             if output.exists():
                 shutil.move(output, Path(draft, "old"))
             Path(draft, "new").rename(output)

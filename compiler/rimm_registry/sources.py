@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.client import Client
 from rimm_registry.lock import LOCK_FILE, Lock, Source, find_project, read_lock
 from rimm_registry.models import History
@@ -60,6 +60,7 @@ class Sources(Mapping[str, Client]):
                 raise RimmError(
                     f"this project does not know the registry {registry} yet",
                     "Give --root FILE: its root.json, from a source that you trust.",
+                    ErrorKind.NOT_FOUND,
                 )
             return known
         anchor = Anchor.parse(root.read_bytes(), str(root))
@@ -69,6 +70,7 @@ class Sources(Mapping[str, Client]):
                     f"{root} is not the root that {LOCK_FILE} holds for {registry}",
                     "Leave --root out: rotations are followed by themselves. If the registry "
                     "really is a new one, first remove the packs that came from the old.",
+                    ErrorKind.UNTRUSTED,
                 )
             del self._clients[known]
         alias = next((a for a, c in self.items() if c.anchor.id == anchor.id), None)
@@ -79,7 +81,7 @@ class Sources(Mapping[str, Client]):
 
     def among(self, alias: str | None) -> list[str]:
         if not self:
-            raise RimmError("this project knows no registry", _NAME_ONE)
+            raise RimmError("this project knows no registry", _NAME_ONE, ErrorKind.NOT_FOUND)
         return [alias] if alias else list(self)
 
     def find(self, name: str, alias: str | None) -> tuple[str, History]:
@@ -90,6 +92,7 @@ class Sources(Mapping[str, Client]):
             raise RimmError(
                 f"there is no pack {name} in {' or '.join(aliases)}",
                 "Look for it with `rimm search`.",
+                ErrorKind.NOT_FOUND,
             )
         if len(found) > 1:
             raise RimmError(
@@ -107,9 +110,11 @@ class Sources(Mapping[str, Client]):
         }
 
 
-def browse(registry: str | None, root: Path | None, offline: bool) -> tuple[Sources, str | None]:
+def browse(
+    start: Path, registry: str | None, root: Path | None, offline: bool
+) -> tuple[Sources, str | None]:
     """The registries to look in, when nothing is to be installed."""
-    project = find_project(Path.cwd()) or Path.cwd()
+    project = find_project(start) or start
     sources = Sources(project, read_lock(project), offline)
     try:
         return sources, sources.select(registry, root)

@@ -12,8 +12,8 @@ from pathlib import Path
 from tuf.api.exceptions import RepositoryError
 from tuf.api.metadata import Metadata, TargetFile, Targets
 
-from rimm_compiler.folders import put
-from rimm_dsl.errors import RimmError
+from rimm_compiler.paths import put
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.archive import MAX_ARCHIVE_BYTES
 from rimm_registry.change import add_signatures, successor
 from rimm_registry.delegation import known_role
@@ -47,11 +47,15 @@ class Submission:
         if folder.is_symlink() or any(p.is_symlink() for p in folder.rglob("*")):
             raise RimmError(f"the submission {folder} holds a link", RESUBMIT)
         if not path.is_file() or path.stat().st_size > MAX_ARCHIVE_BYTES:
-            raise RimmError(f"{folder} is no submission: role.json is missing or huge", RESUBMIT)
+            raise RimmError(
+                f"{folder} is no submission: role.json is missing or huge",
+                RESUBMIT,
+                ErrorKind.DAMAGED,
+            )
         try:
             metadata = parse_metadata(Targets, path.read_bytes())
         except RepositoryError as error:
-            raise RimmError(f"{path} is damaged: {error}", RESUBMIT) from None
+            raise RimmError(f"{path} is damaged: {error}", RESUBMIT, ErrorKind.DAMAGED) from None
         return cls(check_name(folder.resolve().name, "publisher"), metadata, folder)
 
     def save(self) -> None:
@@ -74,7 +78,11 @@ class Submission:
         if (content := self.files.get(stored_path(path, sha256))) is not None:
             return content
         if length > MAX_ARCHIVE_BYTES or not sha256.isalnum():
-            raise RimmError(f"the submission gives {path} an impossible size or digest", RESUBMIT)
+            raise RimmError(
+                f"the submission gives {path} an impossible size or digest",
+                RESUBMIT,
+                ErrorKind.DAMAGED,
+            )
         return read_stored(self.folder, path, sha256, length, RESUBMIT)
 
     def history_bytes(self, name: str) -> bytes:
@@ -128,11 +136,13 @@ def require_key(repository: Repository, keyring: Keyring, publisher: str, what: 
         raise RimmError(
             "your key has been revoked by this registry",
             "Make a new one with `rimm registry keygen FILE`, and ask the operator to delegate it.",
+            ErrorKind.DENIED,
         )
     raise RimmError(
         f"{what} belongs to the publisher {publisher}, and your key is not theirs",
         "Give their key with --key, choose a name of your own, or ask the operator to delegate "
         "one to you. `rimm registry roles` lists who owns what.",
+        ErrorKind.DENIED,
     )
 
 
@@ -154,12 +164,17 @@ def begin(
         )
         expected = current.signed.version + 1 if current else 1
         if not signatures.signed or waiting.metadata.signed.version != expected:
-            raise RimmError(f"{folder} is out of date, or is not signed by {publisher}", RESUBMIT)
+            raise RimmError(
+                f"{folder} is out of date, or is not signed by {publisher}",
+                RESUBMIT,
+                ErrorKind.UNTRUSTED,
+            )
         return waiting
     if current and not endorse and not is_signed(targets, role, current):
         raise RimmError(
             f"the packs of {publisher} are not signed by their present keys",
             f"Make sure that they are all yours, then run `rimm registry endorse DIR {publisher}`.",
+            ErrorKind.UNTRUSTED,
         )
     metadata = successor(current.signed if current else Targets(), role)
     metadata.signed.version = current.signed.version + 1 if current else 1

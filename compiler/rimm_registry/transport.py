@@ -1,16 +1,13 @@
 """Reads a registry's files from a folder or a web host, and gives up on one that never ends."""
 
-import http.client
-import queue
-import ssl
-import threading
-import time
-import urllib.error
-import urllib.request
+import asyncio
 from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import IO
 from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from tuf.api.exceptions import DownloadError, DownloadHTTPError, SlowRetrievalError
 from tuf.ngclient import FetcherInterface
@@ -46,66 +43,6 @@ def base_url(location: str, project: Path) -> str:
     return location.rstrip("/")
 
 
-class _Redirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, req: Any, fp: Any, *rest: Any) -> Any:
-        fp.close()  # The standard handler would read the body, however long it is.
-        return super().redirect_request(req, fp, *rest)
-
-
-def _web_chunks(url: str) -> Iterator[bytes]:
-    try:
-        with urllib.request.build_opener(_Redirects).open(url, timeout=GRACE_S) as response:
-            while chunk := response.read1(_CHUNK):
-                yield chunk
-    except urllib.error.HTTPError as error:
-        error.close()
-        raise DownloadHTTPError(f"HTTP status {error.code} for {url}", error.code) from None
-    except TimeoutError:
-        raise SlowRetrievalError(url) from None
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        reason = getattr(error, "reason", error)
-        kind = DownloadError if isinstance(reason, ssl.SSLError) else UnreachableError
-        raise kind(str(reason)) from None
-
-
-def _paced(url: str) -> Iterator[bytes]:
-    """The chunks of `url`, as long as they keep up a minimum rate.
-
-    A socket's timeout starts again with each byte, and a status line or header can drip too.
-    So a thread does the reading, and is left behind if it is late.
-    """
-    chunks: queue.Queue[bytes | DownloadError] = queue.Queue()
-    wanted, finished = threading.Semaphore(), threading.Event()
-
-    def read() -> None:
-        try:
-            for chunk in _web_chunks(url):
-                wanted.acquire()
-                if finished.is_set():
-                    return
-                chunks.put(chunk)
-            chunks.put(b"")
-        except DownloadError as error:
-            chunks.put(error)
-
-    threading.Thread(target=read, daemon=True).start()
-    deadline = time.monotonic() + GRACE_S
-    try:
-        while chunk := chunks.get(timeout=max(0, deadline - time.monotonic())):
-            if isinstance(chunk, DownloadError):
-                raise chunk
-            deadline += len(chunk) / MIN_BYTES_PER_S
-            if time.monotonic() > deadline:
-                raise SlowRetrievalError(url)
-            yield chunk
-            wanted.release()
-    except queue.Empty:
-        raise SlowRetrievalError(url) from None
-    finally:
-        finished.set()
-        wanted.release()
-
-
 def _file_chunks(path: Path) -> Iterator[bytes]:
     if not path.is_file():
         raise DownloadHTTPError(f"there is no file {path}", 404)
@@ -114,12 +51,59 @@ def _file_chunks(path: Path) -> Iterator[bytes]:
             yield chunk
 
 
+async def _download(url: str, limit: int) -> bytes:
+    """The body, or just over `limit` bytes of it, as long as it keeps up a minimum rate.
+
+    One deadline covers the whole exchange, because a status line or a header can drip too.
+    """
+    import aiohttp  # Slow to import, and a registry in a folder does without.
+
+    content = bytearray()
+    try:
+        async with (
+            asyncio.timeout(GRACE_S) as deadline,
+            aiohttp.ClientSession(
+                proxy=_proxy(url),
+                headers={"Accept-Encoding": "identity"},
+                auto_decompress=False,
+                timeout=aiohttp.ClientTimeout(),
+            ) as session,
+            session.get(url) as response,
+        ):
+            if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+                raise DownloadHTTPError(f"HTTP status {response.status} for {url}", response.status)
+            while len(content) <= limit and (chunk := await response.content.readany()):
+                content += chunk
+                deadline.reschedule((deadline.when() or 0) + len(chunk) / MIN_BYTES_PER_S)
+    except TimeoutError:
+        raise SlowRetrievalError(url) from None
+    except (aiohttp.ClientSSLError, aiohttp.TooManyRedirects) as error:
+        raise DownloadError(str(error)) from None
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise UnreachableError(str(error)) from None
+    return bytes(content)
+
+
+def _proxy(url: str) -> str | None:
+    """The proxy that the environment names. aiohttp's own look would send ~/.netrc's logins."""
+    parts = urlsplit(url)
+    proxy = None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
+    return f"http://{proxy}" if proxy and not is_url(proxy) else proxy
+
+
 class Transport(FetcherInterface):
     def __init__(self) -> None:
         self.last_url = ""
+        self._limit = 0
+
+    @contextmanager
+    def download_file(self, url: str, max_length: int) -> Iterator[IO[bytes]]:
+        self._limit = max_length
+        with super().download_file(url, max_length) as file:
+            yield file
 
     def _fetch(self, url: str) -> Iterator[bytes]:
         self.last_url = url
         if url.startswith("file:"):
             return _file_chunks(Path(unquote(urlsplit(url).path)))
-        return _paced(url)
+        return iter([asyncio.run(_download(url, self._limit))])

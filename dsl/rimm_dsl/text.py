@@ -34,6 +34,11 @@ def text_of(content: bytes, errors: str = "strict") -> str:
     return tidy(content.decode(encoding_of(content), errors))
 
 
+def plain(text: str) -> str:
+    """Any text as part of one line. Control characters, newlines too, are shown and not obeyed."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def saved_like(original: bytes, text: str) -> bytes:
     """`text` in the encoding, and with the mark and line ends, that `original` has."""
     encoding = encoding_of(original)

@@ -3,7 +3,6 @@
 `./dev demo` runs this. It exits 0 only if every scan says what it should.
 """
 
-import json
 import shlex
 import signal
 import subprocess
@@ -11,12 +10,12 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rich.rule import Rule
 
 from rimm_cli.output import out
-from rimm_cli.scan_view import show_scan
+from rimm_cli.views.scan import show_scan
+from rimmkit import ScanReport
 
 RIMM = Path(sys.executable).with_name("rimm")
 PACK = Path(__file__).with_name("demo.rimm")
@@ -62,18 +61,19 @@ def rimm(*arguments: str | Path, status: int = 0) -> str:
     return done.stdout
 
 
-def scan(node: Path, bundle: Path, changed: str = "") -> dict[str, Any]:
+def scan(node: Path, bundle: Path, changed: str = "") -> ScanReport:
     """Scan, and insist that everything was verified and that only `changed` changed."""
     answer = rimm("scan", bundle, "--node", node, "--strict", "--json", status=1 if changed else 0)
-    document: dict[str, Any] = json.loads(answer)
-    show_scan(document)
-    others = {c["name"]: c["status"] for c in document["checks"] if c["status"] != "unchanged"}
-    if others != ({changed: "changed"} if changed else {}) or document["alerts"]:
-        raise DemoError(f"the scan said {others}, with alerts {document['alerts']}")
-    return document
+    report = ScanReport.model_validate_json(answer)
+    show_scan(report)
+    others = {check.name: check.status for check in report.checks if check.status != "unchanged"}
+    if others != ({changed: "changed"} if changed else {}) or report.alerts:
+        alerts = [alert.message for alert in report.alerts]
+        raise DemoError(f"the scan said {others}, with alerts {alerts}")
+    return report
 
 
-def run_drills(node: Path, kernel: Path, folder: Path) -> list[dict[str, Any]]:
+def run_drills(node: Path, kernel: Path, folder: Path) -> list[ScanReport]:
     """Scan clean, detect each drill, and scan clean again. Returns the scans that detected."""
     bundle = folder / "demo.bundle"
     rimm("compile", PACK, "--kernel", kernel, "-o", bundle)

@@ -1,6 +1,5 @@
 """Redraws the README's picture from a real detection: `picture.py KERNEL docs/detection.svg`."""
 
-import json
 import re
 import sys
 import tempfile
@@ -10,7 +9,8 @@ from demo import DRILLS, PACK, rimm
 from rich.text import Text
 
 from rimm_cli.output import out
-from rimm_cli.scan_view import show_scan
+from rimm_cli.views.scan import show_scan
+from rimmkit import ScanReport
 
 
 def main(kernel: Path, picture: Path) -> None:
@@ -25,7 +25,7 @@ def main(kernel: Path, picture: Path) -> None:
             rimm("lab", "down", node)
     out.record, out.width = True, 100
     out.print(Text.assemble(("$ ", "dim"), "rimm scan demo.rimm --kernel vmlinuz --node node"))
-    show_scan(json.loads(scan))
+    show_scan(ScanReport.model_validate_json(scan))
     # Without its web font, the picture fetches nothing.
     picture.write_text(re.sub(r"@font-face \{.*?\}", "", out.export_svg(title=""), flags=re.S))
 

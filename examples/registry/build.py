@@ -7,24 +7,20 @@ import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from rimm_cli.output import fail
-from rimm_cli.workbench import workbench
+import rimmkit
+from rimm_compiler.api import find_pack
 from rimm_compiler.pack import shipped_pack_names
-from rimm_dsl.errors import RimmError
-from rimm_registry.contents import read_contents
-from rimm_registry.create import create
-from rimm_registry.publish import Destination, publish
-from rimm_registry.site import DEFAULT_FOLDER, build_site
 
 
 def build(folder: Path, kernels: list[Path]) -> None:
-    create(folder, publisher="rimmkit")
-    packs = {name: read_contents(name) for name in shipped_pack_names()}
-    needs = {name: pack.summary.dependencies for name, pack in packs.items()}
+    rimmkit.registry.init(folder, publisher="rimmkit")
+    manifests = {name: find_pack(name).manifest for name in shipped_pack_names()}
+    needs = {name: manifest.dependencies for name, manifest in manifests.items() if manifest}
+    listener = rimmkit.Listener(progress=lambda message: print(message, file=sys.stderr))
     for name in TopologicalSorter(needs).static_order():
-        _, release = publish(Destination(folder), packs[name], workbench(kernels))
-        print(f"Published {name} {release.version}")
-    build_site(folder, folder / DEFAULT_FOLDER)
+        published = rimmkit.publish(name, folder, kernels=kernels, listener=listener)
+        print(f"Published {name} {published.release.version}")
+    rimmkit.registry.site(folder)
     print(f"Next: rimm registry serve {folder}")
 
 
@@ -33,5 +29,6 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     try:
         build(Path(sys.argv[1]), [Path(kernel) for kernel in sys.argv[2:]])
-    except RimmError as error:
-        fail(error.cause, error.cure)
+    except rimmkit.RimmError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

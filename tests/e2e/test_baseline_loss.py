@@ -9,8 +9,8 @@ import pytest
 from fleet_harness import ALIGNMENT, Fleet
 from harness import rimm, rimmd
 from hosted_process import hosted_program
-from rimm_cli.compiling import bundle_for
 from rimm_compiler.paths import cache_dir
+from rimmkit.compiling import bundle_for
 
 pytestmark = pytest.mark.lab
 
@@ -29,7 +29,7 @@ class Site:
 
     def edit(self, clauses):
         self.pack.write_text(f"check c {{\n {clauses}\n}}\n")
-        self.bundle = bundle_for([str(self.pack)], self.kernel, None, None, None, None)
+        self.bundle = bundle_for([str(self.pack)], self.kernel)
 
     def drill(self):
         self.node.flip_cr0(ALIGNMENT)

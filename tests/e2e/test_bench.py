@@ -3,7 +3,8 @@
 import pytest
 
 from harness import rimm
-from rimm_cli.bench.report import PHASES, show
+from rimm_cli.views.bench import show_bench
+from rimm_lab.bench.figures import PHASES, BenchFigures
 
 pytestmark = pytest.mark.lab
 
@@ -32,7 +33,7 @@ def test_the_hosted_benchmark_gives_every_figure(kernel, snapshot, pack, tmp_pat
         assert (phases["sign"] > 0) == (phases["verify"] > 0) == cost["signed"]
         assert (phases["hash"] > 0) == (cost["bytes"] > 0)
     assert "not SMM" in (tmp_path / "bench-speed.svg").read_text()
-    show(figures)
+    show_bench(BenchFigures.model_validate(figures))
     assert "Hosted Inspector, not SMM" in capsys.readouterr().out
 
 

@@ -12,7 +12,7 @@ from fleet_harness import ALIGNMENT, WRITE_PROTECT, bundle
 from harness import rimmd
 from hosted_process import hosted_program
 from receivers import Webhook, json_lines
-from rimm_cli.runtime import rimmd_path
+from rimm_lab.rimmd import rimmd_path
 from waiting import PATIENCE_S, until
 
 pytestmark = pytest.mark.lab

@@ -6,7 +6,7 @@ import pytest
 
 from fleet_harness import PACK, Fleet, bundle
 from harness import ROOT, rimm, rimmd
-from rimm_cli.compiling import bundle_for
+from rimmkit.compiling import bundle_for
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def test_the_example_of_50_nodes_is_valid_and_needs_its_signatures(tmp_path, ker
     rimmd("hcm", "certify", tmp_path / "hcm", "--host", "localhost", "--credentials", keys / "tls")
     bundles.mkdir()
     for name, image in (("6.1", kernel), ("6.12", kernel_612)):
-        compiled = bundle_for(["linux-core"], image, None, None, None, None)
+        compiled = bundle_for(["linux-core"], image)
         rimm("sign", shutil.copy(compiled, bundles / f"{name}.bundle"), env={"RIMM_KEYS": keys})
     checked = rimmd("check", config, "--json").json
     assert (checked["nodes"], checked["warnings"]) == (50, [])

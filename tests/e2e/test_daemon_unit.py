@@ -9,9 +9,9 @@ import pytest
 from fleet_harness import Fleet
 from harness import ROOT, SUPPORT, rimmd
 from hosted_process import hosted_program
-from rimm_cli.runtime import rimmd_path
 from rimm_compiler.fetch.apt import Apt
 from rimm_compiler.fetch.sources import fetch_once
+from rimm_lab.rimmd import rimmd_path
 
 SCRIPT = SUPPORT / "fleet_unit.sh"
 PACKAGES = ["systemd", "busybox", "dash", "libssl3", "libgcc-s1"]

@@ -9,9 +9,9 @@ import pytest
 
 from harness import RIMM, rimm
 from lab_nodes import described
-from rimm_cli.runtime import root_public_key
 from rimm_firmware import build_firmware
 from rimm_firmware.wire import CONSTANTS
+from rimm_lab.rimmd import root_public_key
 from waiting import until
 
 pytestmark = pytest.mark.lab

@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 from harness import RIMM, rimm
-from rimm_cli.scan_view import show_scan
+from rimm_cli.views.scan import show_scan
+from rimmkit import ScanReport
 
 FORGERY = "x\n9 unchanged\r\x1b[2K\u2028\x85\u202e"
 UNTIDY = "check  a {measure msr(unknown)}"
@@ -32,18 +33,17 @@ def test_a_scans_table(capsys):
         "cpus": 2,
     }
     node = dict.fromkeys(("platform", "kernel", "transport"), FORGERY)
-    show_scan(
-        {
-            "node": node | {"emulated": True, "kernel_base": "0", "cpus": 2, "caveats": [FORGERY]},
-            "checks": [check],
-            "triggers": [{"name": FORGERY, "status": "clear", "ran": [FORGERY]}],
-            "alerts": [{"message": FORGERY}],
-            "notices": [{"message": FORGERY}],
-            "failure": {"cause": FORGERY, "cure": FORGERY},
-            "bins": {"tasks": 1, "bins": 1},
-            "outcome": {"exit_status": 1},
-        }
-    )
+    document = {
+        "node": node | {"emulated": True, "kernel_base": "0", "cpus": 2, "caveats": [FORGERY]},
+        "checks": [check],
+        "triggers": [{"name": FORGERY, "status": "clear", "ran": [FORGERY]}],
+        "alerts": [{"kind": "hcm", "message": FORGERY}],
+        "notices": [{"kind": "rebooted", "message": FORGERY}],
+        "failure": {"kind": "io", "cause": FORGERY, "cure": FORGERY},
+        "bins": {"tasks": 1, "bins": 1},
+        "outcome": {"exit_status": 1, "reason": ""},
+    }
+    show_scan(ScanReport.model_validate(document))
     assert_harmless(capsys.readouterr().out)
 
 

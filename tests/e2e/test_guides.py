@@ -12,9 +12,9 @@ import pytest
 from guides import PAGES, Reader, assert_shown, blocks, commands
 from harness import ROOT, rimm
 from lab_nodes import booted
-from rimm_cli.runtime import root_public_key
 from rimm_compiler.paths import cache_dir
 from rimm_lab.initramfs import busybox
+from rimm_lab.rimmd import root_public_key
 from rimm_lab.xen import fetch_xen
 from waiting import until
 

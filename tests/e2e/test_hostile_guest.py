@@ -11,7 +11,7 @@ import pytest
 
 from harness import SUPPORT, rimm
 from lab_nodes import booted, described
-from rimm_cli.runtime import root_public_key
+from rimm_lab.rimmd import root_public_key
 from waiting import ended, frozen, until
 
 pytestmark = pytest.mark.lab

@@ -3,10 +3,11 @@
 import pytest
 
 from harness import rimm
-from rimm_cli.impact.figures import WORKLOADS, Load, delays, figures_of, plan
-from rimm_cli.impact.report import show, write_plot
+from rimm_cli.views.impact import show_impact
 from rimm_compiler.plugins import load_catalog
 from rimm_dsl.errors import RimmError
+from rimm_lab.impact.figures import WORKLOADS, ImpactFigures, Load, delays, figures_of, plan
+from rimm_lab.impact.plots import write_plot
 
 SECOND = 10**9
 
@@ -32,12 +33,15 @@ def test_a_load_that_cannot_be_met_is_refused(rate):
 def test_figures_are_relative_to_the_quiet_run_and_a_missed_load_is_marked(tmp_path, capsys):
     pairs = [(sample(1000, 50_000), sample(800, 100_000_000, held_ns=SECOND // 5))]
     met, missed = figures_of(Load(100_000, 2), pairs), figures_of(Load(100_000, 5), pairs)
-    assert met["lost_throughput"]["disk"] == pytest.approx(0.2)
-    assert (met["extra_billed"], met["longest_stall_us"]) == (0.25, 100_000)
-    assert (met["load_met"], missed["load_met"]) == (True, False)
+    assert met.lost_throughput["disk"] == pytest.approx(0.2)
+    assert (met.extra_billed, met.longest_stall_us) == (0.25, 100_000)
+    assert (met.load_met, missed.load_met) == (True, False)
 
-    figures = {"rounds": 1, "quiet": delays(pairs[0][:1]), "sweep": [missed], "slicing": [met]}
-    show(figures)
+    quiet = delays(pairs[0][:1])
+    figures = ImpactFigures(
+        emulated=True, seconds=1, rounds=1, quiet=quiet, sweep=[missed], slicing=[met]
+    )
+    show_impact(figures)
     assert capsys.readouterr().out.count("20.0%*") == 1
     write_plot(figures, tmp_path)
     assert "not hardware times" in (tmp_path / "impact.svg").read_text()

@@ -17,8 +17,8 @@ from harness import ROOT, rimm
 from hcm_process import serving
 from lab_nodes import Node, booted, described
 from receivers import Webhook
-from rimm_cli.runtime import root_public_key
 from rimm_firmware import build_firmware
+from rimm_lab.rimmd import root_public_key
 from waiting import ended, until
 
 pytestmark = pytest.mark.lab

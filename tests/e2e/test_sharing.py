@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import pytest
 
 from harness import RIMM, ROOT, rimm
-from rimm_compiler.keys import ensure_key
 from rimm_compiler.pack import shipped_pack_names
-from rimm_compiler.starter import new_pack
 from rimm_registry.delegation import delegate
+from rimm_registry.keys import ensure_key
+from rimmkit.starter import new_pack
 
 WATCH = """import acme-base as base
 

@@ -14,13 +14,13 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from harness import rimm
 from inspector_socket import live_inspector
 from lab_nodes import booted
-from rimm_cli.runtime import root_public_key
 from rimm_compiler.paths import locked
 from rimm_firmware import build_firmware
 from rimm_firmware.image import find_edk2, workspace_of
 from rimm_firmware.policy import read_root_key
 from rimm_firmware.wire import ENUMS
 from rimm_firmware.wire.messages import Task
+from rimm_lab.rimmd import root_public_key
 from waiting import until
 from wire_client import RefusedError
 

@@ -11,7 +11,7 @@ from http.client import HTTPException
 from pathlib import Path
 
 from harness import rimm, rimmd
-from rimm_cli.runtime import rimmd_path
+from rimm_lab.rimmd import rimmd_path
 from waiting import PATIENCE_S, until
 
 FAKETIME = "/usr/lib/x86_64-linux-gnu/faketime/libfaketimeMT.so.1"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from daemon_process import Daemon, merged
 from mock_node import MockNode
-from rimm_cli.compiling import bundle_for
-from rimm_cli.runtime import root_public_key
+from rimm_lab.rimmd import root_public_key
+from rimmkit.compiling import bundle_for
 
 PACK = Path(__file__).with_name("fleet_pack")
 WRITE_PROTECT, ALIGNMENT = 16, 18
@@ -15,7 +15,7 @@ WRITE_PROTECT, ALIGNMENT = 16, 18
 
 @cache
 def bundle(kernel):
-    return bundle_for([str(PACK)], kernel, None, None, None, None)
+    return bundle_for([str(PACK)], kernel)
 
 
 class Fleet(ExitStack):
@@ -36,7 +36,7 @@ class Fleet(ExitStack):
     def group(self, source):
         """The settings that watch every node with a pack of this text, whose name is `own`."""
         (path := self.folder / "own.rimm").write_text(source)
-        return {"all": {"bundles": [bundle_for([str(path)], self.kernel, None, None, None, None)]}}
+        return {"all": {"bundles": [bundle_for([str(path)], self.kernel)]}}
 
     def daemon(self, name="site", **changes):
         """Not started yet. Its times are short, but for those whose end would raise an alert."""

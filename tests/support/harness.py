@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from rimm_cli.runtime import rimmd_path
+from rimm_lab.rimmd import rimmd_path
 
 ROOT = Path(__file__).resolve().parents[2]
 FORMATS = ROOT / "tests/formats"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from rimm_cli.runtime import root_public_key
+from rimm_lab.rimmd import root_public_key
 from wire_client import Channel, Credentials
 
 

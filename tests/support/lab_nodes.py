@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import rimm, rimmd
-from rimm_cli.runtime import rimmd_path
+from rimm_lab.rimmd import rimmd_path
 from waiting import PATIENCE_S, until
 
 

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat,
 
 from background_server import serve
 from hosted_process import Hosted, hosted_program
-from rimm_cli.runtime import root_public_key
+from rimm_lab.rimmd import root_public_key
 
 
 @cache

@@ -1,1 +1,4 @@
-"""One module a verb. Each defines `app`, a Typer application, and has a one-line docstring."""
+"""One file a verb. Each has an `app`, and is named in `main.VERBS`.
+
+`rimm --help` imports them all, so they reach the work through the lazy names of `rimmkit`.
+"""

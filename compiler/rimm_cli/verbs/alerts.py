@@ -1,67 +1,38 @@
-"""`rimm alerts`: a daemon's alerts and audit log."""
-
-from typing import Annotated
+"""`rimm alerts`."""
 
 import typer
 
-from rimm_cli.daemon import LocalConfig, TokenFile, Url, flags, pass_on
+from rimm_cli.help import Verb
 from rimm_cli.options import Json
-from rimm_cli.runtime import become_rimmd
+from rimm_cli.rimmd_verbs import borrows, hand_over, help_of
 
-app = typer.Typer()
+_HELP = """List a daemon's open alerts, or act on them.
 
-Ids = Annotated[list[int], typer.Argument(metavar="ID...", help="The alerts' numbers.")]
-Note = Annotated[str | None, typer.Option(help="Why, for the audit log.")]
-Limit = Annotated[int, typer.Option(min=1, help="Show at most this many.")]
+With no verb, it lists them. It then exits 1 if one is open, or else 2 if no daemon is running.
+
+Example: rimm alerts --config rimmd.toml"""
+
+app = Verb(_HELP, runs_bare=True)
+
+_SHARED = ("config", "url", "token_file")
 
 
 @app.callback(invoke_without_command=True)
-def alerts(
-    context: typer.Context,
-    resolved: Annotated[bool, typer.Option("--all", help="Resolved ones too.")] = False,
-    limit: Limit = 1000,
-    config: LocalConfig = None,
-    url: Url = None,
-    token_file: TokenFile = None,
-    as_json: Json = False,
-) -> None:
-    """List a daemon's open alerts. Exits 1 if one is open, or else 2 if no daemon runs."""
-    context.obj = {"config": config, "url": url, "token_file": token_file, "json": as_json}
+@borrows("alerts list")
+def alerts(context: typer.Context, as_json: Json = False, **options: object) -> None:
     if context.invoked_subcommand is None:
-        become_rimmd("alerts", "list", *flags(all=resolved, limit=limit, **context.obj))
+        hand_over("alerts list", as_json, **options)
 
 
-def _run(context: typer.Context, *operands: int, **values: object) -> None:
-    """Options count whether they come before the action's name or after it."""
-    given = context.obj | {name: value for name, value in values.items() if value}
-    pass_on(f"alerts {context.info_name}", *operands, **given)
+def _add(name: str) -> None:
+    @app.command(name, help=help_of(f"alerts {name}"))
+    @borrows(f"alerts {name}")
+    def command(context: typer.Context, as_json: Json = False, **options: object) -> None:
+        # The daemon may be named before the verb or after it.
+        before = context.parent.params if context.parent else {}
+        shared = {option: before[option] for option in _SHARED}
+        hand_over(f"alerts {name}", as_json or before["as_json"], **shared | options)
 
 
-@app.command()
-def ack(
-    context: typer.Context,
-    ids: Ids,
-    note: Note = None,
-    config: LocalConfig = None,
-    url: Url = None,
-    token_file: TokenFile = None,
-    as_json: Json = False,
-) -> None:
-    """Stop alerts from repeating. An alert about a past event also resolves."""
-    _run(context, *ids, note=note, config=config, url=url, token_file=token_file, json=as_json)
-
-
-app.command("resolve", help="Close alerts. One that is seen again opens anew.")(ack)
-
-
-@app.command()
-def audit(
-    context: typer.Context,
-    limit: Limit = 1000,
-    config: LocalConfig = None,
-    url: Url = None,
-    token_file: TokenFile = None,
-    as_json: Json = False,
-) -> None:
-    """Show who changed Checks, overrides, baselines, budgets and alerts."""
-    _run(context, limit=limit, config=config, url=url, token_file=token_file, json=as_json)
+for _name in ("ack", "resolve", "audit"):
+    _add(_name)

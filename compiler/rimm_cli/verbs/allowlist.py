@@ -1,68 +1,68 @@
 """`rimm allowlist`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import rimmkit
+from rimm_cli.help import Verb
+from rimm_cli.options import Json, argument, flag, option
+from rimm_cli.output import TERMINAL, print_json, say
 
-from rimm_cli.options import Json
-from rimm_cli.output import plain, print_json, progress
-from rimm_compiler.allowlist.collect import imported_entries, tree_entries
-from rimm_compiler.allowlist.model import Entry
-from rimm_compiler.allowlist.signed import read_allowlist, signing_key, write_allowlist
+app = Verb("""Build and read the signed lists of files that the linux-files pack accepts.
 
-app = typer.Typer(help="Build and read the signed lists that the linux-files pack appraises with.")
-
-
-def _counts(entries: Sequence[Entry]) -> dict[str, int]:
-    return {"files": len(entries), "pages": sum(len(entry.pages) for entry in entries)}
+Example: rimm allowlist build /srv/image -o approved.list""")
 
 
 @app.command()
 def build(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The list to write.")],
+    output: Annotated[Path, option("--output -o", "FILE", "The list to write.")],
     trees: Annotated[
-        list[Path] | None, typer.Argument(help="Folders of approved files, or single files.")
+        list[Path] | None, argument("PATH", "A folder of approved files, or a single file.")
     ] = None,
     sha256sum: Annotated[
-        list[Path] | None, typer.Option(help="Output of sha256sum, which serves IMA alone.")
+        list[Path] | None,
+        option("--sha256sum", "FILE", "Add the output of sha256sum. It serves only IMA's Check."),
     ] = None,
     all_pages: Annotated[
-        bool, typer.Option("--all-pages", help="Allow every page as code, not only ELF's code.")
+        bool, flag("--all-pages", "Allow every page as code, and not only ELF files' code.")
     ] = False,
     key: Annotated[
-        Path | None, typer.Option(help="A PEM private key. Default: your allowlist.key.")
+        Path | None,
+        option("--key", "FILE", "Sign with this private key. The default is your allowlist.key."),
     ] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
-    """Hash files and their code pages, and sign the list."""
-    signer = signing_key(key)
-    entries = {entry for path in sha256sum or [] for entry in imported_entries(path)}
-    for tree in trees or []:
-        progress(f"Hashing {tree}")
-        entries.update(tree_entries(tree, all_pages))
-    write_allowlist(output, entries, signer)
-    counts = _counts(list(entries))
-    if json:
-        print_json({"output": str(output), **counts})
+    """Hash files and their code pages, and sign the list.
+
+    Example: rimm allowlist build /srv/image -o approved.list
+    """
+    entries = rimmkit.allowlist.build(
+        output, trees, sha256sum=sha256sum, all_pages=all_pages, key=key, listener=TERMINAL
+    )
+    files, pages = len(entries), sum(len(entry.pages) for entry in entries)
+    if as_json:
+        print_json({"output": str(output), "files": files, "pages": pages})
     else:
-        print(plain(f"{output}: {counts['files']} files and {counts['pages']} code pages, signed"))
+        say(f"{output}: {files} files and {pages} code pages, signed")
 
 
 @app.command()
 def show(
-    file: Annotated[Path, typer.Argument(help="An allow-list.")],
+    file: Annotated[Path, argument("FILE", "A list from `rimm allowlist build`.")],
     key: Annotated[
-        Path | None, typer.Option(help="A PEM public key. Default: your allowlist.pub.")
+        Path | None,
+        option("--key", "FILE", "Verify with this public key. The default is your allowlist.pub."),
     ] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
-    """Verify a list's signature, and print each file's digest, code pages and path."""
-    entries = read_allowlist(file, key)
-    if json:
-        files = [{"path": e.path, "sha256": e.sha256.hex(), "pages": len(e.pages)} for e in entries]
-        print_json({**_counts(entries), "entries": files})
+    """Verify a list's signature, and print each file's digest, code pages and path.
+
+    Example: rimm allowlist show approved.list
+    """
+    entries = rimmkit.allowlist.read(file, key=key)
+    if as_json:
+        rows = [{"path": e.path, "sha256": e.sha256.hex(), "pages": len(e.pages)} for e in entries]
+        pages = sum(len(entry.pages) for entry in entries)
+        print_json({"files": len(entries), "pages": pages, "entries": rows})
     else:
-        for entry in entries:
-            print(plain(f"{entry.sha256.hex()} {len(entry.pages):6} {entry.path}"))
+        say(*(f"{e.sha256.hex()} {len(e.pages):6} {e.path}" for e in entries))

@@ -1,13 +1,16 @@
+"""`rimm check`."""
+
 from typing import Annotated
 
 import typer
 
+import rimmkit
 from rimm_cli import options
-from rimm_cli.compiling import compile_matrix, kernel_choices
-from rimm_cli.matrix_view import matrix_json, print_matrix
-from rimm_cli.output import print_json
+from rimm_cli.help import Verb
+from rimm_cli.output import TERMINAL
+from rimm_cli.views.matrix import show_compiled
 
-app = typer.Typer()
+app = Verb()
 
 
 @app.command()
@@ -16,15 +19,20 @@ def check(
     kernels: options.Kernels = None,
     symbols: options.SymbolsEach = None,
     modules: options.ModulesEach = None,
+    types: options.TypesEach = None,
     plugins: options.Plugins = None,
     settings: options.Settings = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on warnings too.")] = False,
+    strict: Annotated[bool, options.flag("--strict", "Exit 1 on warnings too.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Find the mistakes in packs. With --kernel, also in their symbols and types."""
-    matrix = compile_matrix(packs, kernel_choices(kernels, symbols, modules), plugins, settings)
-    if as_json:
-        print_json(matrix_json(matrix))
-    else:
-        print_matrix(matrix)
-    raise typer.Exit(int(not matrix.ok or (strict and bool(matrix.diagnostics))))
+    """Find the mistakes in packs.
+
+    With --kernel, their symbols and types are checked too. With several kernels, a table shows
+    which Checks apply to each.
+
+    Example: rimm check my-pack --kernel vmlinuz
+    """
+    chosen, values = options.kernels(kernels, symbols, modules, types), options.settings(settings)
+    result = rimmkit.check(packs, chosen, plugins=plugins, settings=values, listener=TERMINAL)
+    show_compiled(result, as_json)
+    raise typer.Exit(result.exit_status(strict))

@@ -1,15 +1,17 @@
+"""`rimm compile`."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import rimmkit
 from rimm_cli import options
-from rimm_cli.compiling import compile_matrix, kernel_choices
-from rimm_cli.matrix_view import matrix_json, print_matrix
-from rimm_cli.output import out, plain, print_json
-from rimm_dsl.errors import RimmError
+from rimm_cli.help import Verb
+from rimm_cli.output import TERMINAL
+from rimm_cli.views.matrix import show_compiled
 
-app = typer.Typer()
+app = Verb()
 
 _OUTPUT = "The Bundle to write. With several kernels, the folder for their Bundles."
 
@@ -18,22 +20,21 @@ _OUTPUT = "The Bundle to write. With several kernels, the folder for their Bundl
 def compile(
     packs: options.Packs,
     kernels: options.Kernels = None,
-    output: Annotated[Path | None, typer.Option("-o", "--output", help=_OUTPUT)] = None,
+    output: Annotated[Path | None, options.option("--output -o", "PATH", _OUTPUT)] = None,
     symbols: options.SymbolsEach = None,
     modules: options.ModulesEach = None,
+    types: options.TypesEach = None,
     plugins: options.Plugins = None,
     settings: options.Settings = None,
     as_json: options.Json = False,
 ) -> None:
-    """Compile packs into one Bundle for each kernel."""
-    if not kernels:
-        raise RimmError("a pack is compiled for a kernel", "Add --kernel IMAGE.")
-    matrix = compile_matrix(packs, kernel_choices(kernels, symbols, modules), plugins, settings)
-    written = matrix.write(output) if matrix.ok else []
-    if as_json:
-        print_json(matrix_json(matrix) | {"bundles": list(map(str, written))})
-    else:
-        print_matrix(matrix)
-        for path in written:
-            out.print(plain(f"wrote {path}"), soft_wrap=True)
-    raise typer.Exit(int(not matrix.ok))
+    """Compile packs into one Bundle for each kernel.
+
+    Example: rimm compile linux-core --kernel vmlinuz -o core.bundle
+    """
+    chosen, values = options.kernels(kernels, symbols, modules, types), options.settings(settings)
+    result = rimmkit.compile(
+        packs, chosen, output, plugins=plugins, settings=values, listener=TERMINAL
+    )
+    show_compiled(result, as_json)
+    raise typer.Exit(result.exit_status())

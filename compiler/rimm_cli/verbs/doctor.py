@@ -1,35 +1,45 @@
-"""`rimm doctor`: what is missing on this machine, or wrong with a node."""
+"""`rimm doctor`."""
 
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.text import Text
 
-from rimm_cli.doctor import examine_machine, examine_node
-from rimm_cli.options import Json
-from rimm_cli.output import out, plain, print_json, quoted
+import rimmkit
+from rimm_cli import options
+from rimm_cli.help import Verb
+from rimm_cli.options import Json, option
+from rimm_cli.output import out, print_json, quoted
+from rimm_cli.rimmd_verbs import borrows
+from rimm_dsl.text import plain
 
-app = typer.Typer()
+app = Verb()
 
 _STYLES = {"ok": "green", "warning": "bold yellow", "problem": "bold red"}
 
 
 @app.command()
+@borrows("hcm probe")
 def doctor(
     node: Annotated[
-        str | None, typer.Option(metavar="DIR_OR_ADDRESS", help="Examine this node instead.")
+        str | None,
+        option("--node", "NODE", "Examine the node with this folder, or its HCM's HOST:PORT."),
     ] = None,
-    credentials: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The certificates for a remote HCM.")
-    ] = None,
-    attestation_key: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="What pins a remote in-band node's TPM.")
-    ] = None,
+    kernel: options.Kernel = None,
+    symbols: options.Symbols = None,
+    modules: options.Modules = None,
+    types: options.Types = None,
     as_json: Json = False,
+    **given: Any,
 ) -> None:
-    """Say what is missing on this machine, or wrong with a node."""
-    notes = list(examine_node(node, credentials, attestation_key) if node else examine_machine())
+    """Say what this machine lacks, what is wrong with a node, or what works for a kernel.
+
+    With --kernel, it says which of the shipped Checks can be verified on that kernel, and why the
+    others cannot. It exits 1 if it finds a problem.
+
+    Example: rimm doctor --kernel vmlinuz
+    """
+    notes = rimmkit.doctor(node, kernel=options.kernel(kernel, symbols, modules, types), **given)
     if as_json:
         print_json({"notes": [note._asdict() for note in notes]})
     for note in () if as_json else notes:

@@ -1,33 +1,38 @@
-"""`rimm firmware`: the lab's flash image, and the EDK2 package for another board."""
+"""`rimm firmware`."""
 
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import rimmkit
+from rimm_cli.help import Verb
+from rimm_cli.options import Json, Plugins, flag, option
+from rimm_cli.output import TERMINAL, print_json, say
 
-from rimm_cli.options import Json, Plugins
-from rimm_cli.output import print_json, progress, say
-from rimm_cli.runtime import root_public_key
-from rimm_compiler.paths import require_replaceable, write_atomically
-from rimm_firmware import build_firmware, build_hosted
-from rimm_firmware.agent import build_agent
-from rimm_firmware.package import write_package
+app = Verb("""Build the Inspector into firmware, for the lab or for another board.
 
-app = typer.Typer(help="Build the Inspector into firmware.")
-
-_VOLUME_SIGNATURE_SIZE = 32  # every image starts with the same zero vector and GUID
+Example: rimm firmware build -o firmware.fd""")
 
 Key = Annotated[
     Path | None,
-    typer.Option(metavar="PUB", help="The operator's public root key, in PEM. Default: your own."),
+    option("--key", "PUB", "The operator's public root key, in PEM. The default is your own."),
 ]
 Policy = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="TOML that changes the caps, MSRs or what may be revealed."),
+    option("--policy", "FILE", "A TOML file that changes the caps, the MSRs or what is revealed."),
 ]
 InBand = Annotated[
-    bool, typer.Option("--in-band", help="For a board with no BMC: reserve a mailbox, use the TPM.")
+    bool, flag("--in-band", "Build for a board with no BMC: reserve a mailbox, and use the TPM.")
 ]
+Output = Annotated[
+    Path | None, option("--output -o", "FILE", "Copy the result from the cache to this file.")
+]
+
+
+def _report(name: str, path: Path, as_json: bool) -> None:
+    if as_json:
+        print_json({name: str(path)})
+    else:
+        say(str(path))
 
 
 @app.command()
@@ -35,25 +40,28 @@ def build(
     plugins: Plugins = None,
     edk2: Annotated[
         Path | None,
-        typer.Option(
-            metavar="DIR", help="An EDK2 source tree. Default: RIMM_EDK2, or the distribution's."
-        ),
+        option("--edk2", "DIR", "An EDK2 source tree. The default is RIMM_EDK2, or Debian's."),
     ] = None,
     key: Key = None,
     policy: Policy = None,
     in_band: InBand = False,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Copy the image here.")
-    ] = None,
+    output: Output = None,
     as_json: Json = False,
 ) -> None:
-    """Build the lab's OVMF image with the Inspector, and print its path."""
-    image = build_firmware(key or root_public_key(), plugins or (), edk2, progress, policy, in_band)
-    if output:
-        content = image.read_bytes()
-        require_replaceable(output, content[:_VOLUME_SIGNATURE_SIZE], "a flash image")
-        write_atomically(output, content)
-    _report("firmware", output or image, as_json)
+    """Build the lab's OVMF image with the Inspector, and print its path.
+
+    Example: rimm firmware build --plugin my-primitive -o firmware.fd
+    """
+    image = rimmkit.firmware.build(
+        output,
+        plugins=plugins,
+        edk2=edk2,
+        key=key,
+        policy=policy,
+        in_band=in_band,
+        listener=TERMINAL,
+    )
+    _report("firmware", image, as_json)
 
 
 @app.command()
@@ -63,52 +71,39 @@ def package(
     policy: Policy = None,
     in_band: InBand = False,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="Where to make RimmPkg.")
-    ] = Path(),
+        Path | None,
+        option("--output -o", "DIR", "Make RimmPkg in this folder, and not in the current one."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write RimmPkg, a self-contained EDK2 package for another board, and print its path."""
-    folder = write_package(output, key or root_public_key(), plugins or (), policy, in_band)
+    """Write RimmPkg, a self-contained EDK2 package for another board, and print its path.
+
+    Example: rimm firmware package --key root.pub -o edk2
+    """
+    folder = rimmkit.firmware.package(
+        output or ".", plugins=plugins, key=key, policy=policy, in_band=in_band
+    )
     _report("package", folder, as_json)
 
 
 @app.command()
 def hosted(
     plugins: Plugins = None,
-    sanitize: Annotated[bool, typer.Option("--sanitize", help="With ASan and UBSan.")] = False,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Copy the program here.")
-    ] = None,
+    sanitize: Annotated[bool, flag("--sanitize", "Build it with ASan and UBSan.")] = False,
+    output: Output = None,
     as_json: Json = False,
 ) -> None:
-    """Build the hosted Inspector, which measures snapshots, and print its path."""
-    program = build_hosted(plugins or (), sanitize)
-    if output:
-        _copy_program(program, output)
-    _report("hosted", output or program, as_json)
+    """Build the hosted Inspector, which measures snapshots, and print its path.
+
+    Example: rimm firmware hosted -o rimm-hosted
+    """
+    _report("hosted", rimmkit.firmware.hosted(output, plugins=plugins, sanitize=sanitize), as_json)
 
 
 @app.command()
-def agent(
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Copy the program here.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Build the static agent that an in-band node runs, and print its path."""
-    program = build_agent()
-    if output:
-        _copy_program(program, output)
-    _report("agent", output or program, as_json)
+def agent(output: Output = None, as_json: Json = False) -> None:
+    """Build the static agent that an in-band node runs, and print its path.
 
-
-def _copy_program(program: Path, output: Path) -> None:
-    require_replaceable(output, b"\x7fELF", "a program")
-    write_atomically(output, program.read_bytes(), mode=0o755)
-
-
-def _report(name: str, path: Path, as_json: bool) -> None:
-    if as_json:
-        print_json({name: str(path)})
-    else:
-        say(str(path))
+    Example: rimm firmware agent -o rimm-agent
+    """
+    _report("agent", rimmkit.firmware.agent(output), as_json)

@@ -1,54 +1,36 @@
-from pathlib import Path
+"""`rimm fmt`."""
+
 from typing import Annotated
 
 import typer
 
-from rimm_cli import options
-from rimm_cli.compiling import print_diagnostics, resolver
-from rimm_cli.output import print_json, say
-from rimm_compiler.api import find_pack
-from rimm_compiler.pack.reformat import Reformatted, files_to_format, reformat
-from rimm_dsl.diagnostics import CompileError, Diagnostic
-from rimm_dsl.errors import RimmError
+import rimmkit
+from rimm_cli.help import Verb
+from rimm_cli.options import Json, Packs, flag
+from rimm_cli.output import print_diagnostic, print_json, say
 
-app = typer.Typer()
-
-
-def _folder(pack: str, writing: bool) -> Path:
-    if Path(pack).exists():
-        return Path(pack)
-    found = find_pack(pack, resolver())
-    if writing:
-        raise RimmError(f"`{pack}` is an installed pack, which is not rewritten", "Give a path.")
-    return found.path
+app = Verb()
 
 
 @app.command()
 def fmt(
-    packs: options.Packs,
+    packs: Packs,
     check: Annotated[
-        bool, typer.Option("--check", help="Change nothing; show a diff and exit 1 if one is due.")
+        bool,
+        flag("--check", "Change nothing. Show what would change, and exit 1 if anything would."),
     ] = False,
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
-    """Lay out .rimm files in the one standard way. Comments are kept."""
-    changed: list[Reformatted] = []
-    diagnostics: list[Diagnostic] = []
-    for path in [path for pack in packs for path in files_to_format(_folder(pack, not check))]:
-        try:
-            result = reformat(path)
-        except CompileError as error:
-            diagnostics += error.diagnostics
-            continue
-        if result.changed:
-            changed.append(result)
-            if not check:
-                result.save()
+    """Lay out .rimm files in the one standard way. Comments are kept.
+
+    Example: rimm fmt my-pack
+    """
+    result = rimmkit.fmt(packs, check=check)
     if as_json:
-        faults = [diagnostic.to_json() for diagnostic in diagnostics]
-        print_json({"changed": [str(result.path) for result in changed], "diagnostics": faults})
+        print_json(result.to_json())
     else:
-        print_diagnostics(diagnostics)
-        for result in changed:
-            say(*(result.diff() if check else [f"formatted {result.path}"]))
-    raise typer.Exit(int(bool(diagnostics or (check and changed))))
+        for diagnostic in result.diagnostics:
+            print_diagnostic(diagnostic)
+        for file in result.changed:
+            say(*(file.diff() if check else [f"formatted {file.path}"]))
+    raise typer.Exit(int(bool(result.diagnostics or (check and result.changed))))

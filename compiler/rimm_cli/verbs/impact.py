@@ -1,19 +1,16 @@
-"""`rimm impact`: what SMIs cost the programs that they interrupt."""
+"""`rimm impact`."""
 
-from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from rimm_cli import lab, options
-from rimm_cli.impact.experiment import measure
-from rimm_cli.impact.figures import plan
-from rimm_cli.impact.report import show, write_plot
-from rimm_cli.output import print_json, progress
-from rimm_compiler.fetch.sources import fetch_kernel
+import rimmkit
+from rimm_cli import options
+from rimm_cli.help import Verb
+from rimm_cli.options import option
+from rimm_cli.output import TERMINAL, print_json
+from rimm_cli.views.impact import show_impact
 from rimm_lab.machine import Machine
 
-app = typer.Typer()
+app = Verb()
 
 
 @app.command()
@@ -22,33 +19,48 @@ def impact(
     modules: options.Modules = None,
     durations_us: Annotated[
         list[int] | None,
-        typer.Option(
+        option(
             "--duration-us",
+            "N",
+            "How many microseconds an SMI lasts.",
             min=1,
             max=200_000,
-            help="How long an SMI lasts. Give several.",
             show_default="5000, 25000, 100000",
         ),
     ] = None,
     rates: Annotated[
-        list[float] | None,
-        typer.Option("--rate", help="SMIs a second. Give several.", show_default="2, 5"),
+        list[float] | None, option("--rate", "N", "How many SMIs a second.", show_default="2, 5")
     ] = None,
     slices: Annotated[
-        int, typer.Option(min=2, max=100, help="Also cut the longest SMI into so many.")
+        int,
+        option("--slices", "N", "Also try the longest SMI in so many parts.", min=2, max=100),
     ] = 20,
-    seconds: Annotated[float, typer.Option(min=0.1, max=600, help="For each workload.")] = 1,
-    rounds: Annotated[int, typer.Option(min=1, max=100, help="More are steadier.")] = 3,
-    cpus: lab.Cpus = 2,
-    plots: Annotated[Path | None, typer.Option(metavar="DIR", help="Write an SVG here.")] = None,
+    seconds: Annotated[
+        float, option("--seconds", "N", "How long each workload runs.", min=0.1, max=600)
+    ] = 1,
+    rounds: Annotated[
+        int, option("--rounds", "N", "How often to repeat each measurement.", min=1, max=100)
+    ] = 3,
+    cpus: options.Cpus = Machine.cpus,
+    plots: options.Plots = None,
     as_json: options.Json = False,
 ) -> None:
-    """Hold a lab guest in SMM, and measure what its workloads lose."""
-    sweep, slicing = plan(durations_us or (5000, 25_000, 100_000), rates or (2, 5), slices)
-    if plots:
-        plots.mkdir(parents=True, exist_ok=True)
-    machine = Machine(kernel or fetch_kernel("6.1-cloud", progress), modules, cpus=cpus)
-    figures = measure(machine, sweep, slicing, seconds, rounds)
-    (print_json if as_json else show)(figures)
-    if plots:
-        write_plot(figures, plots)
+    """Hold a lab guest in SMM, and measure what its workloads lose.
+
+    Example: rimm impact --kernel vmlinuz --duration-us 25000 --rate 2
+    """
+    figures = rimmkit.impact(
+        options.kernel(kernel, modules=modules),
+        durations_us=durations_us,
+        rates=rates,
+        slices=slices,
+        seconds=seconds,
+        rounds=rounds,
+        cpus=cpus,
+        plots=plots,
+        listener=TERMINAL,
+    )
+    if as_json:
+        print_json(figures.to_json())
+    else:
+        show_impact(figures)

@@ -1,100 +1,93 @@
-"""`rimm lab`: boot and drive a node in QEMU."""
+"""`rimm lab`."""
 
-from dataclasses import replace
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any
 
-import typer
-
-from rimm_cli.lab import Append, Cpu, Cpus, Dom0, Firmware, Folder, machine_json, shell_line
-from rimm_cli.options import Json, Modules, Plugins
-from rimm_cli.output import progress
-from rimm_cli.runtime import Argument, become_rimmd
+import rimmkit
+from rimm_cli import options
+from rimm_cli.help import Verb
+from rimm_cli.options import argument, flag, option
+from rimm_cli.output import TERMINAL
+from rimm_cli.rimmd_verbs import borrows, forward, hand_over, help_of
 from rimm_lab.machine import Machine
 
-app = typer.Typer(help="Boot and drive a node in QEMU, with real SMM.")
+app = Verb(help_of("lab"))
 
 
-def _hand_over(action: str, folder: Path, as_json: bool, *rest: Argument) -> NoReturn:
-    become_rimmd(*["--json"] * as_json, "lab", action, folder.absolute(), *rest)
-
-
-@app.command()
+@app.command(help=help_of("lab up"))
+@borrows("lab up", without=["machine"])
 def up(
-    folder: Folder,
     kernel: Annotated[
-        Path, typer.Option(metavar="IMAGE", help="A vmlinuz, its package, or xen.efi.")
+        list[Path],
+        option(
+            "--kernel",
+            "IMAGE",
+            "The kernel to boot: a vmlinuz, a UKI, packages, an unpacked root, a name such as "
+            "6.1-cloud, or xen.efi.",
+        ),
     ],
-    modules: Modules = None,
-    dom0: Dom0 = None,
-    cpu: Cpu = None,
-    cpus: Cpus = 2,
-    memory: Annotated[int, typer.Option(min=192, max=65536, help="RAM in MiB.")] = 512,
-    append: Append = "",
-    firmware: Firmware = None,
-    plugin: Plugins = None,
-    copy: Annotated[
+    modules: options.Modules = None,
+    dom0: options.Dom0 = None,
+    cpu: options.Cpu = None,
+    cpus: options.Cpus = Machine.cpus,
+    memory: Annotated[
+        int, option("--memory", "MIB", "How much RAM the guest has, in MiB.", min=192, max=65536)
+    ] = Machine.memory_mib,
+    append: options.Append = "",
+    firmware: options.Firmware = None,
+    plugins: options.Plugins = None,
+    copies: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE[:/PATH]", help="Put a file or folder in the guest, in /root."),
+        option("--copy", "FILE[:/PATH]", "Put a file or folder in the guest, by default in /root."),
     ] = None,
     in_band: Annotated[
-        bool, typer.Option("--in-band", help="Measure through an agent in the guest, with a TPM.")
+        bool, flag("--in-band", "Measure through an agent in the guest, with a TPM.")
     ] = False,
-    kvm: Annotated[bool, typer.Option("--kvm", help="Use KVM, not emulation.")] = False,
-    qemu_arg: Annotated[list[str] | None, typer.Option(help="One more argument of QEMU's.")] = None,
-    timeout: Annotated[int, typer.Option(min=1, max=900, help="Seconds allowed for a boot.")] = 300,
-    as_json: Json = False,
+    kvm: Annotated[bool, flag("--kvm", "Use KVM instead of emulation.")] = False,
+    qemu_arguments: Annotated[
+        list[str] | None, option("--qemu-arg", "ARG", "Pass one more argument to QEMU.")
+    ] = None,
+    timeout: Annotated[
+        int, option("--timeout", "SECONDS", "The time allowed for a boot.", min=1, max=900)
+    ] = Machine.boot_timeout_s,
+    as_json: options.Json = False,
+    **given: Any,
 ) -> None:
-    """Boot a node and its HCM in the background, and return when its shell is up."""
     machine = Machine(
-        kernel, modules, cpu, cpus, memory, append, kvm, copy or (), qemu_arg or (), timeout, dom0
+        kernel=Path(rimmkit.find_kernel(kernel, listener=TERMINAL).image),
+        modules=modules,
+        cpu=cpu,
+        cpus=cpus,
+        memory_mib=memory,
+        append=append,
+        kvm=kvm,
+        copies=copies or (),
+        qemu_arguments=qemu_arguments or (),
+        boot_timeout_s=timeout,
+        dom0=dom0,
+        in_band=in_band,
     )
-    description = machine_json(replace(machine, in_band=in_band), firmware, plugin or ())
-    progress(f"Booting {kernel}")
-    _hand_over("up", folder, as_json, "--machine", description)
+    described = rimmkit.lab.prepare(machine, firmware=firmware, plugins=plugins, listener=TERMINAL)
+    hand_over("lab up", as_json, dir=Path(given["dir"]).absolute(), machine=described)
 
 
-@app.command("exec")
+def _shell_line(words: Sequence[str]) -> str:
+    """One word is the line itself. Of several, those with spaces stay whole, as in `sh -c`."""
+    if len(words) == 1:
+        return words[0]
+    return " ".join(word if word.split() == [word] else shlex.quote(word) for word in words)
+
+
+@app.command("exec", help=help_of("lab exec"))
+@borrows("lab exec")
 def execute(
-    folder: Folder,
-    command: Annotated[list[str], typer.Argument(help="The shell line, after `--`.")],
-    timeout: Annotated[int, typer.Option(min=1, help="Seconds until it is killed.")] = 600,
-    hold_smis: Annotated[
-        bool, typer.Option("--hold-smis", help="Raise no SMI while it runs.")
-    ] = False,
-    as_json: Json = False,
+    command: Annotated[list[str], argument("COMMAND", "The shell line, after `--`.")],
+    as_json: options.Json = False,
+    **given: Any,
 ) -> None:
-    """Run one shell line as root in the guest, and relay its output and status."""
-    flags = ["--hold-smis"] * hold_smis
-    _hand_over("exec", folder, as_json, "--timeout", timeout, *flags, "--", shell_line(command))
+    hand_over("lab exec", as_json, command=_shell_line(command), **given)
 
 
-@app.command()
-def status(folder: Folder, as_json: Json = False) -> None:
-    """Show a node's state and its HCM's alerts."""
-    _hand_over("status", folder, as_json)
-
-
-@app.command()
-def reset(folder: Folder, as_json: Json = False) -> None:
-    """Reboot a node from its gold image, and wait for its shell."""
-    _hand_over("reset", folder, as_json)
-
-
-@app.command()
-def snapshot(
-    folder: Folder,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
-    overwrite: Annotated[bool, typer.Option("--replace", help="Replace it if it exists.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Save memory and CPU state, for the hosted Inspector."""
-    _hand_over(
-        "snapshot", folder, as_json, "--output", output.absolute(), *["--replace"] * overwrite
-    )
-
-
-@app.command()
-def down(folder: Folder, as_json: Json = False) -> None:
-    """Stop a node. Its Oracle and logs stay in the folder."""
-    _hand_over("down", folder, as_json)
+forward(app, "lab status", "lab reset", "lab snapshot", "lab down")

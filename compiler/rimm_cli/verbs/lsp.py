@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
+import rimmkit
 from rimm_cli import options
-from rimm_cli.compiling import resolver
+from rimm_cli.help import Verb
 
-app = typer.Typer()
+app = Verb()
 
 
 @app.command()
@@ -15,11 +16,14 @@ def lsp(
     kernel: options.Kernel = None,
     symbols: options.Symbols = None,
     modules: options.Modules = None,
+    types: options.Types = None,
     plugins: options.Plugins = None,
     _stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True,  # Some editors add it.
 ) -> None:
-    """Run the language server on standard input and output. A kernel adds symbols and types."""
-    from rimm_compiler.lsp.server import Settings, make_server  # Slow to import.
+    """Run the language server for an editor, on standard input and output.
 
-    settings = Settings(kernel=kernel, symbols=symbols, modules=modules, plugins=plugins or [])
-    make_server(settings, lambda file: resolver([str(file.parent)])).start_io()
+    With --kernel, it also knows that kernel's symbols and types.
+
+    Example: rimm lsp --kernel vmlinuz
+    """
+    rimmkit.serve_editor(options.kernel(kernel, symbols, modules, types), plugins)

@@ -1,40 +1,34 @@
 """`rimm pack`."""
 
-import hashlib
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from rimm_cli.options import Json
+import rimmkit
+from rimm_cli.help import Verb
+from rimm_cli.options import Json, argument, option
 from rimm_cli.output import print_json, say
-from rimm_compiler.paths import require_replaceable, write_atomically
-from rimm_registry import archive
-from rimm_registry.contents import read_contents
 
-app = typer.Typer()
+app = Verb()
 
 
 @app.command()
 def pack(
     source: Annotated[
-        str, typer.Argument(metavar="PACK", help="A pack's or plugin's folder.")
-    ] = ".",
+        str | None,
+        argument("PACK", "The folder of a pack or plugin. The default is the current one."),
+    ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Default: NAME-VERSION.rimmpack.")
+        Path | None,
+        option("--output -o", "FILE", "The file to write.", show_default="NAME-VERSION.rimmpack"),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a reproducible archive of a pack or plugin."""
-    contents = read_contents(source)
-    output = output or Path(f"{contents.name}-{contents.summary.version}{archive.SUFFIX}")
-    data = archive.build(contents.files)
-    require_replaceable(output, archive.MAGIC, "an archive")
-    write_atomically(output, data)
-    digest = hashlib.sha256(data).hexdigest()
+    """Write a reproducible archive of a pack or plugin.
+
+    Example: rimm pack my-pack
+    """
+    archive = rimmkit.pack(source or ".", output)
     if as_json:
-        content = archive.content_digest(contents.files)
-        files = list(contents.files)
-        print_json({"archive": str(output), "sha256": digest, "content": content, "files": files})
+        print_json(archive.to_json())
     else:
-        say(*(f"  {name}" for name in contents.files), f"{digest}  {output}")
+        say(*(f"  {name}" for name in archive.files), f"{archive.sha256}  {archive.path}")

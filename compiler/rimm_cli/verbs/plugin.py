@@ -1,25 +1,24 @@
 """`rimm plugin`."""
 
 import shlex
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.text import Text
 
+import rimmkit
 from rimm_cli import options
-from rimm_cli.output import out, plain, print_json, quoted, say
-from rimm_compiler.plugins import load_catalog, load_plugin
-from rimm_firmware.plugins.reference import describe, reference_page
-from rimm_firmware.plugins.scaffold import scaffold
+from rimm_cli.help import Verb
+from rimm_cli.options import flag, option
+from rimm_cli.output import TERMINAL, out, print_json, quoted, say
+from rimm_dsl.text import plain
 
-if TYPE_CHECKING:
-    from rimm_firmware.plugin_testing.stages import Outcome
+app = Verb("""Make, test and list primitives, the kinds of measurement that the Inspector takes.
 
-app = typer.Typer(help="Make, test and list measurement primitives.")
+Example: rimm plugin new my-primitive""")
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The plugin's folder.")]
+Folder = Annotated[Path, options.argument("DIR", "The plugin's folder.")]
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
 
 
@@ -27,20 +26,26 @@ _STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
 def new(
     folder: Folder,
     namespace: Annotated[
-        str | None, typer.Option(help="You or your organisation. Default: your user name.")
+        str | None,
+        option("--namespace", "NAME", "You or your organisation. The default is your user name."),
     ] = None,
-    name: Annotated[str | None, typer.Option(help="Default: the folder's name.")] = None,
+    name: Annotated[
+        str | None, option("--name", "NAME", "The primitive's name. The default is the folder's.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write a primitive that works, with its tests and a pack."""
-    plugin = scaffold(folder, namespace, name)
+    """Write a primitive that works, with its tests and a pack.
+
+    Example: rimm plugin new my-primitive --namespace acme
+    """
+    plugin = rimmkit.plugin.new(folder, namespace=namespace, name=name)
     if as_json:
-        print_json(describe(plugin))
+        print_json(rimmkit.plugin.describe(plugin))
     else:
         say(f"Made {plugin.identity}. Next: rimm plugin test {shlex.quote(str(folder))}")
 
 
-def _show(outcome: "Outcome") -> None:
+def _show(outcome: "rimmkit.plugin.Outcome") -> None:
     separator = "\n" if outcome.status == "failed" else ": "
     detail = outcome.detail and quoted(separator + outcome.detail)
     status = (f"{outcome.status:8}", _STYLES[outcome.status])
@@ -51,53 +56,55 @@ def _show(outcome: "Outcome") -> None:
 @app.command()
 def test(
     folder: Folder,
-    seconds: Annotated[int, typer.Option(min=0, help="How long to fuzz.")] = 3,
+    seconds: Annotated[int, option("--seconds", "N", "How long to fuzz.", min=0)] = 3,
     live: Annotated[
-        bool, typer.Option("--live", help="Also run the pack's tests from SMM in the lab.")
+        bool, flag("--live", "Run the tests of its pack from SMM, in a lab node.")
     ] = False,
     kernel: options.Kernel = None,
+    symbols: options.Symbols = None,
     modules: options.Modules = None,
+    types: options.Types = None,
     snapshot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Run the pack's tests on this.")
+        Path | None, option("--snapshot", "FILE", "Run the tests of its pack on this snapshot.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Guard the C, run its cases under sanitizers, stop them early, fuzz it and time it.
+    """Test a primitive, with no firmware build.
 
-    With --kernel, also run the tests of its pack on a snapshot.
+    Its C is checked against the rules for SMM. Its cases run under sanitizers, and are then stopped
+    early, fuzzed and timed. With --kernel, the tests of its pack run too, on a snapshot.
+
+    Example: rimm plugin test my-primitive --kernel vmlinuz
     """
-    from rimm_cli.plugin_drills import run_drills
-    from rimm_firmware.plugin_testing.stages import run_stages
-
-    plugin = load_plugin(folder)
-    stages = [run_stages(plugin, seconds)]
-    if live or kernel or snapshot:
-        stages.append(run_drills(plugin, kernel, modules, snapshot, live))
-    outcomes = []
-    failed = False
-    for stage in stages:
-        for outcome in () if failed else stage:
-            outcomes.append(asdict(outcome))
-            failed |= outcome.status == "failed"
-            if not as_json:
-                _show(outcome)
+    tested = rimmkit.plugin.test(
+        folder,
+        seconds=seconds,
+        kernel=options.kernel(kernel, symbols, modules, types),
+        snapshot=snapshot,
+        live=live,
+        each=(lambda _: None) if as_json else _show,
+        listener=TERMINAL,
+    )
     if as_json:
-        print_json({"plugin": plugin.identity, "passed": not failed, "tests": outcomes})
-    raise typer.Exit(int(failed))
+        print_json(tested.to_json())
+    raise typer.Exit(int(not tested.passed))
 
 
 @app.command("list")
 def list_plugins(
     plugins: options.Plugins = None,
-    markdown: Annotated[bool, typer.Option("--markdown", help="Print their reference.")] = False,
+    markdown: Annotated[bool, flag("--markdown", "Print their reference page.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """List the built-in primitives, and those that --plugin names."""
-    catalog = load_catalog(plugins or ())
+    """List the built-in primitives, and those that --plugin names.
+
+    Example: rimm plugin list --plugin my-primitive
+    """
+    catalog = rimmkit.plugin.catalog(plugins)
     if as_json:
-        print_json({"primitives": [describe(plugin) for plugin in catalog]})
+        print_json({"primitives": [rimmkit.plugin.describe(plugin) for plugin in catalog]})
     elif markdown:
-        say(*reference_page(catalog).splitlines())
+        say(*rimmkit.plugin.reference_page(catalog).splitlines())
     else:
         width = max(len(plugin.identity) for plugin in catalog)
         for plugin in catalog:

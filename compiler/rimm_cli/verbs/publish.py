@@ -3,44 +3,50 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import rimmkit
+from rimm_cli import options
+from rimm_cli.help import Verb
+from rimm_cli.options import Json, Plugins, argument, option
+from rimm_cli.output import TERMINAL, print_json, say
+from rimm_cli.sharing import Keys, Submit, ToRegistry
+from rimm_cli.views.project import show_submitted
 
-from rimm_cli.options import Json, Plugins
-from rimm_cli.output import print_json, say
-from rimm_cli.sharing import Keys, Submit, ToRegistry, submitted
-from rimm_cli.workbench import workbench
-from rimm_registry import publish as publishing
-from rimm_registry.contents import read_contents
-
-app = typer.Typer()
+app = Verb()
 
 
 @app.command()
 def publish(
     source: Annotated[
-        str,
-        typer.Argument(metavar="PACK", help="A pack or plugin: folder, archive or shipped name."),
+        str, argument("PACK", "A pack or plugin: its folder, its archive, or a shipped name.")
     ],
     registry: ToRegistry,
     submit: Submit = False,
     keys: Keys = None,
     kernels: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--kernel", metavar="IMAGE", help="First run its tests on this kernel. Repeatable."
-        ),
+        list[Path] | None, option("--kernel", "IMAGE", "First run its tests on this kernel.")
     ] = None,
+    symbols: options.SymbolsEach = None,
+    modules: options.ModulesEach = None,
+    types: options.TypesEach = None,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Sign a pack and add it to a registry. A published version never changes."""
-    contents = read_contents(source)
-    destination = publishing.Destination(registry, keys or (), submit)
-    publisher, release = publishing.publish(destination, contents, workbench(kernels, plugins))
+    """Sign a pack and add it to a registry. A published version never changes.
+
+    Example: rimm publish my-pack --registry community
+    """
+    done = rimmkit.publish(
+        source,
+        registry,
+        submit=submit,
+        keys=keys,
+        kernels=options.kernels(kernels, symbols, modules, types),
+        plugins=plugins,
+        listener=TERMINAL,
+    )
     if as_json:
-        facts = {"name": contents.name, "publisher": publisher, "submitted": submit}
-        print_json(facts | release.model_dump())
+        print_json(done.to_json())
         return
-    verb = "Signed" if submit else "Published"
-    say(f"{verb} {contents.name} {release.version} as {publisher}", f"sha256 {release.sha256}")
-    submitted(registry, submit)
+    verb, release = "Signed" if submit else "Published", done.release
+    say(f"{verb} {done.name} {release.version} as {done.publisher}", f"sha256 {release.sha256}")
+    show_submitted(registry, submit)

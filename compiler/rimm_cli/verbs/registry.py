@@ -1,110 +1,123 @@
-"""`rimm registry`: making a registry, and looking after its keys and its contents."""
+"""`rimm registry`."""
 
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from rimm_cli.options import Json, Plugins
-from rimm_cli.output import notify, print_columns, print_json, say
-from rimm_cli.review_view import show_reviews
-from rimm_cli.sharing import Folder, Keys, Submit, submitted
-from rimm_cli.workbench import workbench
-from rimm_compiler.keys import ensure_key
-from rimm_registry import delegation, publish, rotation
-from rimm_registry import review as reviewing
-from rimm_registry.audit import audit
-from rimm_registry.create import create
-from rimm_registry.keyring import public_key, publisher_key_path
-from rimm_registry.repository import Repository, keys_folder
-from rimm_registry.roots import role_of
-from rimm_registry.serve import make_server, url_of
-from rimm_registry.site import DEFAULT_FOLDER, build_site
-from rimm_registry.submission import SUBMISSIONS, Submission
+import rimmkit
+from rimm_cli import options
+from rimm_cli.help import Verb
+from rimm_cli.options import Json, Plugins, argument, flag, option
+from rimm_cli.output import TERMINAL, print_columns, print_json, say
+from rimm_cli.sharing import Keys, Submit
+from rimm_cli.views.project import show_submitted
+from rimm_cli.views.review import show_reviews
 
-app = typer.Typer(help="Run a registry: a signed folder that any static web host can serve.")
+app = Verb("""Run a registry, which is a signed folder that any static web host can serve.
 
-Publisher = Annotated[str, typer.Argument(help="The publisher's name.")]
-Threshold = Annotated[int | None, typer.Option(min=1, help="How many of the keys must sign.")]
-Submissions = Annotated[
-    list[Path] | None, typer.Argument(help="Submission folders. Default: DIR/submissions/*.")
+Example: rimm registry init community""")
+
+Folder = Annotated[Path, argument("DIR", "The registry's folder.")]
+Publisher = Annotated[str, argument("PUBLISHER", "The publisher's name.")]
+Threshold = Annotated[
+    int | None, option("--threshold", "N", "How many of the keys must sign.", min=1)
 ]
-Tests = Annotated[bool, typer.Option(help="Run each pack's tests on the kernels that it lists.")]
-MoreKernels = Annotated[
+Submissions = Annotated[
     list[Path] | None,
-    typer.Option(
-        "--kernel", metavar="IMAGE", help="Test on this kernel instead of those listed. Repeatable."
-    ),
+    argument("SUBMISSION", "A submission's folder. With none, all in DIR/submissions are meant."),
+]
+Tests = Annotated[
+    bool, flag("--tests/--no-tests", "Run each pack's tests on the kernels that it lists.")
+]
+Kernels = Annotated[
+    list[Path] | None,
+    option("--kernel", "IMAGE", "Test on this kernel instead of those that a pack lists."),
 ]
 
 
 @app.command()
 def init(
     folder: Folder,
-    name: Annotated[str, typer.Option(help="Default: the folder's name.")] = "",
-    publisher: Annotated[str, typer.Option(help="Your name as a publisher.")] = "maintainer",
-    root_keys: Annotated[int, typer.Option(min=1, max=32, help="Root keys to make.")] = 1,
+    name: Annotated[
+        str, option("--name", "NAME", "The registry's name. The default is the folder's.")
+    ] = "",
+    publisher: Annotated[
+        str, option("--publisher", "NAME", "Your name as a publisher.")
+    ] = "maintainer",
+    root_keys: Annotated[
+        int, option("--root-keys", "N", "How many root keys to make.", min=1, max=32)
+    ] = 1,
     root_holders: Annotated[
         list[Path] | None,
-        typer.Option("--root-holder", help="The public key of another root holder. Repeatable."),
+        option("--root-holder", "PUB", "The public key of someone else who holds a root key."),
     ] = None,
-    threshold: Annotated[int, typer.Option(min=1, help="How many root keys must sign.")] = 1,
+    threshold: Annotated[
+        int, option("--threshold", "N", "How many root keys must sign.", min=1)
+    ] = 1,
     expiry_days: Annotated[
-        int, typer.Option(min=1, max=365, help="How long it stays valid without a refresh.")
+        int,
+        option("--expiry-days", "N", "How long it stays valid without a refresh.", min=1, max=365),
     ] = 30,
 ) -> None:
-    """Make a registry, its keys, a contributor's guide and CI workflows."""
-    made = create(folder, name, publisher, root_keys, root_holders or (), threshold, expiry_days)
-    say(f"Made the registry {made.anchor.name} in {folder}")
-    say(f"Give consumers {folder / 'root.json'}. Its fingerprint is {made.anchor.id}.")
-    say(f"Its keys are in {keys_folder(made.anchor)}. Move offline/ to a safe place.")
+    """Make a registry, its keys, a contributor's guide and CI workflows.
+
+    Example: rimm registry init community --publisher acme
+    """
+    made = rimmkit.registry.init(
+        folder,
+        name=name,
+        publisher=publisher,
+        root_keys=root_keys,
+        root_holders=root_holders,
+        threshold=threshold,
+        expiry_days=expiry_days,
+    )
+    say(f"Made the registry {made.name} in {folder}")
+    say(f"Give consumers {folder / 'root.json'}. Its fingerprint is {made.id}.")
+    say(f"Its keys are in {made.keys}. Move offline/ to a safe place.")
     say(f"It expires {expiry_days} days after the last publish or `rimm registry refresh`.")
 
 
 @app.command()
 def keygen(
-    path: Annotated[Path | None, typer.Argument(help="Default: your publisher.key.")] = None,
+    path: Annotated[
+        Path | None, argument("FILE", "The private key. The default is your publisher.key.")
+    ] = None,
 ) -> None:
-    """Make a signing key, unless it exists, and name its public half."""
-    path = path or publisher_key_path()
-    say(f"{'Made' if ensure_key(path) else 'Kept'} the private key {path}")
-    public = path.with_suffix(".pub")
-    say(f"Send the operator {public} (key {public_key(public).keyid[:12]})")
+    """Make a signing key, unless it exists, and name its public half.
+
+    Example: rimm registry keygen
+    """
+    pair = rimmkit.registry.keygen(path)
+    say(f"{'Made' if pair.is_new else 'Kept'} the private key {pair.private}")
+    say(f"Send the operator {pair.public} (key {pair.id[:12]})")
 
 
 @app.command()
 def roles(folder: Folder, as_json: Json = False) -> None:
-    """List each role with its keys, threshold and expiry, and each publisher's names."""
-    repository = Repository(folder)
-    names = {role_of(who): patterns for who, patterns in repository.publishers().items()}
-    rows: list[dict[str, Any]] = [
-        asdict(s)
-        | {"expires": s.expires and f"{s.expires:%Y-%m-%d}", "names": names.get(s.role, [])}
-        for s in rotation.role_states(repository)
-    ]
+    """List each role with its keys, threshold and expiry, and each publisher's names.
+
+    Example: rimm registry roles community
+    """
+    registry = rimmkit.registry.describe(folder)
     if as_json:
-        print_json({"name": repository.anchor.name, "id": repository.anchor.id, "roles": rows})
+        print_json(registry.to_json())
         return
-    say(f"{repository.anchor.name}, root fingerprint {repository.anchor.id}")
+    say(f"{registry.name}, root fingerprint {registry.id}")
     print_columns(
         (
-            row["role"],
-            f"{row['threshold']} of {', '.join(key[:12] for key in row['keyids']) or 'no keys'}",
-            f"until {row['expires']}" * bool(row["expires"]) if row["signed"] else "NOT SIGNED",
-            " ".join(row["names"]),
+            state.role,
+            f"{state.threshold} of {', '.join(key[:12] for key in state.keyids) or 'no keys'}",
+            (f"until {state.expires:%Y-%m-%d}" if state.expires else "")
+            if state.signed
+            else "NOT SIGNED",
+            " ".join(registry.names.get(state.role, ())),
         )
-        for row in rows
+        for state in registry.roles
     )
-
-
-def _report_trust(trusted: bool, folder: Path, publisher: str) -> None:
-    if not trusted:
-        notify(
-            f"consumers refuse the packs of {publisher} until, with enough delegated keys, "
-            f"they run `rimm registry endorse {folder} {publisher}`"
-        )
 
 
 @app.command()
@@ -112,20 +125,29 @@ def delegate(
     folder: Folder,
     publisher: Publisher,
     names: Annotated[
-        list[str] | None, typer.Option(help="A pack name, or a prefix as 'acme-*'. Repeatable.")
+        list[str] | None,
+        option("--names", "NAME", "A pack name that they own, or a prefix such as 'acme-*'."),
     ] = None,
     public_keys: Annotated[
-        list[Path] | None, typer.Option("--public-key", help="Their .pub file. Repeatable.")
+        list[Path] | None, option("--public-key", "PUB", "The .pub file that they sent you.")
     ] = None,
     threshold: Threshold = None,
     keys: Keys = None,
 ) -> None:
-    """Add a publisher, or give one more names or keys. Needs the offline targets key."""
-    trusted = delegation.delegate(
-        folder, publisher, names or (), public_keys or (), threshold, keys or ()
+    """Add a publisher, or give one more names or keys. This needs the offline targets key.
+
+    Example: rimm registry delegate community acme --names 'acme-*' --public-key acme.pub
+    """
+    owned = rimmkit.registry.delegate(
+        folder,
+        publisher,
+        names=names or (),
+        public_keys=public_keys,
+        threshold=threshold,
+        keys=keys,
+        listener=TERMINAL,
     )
-    say(f"{publisher} may publish: {' '.join(Repository(folder).publishers()[publisher])}")
-    _report_trust(trusted, folder, publisher)
+    say(f"{publisher} may publish: {' '.join(owned)}")
 
 
 @app.command()
@@ -133,94 +155,112 @@ def revoke(
     folder: Folder,
     publisher: Publisher,
     keyids: Annotated[
-        list[str] | None, typer.Option("--keyid", help="The start of a key's id. Default: all.")
+        list[str] | None,
+        option("--keyid", "ID", "Withdraw only the key whose id starts with this."),
     ] = None,
     keys: Keys = None,
 ) -> None:
-    """Withdraw a publisher's keys for good. Their names stay reserved."""
-    trusted = delegation.revoke(folder, publisher, keyids or (), keys or ())
+    """Withdraw a publisher's keys for good. Their names stay reserved.
+
+    Example: rimm registry revoke community acme
+    """
+    rimmkit.registry.revoke(folder, publisher, keyids=keyids or (), keys=keys, listener=TERMINAL)
     say(f"Revoked {', '.join(keyids or ['every key'])} of {publisher}")
-    _report_trust(trusted, folder, publisher)
 
 
 @app.command()
 def endorse(
     folder: Folder, publisher: Publisher, submit: Submit = False, keys: Keys = None
 ) -> None:
-    """As a publisher, sign all your packs again: after a change of keys, or before they expire."""
-    releases = publish.endorse(publish.Destination(folder, keys or (), submit), publisher)
+    """As a publisher, sign all your packs again: after a change of keys, or before they expire.
+
+    Example: rimm registry endorse community acme --submit
+    """
+    releases = rimmkit.registry.endorse(folder, publisher, submit=submit, keys=keys)
     say(f"Signed as {publisher}:", *releases)
-    submitted(folder, submit)
+    show_submitted(folder, submit)
 
 
 @app.command()
 def rotate(
     folder: Folder,
-    role: Annotated[str, typer.Argument(help="root, targets, snapshot, timestamp or index.")],
-    add: Annotated[list[Path] | None, typer.Option(help="A public key to add. Repeatable.")] = None,
-    remove: Annotated[list[str] | None, typer.Option(help="A key's id. Repeatable.")] = None,
+    role: Annotated[str, argument("ROLE", "One of root, targets, snapshot, timestamp and index.")],
+    add: Annotated[list[Path] | None, option("--add", "PUB", "Add this public key.")] = None,
+    remove: Annotated[
+        list[str] | None, option("--remove", "ID", "Remove the key whose id starts with this.")
+    ] = None,
     threshold: Threshold = None,
     stage: Annotated[
-        bool, typer.Option("--stage", help="Leave the new root for its holders to cosign.")
+        bool, flag("--stage", "Leave the new root for its holders to cosign.")
     ] = False,
     keys: Keys = None,
 ) -> None:
-    """Replace all of a role's keys by new ones, or make just the edits that you name."""
-    rotation.rotate(folder, role, remove or (), add or (), threshold, keys or (), stage)
+    """Replace all of a role's keys by new ones, or make just the edits that you name.
+
+    Example: rimm registry rotate community timestamp
+    """
+    new_keys = rimmkit.registry.rotate(
+        folder, role, add=add, remove=remove or (), threshold=threshold, stage=stage, keys=keys
+    )
     if stage:
         say(f"Staged. Each root holder now runs `rimm registry cosign {folder}`.")
     else:
         say(f"Rotated {role}. Consumers follow by themselves.")
-    if not (add or remove or threshold):
-        say(f"The new keys are in {keys_folder(Repository(folder).anchor)}.")
+    if new_keys:
+        say(f"The new keys are in {new_keys}.")
 
 
 @app.command()
 def cosign(
     folder: Folder,
-    publisher: Annotated[str, typer.Option(help="Sign their submission instead.")] = "",
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    publisher: Annotated[
+        str, option("--publisher", "NAME", "Sign this publisher's submission, and not the root.")
+    ] = "",
+    yes: Annotated[bool, flag("--yes", "Do not ask first.")] = False,
     keys: Keys = None,
 ) -> None:
-    """Show what the staged root or a submission changes, and add your signature to it."""
-    repository = Repository(folder)
+    """Show what the staged root or a submission changes, and add your signature to it.
+
+    Example: rimm registry cosign community --key root.key
+    """
+
+    def agree(changes: list[str]) -> bool:
+        say(*changes)
+        return yes or typer.confirm("Sign this?", abort=True)
+
     if publisher:
-        submission = Submission.load(folder / SUBMISSIONS / publisher)
-        found = reviewing.describe(repository, submission)
-        say(*found.diff, *found.changes)
-        _ = yes or typer.confirm("Sign this?", abort=True)
-        held, needed = publish.cosign(
-            folder, publisher, submission.metadata.signed_bytes, keys or ()
-        )
+        held, needed = rimmkit.registry.cosign_submission(folder, publisher, agree, keys=keys)
         say(f"It has {held} of the {needed} signatures that it needs.")
-        return
-    staged = rotation.staged_root(repository).signed
-    say(*rotation.describe_root_change(repository.root.signed, staged))
-    _ = yes or typer.confirm("Sign this?", abort=True)
-    done = rotation.cosign_root(folder, staged, keys or ())
-    say(
-        "The new root is published." if done else "It waits for more root keys, or the online keys."
-    )
+    elif rimmkit.registry.cosign_root(folder, agree, keys=keys):
+        say("The new root is published.")
+    else:
+        say("It waits for more root keys, or the online keys.")
 
 
 @app.command()
 def refresh(folder: Folder, keys: Keys = None) -> None:
-    """Sign a new timestamp, and renew whatever is near its expiry. Run it on a schedule."""
-    for state in rotation.refresh(folder, keys or ()):
-        notify(f"{state.role} expires on {state.expires:%Y-%m-%d}, and its keys are not at hand")
-    say(f"Valid until {Repository(folder).timestamp.signed.expires:%Y-%m-%d %H:%M} UTC")
+    """Sign a new timestamp, and renew whatever is near its expiry. Run this on a schedule.
+
+    Example: rimm registry refresh community
+    """
+    expires = rimmkit.registry.refresh(folder, keys=keys, listener=TERMINAL)
+    say(f"Valid until {expires:%Y-%m-%d %H:%M} UTC")
 
 
 @app.command()
 def verify(
     folder: Folder,
     root: Annotated[
-        Path | None, typer.Option(help="The root.json that it should have, unless you made it.")
+        Path | None,
+        option("--root", "FILE", "The root.json that it should have. Needed unless you made it."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check every signature, expiry and archive, and that no private key lies in the folder."""
-    found = audit(folder, root)
+    """Check every signature, expiry and archive, and that no private key lies in the folder.
+
+    Example: rimm registry verify community --root root.json
+    """
+    found = rimmkit.registry.verify(folder, root=root)
     if as_json:
         print_json(asdict(found))
     else:
@@ -232,14 +272,29 @@ def verify(
 def review(
     folder: Folder,
     submissions: Submissions = None,
-    diff: Annotated[bool, typer.Option("--diff", help="Show the changed lines too.")] = False,
+    diff: Annotated[bool, flag("--diff", "Show the changed lines too.")] = False,
     tests: Tests = True,
-    kernels: MoreKernels = None,
+    kernels: Kernels = None,
+    symbols: options.SymbolsEach = None,
+    modules: options.ModulesEach = None,
+    types: options.TypesEach = None,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Check submissions (signature, names, lints, tests) and say what they change. Needs no key."""
-    reviews = reviewing.review(folder, submissions or (), workbench(kernels, plugins), tests)
+    """Check submissions, and say what they change. This needs no key.
+
+    The checks cover their signatures, their names, their lints and their tests.
+
+    Example: rimm registry review community --diff
+    """
+    reviews = rimmkit.registry.review(
+        folder,
+        submissions,
+        tests=tests,
+        kernels=options.kernels(kernels, symbols, modules, types),
+        plugins=plugins,
+        listener=TERMINAL,
+    )
     raise typer.Exit(show_reviews(reviews, "passes", as_json, diff))
 
 
@@ -248,14 +303,27 @@ def accept(
     folder: Folder,
     submissions: Submissions = None,
     tests: Tests = True,
-    kernels: MoreKernels = None,
+    kernels: Kernels = None,
+    symbols: options.SymbolsEach = None,
+    modules: options.ModulesEach = None,
+    types: options.TypesEach = None,
     plugins: Plugins = None,
     keys: Keys = None,
     as_json: Json = False,
 ) -> None:
-    """Review submissions, and publish those that pass. Needs the online keys."""
-    bench = workbench(kernels, plugins)
-    reviews = list(reviewing.accept(folder, submissions or (), bench, tests, keys or ()))
+    """Review submissions, and publish those that pass. This needs the online keys.
+
+    Example: rimm registry accept community
+    """
+    reviews = rimmkit.registry.accept(
+        folder,
+        submissions,
+        tests=tests,
+        kernels=options.kernels(kernels, symbols, modules, types),
+        plugins=plugins,
+        keys=keys,
+        listener=TERMINAL,
+    )
     raise typer.Exit(show_reviews(reviews, "published", as_json))
 
 
@@ -263,25 +331,36 @@ def accept(
 def site(
     folder: Folder,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Default: DIR/catalogue.")
+        Path | None,
+        option("--output -o", "FOLDER", "Where to write it.", show_default="DIR/catalogue"),
     ] = None,
-    url: Annotated[str, typer.Option(help="The registry's address, for install commands.")] = "",
+    url: Annotated[
+        str, option("--url", "URL", "The registry's address, for the pages' install commands.")
+    ] = "",
 ) -> None:
-    """Build a searchable catalogue of static pages."""
-    output = output or folder / DEFAULT_FOLDER
-    say(f"Wrote {output / 'index.html'}; packs: {build_site(folder, output, url)}")
+    """Build a searchable catalogue of static pages.
+
+    Example: rimm registry site community --url https://packs.example
+    """
+    catalogue = rimmkit.registry.site(folder, output, url=url)
+    say(f"Wrote {catalogue.index}; packs: {catalogue.packs}")
 
 
 @app.command()
 def serve(
     folder: Folder,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,
+    host: Annotated[str, option("--host", "ADDRESS", "The address to listen on.")] = "127.0.0.1",
+    port: Annotated[
+        int, option("--port", "N", "The port to listen on, or 0 for any.", min=0, max=65535)
+    ] = 8000,
 ) -> None:
-    """Serve the folder over HTTP until interrupted."""
-    Repository(folder)
-    with make_server(folder, host, port) as server, suppress(KeyboardInterrupt):
-        print(f"Serving at {url_of(server)}", flush=True)
-        if (folder / DEFAULT_FOLDER).is_dir():
-            print(f"Catalogue at {url_of(server)}/{DEFAULT_FOLDER}/", flush=True)
-        server.serve_forever()
+    """Serve the folder over HTTP until interrupted.
+
+    Example: rimm registry serve community
+    """
+    server = rimmkit.registry.serve(folder, host=host, port=port)
+    with server.http, suppress(KeyboardInterrupt):
+        print(f"Serving at {server.url}", flush=True)
+        if server.catalogue_url:
+            print(f"Catalogue at {server.catalogue_url}", flush=True)
+        server.http.serve_forever()

@@ -2,19 +2,21 @@
 
 from typing import Annotated
 
-import typer
+import rimmkit
+from rimm_cli.help import Verb
+from rimm_cli.options import Json, argument
+from rimm_cli.output import TERMINAL
+from rimm_cli.views.project import show_installed
 
-from rimm_cli.options import Json
-from rimm_cli.project import project_here, show_outcome
-
-app = typer.Typer()
+app = Verb()
 
 
 @app.command()
 def remove(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="Packs that were added.")],
-    as_json: Json = False,
+    names: Annotated[list[str], argument("NAME", "A pack that you added.")], as_json: Json = False
 ) -> None:
-    """Remove packs, and the dependencies that nothing else needs."""
-    with project_here() as project:
-        show_outcome(project.remove(names), as_json)
+    """Remove packs, and the dependencies that nothing else needs.
+
+    Example: rimm remove acme-sockets
+    """
+    show_installed(rimmkit.remove(names, listener=TERMINAL), as_json)

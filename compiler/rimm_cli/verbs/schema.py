@@ -1,15 +1,22 @@
 """`rimm schema`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-import typer
+import rimmkit
+from rimm_cli.help import Verb
+from rimm_cli.options import argument
 
-from rimm_compiler.schemas import SchemaName, schema_text
-
-app = typer.Typer()
+app = Verb()
 
 
 @app.command()
-def schema(manifest: Annotated[SchemaName, typer.Argument(help="pack or plugin.")]) -> None:
-    """Print the JSON Schema of pack.toml or plugin.toml, for an editor."""
-    print(schema_text(manifest), end="")
+def schema(
+    manifest: Annotated[
+        Literal["pack", "plugin"], argument("MANIFEST", "Either `pack` or `plugin`.")
+    ],
+) -> None:
+    """Print the JSON Schema of pack.toml or plugin.toml, for an editor.
+
+    Example: rimm schema pack
+    """
+    print(rimmkit.schema_text(manifest), end="")

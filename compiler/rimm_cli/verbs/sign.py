@@ -5,28 +5,35 @@ from typing import Annotated
 
 import typer
 
-from rimm_cli.output import plain
-from rimm_registry import signing
+import rimmkit
+from rimm_cli.help import Verb
+from rimm_cli.options import argument, option
+from rimm_cli.output import say
 
-app = typer.Typer()
+app = Verb()
 
 
 @app.command()
 def sign(
-    bundle: Annotated[Path, typer.Argument(help="A compiled Bundle.")],
+    bundle: Annotated[Path, argument("BUNDLE", "A file from `rimm compile`.")],
     key: Annotated[
-        Path | None, typer.Option(help="Private key. Default: your bundle.key, made on first use.")
+        Path | None,
+        option("--key", "FILE", "The private key. The default is your bundle.key, made when new."),
     ] = None,
     verify: Annotated[
-        Path | None, typer.Option(help="Sign nothing: check BUNDLE.sig with this public key.")
+        Path | None,
+        option("--verify", "PUB", "Sign nothing, and check BUNDLE.sig with this public key."),
     ] = None,
 ) -> None:
-    """Sign a Bundle, for a daemon that requires it. Writes BUNDLE.sig."""
+    """Sign a Bundle, for a daemon that requires it. The signature goes in BUNDLE.sig.
+
+    Example: rimm sign core.bundle
+    """
     if verify:
-        good = signing.is_signed_by(bundle, verify)
-        print(plain(f"{bundle} is {'' if good else 'NOT '}signed by {verify}"))
+        good = rimmkit.is_signed(bundle, verify)
+        say(f"{bundle} is {'' if good else 'NOT '}signed by {verify}")
         raise typer.Exit(0 if good else 1)
-    key = key or signing.default_key()
-    print(plain(f"Wrote {signing.sign_bundle(bundle, key)}"))
-    if key.with_suffix(".pub").exists():
-        print(plain(f"Public key for the daemon: {key.with_suffix('.pub')}"))
+    signed = rimmkit.sign(bundle, key=key)
+    say(f"Wrote {signed.signature}")
+    if signed.public_key:
+        say(f"Public key for the daemon: {signed.public_key}")

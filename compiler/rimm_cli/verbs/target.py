@@ -5,37 +5,48 @@ from typing import Annotated
 
 import typer
 
-from rimm_cli.options import Json
-from rimm_cli.output import err, plain, print_json, say
+import rimmkit
+from rimm_cli.help import Verb
+from rimm_cli.options import Json, Modules, Symbols, Types, argument, option
+from rimm_cli.output import TERMINAL, err, print_json, say
+from rimm_dsl.text import plain
 
-app = typer.Typer()
+app = Verb()
 
 
 @app.command()
 def target(
-    kernel: Annotated[Path, typer.Option(help="A bzImage, vmlinux or .deb, or Xen's ELF or map.")],
+    kernel: Annotated[
+        list[Path],
+        option(
+            "--kernel", "IMAGE", "The kernel, in any form that `rimm scan` takes, or Xen's map."
+        ),
+    ],
     names: Annotated[
         list[str] | None,
-        typer.Argument(help="Symbols, patterns, addresses, types, fields, or MODULE::NAME."),
+        argument("NAME", "A symbol, a pattern, an address, a type, a field, or MODULE::NAME."),
     ] = None,
-    symbols: Annotated[Path | None, typer.Option(help="A System.map or saved kallsyms.")] = None,
-    modules: Annotated[Path | None, typer.Option(help="The folder of .ko files.")] = None,
-    json: Json = False,
+    symbols: Symbols = None,
+    modules: Modules = None,
+    types: Types = None,
+    as_json: Json = False,
 ) -> None:
-    """Describe a kernel, or look up its symbols and struct layouts."""
-    from rimm_compiler.loading import load_target
-    from rimm_compiler.target import lookup
+    """Describe a kernel, or look up its symbols and struct layouts.
 
-    loaded = load_target(kernel, symbols, modules)
-    answers = [lookup.look_up(loaded, name) for name in names or []]
-    if json:
-        print_json({"target": lookup.summary(loaded), "answers": answers})
-    elif not answers:
-        say(*lookup.summary_lines(lookup.summary(loaded)))
+    Example: rimm target --kernel vmlinuz sys_call_table task_struct.comm
+    """
+    chosen = rimmkit.find_kernel(
+        kernel, symbols=symbols, modules=modules, types=types, listener=TERMINAL
+    )
+    report = rimmkit.target(chosen, names or ())
+    if as_json:
+        print_json(report.to_json())
+    elif not report.answers:
+        say(*report.target.lines())
     else:
-        for answer in answers:
-            if problem := answer["problem"]:
-                err.print(plain(f"{problem['cause']}. {problem['cure']}"))
+        for answer in report.answers:
+            if answer.problem:
+                err.print(plain(f"{answer.problem.cause}. {answer.problem.cure}"))
             else:
-                say(*lookup.answer_lines(answer))
-    raise typer.Exit(1 if any(answer["problem"] for answer in answers) else 0)
+                say(*answer.lines())
+    raise typer.Exit(int(any(answer.problem for answer in report.answers)))

@@ -2,24 +2,43 @@
 
 from typing import Annotated
 
-import typer
-
-from rimm_cli.options import Json, Plugins
-from rimm_cli.project import project_here, show_outcome
+import rimmkit
+from rimm_cli import options
+from rimm_cli.help import Verb
+from rimm_cli.options import Json, Plugins, argument
+from rimm_cli.output import TERMINAL
 from rimm_cli.sharing import AllowPlugins, Kernels, Offline
+from rimm_cli.views.project import show_installed
 
-app = typer.Typer()
+app = Verb()
 
 
 @app.command()
 def update(
-    names: Annotated[list[str] | None, typer.Argument(help="Default: every pack.")] = None,
+    names: Annotated[
+        list[str] | None, argument("NAME", "The packs to update. With none, all are updated.")
+    ] = None,
     kernels: Kernels = None,
+    symbols: options.SymbolsEach = None,
+    modules: options.ModulesEach = None,
+    types: options.TypesEach = None,
     plugins: Plugins = None,
     allow_plugins: AllowPlugins = False,
     offline: Offline = False,
     as_json: Json = False,
 ) -> None:
-    """Move to the newest versions that fit. If any fails to verify or compile, none moves."""
-    with project_here(kernels, plugins, allow_plugins, offline) as project:
-        show_outcome(project.update(names or []), as_json)
+    """Move locked packs to the newest versions that fit.
+
+    If any of them fails to verify or to compile, none moves.
+
+    Example: rimm update --kernel vmlinuz
+    """
+    installed = rimmkit.update(
+        names or (),
+        kernels=options.kernels(kernels, symbols, modules, types),
+        plugins=plugins,
+        allow_plugins=allow_plugins,
+        offline=offline,
+        listener=TERMINAL,
+    )
+    show_installed(installed, as_json)

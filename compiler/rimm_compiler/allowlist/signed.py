@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from rimm_compiler.allowlist.model import Entry
-from rimm_compiler.keys import ensure_key, keys_dir, read_private, read_public
-from rimm_compiler.paths import require_replaceable, write_atomically
+from rimm_compiler.paths import keys_dir, require_replaceable, write_atomically
+from rimm_compiler.public_keys import read_public
 from rimm_dsl.errors import RimmError
 from rimm_dsl.text import bytes_without_mark
 
@@ -20,22 +20,11 @@ _HEADER = _MAGIC + b"1"
 _SIGNATURE = b"signature "
 _ECDSA = ec.ECDSA(hashes.SHA256())
 _REBUILD = "Make it with `rimm allowlist build`."
-_KEY_KIND = "Allow-lists are signed with ECDSA. `rimm registry keygen FILE` makes such a key."
+KEY_KIND = "Allow-lists are signed with ECDSA. `rimm registry keygen FILE` makes such a key."
 
 
 def default_public_key() -> Path:
     return keys_dir() / "allowlist.pub"
-
-
-def signing_key(path: Path | None = None) -> ec.EllipticCurvePrivateKey:
-    """The key at `path`, or else the user's own, which is made on first use."""
-    if path is None:
-        path = default_public_key().with_suffix(".key")
-        ensure_key(path)
-    key = read_private(path)
-    if not isinstance(key, ec.EllipticCurvePrivateKey):
-        raise RimmError(f"{path} is the wrong kind of key", _KEY_KIND)
-    return key
 
 
 def _line(entry: Entry) -> bytes:
@@ -69,7 +58,7 @@ def _verify(path: Path, lines: list[bytes], key_path: Path) -> None:
         )
     key = read_public(key_path)
     if not isinstance(key, ec.EllipticCurvePublicKey):
-        raise RimmError(f"{key_path} is the wrong kind of key", _KEY_KIND)
+        raise RimmError(f"{key_path} is the wrong kind of key", KEY_KIND)
     try:
         signature = bytes.fromhex(lines[-1].removeprefix(_SIGNATURE).decode())
         key.verify(signature, b"\n".join(lines[:-1]), _ECDSA)

@@ -57,6 +57,10 @@ class Kernel(NamedTuple):
         return bool(re.match(rf"{re.escape(version)}(?!\d)", self.version))
 
 
+def is_name(text: str) -> bool:
+    return bool(_NAME.fullmatch(text))
+
+
 def split_name(name: str) -> tuple[str, str]:
     """The version and the flavour."""
     if not (parts := _NAME.fullmatch(name)):

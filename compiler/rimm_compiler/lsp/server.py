@@ -43,6 +43,7 @@ class Settings(BaseModel):
     kernel: Path | None = None
     symbols: Path | None = None
     modules: Path | None = None
+    types: Path | None = None
     plugins: list[Path] = []
 
 
@@ -69,7 +70,7 @@ class Server(LanguageServer):
             self.packs.target = None
             if kernel := place(settings.kernel):
                 self.packs.target = load_target(
-                    kernel, place(settings.symbols), place(settings.modules)
+                    kernel, place(settings.symbols), place(settings.modules), place(settings.types)
                 )
             self.packs.catalog = load_catalog(filter(None, map(place, settings.plugins)))
         except (RimmError, ValidationError, OSError) as error:

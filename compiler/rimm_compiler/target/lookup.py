@@ -32,7 +32,7 @@ def look_up(target: Target, query: str) -> Answer:
     try:
         _look_up(target, query, answer)
     except RimmError as error:
-        answer["problem"] = {"cause": error.cause, "cure": error.cure}
+        answer["problem"] = {"kind": error.kind, "cause": error.cause, "cure": error.cure}
     return answer
 
 

@@ -4,26 +4,21 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 
 from rimm_compiler.paths import shipped
 from rimm_compiler.plugins.loader import MANIFEST, Catalog, Plugin, place_of, read_source
 from rimm_compiler.plugins.manifest import Manifest
 from rimm_compiler.plugins.types.base import Slot
-from rimm_dsl.errors import RimmError
+from rimm_compiler.templates import package_templates
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_firmware.plugins.render import line_directive, render
 from rimm_firmware.wire import reveal_mask
 
 
 @cache
 def own_templates() -> Environment:
-    return Environment(
-        loader=PackageLoader(__package__),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    return package_templates("rimm_firmware.plugins")
 
 
 def stem(plugin: Plugin) -> str:
@@ -45,7 +40,11 @@ def library_files(plugin: Plugin) -> list[Path]:
         if not (root / name).is_dir():
             place = place_of(plugin.folder / MANIFEST, "plugin", "libraries")
             known = ", ".join(sorted(folder.name for folder in root.iterdir()))
-            raise RimmError(f"{place}: no library is called `{name}`", f"There are: {known}.")
+            raise RimmError(
+                f"{place}: no library is called `{name}`",
+                f"There are: {known}.",
+                ErrorKind.NOT_FOUND,
+            )
         files += sorted((root / name).glob("*.[ch]"))
     return files
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from rimm_compiler.paths import cache_dir, shipped, write_atomically
 from rimm_compiler.plugins.loader import Plugin
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_firmware.plugins.generate import entry_symbol, plugin_files, stem
 from rimm_firmware.plugins.stack import deepest_stack
 
@@ -59,7 +59,9 @@ def run_tool(folder: Path, *command: str) -> subprocess.CompletedProcess[str]:
             stdin=subprocess.DEVNULL,
         )
     except FileNotFoundError:
-        raise RimmError(f"{command[0]} is not installed", "Install gcc and binutils.") from None
+        raise RimmError(
+            f"{command[0]} is not installed", "Install gcc and binutils.", ErrorKind.TOOL
+        ) from None
 
 
 def _output(plugin: Plugin, folder: Path, *command: str) -> str:
@@ -130,6 +132,7 @@ def _examine(plugin: Plugin, files: dict[str, str], folder: Path) -> Footprint:
             f"{place}: {plugin.identity} needs {stack} bytes of stack; "
             f"the limit is {MAX_STACK_BYTES}",
             "Keep large buffers in rimm_scratch().",
+            ErrorKind.LIMIT,
         )
     _output(plugin, folder, "ld", "-r", "--gc-sections", "-e", entry, "-o", "used.o", *objects)
     code = int(_output(plugin, folder, "size", "used.o").splitlines()[1].split()[0])

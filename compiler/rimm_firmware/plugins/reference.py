@@ -27,6 +27,7 @@ def _traits(manifest: Manifest) -> list[str]:
 
 
 def reference_page(catalog: Catalog) -> str:
+    """The reference page of these primitives, in Markdown."""
     templates = own_templates().overlay()
     templates.filters = templates.filters | {
         "cell": lambda text: " ".join(text.split()).replace("|", "\\|"),
@@ -39,6 +40,7 @@ def reference_page(catalog: Catalog) -> str:
 
 
 def describe(plugin: Plugin) -> dict[str, object]:
+    """A primitive's identity and manifest, as `rimm plugin list --json` gives them."""
     manifest = plugin.manifest
     return {
         **manifest.bundle_entry().to_json(),

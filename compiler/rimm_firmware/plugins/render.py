@@ -17,7 +17,7 @@ from jinja2.lexer import TOKEN_DATA, Token, TokenStream
 from jinja2.sandbox import SandboxedEnvironment
 
 from rimm_compiler.plugins.loader import read_source
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 MAX_OUTPUT_BYTES = 8 << 20
 _MARK = re.compile("\0([^\0]*)\0([0-9]+)\0")
@@ -87,7 +87,9 @@ def render(template: Path, context: Mapping[str, object]) -> str:
             pieces.append(piece)
             size += len(piece)
             if size > MAX_OUTPUT_BYTES:
-                raise RimmError(f"{template}: expands past the limit of 8 MiB", "Use a C loop.")
+                raise RimmError(
+                    f"{template}: expands past the limit of 8 MiB", "Use a C loop.", ErrorKind.LIMIT
+                )
     except TemplateSyntaxError as error:
         raise RimmError(f"{error.filename}:{error.lineno}: {error.message}", cure) from None
     except RimmError:

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from rimm_compiler.plugins.loader import Plugin, load_plugin
 from rimm_compiler.plugins.manifest import BUILT_IN, Name
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_firmware.plugins.generate import own_templates
 
 _FOLDER = "scaffold/"
@@ -50,7 +50,11 @@ def scaffold(folder: Path, namespace: str | None = None, name: str | None = None
                 f"other than {', '.join(_TAKEN)}.",
             )
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise RimmError(f"{folder} already exists and is not an empty folder", "Name a new one.")
+        raise RimmError(
+            f"{folder} already exists and is not an empty folder",
+            "Name a new one.",
+            ErrorKind.EXISTS,
+        )
 
     templates = own_templates()
     for source in templates.list_templates(filter_func=lambda path: path.startswith(_FOLDER)):

@@ -7,9 +7,10 @@ import pytest
 from harness import ROOT
 from rimm_compiler.allowlist.collect import imported_entries, tree_entries
 from rimm_compiler.allowlist.model import Entry
-from rimm_compiler.allowlist.signed import read_allowlist, signing_key, write_allowlist
-from rimm_compiler.keys import ensure_key
+from rimm_compiler.allowlist.signed import read_allowlist, write_allowlist
 from rimm_dsl.errors import RimmError
+from rimm_registry.keys import ensure_key
+from rimmkit.allowlist import signing_key
 
 FORMATS = ROOT / "tests/formats/allowlist"
 DIGEST = hashlib.sha256(b"").digest()

@@ -2,9 +2,11 @@ import json
 import subprocess
 
 import pytest
+from cryptography.hazmat.primitives import serialization
 
 from harness import rimm
 from rimm_compiler.bundle import Bundle
+from rimm_registry.keys import new_key
 
 
 def test_a_signature_is_plain_ecdsa_over_the_bundle(world):
@@ -60,3 +62,30 @@ def test_a_strangers_registry_is_not_valid_on_its_own_word(world, tmp_path):
     verify, nobody = ["registry", "verify", world.registry], {"RIMM_KEYS": tmp_path / "no-keys"}
     assert "Valid" not in rimm(*verify, env=nobody, status=2).output
     assert "Valid" in rimm(*verify, "--root", world.registry / "root.json", env=nobody).stdout
+
+
+def test_a_private_key_is_kept_by_the_runtimes_rules(world):
+    Bundle({}, {}).write(bundle := world.project / "checks.bundle")
+    world.run("sign", bundle)
+    rimm("keys", "init", "--folder", folder := world.folder / "runtime")
+    key = folder / "root.key"
+    uses = (
+        ["sign", bundle, "--key", key],
+        ["keys", "rotate", "--folder", folder, "--root-key", key],
+    )
+    key.write_bytes(b"\xef\xbb\xbf" + key.read_bytes().replace(b"\n", b"\r\n"))
+    for use in uses:
+        key.chmod(0o640)
+        assert "other users can read the private key" in rimm(*use, status=2).stderr
+        key.chmod(0o400)
+        rimm(*use)
+
+
+def test_an_encrypted_key_opens_with_its_passphrase(world, monkeypatch):
+    Bundle({}, {}).write(bundle := world.project / "checks.bundle")
+    form = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8)
+    (key := world.folder / "own.key").touch(0o600)
+    key.write_bytes(new_key().private_bytes(*form, serialization.BestAvailableEncryption(b"open")))
+    assert "RIMM_KEY_PASSPHRASE" in world.run("sign", bundle, "--key", key, status=2).stderr
+    monkeypatch.setenv("RIMM_KEY_PASSPHRASE", "open")
+    world.run("sign", bundle, "--key", key)

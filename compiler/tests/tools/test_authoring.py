@@ -11,11 +11,11 @@ from pygments.token import Comment, Error, Keyword, Name, Number, Operator, Stri
 
 from harness import RIMM, ROOT, rimm
 from rimm_compiler.api import check, load_target
-from rimm_compiler.schemas import schema_text
-from rimm_compiler.starter import new_pack
 from rimm_dsl.errors import RimmError
 from rimm_dsl.formatter import format_source
 from rimm_dsl.source import Source
+from rimmkit.schemas import schema_text
+from rimmkit.starter import new_pack
 
 
 def test_the_lexer_is_registered_and_tells_the_parts_apart():

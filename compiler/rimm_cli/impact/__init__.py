@@ -1,1 +1,0 @@
-"""`rimm impact`: what time in SMM costs the programs in a lab guest."""

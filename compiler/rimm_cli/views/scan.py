@@ -1,0 +1,158 @@
+"""A scan's report as a table, with the findings under it."""
+
+from collections import Counter
+
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from rimm_cli.output import counted, out
+from rimm_dsl.text import plain
+from rimm_lab.reports import MeasuredNode
+from rimmkit.scan_report import CheckReport, Finding, ScanReport, TriggerReport
+
+_STYLES = {
+    "unchanged": "green",
+    "clear": "green",
+    "changed": "bold red",
+    "detected": "bold red",
+    "baselined": "cyan",
+    "skipped": "dim",
+    "error": "bold yellow",
+}
+_WRAPPED = ("Measured", "Detail", "Ran")
+_UNVERIFIED = 2
+_FINDINGS_SHOWN = 12
+_SYMBOLS_SHOWN = 64
+
+
+def show_scan(report: ScanReport) -> None:
+    _show_node(report.node)
+    for notice in report.notices:
+        out.print(Text.assemble(("note: ", "bold cyan"), plain(notice.message)))
+    out.print()
+    out.print(_checks_table(report.checks))
+    if report.triggers:
+        out.print()
+        out.print(_triggers_table(report.triggers))
+    for check in report.checks:
+        _show_findings(check, check.findings, check.severity, "bold red")
+        _show_findings(check, check.transient, "transient", "cyan")
+    out.print()
+    for alert in report.alerts:
+        out.print(Text.assemble(("alert: ", "bold red"), plain(alert.message)))
+    if failure := report.failure:
+        words = plain(f"{failure.cause} - {failure.cure}")
+        out.print(Text.assemble(("error: ", "bold red"), words))
+    out.print(_summary(report))
+    if report.exit_status == _UNVERIFIED:
+        out.print(report.outcome.reason, style="bold yellow", soft_wrap=True)
+
+
+def _show_node(node: MeasuredNode) -> None:
+    if node.platform == "hosted":
+        how = "by the hosted Inspector, from a snapshot"
+    else:
+        how = "from SMM" + (", on an emulated machine" if node.emulated else "")
+    out.print(Text.assemble((plain(node.kernel), "bold"), f" at {node.kernel_base}"))
+    out.print(f"Measured {how}; CPUs: {node.cpus}", style="dim")
+    for caveat in node.caveats:
+        out.print(Text.assemble(("In-band: ", "bold yellow"), plain(f"{caveat}.")))
+
+
+def _status(status: str) -> Text:
+    return Text(status, style=_STYLES[status])
+
+
+def _table(*headings: str) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in headings:
+        table.add_column(heading, overflow="fold", no_wrap=heading not in _WRAPPED)
+    return table
+
+
+def _checks_table(checks: list[CheckReport]) -> Table:
+    several_packs = len({check.pack for check in checks}) > 1
+    table = _table("Check", "Status", "Vouched by", "Measured", "Detail")
+    for check in checks:
+        name = f"{check.pack}/{check.name}" if several_packs else check.name
+        source = (check.vouched_by or "").replace("_", " ")
+        detail = check.reason
+        if [finding.message for finding in check.findings] == [detail]:
+            detail = "1 finding"  # it is spelt out below
+        if check.withheld:
+            detail += f" (the firmware withheld {' and '.join(check.withheld)})"
+        status = _status(check.status)
+        table.add_row(plain(name), status, source, _counts(check), plain(detail.strip()))
+    return table
+
+
+def _counts(check: CheckReport) -> str:
+    """How much was measured. A Check that passed says so even if that is nothing."""
+    parts = []
+    if check.elements or check.status in ("unchanged", "baselined"):
+        parts.append(counted(check.elements, "element"))
+    if check.bytes:
+        parts.append(_size(check.bytes))
+    if check.cpus:
+        parts.append(counted(check.cpus, "CPU"))
+    return ", ".join(parts)
+
+
+def _triggers_table(triggers: list[TriggerReport]) -> Table:
+    table = _table("Trigger", "Status", "Ran")
+    for trigger in triggers:
+        table.add_row(plain(trigger.name), _status(trigger.status), plain(", ".join(trigger.ran)))
+    return table
+
+
+def _show_findings(check: CheckReport, findings: list[Finding], word: str, style: str) -> None:
+    if not findings:
+        return
+    title = f": {check.title}" if check.title else ""
+    out.print()
+    out.print(Text.assemble((f"{word} ", style), (plain(check.name), "bold"), plain(title)))
+    for finding in findings[:_FINDINGS_SHOWN]:
+        _show_finding(finding)
+    if len(findings) > _FINDINGS_SHOWN:
+        out.print(f"  and {len(findings) - _FINDINGS_SHOWN} more: see --json", style="dim")
+
+
+def _show_finding(finding: Finding) -> None:
+    cpu = None if finding.cpu is None else f"CPU {finding.cpu}"
+    place = " ".join(filter(None, (cpu, finding.address, finding.label)))
+    lead = (plain(f"{place}: " if place else ""), "bold")
+    out.print(Padding.indent(Text.assemble(lead, plain(finding.message)), 2))
+    symbols = finding.symbols[:_SYMBOLS_SHOWN]
+    if hidden := len(finding.symbols) - len(symbols):
+        symbols.append(f"and {hidden} more")
+    facts = {
+        "symbols": ", ".join(symbols),
+        "site": finding.site,
+        "owner": finding.owner,
+        "found": finding.found,
+        "expected": finding.expected,
+    }
+    rows = Table.grid(padding=(0, 2))
+    rows.add_column(style="dim", min_width=8)
+    rows.add_column(overflow="fold")
+    for name, value in facts.items():
+        if value:
+            rows.add_row(name, plain(value))
+    if rows.row_count:
+        out.print(Padding.indent(rows, 4))
+
+
+def _summary(report: ScanReport) -> Text:
+    counts = Counter[str](check.status for check in report.checks)
+    parts = [Text(f"{counts[s]} {s}", style=style) for s, style in _STYLES.items() if counts[s]]
+    way = ", in-band" if report.node.transport == "in_band" else ""
+    work = f"  ({report.bins.tasks} Tasks in {report.bins.bins} Bins{way})"
+    return Text.assemble(Text(", ").join(parts) if parts else "no Check ran", (work, "dim"))
+
+
+def _size(count: int) -> str:
+    for unit, shift in (("PiB", 50), ("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if count >> shift:
+            return f"{count / (1 << shift):.1f} {unit}"
+    return counted(count, "byte")

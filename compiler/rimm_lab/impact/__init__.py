@@ -1,0 +1,1 @@
+"""The experiment on what time in SMM costs the programs in a lab guest."""

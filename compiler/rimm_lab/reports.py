@@ -1,0 +1,57 @@
+"""The parts that several of `rimmd`'s JSON documents share."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from rimm_dsl.errors import ErrorKind, RimmError
+
+
+class Report(BaseModel):
+    """A JSON document with typed members. Members that it does not declare are kept too."""
+
+    model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
+
+    def to_json(self) -> dict[str, Any]:
+        """The document as it came."""
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+
+class Failure(Report):
+    cause: str
+    cure: str = ""
+    kind: ErrorKind
+
+    def error(self) -> RimmError:
+        return RimmError(self.cause, self.cure, self.kind)
+
+
+class MeasuredNode(Report):
+    """What took a measurement, and of which kernel."""
+
+    platform: str
+    """`hosted` if the hosted Inspector measured a snapshot."""
+    transport: str
+    emulated: bool
+    caveats: list[str]
+    """What in-band measuring cannot promise."""
+    cpus: int
+    kernel: str
+    kernel_base: str
+
+
+class NodeState(Report):
+    kind: str
+    """`booting`, `ready` or `failed`."""
+    reason: str = ""
+    cure: str | None = None
+
+
+class NodeStatus(Report):
+    """What a node's HCM says about it."""
+
+    boot_id: str
+    state: NodeState
+    transport: str
+    emulated: bool
+    alerts: list[str]

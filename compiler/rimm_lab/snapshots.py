@@ -1,0 +1,37 @@
+"""Snapshots of healthy boots, which are taken once and kept in the cache."""
+
+import hashlib
+import json
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from rimm_compiler.fetch.sources import fetch_once
+from rimm_compiler.paths import cache_dir, drop_stale
+from rimm_lab.build import describe_machine
+from rimm_lab.machine import Machine
+from rimm_lab.nodes import execute, machine_json, temporary_node
+from rimm_lab.rimmd import Progress, ask_rimmd
+
+_KEEP_S = 14 * 86_400
+
+
+def cached_snapshot(
+    machine: Machine, modules: Sequence[str], firmware: Path | None, progress: Progress
+) -> Path:
+    """A snapshot of `machine` with these modules loaded. Only the first call boots it."""
+    # The description names its files by their content. Firmware leaves no mark on a snapshot.
+    identity = json.dumps([describe_machine(machine, progress), modules], sort_keys=True)
+
+    def fill(folder: Path) -> None:
+        description = machine_json(machine, firmware, (), progress)
+        progress(f"Booting {machine.kernel} once, for a snapshot to keep")
+        with temporary_node(description) as node:
+            for module in modules:
+                execute(node, f"modprobe -- {shlex.quote(module)}")
+            ask_rimmd("lab snapshot", node, output=folder / "node.snapshot", progress=progress)
+
+    drop_stale(cache_dir("snapshots").glob("*/"), _KEEP_S)
+    folder = fetch_once("snapshots", hashlib.sha256(identity.encode()).hexdigest()[:24], fill)
+    folder.touch()
+    return folder / "node.snapshot"

@@ -1,0 +1,150 @@
+"""`check` and `compile`, and the Bundles that other calls run."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rimm_compiler.api import find_pack
+from rimm_compiler.bundle import Bundle, is_bundle
+from rimm_compiler.matrix import Matrix, build_matrix
+from rimm_compiler.pack import Pack
+from rimm_compiler.paths import cache_dir, drop_stale, write_atomically
+from rimm_compiler.plugins import load_catalog
+from rimm_dsl.diagnostics import Diagnostic
+from rimm_dsl.errors import RimmError
+from rimmkit.basics import (
+    SILENT,
+    KernelLike,
+    Kernels,
+    Listener,
+    Paths,
+    Settings,
+    StrPath,
+    path_of,
+)
+from rimmkit.kernels import kernels_of
+from rimmkit.locked import plugin_folders, resolver
+
+Packs = Pack | StrPath | Iterable[Pack | StrPath]
+
+_KEEP_BUNDLES_S = 86_400
+
+
+@dataclass(frozen=True)
+class Compiled:
+    matrix: Matrix
+    """Each Check's fate on each kernel, and the Bundles."""
+    written: Sequence[Path] | None = None
+    """The files that `compile` wrote."""
+
+    @property
+    def ok(self) -> bool:
+        return self.matrix.ok
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return self.matrix.diagnostics
+
+    def exit_status(self, strict: bool = False) -> int:
+        return int(not self.ok or (strict and bool(self.diagnostics)))
+
+    def to_json(self) -> dict[str, object]:
+        written = {} if self.written is None else {"bundles": list(map(str, self.written))}
+        return {
+            "ok": self.ok,
+            "diagnostics": [diagnostic.to_json() for diagnostic in self.diagnostics],
+            "kernels": self.matrix.kernels,
+            "checks": [
+                {"pack": pack, "name": name, "kernels": [vars(cell) for cell in row]}
+                for (pack, name), row in self.matrix.rows.items()
+            ],
+            **written,
+        }
+
+
+def _listed(packs: Packs) -> list[Pack | StrPath]:
+    return [packs] if isinstance(packs, Pack | str | Path) else list(packs)
+
+
+def check(
+    packs: Packs,
+    kernels: Kernels = None,
+    *,
+    plugins: Paths = None,
+    settings: Settings = None,
+    listener: Listener = SILENT,
+) -> Compiled:
+    """Find the mistakes in packs: for each kernel, or with none, those that need no kernel."""
+    listed = _listed(packs)
+    paths = [pack for pack in listed if not isinstance(pack, Pack)]
+    for path in paths:
+        if is_bundle(Path(path)):
+            raise RimmError(f"{path} is a Bundle, and a pack is needed here", "Give its source.")
+    resolve = resolver(paths)
+    loaded = [find_pack(pack, resolve) for pack in listed]
+    for note in (note for pack in loaded for note in pack.notes):
+        listener.note(note)
+    catalog = load_catalog(plugin_folders(plugins))
+    targets = [kernel.load() for kernel in kernels_of(kernels, listener)]
+    matrix = build_matrix(loaded, targets, catalog=catalog, settings=settings, resolve=resolve)
+    return Compiled(matrix)
+
+
+def compile(
+    packs: Packs,
+    kernels: Kernels,
+    output: StrPath | None = None,
+    *,
+    plugins: Paths = None,
+    settings: Settings = None,
+    listener: Listener = SILENT,
+) -> Compiled:
+    """Write a Bundle for each kernel, unless there is an error. Several go into a folder."""
+    if not (chosen := kernels_of(kernels, listener)):
+        raise RimmError("a pack is compiled for a kernel", "Add --kernel IMAGE.")
+    result = check(packs, chosen, plugins=plugins, settings=settings, listener=listener)
+    return replace(result, written=result.matrix.write(path_of(output)) if result.ok else [])
+
+
+def bundles_for(
+    packs: Packs,
+    kernels: Kernels,
+    plugins: Paths = None,
+    settings: Settings = None,
+    listener: Listener = SILENT,
+) -> list[Path]:
+    """A Bundle file for each kernel, in the cache; or the one pack itself, if it is a Bundle."""
+    match listed := _listed(packs):
+        case [str() | Path() as only] if is_bundle(Path(only)):
+            if settings:
+                raise RimmError("a Bundle's parameters are fixed", "Give --set to `rimm compile`.")
+            return [Path(only)]
+    if not (chosen := kernels_of(kernels, listener)):
+        raise RimmError("a pack is compiled for a kernel", "Add --kernel IMAGE, or give a Bundle.")
+    result = check(listed, chosen, plugins=plugins, settings=settings, listener=listener)
+    for diagnostic in result.diagnostics:
+        listener.diagnostic(diagnostic)
+    if not result.ok:
+        first = next(x for x in result.diagnostics if x.severity == "error")
+        raise RimmError(f"the pack does not compile: {first.span!r}: {first.message}")
+    return [_keep(bundle) for bundle in result.matrix.bundles]
+
+
+def bundle_for(
+    packs: Packs,
+    kernel: KernelLike | None,
+    plugins: Paths = None,
+    settings: Settings = None,
+    listener: Listener = SILENT,
+) -> Path:
+    """`bundles_for` one kernel."""
+    return bundles_for(packs, kernel, plugins, settings, listener)[0]
+
+
+def _keep(bundle: Bundle) -> Path:
+    """Store it under its digest, and drop those that nothing has asked for lately."""
+    folder, content = cache_dir("bundles"), bundle.to_bytes()
+    path = folder / f"{content[-16:].hex()}.bundle"
+    write_atomically(path, content)
+    drop_stale(folder.iterdir(), _KEEP_BUNDLES_S)
+    return path

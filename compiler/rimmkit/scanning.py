@@ -1,0 +1,64 @@
+"""`scan`: measure every Check once."""
+
+from collections.abc import Callable
+
+from rimm_dsl.errors import RimmError
+from rimm_lab.rimmd import require_valid, running, silent
+from rimmkit.basics import SILENT, KernelLike, Listener, Paths, Settings, StrPath
+from rimmkit.compiling import Packs, bundle_for
+from rimmkit.locked import plugin_folders
+from rimmkit.scan_report import ScanReport
+from rimmkit.snapshot_oracle import snapshot_oracle
+
+
+def scan(
+    packs: Packs,
+    kernel: KernelLike | None = None,
+    *,
+    node: StrPath | None = None,
+    snapshot: StrPath | None = None,
+    plugins: Paths = None,
+    settings: Settings = None,
+    oracle: StrPath | None = None,
+    triggers: bool = False,
+    strict: bool = False,
+    sign_bins: bool = False,
+    evidence: StrPath | None = None,
+    budget_us: int | None = None,
+    deliver: Callable[[ScanReport], None] = silent,
+    listener: Listener = SILENT,
+) -> ScanReport:
+    """Measure packs or a Bundle, on a node or a snapshot.
+
+    A node's alerts are reported by one scan only. If `deliver` raises, as when it cannot store the
+    report, the next scan reports them again.
+    """
+    if (node is None) == (snapshot is None):
+        raise RimmError("a scan needs one thing to measure", "Give --node DIR or --snapshot FILE.")
+    require_valid("scan", budget_us=budget_us)
+    folders = plugin_folders(plugins)
+    bundle = bundle_for(packs, kernel, folders, settings, listener)
+    hosted = None
+    if snapshot is not None:
+        from rimm_firmware import build_hosted  # A scan of a node does without.
+
+        hosted, oracle = build_hosted(folders), oracle or snapshot_oracle()
+    with running(
+        "scan",
+        bundle,
+        node=node,
+        snapshot=snapshot,
+        hosted=hosted,
+        oracle=oracle or None,
+        triggers=triggers,
+        strict=strict,
+        sign_bins=sign_bins,
+        evidence=evidence,
+        budget_us=budget_us,
+        relayed=True,
+        progress=listener.progress,
+    ) as run:
+        report = ScanReport.model_validate(run.parse(run.output.readline()))
+        deliver(report)
+        run.input.write(b"delivered\n")
+    return report

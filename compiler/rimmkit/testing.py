@@ -1,0 +1,135 @@
+"""`test`: finds or makes what a pack's tests run on, and runs them there."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rimm_compiler.bundle import Bundle
+from rimm_compiler.paths import require_replaceable, write_atomically
+from rimm_dsl.errors import ErrorKind, RimmError
+from rimm_firmware import build_hosted
+from rimm_lab.machine import Machine
+from rimm_lab.nodes import machine_json, temporary_node
+from rimm_lab.rimmd import Progress, ask_rimmd
+from rimm_lab.snapshots import cached_snapshot
+from rimmkit.basics import (
+    SILENT,
+    Kernels,
+    Listener,
+    Paths,
+    Settings,
+    StrPath,
+    path_of,
+    paths_of,
+    words_of,
+)
+from rimmkit.compiling import Packs, bundles_for
+from rimmkit.junit import MAGIC, junit_xml
+from rimmkit.kernels import kernels_of
+from rimmkit.locked import plugin_folders
+from rimmkit.testing_report import KernelTests, Tested
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where tests run. With nothing chosen, on a cached snapshot of `machine`."""
+
+    machine: Machine | None
+    snapshot: Path | None = None
+    node: Path | None = None
+    live: bool = False
+    firmware: Path | None = None
+    plugins: Sequence[Path] = ()
+
+    def bootable(self) -> Machine:
+        if not self.machine:
+            cure = "Add --kernel IMAGE, --snapshot FILE or --node DIR."
+            raise RimmError("the tests need a kernel to run on", cure)
+        return self.machine
+
+
+def _given_modules(bundle: Path) -> list[str]:
+    givens = (given for test in Bundle.read(bundle).plan["tests"] for given in test["given"])
+    return sorted({given["module"] for given in givens if "module" in given})
+
+
+@contextmanager
+def _prepared(place: Place, bundle: Path, progress: Progress) -> Iterator[dict[str, object]]:
+    """The options that tell `rimmd test` where to run."""
+    if place.node:
+        yield {"node": place.node}
+    elif place.live:
+        description = machine_json(place.bootable(), place.firmware, place.plugins, progress)
+        progress(f"Booting {place.bootable().kernel}")
+        with temporary_node(description) as node:
+            yield {"node": node, "disposable": True}
+    else:
+        snapshot = place.snapshot or cached_snapshot(
+            place.bootable(), _given_modules(bundle), place.firmware, progress
+        )
+        yield {"snapshot": snapshot, "hosted": build_hosted(place.plugins)}
+
+
+def run_tests(
+    bundle: Path, place: Place, progress: Progress, only: Sequence[str] = ()
+) -> KernelTests:
+    with _prepared(place, bundle, progress) as options:
+        answer = ask_rimmd("test", bundle, only=only, progress=progress, **options)
+    return KernelTests.model_validate(answer.document)
+
+
+def _require_writable(report: Path) -> None:
+    if not report.absolute().parent.is_dir():
+        cure = "Make it, or choose another place."
+        raise RimmError(f"there is no folder for {report}", cure, ErrorKind.NOT_FOUND)
+    require_replaceable(report, MAGIC, "a JUnit report")
+
+
+def test(
+    packs: Packs,
+    kernels: Kernels = None,
+    *,
+    snapshots: Paths = None,
+    nodes: Paths = None,
+    live: bool = False,
+    only: str | Iterable[str] = (),
+    junit: StrPath | None = None,
+    plugins: Paths = None,
+    settings: Settings = None,
+    cpu: str | None = None,
+    cpus: int = Machine.cpus,
+    append: str = "",
+    dom0: StrPath | None = None,
+    firmware: StrPath | None = None,
+    listener: Listener = SILENT,
+) -> Tested:
+    """Run the `test` blocks of packs on each kernel.
+
+    They run on `snapshots` or `nodes`, one for each kernel; or with `live` on a node that is booted
+    for them; or else on a snapshot that is taken once and cached.
+    """
+    snapshots, nodes, parts = paths_of(snapshots), paths_of(nodes), words_of(only)
+    if snapshots and (live or nodes):
+        raise RimmError("a snapshot is not live", "Give --snapshot, or else --live or --node.")
+    if junit:
+        _require_writable(Path(junit))
+    chosen, folders = kernels_of(kernels, listener), plugin_folders(plugins)
+    bundles = bundles_for(packs, chosen, folders, settings, listener)
+    if (given := snapshots or nodes) and len(given) != len(bundles):
+        flag = "--snapshot" if snapshots else "--node"
+        cause = f"there are {len(bundles)} kernels and {len(given)} {flag} options"
+        raise RimmError(cause, f"Give one {flag} for each --kernel, in the same order.")
+    machines = [
+        Machine(Path(k.image), path_of(k.modules), cpu, cpus, append=append, dom0=path_of(dom0))
+        for k in chosen
+    ]
+    tested = Tested([])
+    for n, bundle in enumerate(bundles):
+        snapshot, node = (each[n] if each else None for each in (snapshots, nodes))
+        machine = machines[n] if machines else None
+        place = Place(machine, snapshot, node, live, path_of(firmware), folders)
+        tested.kernels.append(run_tests(bundle, place, listener.progress, parts))
+    if junit:
+        write_atomically(Path(junit), junit_xml(tested))
+    return tested
