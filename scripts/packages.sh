@@ -17,6 +17,8 @@ test_needs=(
   shellcheck:shellcheck dwarves:pahole postgresql:psql chromium:chromium chromium-sandbox:chromium chromium-driver:chromedriver
   swtpm:swtpm pgbouncer:pgbouncer libfaketime:/usr/lib/x86_64-linux-gnu/faketime
 )
+# Two rows of the matrix build their kernel from source.
+kernel_needs=(bc:bc bison:bison flex:flex libelf-dev:/usr/include/libelf.h clang-19:clang-19 lld-19:ld.lld-19 llvm-19:llvm-ar-19)
 
 rust_is_recent() {
   local minor
