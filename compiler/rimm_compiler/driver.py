@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from rimm_compiler import plan
 from rimm_compiler.bundle import Bundle, Section
@@ -31,6 +32,9 @@ from rimm_dsl.source import Span
 class Compilation:
     """`bundle` is there if a Target was given and nothing is in error.
 
+    `runnable` is there too if the only errors are in tests, or in Checks and triggers that do not
+    fit the Target. In it, each of those ends as an error, and the rest run.
+
     `checks`, `triggers` and `tests` are entries as in the Bundle's plan. Without a Target, only
     their names and descriptions can be relied on.
     """
@@ -43,11 +47,15 @@ class Compilation:
     drills: list[plan.Drill] = field(default_factory=list)
     # Where each Check is named, by pack and name.
     places: dict[tuple[str, str], Span] = field(default_factory=dict)
-    bundle: Bundle | None = None
+    runnable: Bundle | None = None
 
     @property
     def ok(self) -> bool:
         return not has_errors(self.diagnostics)
+
+    @property
+    def bundle(self) -> Bundle | None:
+        return self.runnable if self.ok else None
 
 
 def build(
@@ -60,25 +68,47 @@ def build(
 ) -> Compilation:
     """Faults in the packs become diagnostics. `resolve` finds a pack that is imported by name."""
     _refuse_namesakes(packs)
-    context = Lowerer(LANGUAGE, target, catalog or load_catalog())
-    linker, result = Linker(context, packs, resolve), Compilation(target)
+    lower = partial(_lowered, packs, catalog or load_catalog(), settings or {}, resolve)
+    linker, index, result = lower(target)
+    context, found, is_runnable = index.context, index.context.diagnostics, target is not None
+    if target and has_errors(found):
+        _, without_kernel, _ = lower(None)
+        found, is_runnable = context.faults.weigh(found, without_kernel.context.diagnostics)
+    result.diagnostics = _worth_showing(in_order(found), packs)
+    if is_runnable:
+        numbered = enumerate(index.checks)
+        result.drills = [x for n, check in numbered for x in lower_drills(context, n, check)]
+        used = {check.pack for check in result.checks} | {pack.name for pack in packs}
+        present = [unit.pack for unit in linker.units.values() if unit.name in used]
+        result.runnable = _bundle(context, present, result)
+    return result
+
+
+def _lowered(
+    packs: Sequence[Pack],
+    catalog: Catalog,
+    settings: Settings,
+    resolve: Resolver,
+    target: Target | None,
+) -> tuple[Linker, CheckIndex, Compilation]:
+    context = Lowerer(LANGUAGE, target, catalog)
+    linker, index, result = (
+        Linker(context, packs, resolve),
+        CheckIndex(context),
+        Compilation(target),
+    )
     try:
         roots = linker.link()
-        apply_settings(context, linker.units.values(), settings or {})
+        apply_settings(context, linker.units.values(), settings)
         _evaluate_definitions(context, list(linker.units.values()))
         linker.unroll()
-        _lower(context, roots, result)
+        _lower(index, roots, result)
         for unit in roots:
             if not unit.incomplete:
                 context.diagnostics += lints.unused_lets(unit, linker.units.values())
     except LimitReached as reached:
         context.diagnostics.append(reached.diagnostic)
-    result.diagnostics = _worth_showing(in_order(context.diagnostics), packs)
-    if target and result.ok:
-        used = {check.pack for check in result.checks} | {pack.name for pack in packs}
-        present = [unit.pack for unit in linker.units.values() if unit.name in used]
-        result.bundle = _bundle(context, present, result)
-    return result
+    return linker, index, result
 
 
 def _refuse_namesakes(packs: Sequence[Pack]) -> None:
@@ -97,15 +127,15 @@ def _evaluate_definitions(context: Context, units: list[Unit]) -> None:
     """Find faults in every `let`, used or not. What a kernel lacks matters only in a use."""
     for unit in units:
         for binding in unit.bindings.values():
-            with context.attempt(binding.definition.span):
+            with context.faults.of("let"), context.attempt(binding.definition.span):
                 try:
                     context.force(binding, binding.definition.name.span)
                 except (Missing, Skip):
                     continue
 
 
-def _lower(context: Lowerer, roots: list[Unit], result: Compilation) -> None:
-    index = CheckIndex(context)
+def _lower(index: CheckIndex, roots: list[Unit], result: Compilation) -> None:
+    context = index.context
     blocks = [block for unit in roots for block in unit.blocks if block.runs]
     triggers: dict[Block, int | Skip] = {}
 
@@ -133,9 +163,6 @@ def _lower(context: Lowerer, roots: list[Unit], result: Compilation) -> None:
     ]
     if not has_errors(context.diagnostics) and not any(unit.pack.only for unit in roots):
         context.diagnostics += lints.never_run(index.checks, result.triggers)
-    if context.maybe_target and not has_errors(context.diagnostics):
-        numbered = enumerate(index.checks)
-        result.drills = [x for n, check in numbered for x in lower_drills(context, n, check)]
     result.checks = [check.entry for check in index.checks]
     result.places = {
         (x.block.unit.name, x.block.name): x.block.node.name.span for x in index.checks

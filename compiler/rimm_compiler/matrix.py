@@ -37,12 +37,22 @@ class Matrix:
         return not has_errors(self.diagnostics)
 
     @property
+    def is_runnable(self) -> bool:
+        """Whether each kernel has a Bundle, if only one in which some Checks end as errors."""
+        is_idle = any(found.code is Code.SKIPPED_EVERYWHERE for found in self.diagnostics)
+        return not is_idle and all(result.runnable for result in self.compilations)
+
+    @property
+    def measures_anything(self) -> bool:
+        return any(cell.status == "ok" for row in self.rows.values() for cell in row)
+
+    @property
     def kernels(self) -> list[str]:
         return [result.target.name for result in self.compilations if result.target]
 
     @property
     def bundles(self) -> list[Bundle]:
-        return [result.bundle for result in self.compilations if result.bundle]
+        return [result.runnable for result in self.compilations if result.runnable]
 
     def write(self, output: Path | None) -> list[Path]:
         """Write the one Bundle to `output`, or each into that folder under a name of its own."""
@@ -95,7 +105,7 @@ def build_matrix(packs: Sequence[Pack], targets: Sequence[Target], **options: An
 def _cell(check: plan.Check) -> Cell:
     if check.skipped is not None:
         return Cell("skipped", check.skipped)
-    return Cell("ok" if check.steps else "error")
+    return Cell("ok") if check.steps else Cell("error", check.error or "")
 
 
 def _merged(results: list[Compilation], targets: Sequence[Target]) -> list[Diagnostic]:

@@ -40,6 +40,7 @@ class Code(Enum):
     UNUSED_LET = "W604", "A `let` is never used."
     NEVER_RUNS = "W605", "An `on demand` Check is in no trigger."
     UNKNOWN_PATCH_SITES = "W606", "The kernel patches its code in a way that is not known."
+    TEST_DOES_NOT_FIT = "W607", "A test needs something that the kernel lacks."
 
     def __init__(self, number: str, summary: str) -> None:
         self.number = number

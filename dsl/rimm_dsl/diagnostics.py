@@ -143,6 +143,9 @@ class SourceError(Exception):
 class Missing(SourceError):
     """Something that this kernel lacks: `has` is false of it, and `first` passes over it."""
 
+    def advice(self) -> str:
+        return super().advice() or "if only some kernels have it, add `when has(...)`"
+
 
 class Undecided(Exception):
     """The answer depends on a kernel, and none was given. Nothing is reported."""

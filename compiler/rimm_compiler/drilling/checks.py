@@ -13,7 +13,7 @@ from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.drills import Drill
 from rimm_compiler.lowering.measurement import Measurement, Same
 from rimm_compiler.lowering.steps import Step
-from rimm_compiler.plugins import ArgumentError
+from rimm_dsl.errors import RimmError
 from rimm_dsl.words import TooComplex
 
 Maker = Callable[[Context, Step], Iterator[Drill]]
@@ -64,13 +64,13 @@ def _blinding(check: LoweredCheck, measured: Measurement) -> Iterator[Drill]:
 
 
 def lower_drills(context: Context, index: int, check: LoweredCheck) -> list[plan.Drill]:
-    """A drill that is past a limit of the Bundle is left out, and `rimm test` names its Check."""
+    """A drill that cannot be made here is left out, and `rimm test` names its Check."""
     drills: list[Drill] = []
     if check.measurement and check.entry.steps and check.block.runs:
         for made in (
             _of_measurement(context, check.measurement),
             _blinding(check, check.measurement),
         ):
-            with suppress(ArgumentError, TooComplex):
+            with suppress(RimmError, TooComplex):
                 drills += made
     return [drill.entry(context.program(), index) for drill in drills]

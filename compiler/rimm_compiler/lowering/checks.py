@@ -6,8 +6,9 @@ from typing import TypedDict
 from rimm_compiler import plan
 from rimm_compiler.lowering.bounds import Guard, lower_bounds
 from rimm_compiler.lowering.calls import Call
-from rimm_compiler.lowering.clauses import Clauses
+from rimm_compiler.lowering.clauses import DEFAULT_EVERY_MS, Clauses
 from rimm_compiler.lowering.context import Context
+from rimm_compiler.lowering.faults import reason
 from rimm_compiler.lowering.fingerprint import fingerprint
 from rimm_compiler.lowering.lowerer import Lowerer
 from rimm_compiler.lowering.measurement import (
@@ -23,10 +24,11 @@ from rimm_compiler.lowering.units import Block
 from rimm_dsl import values
 from rimm_dsl.clauses import BASELINE_SCOPES, BaselineScope
 from rimm_dsl.codes import Code
-from rimm_dsl.diagnostics import SourceError
+from rimm_dsl.diagnostics import Diagnostic, SourceError
 from rimm_dsl.words import BASE, MASK, Expr
 
 _EXPECTABLE = ("integer", "size", "address", "boolean", "range", "string")
+_KEPT_ON_ERROR = (*plan.Described.model_fields, "priority", "imported")
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,9 @@ class LoweredCheck:
 
     block: Block
     entry: plan.Check
-    call: Call | None
-    measurement: Measurement | None
-    guard: Guard | None
+    call: Call | None = None
+    measurement: Measurement | None = None
+    guard: Guard | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,30 @@ class _Body(TypedDict, total=False):
 
 
 def lower_check(lowerer: Lowerer, block: Block) -> LoweredCheck:
+    """A Check with an error keeps its description and its schedule, and measures nothing."""
+    if block.fault:
+        return failed_check(block, block.fault, imported=not block.runs)
+    with lowerer.faults.of("check") as faults:
+        check = _lower(lowerer, block)
+    if not faults or not lowerer.maybe_target:
+        return check
+    kept = {name: getattr(check.entry, name) for name in _KEPT_ON_ERROR}
+    return LoweredCheck(block, plan.Check(**kept, error=reason(faults[0])))
+
+
+def failed_check(block: Block, fault: Diagnostic, imported: bool) -> LoweredCheck:
+    """One that stands for a block of which only the name is known."""
+    entry = plan.Check(
+        pack=block.unit.name,
+        name=block.name,
+        every_ms=None if imported else DEFAULT_EVERY_MS,
+        imported=imported,
+        error=reason(fault),
+    )
+    return LoweredCheck(block, entry)
+
+
+def _lower(lowerer: Lowerer, block: Block) -> LoweredCheck:
     clauses = Clauses(lowerer, block.node, block.scope)
     description = clauses.description()
     priority = clauses.number("priority", values.Integer, 0, 1000)
@@ -159,10 +185,10 @@ def _refine(
         measured.step = measured.step.having(granule=options.granule)
 
 
-def _guard(clauses: Clauses, condition: Expr, reason: str) -> Guard:
+def _guard(clauses: Clauses, condition: Expr, why: str) -> Guard:
     """A step that runs only where the condition holds, and ends the Check if it does not run."""
     step = clauses.context.step("rimm.value", at=BASE, width=1)
-    step = step.having(only=condition, if_empty=plan.IfEmpty(status="skipped", reason=reason))
+    step = step.having(only=condition, if_empty=plan.IfEmpty(status="skipped", reason=why))
     return Guard(step, f"`{clauses['when'].span.one_line}`")
 
 

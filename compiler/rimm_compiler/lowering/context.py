@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 
 from rimm_compiler import plan
 from rimm_compiler.bundle import Section
+from rimm_compiler.lowering.faults import BadInput, Faults
 from rimm_compiler.lowering.layouts import TypeValue
 from rimm_compiler.lowering.measurement import Measurement
 from rimm_compiler.lowering.program import Program, Usage
@@ -52,9 +53,10 @@ class Context(Evaluator):
         self.system_symbols = symbols
         self.primitive_calls = catalog.calls()
         self.diagnostics: list[Diagnostic] = []
+        self.faults = Faults()
         self.usage = Usage()
         self.sections: dict[str, Section] = {}
-        self._reported: set[tuple[Source, int, str]] = set()
+        self._reported: dict[tuple[Source, int, str], Diagnostic] = {}
         self._kept: dict[Hashable, object] = {}
 
     @abstractmethod
@@ -73,10 +75,11 @@ class Context(Evaluator):
 
     def report(self, error: SourceError) -> None:
         key = (error.span.source, error.span.start, error.message)
-        if key in self._reported:
-            return
-        self._reported.add(key)
-        self.diagnostics.append(error.diagnostic)
+        if key not in self._reported:
+            self._reported[key] = error.diagnostic
+            self.diagnostics.append(error.diagnostic)
+        if error.code.severity == "error" and not isinstance(error, BadInput):
+            self.faults.note(self._reported[key])
         if len(self._reported) == MAX_ERRORS:
             message = f"stopping at the limit of {MAX_ERRORS:,} diagnostics"
             raise LimitReached(message, error.span, "mend the first ones")
@@ -165,13 +168,22 @@ class MissingSymbol(Missing):
         return target.missing_symbol_hint() or guard
 
 
+class MissingModule(Missing):
+    """No file of the module was given, so its symbols and types are not known."""
+
+    def __init__(self, module: str, span: Span, help: str) -> None:
+        self.module = module
+        message = f"this kernel has no module `{module}`"
+        super().__init__(Code.MISSING_SYMBOL, message, span, help=help)
+
+
 @contextmanager
-def errors_at(span: Span) -> Iterator[None]:
+def errors_at(span: Span, kind: type[SourceError] = SourceError) -> Iterator[None]:
     """Turn a failure that knows no place in the source into one at `span`."""
     try:
         yield
     except RimmError as error:
-        raise SourceError(Code.TARGET, error.cause, span, help=error.cure) from None
+        raise kind(Code.TARGET, error.cause, span, help=error.cure) from None
     except words.TooComplex:
         message = f"this needs more work during a scan than the limit of {words.MAX_OPERATIONS} "
         message += "operations, or of 64 reads in a chain"

@@ -1,11 +1,12 @@
 """The Checks of a Bundle, and what the names in triggers and tests refer to."""
 
-from rimm_compiler.lowering.checks import LoweredCheck, lower_check
+from rimm_compiler import plan
+from rimm_compiler.lowering.checks import LoweredCheck, failed_check, lower_check
 from rimm_compiler.lowering.lowerer import Lowerer
 from rimm_compiler.lowering.units import Block, Unit
 from rimm_dsl import syntax, values
 from rimm_dsl.codes import Code
-from rimm_dsl.diagnostics import SourceError, Undecided, did_you_mean
+from rimm_dsl.diagnostics import Diagnostic, SourceError, Undecided, did_you_mean
 from rimm_dsl.scope import Scope
 
 
@@ -21,6 +22,13 @@ class CheckIndex:
             self._numbers[block] = len(self.checks)
             self.checks.append(lower_check(self.context, block))
         return self._numbers[block]
+
+    def failure_of(self, trigger: Block, fault: Diagnostic) -> plan.Detect:
+        """A Check that only this trigger runs, and that always ends as an error."""
+        if trigger not in self._numbers:
+            self._numbers[trigger] = len(self.checks)
+            self.checks.append(failed_check(trigger, fault, imported=True))
+        return plan.DetectCheck(check=self._numbers[trigger])
 
     def find(self, node: syntax.Expression, scope: Scope, triggers_too: bool = False) -> Block:
         """The block that `name`, `pack.name` or a string refers to."""

@@ -1,11 +1,14 @@
 """A `test` block to its entry in the plan."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from rimm_compiler import plan
 from rimm_compiler.lowering.clauses import Clauses
+from rimm_compiler.lowering.context import MissingModule
+from rimm_compiler.lowering.faults import reason
 from rimm_compiler.lowering.index import CheckIndex
 from rimm_compiler.lowering.lowerer import Lowerer
 from rimm_compiler.lowering.measurement import Skip
@@ -22,6 +25,16 @@ Outcome = plan.CheckOutcome | plan.TriggerOutcome
 
 
 def lower_test(index: CheckIndex, trigger: TriggerNumber, block: Block) -> plan.Test:
+    """An error in a test is the test's own, and no scan is the worse for it."""
+    failed = partial(plan.Test, pack=block.unit.name, name=block.name)
+    if block.fault:
+        return failed(error=reason(block.fault))
+    with index.context.faults.of("test") as faults:
+        entry = _lower(index, trigger, block)
+    return failed(error=reason(faults[0])) if faults else entry
+
+
+def _lower(index: CheckIndex, trigger: TriggerNumber, block: Block) -> plan.Test:
     context = index.context
     clauses = Clauses(context, block.node, block.scope)
     snapshot_only = bool(clauses.choice("on", ("snapshot",)))
@@ -34,16 +47,31 @@ def lower_test(index: CheckIndex, trigger: TriggerNumber, block: Block) -> plan.
             clauses.guard()
         # Expectations come first: the tampers for a skipped Check need not make sense here.
         outcomes = _outcomes(index, trigger, clauses)
+        for outcome in outcomes:
+            check = index.checks[outcome.check] if isinstance(outcome, plan.CheckOutcome) else None
+            if check and check.entry.error:
+                return entry(error=f"`{check.entry.name}` cannot run: {check.entry.error}")
         for clause in clauses.all("given"):
             with context.attempt(clause.span):
                 assert isinstance(clause, syntax.Given)
                 given.append(_given(clauses, clause))
         for clause in clauses.all("tamper"):
-            with context.attempt(clause.span):
+            with context.attempt(clause.span), _skipped_without(given):
                 tampers.append(lower_tamper(context, clause.value, block.scope))
     except Skip as skip:
         return entry(skipped=str(skip))
     return entry(given=tuple(given), tampers=tuple(tampers), expect=outcomes)
+
+
+@contextmanager
+def _skipped_without(given: list[plan.Given]) -> Iterator[None]:
+    """A test that cannot be given its module is skipped, as it is when the node lacks one."""
+    try:
+        yield
+    except MissingModule as missing:
+        if missing.module.replace("-", "_") in {x.module.replace("-", "_") for x in given}:
+            raise Skip(f"{missing.message}: give its folder with --modules") from None
+        raise
 
 
 def _outcomes(index: CheckIndex, trigger: TriggerNumber, clauses: Clauses) -> tuple[Outcome, ...]:
@@ -72,9 +100,9 @@ def _outcome(
     if not is_check:
         return plan.TriggerOutcome(trigger=trigger(block), status=status)
     number = index.number(block)
-    reason = index.checks[number].entry.skipped
-    if reason and status != "skipped":
-        skip = Skip(f"`{block.name}` is skipped: {reason}")
+    why = index.checks[number].entry.skipped
+    if why and status != "skipped":
+        skip = Skip(f"`{block.name}` is skipped: {why}")
         if status == "unchanged":
             return skip
         raise skip

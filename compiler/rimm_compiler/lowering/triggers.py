@@ -2,7 +2,7 @@
 
 from rimm_compiler import plan
 from rimm_compiler.lowering import lints
-from rimm_compiler.lowering.clauses import Clauses
+from rimm_compiler.lowering.clauses import DEFAULT_EVERY_MS, Clauses
 from rimm_compiler.lowering.index import CheckIndex
 from rimm_compiler.lowering.measurement import Skip
 from rimm_compiler.lowering.units import Block
@@ -13,7 +13,20 @@ from rimm_dsl.diagnostics import SourceError, choose_from
 
 
 def lower_trigger(index: CheckIndex, block: Block) -> plan.Trigger | Skip:
-    """The entry, or why this Target does not get the trigger."""
+    """The entry, or why this Target does not get the trigger. One with an error is never clear."""
+    if block.fault:
+        detect = index.failure_of(block, block.fault)
+        return plan.Trigger(
+            pack=block.unit.name, name=block.name, every_ms=DEFAULT_EVERY_MS, detect=detect
+        )
+    with index.context.faults.of("check") as faults:
+        entry = _lower(index, block)
+    if isinstance(entry, Skip) or not faults or not index.context.maybe_target:
+        return entry
+    return entry.model_copy(update={"detect": index.failure_of(block, faults[0])})
+
+
+def _lower(index: CheckIndex, block: Block) -> plan.Trigger | Skip:
     context = index.context
     clauses = Clauses(context, block.node, block.scope)
     description = clauses.description()
@@ -51,9 +64,10 @@ def _detect(index: CheckIndex, node: syntax.Expression, block: Block) -> plan.De
         lints.dear_check_first(index, node, parts)
         is_or = node.operators[0].text == "or"
         return plan.DetectOr(parts=parts) if is_or else plan.DetectAnd(parts=parts)
-    with index.context.attempt(node.span):
+    context = index.context
+    with context.faults.of("check") as faults, context.attempt(node.span):
         return plan.DetectCheck(check=index.number(index.find(node, block.scope)))
-    return _nothing()
+    return index.failure_of(block, faults[0]) if faults and context.maybe_target else _nothing()
 
 
 def _escalations(

@@ -1,15 +1,16 @@
 """Packs as namespaces: their definitions, their imports, and their blocks with loops unrolled."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from rimm_compiler.lowering.context import Context
+from rimm_compiler.lowering.faults import Part
 from rimm_compiler.pack import Pack, Resolver
 from rimm_compiler.pack.requirements import unmet_dependency, unmet_requirements
 from rimm_dsl import syntax
 from rimm_dsl.codes import Code
-from rimm_dsl.diagnostics import Label, SourceError, Undecided, did_you_mean
+from rimm_dsl.diagnostics import Diagnostic, Label, SourceError, Undecided, did_you_mean
 from rimm_dsl.errors import RimmError
 from rimm_dsl.evaluator import LimitReached
 from rimm_dsl.parser import MAX_CHECKS
@@ -23,13 +24,17 @@ _BLOCK_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]{0,127}")
 
 @dataclass(eq=False)
 class Block:
-    """One turn of a check, trigger or test. It `runs` unless its pack is only imported."""
+    """One turn of a check, trigger or test. It `runs` unless its pack is only imported.
+
+    With a `fault`, it stands for the turns that this kernel left without a name or a loop.
+    """
 
     unit: "Unit"
     name: str
     node: syntax.Block
     scope: Scope
     runs: bool
+    fault: Diagnostic | None = None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -133,7 +138,9 @@ class Linker:
     ) -> None:
         context = self._context
         for item in items:
-            with context.attempt(item.span):
+            kinds = {type(node) for node in _blocks_in(item)}
+            part: Part = "test" if kinds == {syntax.Test} else "check"
+            with context.faults.of(part) as faults, context.attempt(item.span):
                 if isinstance(item, syntax.Block):
                     self._add(unit, item, scope, runs)
                 elif isinstance(item, syntax.Loop):
@@ -142,6 +149,11 @@ class Linker:
                 elif inside_loop and isinstance(item, syntax.Import | syntax.Param):
                     message = f"`{type(item).__name__.lower()}` cannot stand inside a loop"
                     raise SourceError(Code.SYNTAX, message, item.span, help="move it to the top")
+            if faults and context.maybe_target:
+                for node in _blocks_in(item):
+                    _stand_in(
+                        Block(unit, node.name.span.text.strip('"'), node, scope, runs), faults[0]
+                    )
 
     def _add(self, unit: Unit, node: syntax.Block, scope: Scope, runs: bool) -> None:
         count = self._unrolled[type(node)] = self._unrolled.get(type(node), 0) + 1
@@ -164,6 +176,23 @@ class Linker:
             if first is not block:
                 raise _duplicate(name, node.name.span, first.node.name.span)
         unit.blocks.append(block)
+
+
+def _blocks_in(item: syntax.Item) -> Iterator[syntax.Block]:
+    if isinstance(item, syntax.Block):
+        yield item
+    elif isinstance(item, syntax.Loop):
+        for inner in item.items:
+            yield from _blocks_in(inner)
+
+
+def _stand_in(block: Block, fault: Diagnostic) -> None:
+    """Keep a block that could not be unrolled, under its name as written, so that none is lost."""
+    is_test = isinstance(block.node, syntax.Test)
+    kept = block if is_test else block.unit.named.setdefault(block.name, block)
+    kept.fault = kept.fault or fault
+    if kept is block:
+        block.unit.blocks.append(block)
 
 
 def _with_lets(loop: syntax.Loop, scope: Scope) -> Scope:

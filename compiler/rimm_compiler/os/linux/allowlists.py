@@ -7,7 +7,9 @@ from pathlib import Path
 from rimm_compiler import plan
 from rimm_compiler.allowlist.model import Entry, file_values, page_values
 from rimm_compiler.lowering.calls import Call
+from rimm_compiler.lowering.context import errors_at
 from rimm_compiler.lowering.extension import Extension
+from rimm_compiler.lowering.faults import BadInput
 from rimm_compiler.lowering.measurement import Measurement, Skip
 from rimm_compiler.lowering.primitives import step_of
 from rimm_compiler.plugins import Plugin
@@ -21,9 +23,10 @@ def _entries(call: Call) -> list[Entry]:
     path, key = call.string("allowlist"), call.string("key")
     if "\0" in path + key:
         raise call.error("allowlist", "a path cannot hold a zero byte")
-    return call.context.once(
-        ("allowlist", path, key), lambda: read_allowlist(Path(path), Path(key) if key else None)
-    )
+    with errors_at(call.span(), BadInput):
+        return call.context.once(
+            ("allowlist", path, key), lambda: read_allowlist(Path(path), Path(key) if key else None)
+        )
 
 
 def _judged_by_list(

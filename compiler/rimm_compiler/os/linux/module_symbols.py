@@ -3,7 +3,7 @@
 from rimm_compiler import plan
 from rimm_compiler.library.walks.steps import records
 from rimm_compiler.lowering.calls import Call
-from rimm_compiler.lowering.context import Context
+from rimm_compiler.lowering.context import Context, MissingModule
 from rimm_compiler.lowering.extension import Extension
 from rimm_compiler.lowering.layouts import TypeValue
 from rimm_compiler.lowering.steps import Presence, Step
@@ -23,8 +23,8 @@ def _no_module(context: Context, name: str, span: Span) -> Missing:
     known = context.target.module_names()
     help = "give the folder of this kernel's modules with --modules"
     if known:
-        help = did_you_mean(name, known if context.may_suggest() else [])
-    return Missing(Code.MISSING_SYMBOL, f"this kernel has no module `{name}`", span, help=help)
+        help = did_you_mean(name, known if context.may_suggest() else [], help)
+    return MissingModule(name, span, help)
 
 
 def _base(context: Context, module: Module, region: str) -> Word:
