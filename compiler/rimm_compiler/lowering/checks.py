@@ -7,9 +7,9 @@ from rimm_compiler import plan
 from rimm_compiler.lowering.bounds import Guard, lower_bounds
 from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.clauses import DEFAULT_EVERY_MS, Clauses
-from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.faults import reason
 from rimm_compiler.lowering.fingerprint import fingerprint
+from rimm_compiler.lowering.limits import MAX_GRANULE_BYTES, require_runnable
 from rimm_compiler.lowering.lowerer import Lowerer
 from rimm_compiler.lowering.measurement import (
     Allowed,
@@ -95,7 +95,7 @@ def _lower(lowerer: Lowerer, block: Block) -> LoweredCheck:
     options = _Options(
         clauses.number("settle", values.Duration, 1, 60_000),
         clauses.number("sample", values.Percentage, 1, 100),
-        clauses.number("granule", values.Size, 16, 1 << 20),
+        clauses.number("granule", values.Size, 16, MAX_GRANULE_BYTES),
         clauses.choice("baseline", BASELINE_SCOPES),
     )
     call, measured, guard, body = None, None, None, _Body()
@@ -109,7 +109,7 @@ def _lower(lowerer: Lowerer, block: Block) -> LoweredCheck:
                 if measured:
                     _refine(clauses, measured, options, expected)
                     guard = _guard(clauses, *condition) if condition else None
-                    body = _body(lowerer, measured, guard, options)
+                    body = _body(clauses, measured, guard, options)
         except Skip as skip:
             body = _Body(skipped=str(skip))
     entry = plan.Check(
@@ -199,12 +199,15 @@ def _is_narrow(step: Step, judge: plan.Judge) -> bool:
     return is_auto and isinstance(width, int) and width < 8
 
 
-def _body(context: Context, measured: Measurement, guard: Guard | None, options: _Options) -> _Body:
+def _body(clauses: Clauses, measured: Measurement, guard: Guard | None, options: _Options) -> _Body:
+    context = clauses.context
     program = context.program()
     for step in ([guard.step] if guard else []) + measured.before:
         program.add(step)
     judge = judge_entry(measured.judge, program)
     program.end_with(measured.step)
+    for step in program.sources:
+        require_runnable(step, clauses["measure"].value.span)
 
     expected = measured.judge.words() if isinstance(measured.judge, Expect) else ()
     moves = any(step.plugin.manifest.task.live for step in program.sources)

@@ -4,6 +4,7 @@ from rimm_compiler import plan
 from rimm_compiler.lowering import lints
 from rimm_compiler.lowering.clauses import DEFAULT_EVERY_MS, Clauses
 from rimm_compiler.lowering.index import CheckIndex
+from rimm_compiler.lowering.limits import require_shallow
 from rimm_compiler.lowering.measurement import Skip
 from rimm_compiler.lowering.units import Block
 from rimm_dsl import syntax
@@ -37,6 +38,8 @@ def _lower(index: CheckIndex, block: Block) -> plan.Trigger | Skip:
         return skip
     has_detect = clauses.require("detect", "detect idtr or idt")
     detect = _detect(index, clauses["detect"].value, block) if has_detect else _nothing()
+    with context.attempt(block.node.span):
+        require_shallow(detect, block.node.name.span)
     escalations: list[plan.Escalation] = []
     for clause in clauses.all("escalate"):
         assert isinstance(clause, syntax.Escalate)

@@ -40,6 +40,27 @@ def test_each_limit_is_named(compiled, text, limit):
     assert errors and limit in errors[0]
 
 
+@pytest.mark.parametrize(
+    ("clauses", "cure"),
+    [
+        ("measure memory(@_stext, length: 20MiB) granule 16", "`granule 32`"),
+        ("measure memory(deref(@modules), length: 16MiB) granule 16 sample 1%", "`granule 32`"),
+        ("measure physical(8, length: 16MiB - 16) granule 16", "`granule 32`"),
+        ("measure physical(0, length: 20GiB)", "`granule 32768`"),
+        ("measure physical(0, length: 2048GiB)", "share it out"),
+        ("measure memory(@_stext, 1MiB, [n .. n + 1 for n in 0 .. 5000])", "shorten the lists"),
+    ],
+)
+def test_what_no_scan_could_run_is_refused_with_or_without_a_kernel(
+    compiled, target, clauses, cure
+):
+    for on in (None, target):
+        result = compiled(f"check c {{ {clauses} }}", on)
+        (found,) = result.diagnostics
+        assert found.code.slug == "limit" and cure in found.help
+        assert result.runnable is None
+
+
 def test_loops_that_make_nothing_are_bounded_too(compiled, monkeypatch):
     monkeypatch.setattr(evaluator, "MAX_WORK", 10_000)
     (found,) = compiled("for a in 0 .. 999999 { for b in 0 .. 999999 {} }").diagnostics
