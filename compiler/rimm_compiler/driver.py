@@ -123,13 +123,16 @@ def _refuse_namesakes(packs: Sequence[Pack]) -> None:
             )
 
 
-def _evaluate_definitions(context: Context, units: list[Unit]) -> None:
+def _evaluate_definitions(context: Lowerer, units: list[Unit]) -> None:
     """Find faults in every `let`, used or not. What a kernel lacks matters only in a use."""
     for unit in units:
         for binding in unit.bindings.values():
             with context.faults.of("let"), context.attempt(binding.definition.span):
                 try:
-                    context.force(binding, binding.definition.name.span)
+                    if isinstance(binding.definition, syntax.Function):
+                        context.examine(binding)
+                    else:
+                        context.force(binding, binding.definition.name.span)
                 except (Missing, Skip):
                     continue
 

@@ -45,6 +45,20 @@ class Builder(Transformer[Terminal, Any]):
         span, name = _between(parts[0], parts[-1]), _word(parts[-3])
         return syntax.Let(span=span, name=name, value=parts[-1], exported=len(parts) == 5)
 
+    def function(self, *parts: Any) -> syntax.Function:
+        exported = parts[0].type == "EXPORT"
+        return syntax.Function(
+            span=_between(parts[0], parts[-1]),
+            name=_word(parts[2 if exported else 1]),
+            parameters=_only(syntax.Parameter, parts),
+            value=parts[-1],
+            exported=exported,
+        )
+
+    def parameter(self, *parts: Any) -> syntax.Parameter:
+        span, default = _between(parts[0], parts[-1]), parts[2] if len(parts) == 3 else None
+        return syntax.Parameter(span=span, name=_word(parts[0]), default=default)
+
     def param(self, first: Terminal, name: Terminal, _: Terminal, value: Any) -> syntax.Param:
         return syntax.Param(span=_between(first, value), name=_word(name), value=value)
 

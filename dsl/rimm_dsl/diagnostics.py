@@ -135,6 +135,12 @@ class SourceError(Exception):
     def advice(self) -> str:
         return self._help
 
+    def leaving(self, function: Span, call: Span) -> None:
+        """If this arose in the function, also show the call, whose arguments may be the cause."""
+        last = self._labels[-1].span
+        if last.source is function.source and function.start <= last.start < function.end:
+            self._labels += (Label(call, "in this call"),)
+
     @cached_property
     def diagnostic(self) -> Diagnostic:
         return Diagnostic(self.code, self.message, self._labels, self.advice())

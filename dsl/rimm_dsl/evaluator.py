@@ -7,6 +7,7 @@ checked. With one, the branch that is not taken is never looked at.
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rimm_dsl import operators, syntax, values, words
@@ -15,6 +16,7 @@ from rimm_dsl.diagnostics import Missing, SourceError, Undecided, choose_from, d
 from rimm_dsl.operators import Operand
 from rimm_dsl.parser import MAX_NESTING
 from rimm_dsl.scope import Binding, Namespace, Scope
+from rimm_dsl.signatures import Signature
 from rimm_dsl.source import Span
 from rimm_dsl.values import Absent, Boolean, List, Unknown, Value, expect_type
 
@@ -54,6 +56,8 @@ class Evaluator(ABC):
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 50 * MAX_NESTING + 1000))
         self._work = 0
         self._suggestions = 0
+        # A `let` is only being looked at, so a circle that this closes is none of the pack's.
+        self._probing = False
 
     @abstractmethod
     def symbol(self, module: str | None, name: str, span: Span) -> Value:
@@ -103,6 +107,8 @@ class Evaluator(ABC):
         return self._suggestions <= MAX_SUGGESTIONS
 
     def force(self, binding: Binding, use: Span) -> Value:
+        if isinstance(binding.definition, syntax.Function):
+            raise _not_called(binding.definition, use)
         if binding.evaluating:
             message = f"`{binding.definition.name.text}` is defined in terms of itself"
             raise SourceError(Code.CYCLE, message, use)
@@ -111,12 +117,47 @@ class Evaluator(ABC):
             try:
                 binding.outcome = self.lenient(binding.definition.value, binding.scope)
             except SourceError as error:
+                if self._probing and error.code is Code.CYCLE:
+                    raise
                 binding.outcome = error
             finally:
                 binding.evaluating = False
         if isinstance(binding.outcome, SourceError):
             raise binding.outcome.with_traceback(None)
         return binding.outcome
+
+    @contextmanager
+    def entering(
+        self, function: Binding, call: syntax.Call | None, scope: Scope
+    ) -> Iterator[Scope]:
+        """The scope of a pack's function during a call. With no call, every argument is unknown.
+
+        As in a list, an argument that the kernel lacks is an error only where it is used.
+        """
+        definition = function.definition
+        assert isinstance(definition, syntax.Function)
+        arguments: dict[str, Value] = {x.name.text: Unknown() for x in definition.parameters}
+        given = Signature.of(definition).match(call) if call else {}
+        arguments |= {x.name: self._item(value, scope, PLAIN) for x, value in given.items()}
+        if call and function.evaluating:
+            message = f"`{definition.name.text}` is called from within itself"
+            help = "a function cannot be recursive: repeat with `[... for x in list]`"
+            raise SourceError(Code.CYCLE, message, call.function.span, help=help)
+        function.evaluating = True
+        try:
+            for parameter in definition.parameters:
+                name = parameter.name.text
+                if parameter.default and all(x.name != name for x in given):
+                    default = self._item(parameter.default, function.scope, PLAIN)
+                    arguments[name] = default if call else Unknown()
+            self.spend(len(arguments) + len(function.scope.local) // 16, definition.name.span)
+            yield function.scope.extended(arguments)
+        except SourceError as error:
+            if call:
+                error.leaving(definition.span, call.span)
+            raise
+        finally:
+            function.evaluating = False
 
     def text(self, node: syntax.String, scope: Scope) -> str:
         return "".join(x if isinstance(x, str) else self._inserted(x, scope) for x in node.parts)
@@ -172,6 +213,9 @@ class Evaluator(ABC):
                 return _UNITS[node.unit](node.value)
             case syntax.Name():
                 return self._name(node, scope, hint)
+            case syntax.Call() if function := scope.function(node.function.text):
+                with self.entering(function, node, scope) as inside:
+                    return self.lenient(function.definition.value, inside, hint)
             case syntax.Call():
                 return self.call(node, scope, hint)
             case syntax.Chain():
@@ -227,7 +271,7 @@ class Evaluator(ABC):
     def _name(self, node: syntax.Name, scope: Scope, hint: Hint) -> Value:
         name, found = node.text, scope.find(node.text)
         if name in hint.choices and name not in scope.local:
-            return values.String(name)
+            return self._own_choice(found, node.span, hint) or values.String(name)
         if isinstance(found, Binding):
             return self.force(found, node.span)
         if isinstance(found, Namespace):
@@ -241,12 +285,28 @@ class Evaluator(ABC):
             raise Undecided
         if hint.types:
             return self.type_named(name, node.span, scope)
+        if function := scope.function(name):
+            return self.force(function, node.span)
         help = f'a kernel symbol is written `@{name}`, and text is written `"{name}"`'
         if hint.choices:
             help = choose_from(name, hint.choices)
         elif self.may_suggest():
             help = did_you_mean(name, [*scope.names(), *values.REGISTERS], help)
         raise SourceError(Code.UNKNOWN_NAME, f"unknown name `{name}`", node.span, help=help)
+
+    def _own_choice(self, found: object, use: Span, hint: Hint) -> Value | None:
+        """A `let` that holds one of the choices keeps its meaning when its name becomes one too."""
+        if not isinstance(found, Binding):
+            return None
+        was_probing, self._probing = self._probing, True
+        try:
+            value = self.force(found, use)
+        except SourceError:
+            return None
+        finally:
+            self._probing = was_probing
+        is_word = isinstance(value, values.String | values.Register)
+        return value if is_word and value.text() in hint.choices else None
 
     def _member(self, node: syntax.Member, scope: Scope) -> Value:
         name, span = node.name.text, node.name.span
@@ -319,3 +379,8 @@ class Evaluator(ABC):
             if keep:
                 items.append(self._item(node.item, inner, PLAIN))
         return List(tuple(items)) if decided else Unknown()
+
+
+def _not_called(function: syntax.Function, use: Span) -> SourceError:
+    message, help = f"`{use.one_line}` is a function", f"call it: `{Signature.of(function)}`"
+    return SourceError(Code.TYPE_MISMATCH, message, use, help=help)

@@ -34,6 +34,9 @@ class _Roles:
                     roles.starts.add(node.span.start)
                 case syntax.Block():
                     roles.starts |= {part.span.start for part in (node, *node.clauses)}
+                case syntax.Function():
+                    roles.starts.add(node.span.start)
+                    roles.tight_after.add(node.name.span.end)
                 case syntax.Item():
                     roles.starts.add(node.span.start)
                 case syntax.Call():

@@ -10,7 +10,7 @@ from rimm_dsl.values import Value
 
 @dataclass(eq=False)
 class Binding:
-    """A `let` or `param`. It is evaluated when first used, and only once."""
+    """A `let` or `param`. Unless it is a function, it is evaluated once, when first used."""
 
     definition: syntax.Let
     scope: "Scope"
@@ -39,17 +39,42 @@ class Scope:
         return Scope(self.namespace, {**self.local, **names})
 
     def find(self, name: str) -> Value | Binding | Namespace | None:
-        home = self.namespace
-        for table in (self.local, home.bindings, home.imports, *(x.bindings for x in home.opened)):
-            if name in table:
-                return table[name]
-        return None
+        """What a name stands for where it is not called. A function does not hide a value."""
+        found = (table[name] for table in self._tables() if name in table)
+        return next((x for x in found if not _is_function(x)), None)
+
+    def function(self, name: str) -> Binding | None:
+        """The pack's function that a call of `name` or `alias.name` means, if there is one."""
+        alias, _, name = name.rpartition(".")
+        tables = self._tables()
+        if alias:
+            space = self.namespace.imports.get(alias)
+            tables = (space.bindings,) if space else ()
+        found = (table.get(name) for table in tables)
+        return next((x for x in found if isinstance(x, Binding) and _is_function(x)), None)
 
     def names(self) -> Iterator[str]:
-        home = self.namespace
-        for table in (self.local, home.bindings, home.imports, *(x.bindings for x in home.opened)):
+        for table in self._tables():
             yield from table
+
+    def function_names(self) -> list[str]:
+        imports = self.namespace.imports.items()
+        prefixed = (f"{alias}.{name}" for alias, space in imports for name in space.bindings)
+        return [name for name in (*self.names(), *prefixed) if self.function(name)]
 
     @property
     def incomplete(self) -> bool:
         return any(space.incomplete for space in (self.namespace, *self.namespace.opened))
+
+    def may_lack(self, name: str) -> bool:
+        """Whether the definition of `name` or `alias.name` may lie in what failed to load."""
+        space = self.namespace.imports.get(name.rpartition(".")[0])
+        return space.incomplete if space else self.incomplete
+
+    def _tables(self) -> tuple[Mapping[str, Value | Binding | Namespace], ...]:
+        home = self.namespace
+        return (self.local, home.bindings, home.imports, *(x.bindings for x in home.opened))
+
+
+def _is_function(found: object) -> bool:
+    return isinstance(found, Binding) and isinstance(found.definition, syntax.Function)

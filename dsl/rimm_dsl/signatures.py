@@ -41,6 +41,11 @@ class Signature:
             parameters.append(Parameter(label.rstrip("?"), kinds, label[-1] != "?", choices))
         return cls(name, tuple(parameters), doc)
 
+    @classmethod
+    def of(cls, function: syntax.Function) -> "Signature":
+        parameters = (Parameter(x.name.text, required=not x.default) for x in function.parameters)
+        return cls(function.name.text, tuple(parameters))
+
     def __str__(self) -> str:
         def shown(parameter: Parameter) -> str:
             kinds = " | ".join(parameter.choices or parameter.types)

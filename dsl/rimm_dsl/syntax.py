@@ -165,6 +165,17 @@ class Param(Let):
     pass
 
 
+class Parameter(Node):
+    name: Word
+    default: Expression | None
+
+
+class Function(Let):
+    """`let name(parameters) = value`"""
+
+    parameters: tuple[Parameter, ...]
+
+
 class Block(Item):
     name: String
     clauses: tuple[Clause, ...]

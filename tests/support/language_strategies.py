@@ -74,6 +74,12 @@ def programs(functions=("bit", "has"), primitives=("memory",), parameters=("leng
             st.sampled_from("abn"),
             value,
         ),
+        st.builds(
+            lambda f, x, y: ["let", f, "(", "a", ",", "of", "=", *x, ")", "=", *y],
+            st.sampled_from([*functions, *primitives]),
+            value,
+            value,
+        ),
         block(
             "check",
             name,

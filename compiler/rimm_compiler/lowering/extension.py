@@ -19,6 +19,7 @@ from rimm_compiler.lowering.context import Context, SystemSymbols
 from rimm_compiler.lowering.locate import Recipe
 from rimm_compiler.lowering.measurement import Measurement
 from rimm_compiler.plugins import Plugin
+from rimm_compiler.plugins.manifest import BUILT_IN
 from rimm_compiler.target import Target
 from rimm_dsl import syntax
 from rimm_dsl.errors import ErrorKind, RimmError
@@ -42,6 +43,11 @@ F = TypeVar("F")
 class Definition(Generic[F]):
     signature: Signature
     run: F
+
+
+def built_in_name(written: str) -> str:
+    """`rimm.name` is the built-in `name`, even where a pack or a plugin has taken that name."""
+    return written.removeprefix(f"{BUILT_IN}.")
 
 
 def _defining(table: dict[str, Definition[F]], text: str) -> Callable[[F], F]:

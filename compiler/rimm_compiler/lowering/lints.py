@@ -91,7 +91,9 @@ def unused_lets(unit: Unit, units: Iterable[Unit]) -> Iterator[Diagnostic]:
                     used.add(node.text)
                 elif type(node) is syntax.Member:
                     used.add(node.name.text)
-                elif type(node) is syntax.Let and other is unit:
+                elif type(node) is syntax.Call:
+                    used.add(node.function.text.rpartition(".")[2])
+                elif other is unit and (type(node) is syntax.Let or type(node) is syntax.Function):
                     lets.append(node)
     for let in lets:
         if not (let.name.text in used or let.exported or let.name.text.startswith("_")):

@@ -2,7 +2,7 @@
 
 from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.context import Context, SystemSymbols, errors_at
-from rimm_compiler.lowering.extension import Language
+from rimm_compiler.lowering.extension import Language, built_in_name
 from rimm_compiler.lowering.measurement import Measurement
 from rimm_compiler.lowering.primitives import by_manifest, signature_of
 from rimm_compiler.plugins import Catalog, Plugin
@@ -12,10 +12,16 @@ from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import SourceError, Undecided, did_you_mean, either
 from rimm_dsl.errors import RimmError
 from rimm_dsl.evaluator import Hint
-from rimm_dsl.scope import Scope
+from rimm_dsl.scope import Binding, Scope
 from rimm_dsl.signatures import Signature
 from rimm_dsl.source import Span
 from rimm_dsl.values import Value, expect_type
+
+_WRONG_ON_ANY_KERNEL = (Code.UNKNOWN_NAME, Code.UNKNOWN_FUNCTION, Code.CYCLE)
+
+
+class NotAValue(SourceError):
+    """A call that may stand only after `measure` or `tamper` was evaluated."""
 
 
 class Lowerer(Context):
@@ -28,18 +34,39 @@ class Lowerer(Context):
         return self.language.module_symbol(self, module, name, span)
 
     def call(self, call: syntax.Call, scope: Scope, hint: Hint) -> Value:
-        name, language = call.function.text, self.language
+        written, language = call.function.text, self.language
+        name = built_in_name(written)
         with errors_at(call.span):
             if name in language.lazy_functions:
                 return language.lazy_functions[name].run(self, call, scope, hint)
             if name in language.functions:
                 definition = language.functions[name]
                 return definition.run(self.bind(definition.signature, call, scope))
-        help = did_you_mean(name, [*language.functions, *language.lazy_functions])
-        if name in self.primitive_calls:
-            help = f"`{name}` is a primitive: put it after `measure`, or inside `result(...)`"
-        message = f"unknown function `{name}`"
-        raise SourceError(Code.UNKNOWN_FUNCTION, message, call.function.span, help=help)
+        message, span = f"unknown function `{written}`", call.function.span
+        if written in self.primitive_calls:
+            help = f"`{written}` is a primitive: put it after `measure`, or inside `result(...)`"
+            raise NotAValue(Code.UNKNOWN_FUNCTION, message, span, help=help)
+        for keyword, calls in (("measure", language.measurements), ("tamper", language.tampers)):
+            if name in calls:
+                help = f"`{written}` gives no value: put it after `{keyword}`"
+                raise NotAValue(Code.UNKNOWN_FUNCTION, message, span, help=help)
+        if scope.may_lack(written):
+            raise Undecided
+        own = scope.function_names() if self.may_suggest() else []
+        help = did_you_mean(written, [*own, *language.functions, *language.lazy_functions])
+        raise SourceError(Code.UNKNOWN_FUNCTION, message, span, help=help)
+
+    def examine(self, function: Binding) -> None:
+        """Raise what is wrong with a pack's function whatever its arguments are."""
+        try:
+            with self.entering(function, None, function.scope) as inside:
+                self.lenient(function.definition.value, inside)
+        except NotAValue:
+            return
+        except SourceError as error:
+            # The rest may lie in a branch that no call would take on this kernel.
+            if not self.maybe_target or error.code in _WRONG_ON_ANY_KERNEL:
+                raise
 
     def measurement(self, node: syntax.Expression, scope: Scope) -> Measurement:
         return self.measure(node, scope)[1]
@@ -50,8 +77,12 @@ class Lowerer(Context):
             message = "expected a primitive's call"
             help = "for example, `memory(@idt_table, length: 4KiB)`"
             raise SourceError(Code.TYPE_MISMATCH, message, node.span, help=help)
+        if function := scope.function(node.function.text):
+            with self.entering(function, node, scope) as inside:
+                return self.measure(function.definition.value, inside)
         with errors_at(node.span):
-            if definition := self.language.measurements.get(node.function.text):
+            definition = self.language.measurements.get(built_in_name(node.function.text))
+            if definition and not self.catalog.keeps(node.function.text):
                 call = self.bind(definition.signature, node, scope)
                 return call, definition.run(call)
             plugin = self._plugin(node.function)

@@ -8,6 +8,7 @@ from functools import partial
 from rimm_compiler import plan
 from rimm_compiler.lowering.clauses import Clauses
 from rimm_compiler.lowering.context import MissingModule
+from rimm_compiler.lowering.extension import built_in_name
 from rimm_compiler.lowering.faults import reason
 from rimm_compiler.lowering.index import CheckIndex
 from rimm_compiler.lowering.lowerer import Lowerer
@@ -126,7 +127,10 @@ def lower_tamper(context: Lowerer, node: syntax.Expression, scope: Scope) -> pla
     if not isinstance(node, syntax.Call):
         help = "for example, `memory(@idt_table, xor: 1)`"
         raise SourceError(Code.TYPE_MISMATCH, "expected a tamper's call", node.span, help=help)
-    name, tampers = node.function.text, context.language.tampers
+    if function := scope.function(node.function.text):
+        with context.entering(function, node, scope) as inside:
+            return lower_tamper(context, function.definition.value, inside)
+    name, tampers = built_in_name(node.function.text), context.language.tampers
     if name not in tampers:
         message, help = f"unknown tamper `{name}`", choose_from(name, tampers)
         raise SourceError(Code.UNKNOWN_FUNCTION, message, node.function.span, help=help)

@@ -16,9 +16,11 @@ from rimm_dsl.evaluator import LimitReached
 from rimm_dsl.parser import MAX_CHECKS
 from rimm_dsl.scope import Binding, Namespace, Scope
 from rimm_dsl.source import Span
-from rimm_dsl.values import REGISTERS, Value
+from rimm_dsl.values import Value
 
 MAX_IMPORT_DEPTH = 64
+# Those of language 1. Never add to it: a later name gives way to a pack's own.
+_RESERVED = ("true", "false", "cr0", "cr3", "cr4", "idtr", "gdtr", "ldtr", "dr7", "efer")
 _BLOCK_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]{0,127}")
 
 
@@ -77,7 +79,7 @@ class Linker:
                 with context.attempt(item.span):
                     if isinstance(item, syntax.Let):
                         _claim(places, item.name)
-                        unit.bindings[item.name.text] = Binding(item, Scope(unit))
+                        unit.bindings[item.name.text] = _binding(item, Scope(unit))
                     elif isinstance(item, syntax.Import):
                         self._import(unit, path, item, places)
         self._loading.pop()
@@ -201,12 +203,19 @@ def _with_lets(loop: syntax.Loop, scope: Scope) -> Scope:
     for item in loop.items:
         if isinstance(item, syntax.Let):
             _claim(places, item.name)
-            names[item.name.text] = Binding(item, inner)
+            names[item.name.text] = _binding(item, inner)
     return inner
 
 
+def _binding(definition: syntax.Let, scope: Scope) -> Binding:
+    places: dict[str, Span] = {}
+    for parameter in definition.parameters if isinstance(definition, syntax.Function) else ():
+        _claim(places, parameter.name)
+    return Binding(definition, scope)
+
+
 def _claim(places: dict[str, Span], name: syntax.Word) -> None:
-    if name.text in (*REGISTERS, "true", "false"):
+    if name.text in _RESERVED:
         message = f"`{name.text}` is a built-in name"
         raise SourceError(Code.DUPLICATE, message, name.span, help="choose another")
     if name.text in places:

@@ -76,7 +76,7 @@ def _values(view: View, cursor: Cursor) -> Iterator[CompletionItem]:
     if not cursor.owner:
         yield from _arguments(view, cursor)
     for found in visible(view, cursor):
-        kind = Kind.Module if found.kind == "import" else Kind.Variable
+        kind = {"import": Kind.Module, "function": Kind.Function}.get(found.kind, Kind.Variable)
         yield _item(found.name, kind, found.span.one_line[:80])
     if wants_block(cursor):
         return

@@ -78,7 +78,10 @@ def hover(view: View, cursor: Cursor) -> str | None:
         return _symbol(view, cursor)
     if cursor.block and not cursor.line and cursor.word in CLAUSES[cursor.block]:
         return CLAUSES[cursor.block][cursor.word]
+    definition = definition_of(view, cursor)
     if next_character(cursor) == "(" and (called := view.calls(cursor.previous).get(cursor.path)):
+        if definition and definition.kind == "function":
+            return _definition(definition)
         return _signature(called)
     if next_character(cursor) == ":" and cursor.call:
         signature = view.calls(cursor.call.after).get(cursor.call.name)
@@ -86,5 +89,4 @@ def hover(view: View, cursor: Cursor) -> str | None:
             if parameter.name == cursor.word:
                 types = " | ".join(parameter.choices or parameter.types) or "any"
                 return f"{_code([f'{parameter.name}: {types}'])}\n\n{parameter.doc}".rstrip()
-    definition = definition_of(view, cursor)
     return _definition(definition) if definition else _layout(view, cursor)

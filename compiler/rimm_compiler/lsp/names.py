@@ -14,7 +14,7 @@ from rimm_dsl.source import Span
 class Definition:
     name: str
     kind: str
-    """`let`, `param`, `check`, `trigger`, `test`, `import` or `for`."""
+    """`let`, `function`, `param`, `check`, `trigger`, `test`, `import` or `for`."""
     name_span: Span
     span: Span
 
@@ -38,6 +38,9 @@ def _of_pack(pack: Pack) -> Iterator[Definition]:
 
 def _local(tree: syntax.File, offset: int) -> Iterator[Definition]:
     for node in tree.walk():
+        if isinstance(node, syntax.Function) and node.span.start <= offset <= node.span.end:
+            for parameter in node.parameters:
+                yield Definition(parameter.name.text, "let", parameter.name.span, parameter.span)
         if (
             isinstance(node, syntax.Loop | syntax.Comprehension)
             and node.span.start <= offset <= node.span.end

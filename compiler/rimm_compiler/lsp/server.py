@@ -30,6 +30,7 @@ from rimm_dsl.source import Source, Span
 _PAUSE_S = 0.15
 _START = types.Range(types.Position(0, 0), types.Position(0, 0))
 _SYMBOL_KINDS = {
+    "function": types.SymbolKind.Function,
     "check": types.SymbolKind.Class,
     "trigger": types.SymbolKind.Event,
     "test": types.SymbolKind.Function,

@@ -44,6 +44,19 @@ class View:
 
     def calls(self, keyword: str) -> dict[str, Signature]:
         """What can be called right after `keyword`."""
+        return self._built_in_calls(keyword) | self._own_functions()
+
+    def _own_functions(self) -> dict[str, Signature]:
+        imported = ((f"{x.alias.text}." if x.alias else "", pack) for x, pack in self.imports())
+        return {
+            prefix + item.name.text: Signature.of(item)
+            for prefix, pack in (*imported, ("", self.pack))
+            for tree in pack.trees.values()
+            for item in tree.items
+            if isinstance(item, syntax.Function)
+        }
+
+    def _built_in_calls(self, keyword: str) -> dict[str, Signature]:
         if keyword == "measure":
             primitives = {name: signature_of(x) for name, x in self.catalog.calls().items()}
             return primitives | {name: x.signature for name, x in LANGUAGE.measurements.items()}

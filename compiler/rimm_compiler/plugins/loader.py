@@ -16,7 +16,11 @@ from rimm_dsl.text import text_of
 
 MANIFEST = "plugin.toml"
 MAX_FILE_BYTES = 1 << 20
-_ADDED_LATER = ("cpuid", "filler")
+# What could follow `measure` in language 1. Never add to it: a later name gives way to a user's.
+_FIRST_CALLS = (
+    "allowed", "code", "file_pages", "history", "ima", "mapping", "memory", "module_code", "msr",
+    "physical", "pointers", "register", "same", "table", "tracing", "translate", "value", "walk",
+)  # fmt: skip
 _CURE = "The docs list the keys, under Plugin SDK."
 _PATTERNS = {"version": "must be major.minor.patch, such as 1.0.0"}
 
@@ -59,12 +63,14 @@ class Catalog:
         names = {plugin.identity.replace("/", "."): plugin for plugin in self}
         for name in {plugin.manifest.plugin.name for plugin in self}:
             named = self._named(name)
-            first = [
-                plugin for plugin in named if plugin.built_in != (name in _ADDED_LATER)
-            ] or named
+            first = [x for x in named if x.built_in == (name in _FIRST_CALLS)] or named
             if len(first) == 1:
                 names[name] = first[0]
         return names
+
+    def keeps(self, name: str) -> bool:
+        """Whether a user's plugin has this name, and keeps it although the language has it too."""
+        return name not in _FIRST_CALLS and any(not x.built_in for x in self._named(name))
 
     def find(self, name: str) -> Plugin | None:
         """The primitive called `name`, `namespace.name` or `namespace/name`."""

@@ -10,6 +10,7 @@ from harness import RIMM, ROOT
 
 MANIFEST = '[pack]\nname = "edited"\nversion = "1.0.0"\n[dependencies]\nlinux-core = ">=1"\n'
 SHARED = "import linux-core as core\n\n# The gates.\nexport let gates = @idt_table\n"
+SHARED += "# One of them.\nexport let gate(vector, size = 16) = gates + size * vector\n"
 
 
 class Editor:
@@ -111,6 +112,8 @@ def test_diagnostics_follow_the_buffer_and_count_in_utf16(editor):
         ("let a = offsetof(task_str¦", "task_struct", "module"),
         ("let a = offsetof(module.list.¦", "next", "name"),
         ("let a = 1 + ga¦", "gates", "core"),
+        ("let a = gate(3, ¦", "size:", "length:"),
+        ("let f(start) = gates + st¦a", "start", "gates"),
         ("let a = core.¦", "text", "gates"),
         ("trigger t { detect core.idtr or core.¦", "idt", "text"),
         ('check own { measure register(idtr) }\ntest "t" { expect ¦', "own", "gates"),
@@ -142,6 +145,7 @@ def test_completion_is_bounded_quotes_odd_symbols_and_keeps_out_of_prose(editor)
         ("check a { measure det¦our(@schedule) }", "does not begin with a jump"),
         ("check a { measure detour(@schedule, wi¦thin: core.text) }", "Where a jump at its entry"),
         ("check a { sam¦ple 10% }", "share of granules"),
+        ("let a = ga¦te(3)", "# One of them.\nexport let gate(vector, size = 16) ="),
         ("let a = ga¦tes", "# The gates.\nexport let gates = @idt_table"),
     ],
 )
@@ -153,6 +157,8 @@ def test_hover(editor, text, shown):
     ("text", "file", "line"),
     [
         ("let a = ga¦tes", "/shared.rimm", 3),
+        ("let a = ga¦te(3)", "/shared.rimm", 5),
+        ("let n = 1\nlet f(n) =\n  n¦ + 1", "%C3%A9.rimm", 1),
         ("let n = 1\nlet a = [n¦ + 1\n  for n in [1, 2]]", "%C3%A9.rimm", 2),
         (
             "let x = 1\ncheck x { measure register(idtr) }\ntrigger t { detect ¦x }",
