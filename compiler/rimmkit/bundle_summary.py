@@ -36,6 +36,8 @@ class CheckSummary(Named, Cost):
     primitive: str
     judge: JudgeSummary | None = None
     skipped: str | None = None
+    error: str | None = None
+    """Why it does not fit the kernel, so that every scan ends it as an error."""
     imported: bool = False
     every_ms: int | None = None
 

@@ -99,11 +99,16 @@ def compile(
     settings: Settings = None,
     listener: Listener = SILENT,
 ) -> Compiled:
-    """Write a Bundle for each kernel, unless there is an error. Several go into a folder."""
+    """Write a Bundle for each kernel, unless a pack has a mistake. Several go into a folder.
+
+    A Check that does not fit a kernel is an error, but the Bundle is written if any other does.
+    """
     if not (chosen := kernels_of(kernels, listener)):
         raise RimmError("a pack is compiled for a kernel", "Add --kernel IMAGE.")
     result = check(packs, chosen, plugins=plugins, settings=settings, listener=listener)
-    return replace(result, written=result.matrix.write(path_of(output)) if result.ok else [])
+    matrix = result.matrix
+    is_of_use = matrix.ok or (matrix.is_runnable and matrix.measures_anything)
+    return replace(result, written=matrix.write(path_of(output)) if is_of_use else [])
 
 
 def bundles_for(
@@ -124,9 +129,10 @@ def bundles_for(
     result = check(listed, chosen, plugins=plugins, settings=settings, listener=listener)
     for diagnostic in result.diagnostics:
         listener.diagnostic(diagnostic)
-    if not result.ok:
+    if not result.matrix.is_runnable:
         first = next(x for x in result.diagnostics if x.severity == "error")
-        raise RimmError(f"the pack does not compile: {first.span!r}: {first.message}")
+        cure = "Mend the pack. `rimm check` shows each of its mistakes."
+        raise RimmError(f"the pack does not compile: {first.span!r}: {first.message}", cure)
     return [_keep(bundle) for bundle in result.matrix.bundles]
 
 

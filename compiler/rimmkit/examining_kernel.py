@@ -71,9 +71,9 @@ def _unjudged_modules(judge: plan.ReferenceJudge) -> dict[str, str]:
 
 def _pack(name: str, target: Target) -> Iterator[Note]:
     result = api.check(name, target)
-    if result.bundle:
-        checks = result.checks
-        yield from _checks(name, [check for check in checks if not check.imported])
+    if result.runnable:
+        yield from _checks(name, [check for check in result.checks if not check.imported])
+        return
     errors = {x.message: x.help for x in result.diagnostics if x.severity == "error"}
     for message, help in errors.items():
         yield Note(name, "problem", f"does not compile: {message}", help or _NEWER)

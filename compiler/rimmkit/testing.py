@@ -28,7 +28,7 @@ from rimmkit.compiling import Packs, bundles_for
 from rimmkit.junit import MAGIC, junit_xml
 from rimmkit.kernels import kernels_of
 from rimmkit.locked import plugin_folders
-from rimmkit.testing_report import KernelTests, Tested
+from rimmkit.testing_report import DrilledCheck, KernelTests, Tested
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,19 @@ def run_tests(
 ) -> KernelTests:
     with _prepared(place, bundle, progress) as options:
         answer = ask_rimmd("test", bundle, only=only, progress=progress, **options)
-    return KernelTests.model_validate(answer.document)
+    tested = KernelTests.model_validate(answer.document)
+    if place.node or place.live:
+        tested.drills.extend(_misfits(bundle, only))
+    return tested
+
+
+def _misfits(bundle: Path, only: Sequence[str]) -> Iterator[DrilledCheck]:
+    """The Checks that do not fit the kernel. On a snapshot, their drills report them."""
+    for check in Bundle.read(bundle).typed_plan.checks:
+        if check.error and not check.imported and (not only or check.name in only):
+            yield DrilledCheck(
+                pack=check.pack, name=check.name, status="error", reason=check.error, attempts=[]
+            )
 
 
 def _require_writable(report: Path) -> None:

@@ -27,8 +27,8 @@ def _schedule(every_ms: int | None) -> str:
 
 
 def _row(check: CheckSummary, name: str) -> list[str]:
-    if check.skipped:
-        return [name, "skipped"]
+    if check.skipped or check.error:
+        return [name, "skipped" if check.skipped else "error"]
     more = "" if check.exact else "+"
     return [
         name,
@@ -54,6 +54,7 @@ def show_bundle(summary: BundleSummary) -> None:
         name = check.label if len(packs) > 1 else check.name
         table.add_row(*(Text(plain(cell)) for cell in _row(check, name)))
         notes += [f"{name} is skipped: {check.skipped}"] if check.skipped else []
+        notes += [f"{name} does not fit: {check.error}"] if check.error else []
         notes += [f"{name}: {line}" for line in (check.judge.summary if check.judge else ())]
     notes += [f"trigger {x.name} ({_schedule(x.every_ms)}): {x.text}" for x in summary.triggers]
     print_table(table)

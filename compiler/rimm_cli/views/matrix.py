@@ -42,6 +42,8 @@ def _show_matrix(matrix: Matrix) -> None:
         for kernel, cell in zip(matrix.kernels, row, strict=True):
             if cell.status == "skipped":
                 out.print(plain(f"{name} is skipped on {kernel}: {cell.reason}"), soft_wrap=True)
+            elif cell.status == "error" and matrix.is_runnable:
+                say(f"{name} does not fit {kernel}, so every scan ends it as `error`")
     first = matrix.compilations[0]
     errors = sum(diagnostic.severity == "error" for diagnostic in matrix.diagnostics)
     held = {"Check": len(rows), "trigger": len(first.triggers), "test": len(first.tests)}
