@@ -58,7 +58,8 @@ def _of_measurement(context: Context, measured: Measurement) -> Iterator[Drill]:
 def _blinding(check: LoweredCheck, measured: Measurement) -> Iterator[Drill]:
     for step in deciding_words(measured.steps, check.guard):
         assert step.reading
-        if isinstance(width := number(step, "width"), int):
+        is_word = step.plugin.identity == "rimm/value"
+        if is_word and isinstance(width := number(step, "width"), int):
             zero = write(number(step, "at"), 0, width)
             yield Drill(step.reading.name, [[zero]], sure=True, blinding=True)
 

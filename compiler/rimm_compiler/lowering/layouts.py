@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from rimm_compiler.target import Field, Type
+from rimm_compiler.walks.model import Walk
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Missing, SourceError, did_you_mean
 from rimm_dsl.source import Span
@@ -12,9 +13,12 @@ from rimm_dsl.words import MAX_DEPTH, MAX_OPERATIONS, TooComplex
 
 @dataclass(frozen=True)
 class TypeValue(Value):
+    """With `walk`, it stands for that walk's element, and not for the innermost of this type."""
+
     type_name = "type"
     name: str
     type: Type
+    walk: Walk | None = None
 
     def member(self, name: str, span: Span) -> Value:
         return FieldValue(self, self.name, 0, self.type, self.type.size).member(name, span)

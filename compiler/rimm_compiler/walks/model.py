@@ -50,6 +50,14 @@ class Walk:
         """The walk as far as the level `depth`, counted from 0."""
         return replace(self, levels=self.levels[: depth + 1])
 
+    def is_inside(self, outer: "Walk") -> bool:
+        """Whether it is `outer` or is nested in it, whatever conditions either has."""
+        own, other = (
+            [replace(level, where=None) for level in walk.levels[: len(outer.levels)]]
+            for walk in (self, outer)
+        )
+        return own == other
+
     def nest(self, level: Level) -> "Walk":
         return replace(self, levels=(*self.levels, level))
 

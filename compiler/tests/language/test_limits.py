@@ -99,4 +99,7 @@ def test_any_program_compiles_or_gets_diagnostics(compiled, target, text):
             result = compiled(text, on)
             assert all(str(diagnostic) for diagnostic in result.diagnostics)
             assert (result.bundle is not None) == (result.ok and on is not None)
-            assert not result.bundle or b"undecided" not in result.bundle.to_bytes()
+            assert not result.runnable or b"undecided" not in result.runnable.to_bytes()
+            assert not result.runnable or all(
+                x.steps or x.skipped or x.error for x in result.checks
+            )

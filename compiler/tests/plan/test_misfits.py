@@ -4,6 +4,7 @@ import pytest
 
 from harness import FORMATS
 from rimm_compiler import api, plan
+from rimm_compiler.pack import shipped_pack_names
 
 SOUND = "check sound { measure value(@limit) }\n"
 
@@ -48,6 +49,15 @@ def test_the_check_is_an_error_with_a_cause_and_a_cure(target, text, cause):
     said, _, cure = check.error.partition(" (mine.rimm:2); ")
     assert cause in said and cure
     assert (check.steps, check.judge, check.skipped, check.every_ms) == ((), None, None, 60_000)
+
+
+@pytest.mark.parametrize("pack", [x for x in shipped_pack_names() if x.startswith("linux")])
+def test_a_shipped_pack_runs_on_a_kernel_that_lacks_nearly_everything(target, pack):
+    allowed = {"allowlist": "1.allowlist", "allowlist_key": "1.pub"} if "files" in pack else {}
+    settings = {name: f"{FORMATS}/allowlist/{file}" for name, file in allowed.items()}
+    whole = api.check(pack, target, settings=settings).runnable.typed_plan
+    assert whole.checks and all(x.steps or x.skipped or x.error for x in whole.checks)
+    assert all(list(plan.checks_in(trigger.detect)) for trigger in whole.triggers)
 
 
 def test_the_author_still_gets_an_error(target):

@@ -119,7 +119,7 @@ def _filter(call: Call) -> Value:
     return filtered(call, call.get("over", WalkValue))
 
 
-@EXTENSION.function("position(of: type)")
+@EXTENSION.function("position(of: type | walk)")
 def _position(call: Call) -> Value:
     """As a field: an element's index in its array or xarray, or its place in its list."""
     return Formula("position", (call["of"],))

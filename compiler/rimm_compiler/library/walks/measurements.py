@@ -21,7 +21,7 @@ from rimm_dsl.values import String, Value
 
 EXTENSION = Extension()
 
-_FIELDS = "field | formula | type | list"
+FIELDS = "field | formula | type | list"
 _COMPOUND = ("struct", "union", "array")
 _NAME_BYTES = 32
 _MAX_WORDS = 32
@@ -150,8 +150,8 @@ def _members(call: Call, name: str) -> Step:
 
 
 @EXTENSION.measurement(
-    f"same(left: walk, right: walk, label?: {_FIELDS}, key?: field | formula | type, "
-    f"subset?: boolean, names?: list, field?: {_FIELDS})"
+    f"same(left: walk, right: walk, label?: {FIELDS}, key?: field | formula | type, "
+    f"subset?: boolean, names?: list, field?: {FIELDS})"
 )
 def _same(call: Call) -> Measurement:
     """Two walks visit the same elements; with `subset`, `right` may have more."""
@@ -171,7 +171,7 @@ def _same(call: Call) -> Measurement:
 
 
 @EXTENSION.measurement(
-    f"allowed(over: walk, label: {_FIELDS}, names: list | string, field?: {_FIELDS})"
+    f"allowed(over: walk, label: {FIELDS}, names: list | string, field?: {FIELDS})"
 )
 def _allowed(call: Call) -> Measurement:
     """The label of every element is one of `names`."""

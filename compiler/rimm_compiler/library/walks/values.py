@@ -33,6 +33,18 @@ class WalkValue(Value):
     def where(self, condition: Word) -> "WalkValue":
         return replace(self, walk=self.walk.where(condition))
 
+    def member(self, name: str, span: Span) -> Value:
+        if (held := self.types[-1]) is None:
+            message = "the type of this walk's elements is not known"
+            raise SourceError(Code.TYPE_MISMATCH, message, span, help="give the walk `of:`")
+        return TypeValue(held.name, held, self.walk).member(name, span)
+
+    def operate(self, operator: str, other: Value, span: Span) -> Value | None:
+        return Formula(operator, (self, other)) if operator in ("==", "!=") else None
+
+    def reflected(self, operator: str, left: Value, span: Span) -> Value | None:
+        return self.operate(operator, left, span)
+
 
 OUTSIDE = WalkValue(Walk(), ())
 
@@ -62,8 +74,14 @@ class FieldReader:
     def error(self, message: str, help: str = "") -> SourceError:
         return SourceError(Code.TYPE_MISMATCH, message, self.span, help=help)
 
-    def level(self, owner: TypeValue) -> Walk:
-        """The innermost level whose elements are of this type."""
+    def level(self, owner: TypeValue | WalkValue) -> Walk:
+        """The level that a walk names, or else the innermost whose elements are of this type."""
+        if owner.walk and self.within.walk.is_inside(owner.walk):
+            return self.within.walk.outer(len(owner.walk.levels) - 1)
+        if owner.walk:
+            message = "this names a walk that is not being walked here"
+            raise self.error(message, "nest this walk in that one with `each:`")
+        assert isinstance(owner, TypeValue)
         types = self.within.types
         for depth, held in reversed(list(enumerate(types))):
             if held is not None and same_type(held, owner.type):
@@ -97,7 +115,7 @@ class FieldReader:
                 return value.placed(self.span)
             case values.Numeric():
                 return value.word
-            case TypeValue():
+            case TypeValue() | WalkValue():
                 return self.level(value).element
             case FieldValue() if _is_number(value):
                 word: Word = load(self.holder(value), value.offset, value.size)
@@ -110,7 +128,7 @@ class FieldReader:
 
     def _formula(self, operator: str, *operands: Value) -> Word:
         match operator, operands:
-            case "position", (TypeValue() as owner,):
+            case "position", ((TypeValue() | WalkValue()) as owner,):
                 return self.level(owner).index
             case "place", (field,):
                 return self.place(field)
