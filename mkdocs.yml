@@ -23,6 +23,7 @@ nav:
       - guides/publishing.md
       - guides/consuming.md
       - guides/running-a-registry.md
+      - guides/recovery.md
   - Extend the firmware:
       - guides/primitives.md
       - guides/porting.md

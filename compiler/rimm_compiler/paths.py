@@ -23,6 +23,11 @@ def cache_dir(*parts: str) -> Path:
     return folder
 
 
+def state_dir() -> Path:
+    """The user's folder for what must outlive the cache. It may not exist yet."""
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "rimmkit"
+
+
 def keys_dir() -> Path:
     """The user's key folder, which `rimmd keys` shares. `RIMM_KEYS` overrides the place."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")

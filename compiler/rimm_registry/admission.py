@@ -33,7 +33,7 @@ class Edit:
 def refuse_second_upload(name: str, version: str) -> RimmError:
     return RimmError(
         f"{name} {version} is already published, and a published version never changes",
-        "Raise the version in the manifest. `rimm yank` withdraws a bad release.",
+        "Raise the version in the manifest. `rimm yank` stops a bad release from being chosen.",
         ErrorKind.EXISTS,
     )
 
@@ -72,6 +72,8 @@ def _check_signature(repository: Repository, submission: Submission) -> None:
 def _check_history(before: History | None, after: History, name: str, publisher: str) -> None:
     if (after.name, after.publisher, after.kind) != (name, publisher, (before or after).kind):
         raise RimmError(f"the releases of {name} give another name, publisher or kind", RESUBMIT)
+    if after.transfers != (before.transfers if before else 0):
+        raise RimmError(f"{name} has changed hands since the submission was made", RESUBMIT)
     seen = set()
     for release in after.releases:
         if Version(release.version) in seen:

@@ -22,6 +22,7 @@ from rimm_registry.repository import NEXT_ROOT, Repository, is_signed, stored_pa
 from rimm_registry.roots import INDEX_ROLE, S, settings_of
 
 _LIFETIME_DAYS = {"root": 730, "targets": 730, "snapshot": 730, INDEX_ROLE: 730}
+ONLINE_ROLES = ("snapshot", "timestamp", INDEX_ROLE)
 _PUBLISHER_DAYS = 1825
 # Superseded metadata stays this long, for a client that is in the middle of an update.
 _KEPT_VERSIONS = 8
@@ -51,10 +52,12 @@ def require_signatures(
 ) -> None:
     result = delegator.get_verification_result(role, metadata.signed_bytes, metadata.signatures)
     if not result.verified:
-        staging = " If others hold them, add --stage." if role == "root" else ""
+        hint = " If others hold them, add --stage." if role == "root" else ""
+        if role in ONLINE_ROLES:
+            hint = " If they are lost, replace them with `rimm registry rotate DIR online`."
         raise RimmError(
             f"this needs {result.threshold} of the {role} keys; {len(result.signed)} signed",
-            f"Give each key file or folder with --key. Looked in {keyring.folder}.{staging}",
+            f"Give each key file or folder with --key. Looked in {keyring.folder}.{hint}",
             ErrorKind.DENIED,
         )
 

@@ -5,13 +5,14 @@ files that were downloaded, each named by its digest.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
 from tuf.api import exceptions as tuf
 from tuf.api.metadata import Metadata, Snapshot, TargetFile, Targets
+from tuf.api.serialization import DeserializationError
 from tuf.ngclient import Updater
 
 from rimm_compiler.paths import cache_dir, locked, write_atomically
@@ -24,8 +25,10 @@ from rimm_registry.models import (
     archive_path,
     history_path,
 )
+from rimm_registry.refusals import Refusals, revoked
 from rimm_registry.repository import stored_path
-from rimm_registry.roots import Anchor, publisher_in
+from rimm_registry.roots import Anchor, keyless_publishers, owner_of, publisher_in, role_of
+from rimm_registry.rulings import Rulings
 from rimm_registry.transport import Transport, UnreachableError, base_url
 
 _TELL = "Nothing was changed. Tell the registry's operator, or try another mirror."
@@ -33,10 +36,20 @@ _ONLINE = "Run the command once without --offline."
 
 
 class Unreachable(RimmError):
-    """The registry gave no answer at all, as opposed to a bad one."""
+    """The registry gave no usable answer, as opposed to a false one."""
 
     def __init__(self, cause: str, cure: str) -> None:
         super().__init__(cause, cure, ErrorKind.UNREACHABLE)
+
+
+class _Unsigned(RimmError):
+    """A publisher's metadata lacks the signatures of their present keys."""
+
+    def __init__(self, publisher: str) -> None:
+        super().__init__(
+            f"the packs of {publisher} are not duly signed", _TELL, ErrorKind.UNTRUSTED
+        )
+        self.publisher = publisher
 
 
 def cached(sha256: str) -> bytes | None:
@@ -74,7 +87,7 @@ class Client:
         self._state = cache_dir("registry", anchor.id)
         self._transport = _CachedMetadata(self._state) if offline else Transport()
         self._updater: Updater | None = None
-        self._snapshot = Snapshot()
+        self._snapshot, self._targets, self._rulings = Snapshot(), Targets(), Rulings()
         self._histories: dict[str, History | None] = {}
 
     def _refusal(self, error: Exception, what: str) -> RimmError:
@@ -84,7 +97,7 @@ class Client:
             case UnreachableError():
                 cure = _ONLINE if self._offline else "Check the address, or try --offline."
                 return Unreachable(f"cannot read {here}: {error}", cure)
-            case tuf.DownloadHTTPError() if file == "timestamp.json":
+            case tuf.DownloadHTTPError(status_code=404) if file == "timestamp.json":
                 return Unreachable(
                     f"there is no registry at {self.location}: {error}",
                     "Give the folder or URL that holds root.json and metadata/.",
@@ -97,13 +110,13 @@ class Client:
                     ErrorKind.UNTRUSTED,
                 )
             case tuf.SlowRetrievalError():
-                return RimmError(
-                    f"{here} is too slow in sending {what}", _TELL, ErrorKind.UNREACHABLE
-                )
+                return Unreachable(f"{here} is too slow in sending {what}", _TELL)
             case tuf.DownloadError():
-                return RimmError(
-                    f"cannot get {what} from {here}: {error}", _TELL, ErrorKind.UNREACHABLE
-                )
+                return Unreachable(f"cannot get {what} from {here}: {error}", _TELL)
+            case tuf.LengthOrHashMismatchError() if self._transport.fell_short:
+                return Unreachable(f"the download of {what} from {here} was cut short", _TELL)
+            case DeserializationError():
+                return Unreachable(f"{file} from {here} was cut short, or is not metadata", _TELL)
             case tuf.ExpiredMetadataError():
                 renew = "Check this machine's clock. The operator runs `rimm registry refresh`."
                 return RimmError(
@@ -118,12 +131,7 @@ class Client:
                     ErrorKind.UNTRUSTED,
                 )
             case tuf.UnsignedMetadataError() if publisher := publisher_in(file):
-                return RimmError(
-                    f"{what} is signed by a key of {publisher} that has been revoked, "
-                    "or by too few of their keys",
-                    f"Do not use it until {publisher} has signed it again with a new key.",
-                    ErrorKind.UNTRUSTED,
-                )
+                return _Unsigned(publisher)
             case tuf.UnsignedMetadataError():
                 return RimmError(
                     f"{here} is not signed by the keys of the root that you trust: {error}",
@@ -158,6 +166,9 @@ class Client:
         if version < self.seen:
             raise tuf.BadVersionNumberError(f"it is at {version}; rimm.lock has seen {self.seen}")
         self.seen = version
+        self._targets = Metadata[Targets].from_file(str(self._state / "targets.json")).signed
+        self._rulings = Rulings.of(self._targets)
+        self._hear(distrusted=keyless_publishers(self._targets))
         return updater
 
     def _download(self, path: str, sha256: str, length: int) -> bytes:
@@ -171,36 +182,73 @@ class Client:
             write_atomically(cache_dir("registry", "files") / sha256, content)
         return content
 
-    def _owner_has_published(self, path: str) -> bool:
-        """A publisher's role enters the snapshot only with their first release."""
-        targets = Metadata[Targets].from_file(str(self._state / "targets.json")).signed
-        owners = targets.delegations.get_roles_for_target(path) if targets.delegations else ()
-        return all(f"{role}.json" in self._snapshot.meta for role, _ in islice(owners, 1))
-
     def _target(self, path: str, what: str) -> bytes | None:
         with locked(self._state / "lock"):
             with self._explained("its index"):
                 self._updater = self._updater or self._refresh()
             with self._explained(what):
-                try:
-                    info = self._updater.get_targetinfo(path)
-                except tuf.RepositoryError:
-                    if self._owner_has_published(path):
-                        raise
+                # A publisher's role enters the snapshot only with their first release.
+                roles = (
+                    self._targets.delegations.get_roles_for_target(path)
+                    if self._targets.delegations
+                    else ()
+                )
+                if any(f"{role}.json" not in self._snapshot.meta for role, _ in islice(roles, 1)):
                     return None
-                if info is None:
+                if (info := self._updater.get_targetinfo(path)) is None:
                     return None
                 return self._download(path, info.hashes.get("sha256", ""), info.length)
 
+    def _hear(self, distrusted: Set[str] = frozenset(), trusted: Set[str] = frozenset()) -> None:
+        """Remember what the registry refuses."""
+        version, rulings = self._targets.version, self._rulings
+
+        def edit(old: Refusals) -> Refusals:
+            is_new = version >= old.version
+            owners = {name: transfer.publisher for name, transfer in rulings.transfers.items()}
+            return Refusals(
+                version=max(version, old.version),
+                withdrawn=old.withdrawn | rulings.withdrawn,
+                revoked=tuple(
+                    sorted({*old.revoked} - trusted | distrusted if is_new else old.revoked)
+                ),
+                owners=owners if is_new else old.owners,
+            )
+
+        Refusals.change(self.anchor.id, edit)
+
+    def _listed(self, name: str, what: str) -> History | None:
+        """The releases as their publisher lists them, unless that publisher is revoked."""
+        try:
+            data = self._target(history_path(name), what)
+        except _Unsigned as unsigned:
+            self._hear(distrusted={unsigned.publisher})
+            raise revoked(name, unsigned.publisher) from None
+        if owner := owner_of(self._targets, name):
+            role = self._targets.get_delegated_role(role_of(owner))
+            self._hear(trusted={owner} if len(role.keyids) >= role.threshold else set())
+            if owner in Refusals.read(self.anchor.id).revoked:
+                raise revoked(name, owner)
+        return None if data is None else History.parse(data, what)
+
     def history(self, name: str) -> History | None:
+        """Raises `Refused` if its publisher has been revoked."""
         if name not in self._histories:
             what = f"the list of releases of {name}"
-            data = self._target(history_path(name), what)
-            history = None if data is None else History.parse(data, what)
+            history, transfer = self._listed(name, what), self._rulings.transfers.get(name)
+            if transfer and transfer.supersedes(history):
+                with self._explained(what):
+                    data = self._download(history_path(name), transfer.sha256, transfer.length)
+                history = History.parse(data, what)
             if history and history.name != name:
                 raise RimmError(f"{what} is that of {history.name}", _TELL, ErrorKind.UNTRUSTED)
-            self._histories[name] = history
+            withdrawn = Refusals.read(self.anchor.id).withdrawn
+            self._histories[name] = history and history.marked(withdrawn)
         return self._histories[name]
+
+    def from_cache(self) -> "Client":
+        """This registry as it was last seen, for as long as that has not expired."""
+        return Client(self._url, self.anchor, Path(), self.seen, offline=True)
 
     def archive(self, name: str, release: Release) -> bytes:
         with self._explained(f"the archive of {name} {release.version}"):

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -13,7 +13,8 @@ from rimm_registry.change import Change, editing
 from rimm_registry.keyring import public_key
 from rimm_registry.models import check_name, history_path
 from rimm_registry.repository import Repository, is_signed
-from rimm_registry.roots import REVOKED_KEYS, owner_of, role_of
+from rimm_registry.roots import NAMES, REVOKED_KEYS, owner_of, publishers_of, role_of
+from rimm_registry.rulings import Rulings
 
 
 def _check_pattern(repository: Repository, publisher: str, pattern: str) -> None:
@@ -23,7 +24,9 @@ def _check_pattern(repository: Repository, publisher: str, pattern: str) -> None
         )
     for other, patterns in repository.publishers().items():
         for theirs in patterns if other != publisher else []:
-            if theirs != "*" and (fnmatchcase(pattern, theirs) or fnmatchcase(theirs, pattern)):
+            is_carved_out = theirs in repository.rulings.transfers and theirs != pattern
+            overlaps = fnmatchcase(pattern, theirs) or fnmatchcase(theirs, pattern)
+            if overlaps and theirs != "*" and not is_carved_out:
                 raise RimmError(
                     f"{pattern} overlaps {theirs}, which belongs to {other}",
                     "Choose other names.",
@@ -40,6 +43,42 @@ def _check_nothing_changes_hands(repository: Repository, targets: Targets) -> No
                     "Choose other names.",
                     ErrorKind.EXISTS,
                 )
+
+
+def all_but(prefix: str, names: set[str]) -> Iterator[str]:
+    """Patterns for every name that starts with `prefix`, except `names`. TUF has no exclusions."""
+    if not (names := {name for name in names if name.startswith(prefix)}):
+        yield f"{prefix}*"
+        return
+    if prefix not in names:
+        yield prefix
+    letters = sorted({name[len(prefix)] for name in names - {prefix}})
+    yield f"{prefix}[!{''.join(letters)}]*" if letters else f"{prefix}?*"  # A hyphen sorts first.
+    for letter in letters:
+        yield from all_but(prefix + letter, names)
+
+
+def assign_names(targets: Targets, publisher: str, patterns: Iterable[str]) -> None:
+    """Let a publisher own these patterns, less the names that were handed to others."""
+    transfers = Rulings.of(targets).transfers
+    lost = {name for name, transfer in transfers.items() if transfer.publisher != publisher}
+    written, spelt = sorted(set(patterns) - lost), list[str]()
+    for pattern in written:
+        # The publisher of `*` is tried last, and so takes nothing from another.
+        spelt += all_but(pattern[:-1], lost) if pattern[1:].endswith("*") else [pattern]
+    role = targets.get_delegated_role(role_of(publisher))
+    assert isinstance(role, DelegatedRole)
+    role.paths = sorted(map(history_path, spelt))
+    role.unrecognized_fields = {} if spelt == written else {NAMES: written}
+
+
+def releases_of(repository: Repository, publisher: str) -> list[str]:
+    """A line for each release under a publisher's names."""
+    return [
+        f"{history.name} {r.version}  {r.published}  {r.sha256}  {r.flaw}".rstrip()
+        for history in filter(None, map(repository.history, repository.names(publisher)))
+        for r in history.releases
+    ]
 
 
 def known_role(repository: Repository, publisher: str) -> str:
@@ -89,7 +128,9 @@ def delegate(
         role = delegations.roles[role_name]
         for pattern in patterns:
             _check_pattern(repository, publisher, pattern)
-        role.paths = sorted({*(role.paths or []), *map(history_path, patterns)})
+        assign_names(
+            change.targets, publisher, [*publishers_of(change.targets)[publisher], *patterns]
+        )
         for path in public_keys:
             key = public_key(path)
             if key.keyid in change.targets.unrecognized_fields.get(REVOKED_KEYS, []):

@@ -1,5 +1,6 @@
 """A project's installed packs, checked against the lock file each time that they are loaded."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.archive import content_digest, read_folder
 from rimm_registry.lock import LOCK_FILE, Lock, find_project, read_lock
 from rimm_registry.models import Kind
+from rimm_registry.refusals import Refusals, Refused
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,24 @@ class LockedPack:
     """The bytes that were verified. Use these: the folder may have changed since."""
 
 
+def known_refusal(lock: Lock, name: str) -> Refused | None:
+    """Why a locked pack must not be used, as far as this user has heard."""
+    pack = lock.packs[name]
+    return Refusals.of(lock.registries[pack.registry]).of_locked(name, pack)
+
+
+def require_not_withdrawn(releases: Iterable[tuple[str, str]], start: Path) -> None:
+    """Refuse a name and version that a registry of the project around `start` has withdrawn."""
+    project, releases = find_project(start), list(releases)
+    for source in read_lock(project).registries.values() if project else ():
+        heard = Refusals.of(source)
+        for name, version in releases:
+            if refusal := heard.of_release(name, version):
+                raise refusal
+
+
 def load_installed(project: Path, lock: Lock, name: str) -> LockedPack:
+    """Its files as the lock has them, even if it is refused."""
     locked, folder = lock.packs[name], lock.folder(project, name)
     cure = f"Run `rimm install --locked` in {project}."
     if not folder.is_dir():
@@ -45,4 +64,6 @@ def locked_pack(name: str, start: Path | None = None, kind: Kind = "pack") -> Lo
     lock = read_lock(project)
     if name not in lock.packs or lock.packs[name].kind != kind:
         return None
+    if refusal := known_refusal(lock, name):
+        raise refusal
     return load_installed(project, lock, name)

@@ -4,6 +4,7 @@ It is the project's only state, so replacing it is the one step that commits a c
 """
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, Self
 
@@ -58,6 +59,15 @@ class Lock(Record):
         if unknown := set(used) - set(self.registries):
             raise ValueError(f"there is no [registries.{min(unknown)}]")
         return self
+
+    def needed_by(self, names: Iterable[str]) -> dict[str, Locked]:
+        """These packs, and all that they depend on."""
+        needed, waiting = dict[str, Locked](), list(names)
+        while waiting:
+            if (name := waiting.pop()) in self.packs and name not in needed:
+                needed[name] = self.packs[name]
+                waiting += needed[name].dependencies
+        return needed
 
     def folder(self, project: Path, name: str) -> Path:
         return project / PACKS_FOLDER / f"{name}@{self.packs[name].version}"

@@ -1,7 +1,7 @@
 """What a registry says about its packs. Names and digests are checked, as they become paths."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Literal, Self
 
@@ -52,6 +52,7 @@ Name = PackName
 Digest = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
 VersionText = Annotated[str, Field(pattern=r"^[0-9][\w.+-]{0,63}$"), AfterValidator(_version)]
 Kind = Literal["pack", "plugin"]
+Status = Literal["", "deprecated", "yanked", "withdrawn"]
 
 
 @contextmanager
@@ -107,6 +108,20 @@ class Release(Summary):
     content: Digest
     published: str
     yanked: str | None = None
+    withdrawn: str | None = Field(None, exclude=True)
+    """Why the operator has withdrawn it. It is signed elsewhere, and `History.marked` sets it."""
+
+    @property
+    def flaw(self) -> str:
+        """Why it is not offered, if it is not."""
+        if self.withdrawn is not None:
+            return f"withdrawn: {self.withdrawn}"
+        return "" if self.yanked is None else f"yanked: {self.yanked}"
+
+
+def release_key(name: str, version: str) -> str:
+    """The same for every spelling of a version."""
+    return f"{name}@{canonicalize_version(version)}"
 
 
 def history_path(name: str) -> str:
@@ -125,16 +140,39 @@ class History(Document):
     publisher: Name
     deprecated: str | None = None
     releases: tuple[Release, ...] = Field(min_length=1)
+    transfers: int = 0
+    """How often the name has changed hands."""
+
+    def marked(self, withdrawn: Mapping[str, str]) -> Self:
+        """With the reasons of the operator, which `withdrawn` holds by `release_key`."""
+        releases = tuple(
+            release.model_copy(
+                update={"withdrawn": withdrawn.get(release_key(self.name, release.version))}
+            )
+            for release in self.releases
+        )
+        return self.model_copy(update={"releases": releases})
+
+    def require(self, version: str) -> Release:
+        if not (found := self.find(version)):
+            cure = f"It has: {', '.join(release.version for release in self.newest_first())}."
+            raise RimmError(f"{self.name} has no version {version}", cure, ErrorKind.NOT_FOUND)
+        return found
 
     def newest_first(self) -> list[Release]:
         return sorted(self.releases, key=lambda release: Version(release.version), reverse=True)
 
     def current(self) -> Release:
-        """The release to show: the newest final one that is not yanked, if there is one."""
+        """The release to show: the newest final one that is offered, if there is one."""
         return min(
             self.newest_first(),
-            key=lambda r: (r.yanked is not None, Version(r.version).is_prerelease),
+            key=lambda r: (r.withdrawn is not None, bool(r.flaw), Version(r.version).is_prerelease),
         )
+
+    def status_of(self, release: Release) -> Status:
+        if release.flaw:
+            return "yanked" if release.withdrawn is None else "withdrawn"
+        return "" if self.deprecated is None else "deprecated"
 
     def find(self, version: str) -> Release | None:
         wanted = canonicalize_version(version)
@@ -151,14 +189,13 @@ class Entry(Record):
     description: str
     keywords: tuple[str, ...]
     maturity: str
-    status: Literal["", "deprecated", "yanked"]
+    status: Status
     tested: dict[str, tuple[str, ...]]
     """For each version, the kernels on which the registry saw its tests pass."""
 
     @classmethod
     def of(cls, history: History, tested: dict[str, tuple[str, ...]]) -> Self:
         release = history.current()
-        status: Literal["", "deprecated"] = "" if history.deprecated is None else "deprecated"
         return cls(
             name=history.name,
             kind=history.kind,
@@ -167,7 +204,7 @@ class Entry(Record):
             description=release.description,
             keywords=release.keywords,
             maturity=release.maturity,
-            status=status if release.yanked is None else "yanked",
+            status=history.status_of(release),
             tested=tested,
         )
 

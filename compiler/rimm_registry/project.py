@@ -5,7 +5,7 @@ the lock file is replaced, and only then do the old folders go.
 """
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +14,13 @@ from rimm_compiler.paths import locked_folder
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry import archive
 from rimm_registry.checking import Workbench
-from rimm_registry.client import Unreachable, cached
-from rimm_registry.contents import Contents, identify, open_release, shipped_version
-from rimm_registry.installed import load_installed
+from rimm_registry.contents import Contents, shipped_version
+from rimm_registry.installed import known_refusal
 from rimm_registry.lock import LOCK_FILE, PACKS_FOLDER, Lock, Locked, Want, read_lock, write_lock
-from rimm_registry.models import History, Release, parse_range, split_request
+from rimm_registry.models import parse_range, split_request
+from rimm_registry.obtaining import Offers, Supply, installed_files
 from rimm_registry.own_pack import OwnPack, compatible_range
+from rimm_registry.refusals import Refused
 from rimm_registry.resolver import Candidate, resolve
 from rimm_registry.sources import Sources
 
@@ -51,6 +52,7 @@ class Project:
         self._lock = read_lock(folder)
         self._own = OwnPack.find(folder)
         self.sources = Sources(folder, self._lock, policy.offline)
+        self._supply = Supply(folder, self._lock, self.sources, policy.notify)
 
     def add(self, requests: Sequence[str], registry: str | None) -> Outcome:
         added = {}
@@ -69,13 +71,13 @@ class Project:
                 )
             added[name] = Want(registry=alias, range=versions, kind=history.kind)
         wanted = self._wanted(registry, without=list(added)) | added
-        chosen = self._resolve(wanted, frozenset(added))
+        chosen = self._resolve(wanted, added, added)
         declared = {}
         for name, want in added.items() if self._own else ():
             if want.kind == "pack":
                 declared[name] = want.range or compatible_range(chosen[name].version)
                 wanted[name] = want.model_copy(update={"range": declared[name]})
-        outcome = self._apply(wanted, chosen)
+        outcome = self._apply(wanted, chosen, added)
         if self._own and declared:
             self._own.edit(declared)
         return outcome
@@ -84,18 +86,14 @@ class Project:
         self._require_lock()
         self._require_known(names, self._lock.packs)
         wanted = self._wanted(None)
-        return self._apply(wanted, self._resolve(wanted, frozenset(names or self._lock.packs)))
+        return self._apply(wanted, self._resolve(wanted, names or self._lock.packs, names), names)
 
     def remove(self, names: Sequence[str]) -> Outcome:
         self._require_lock()
         lock = self._lock
         self._require_known(names, {**lock.packs, **(self._own.dependencies if self._own else {})})
         wanted = {name: want for name, want in lock.wanted.items() if name not in names}
-        needed, waiting = dict[str, Locked](), list(wanted)
-        while waiting:
-            if (name := waiting.pop()) in lock.packs and name not in needed:
-                needed[name] = lock.packs[name]
-                waiting += needed[name].dependencies
+        needed = lock.needed_by(wanted)
         for name in set(names) & set(needed):
             users = ", ".join(user for user, pack in needed.items() if name in pack.dependencies)
             if name not in lock.wanted:
@@ -120,9 +118,20 @@ class Project:
             )
         if stale:
             wanted = self._wanted(registry)
-            return self._apply(wanted, self._resolve(wanted, frozenset()))
-        contents = {name: self._fetch_locked(name) for name in lock.packs}
-        return self._commit(lock, contents)
+            return self._apply(wanted, self._resolve(wanted, ()))
+        obtain = self._supply.unasked if self._policy.offline else self._supply.locked
+        contents, refusals = {}, []
+        for name in lock.packs:
+            try:
+                contents[name] = obtain(name)
+            except Refused as refusal:
+                refusals.append(refusal)
+        outcome = self._commit(lock, contents)
+        if refusals:
+            causes = [refusal.cause for refusal in refusals]
+            causes += [f"The other packs are installed: {', '.join(contents)}"] * bool(contents)
+            raise Refused(refusals[0].status, "\n".join(causes), refusals[0].cure)
+        return outcome
 
     def _require_lock(self) -> None:
         if not (self._folder / LOCK_FILE).exists():
@@ -168,75 +177,31 @@ class Project:
                 wanted[name] = Want(registry=self.sources.find(name, registry)[0], range=versions)
         return wanted
 
-    def _resolve(self, wanted: Mapping[str, Want], free: frozenset[str]) -> dict[str, Candidate]:
-        keep = {name: pack for name, pack in self._lock.packs.items() if name not in free}
-        return resolve(wanted, self.sources, keep, shipped_version)
+    def _resolve(
+        self, wanted: Mapping[str, Want], free: Collection[str], asked: Collection[str] = ()
+    ) -> dict[str, Candidate]:
+        """A withdrawn pack with nowhere to go stays locked, unless the user `asked` for it."""
+        lock = self._lock
+        offers = {alias: Offers(client, alias, lock) for alias, client in self.sources.items()}
+        keep = {name: pack for name, pack in lock.packs.items() if name not in free}
+        spare = {}
+        for name in set(free) & set(lock.packs) - set(asked):
+            offers[lock.packs[name].registry].history(name)
+            if known_refusal(lock, name):
+                spare[name] = lock.packs[name]
+        return resolve(wanted, offers, keep, shipped_version, spare=spare)
 
-    def _fetch(self, alias: str, history: History, release: Release) -> Contents:
-        name, locked = history.name, self._lock.packs.get(history.name)
-        same = locked and (locked.registry, locked.version) == (alias, release.version)
-        if locked and same and (locked.sha256, locked.content) != (release.sha256, release.content):
-            raise RimmError(
-                f"{name} {release.version} in {alias} differs from the one in {LOCK_FILE}",
-                "A published version must never change. Tell the registry's operator.",
-                ErrorKind.UNTRUSTED,
-            )
-        if locked and locked.kind != history.kind:
-            raise RimmError(
-                f"{name} was a {locked.kind}, and is now a {history.kind}",
-                "Remove it.",
-                ErrorKind.UNTRUSTED,
-            )
-        if release.yanked is not None:
-            self._policy.notify(f"{name} {release.version} has been yanked: {release.yanked}")
-        if history.deprecated is not None:
-            self._policy.notify(f"{name} is deprecated: {history.deprecated}")
-        if release.maturity != "stable" and not same:
-            self._policy.notify(f"{name} {release.version} is {release.maturity}")
-        return open_release(history, release, self.sources[alias].archive(name, release))
-
-    def _fetch_locked(self, name: str) -> Contents:
-        locked = self._lock.packs[name]
-        if not self._policy.offline:
-            try:
-                history = self.sources[locked.registry].history(name)
-            except Unreachable as error:
-                if not cached(locked.sha256):
-                    raise
-                self._policy.notify(
-                    f"{error.cause}\n{name} comes from the cache, unchecked for revocation"
-                )
-            else:
-                release = history and history.find(locked.version)
-                if not history or not release:
-                    raise RimmError(
-                        f"{locked.registry} no longer has {name} {locked.version}",
-                        "A published version must never go away. Tell the registry's operator.",
-                        ErrorKind.NOT_FOUND,
-                    )
-                return self._fetch(locked.registry, history, release)
-        files = self._installed(self._lock, name)
-        if files is None and (data := cached(locked.sha256)):
-            files = archive.unpack(data)
-        if files is None or archive.content_digest(files) != locked.content:
-            raise RimmError(
-                f"{name} {locked.version} is not in the cache",
-                "Run this once without --offline.",
-                ErrorKind.NOT_FOUND,
-            )
-        return identify(files, self._lock.folder(self._folder, name))
-
-    def _installed(self, lock: Lock, name: str) -> archive.Files | None:
-        with suppress(RimmError):
-            return load_installed(self._folder, lock, name).files
-        return None
-
-    def _apply(self, wanted: dict[str, Want], chosen: Mapping[str, Candidate]) -> Outcome:
-        contents, packs = {}, {}
+    def _apply(
+        self, wanted: dict[str, Want], chosen: Mapping[str, Candidate], asked: Collection[str] = ()
+    ) -> Outcome:
+        contents, packs, refusals = {}, {}, {}
         for name, candidate in chosen.items():
             history, release = candidate.history, candidate.release
             assert history and release
-            contents[name] = self._fetch(candidate.registry, history, release)
+            try:
+                contents[name] = self._supply.chosen(candidate.registry, history, release)
+            except Refused as refusal:
+                refusals[name] = refusal
             packs[name] = Locked(
                 version=release.version,
                 kind=history.kind,
@@ -246,30 +211,48 @@ class Project:
                 content=release.content,
                 dependencies=tuple(sorted(release.dependencies)),
             )
-        self._check_compiles(contents)
         lock = Lock(wanted=wanted, packs=packs, registries=self.sources.to_lock())
+        self._check_compiles(contents, self._held_up(lock, refusals, asked))
         return self._commit(lock, contents)
 
-    def _check_compiles(self, contents: Mapping[str, Contents]) -> None:
+    def _held_up(
+        self, lock: Lock, refusals: Mapping[str, Refused], asked: Collection[str]
+    ) -> set[str]:
+        """The packs that are refused or need one that is. They may stay, and nothing more."""
+        held = set()
+        for name, pack in lock.packs.items():
+            for refusal in (refusals[x] for x in lock.needed_by([name]) if x in refusals):
+                old = self._lock.packs.get(name)
+                if name in asked or not old or old.sha256 != pack.sha256:
+                    raise refusal
+                held.add(name)
+        for refusal in refusals.values():
+            self._policy.notify(f"{refusal.cause}\nIt stays in {LOCK_FILE}, and does not load.")
+        return held
+
+    def _check_compiles(self, contents: Mapping[str, Contents], held: Collection[str]) -> None:
         bench, cure = self._policy.bench, "Nothing was changed. Try another version."
-        for pack in contents.values():
-            bench.require_compiles(pack, contents, cure)
-        if self._own:
-            folder = self._lock.folder
-            old = {
-                name: identify(files, folder(self._folder, name))
-                for name in self._lock.packs
-                if (files := self._installed(self._lock, name))
-            }
+        for name, pack in contents.items():
+            if name not in held:
+                bench.require_compiles(pack, contents, cure)
+        if self._own and not set(held) & set(self._own.dependencies):
             try:
                 own = self._own.contents()
-                bench.require_compiles(own, old, cure)
+                bench.require_compiles(own, self._present(), cure)
             except RimmError:
                 return  # It is being worked on, so a failure now would not be the update's fault.
             bench.require_compiles(own, contents, cure)
 
+    def _present(self) -> dict[str, Contents]:
+        """The locked packs whose files are at hand."""
+        found = {}
+        for name in self._lock.packs:
+            with suppress(RimmError):
+                found[name] = self._supply.at_hand(name)
+        return found
+
     def _commit(self, lock: Lock, contents: Mapping[str, Contents]) -> Outcome:
-        missing = [name for name in contents if self._installed(lock, name) is None]
+        missing = [name for name in contents if installed_files(self._folder, lock, name) is None]
         plugins = [contents[name] for name in missing if contents[name].kind == "plugin"]
         for plugin in plugins:
             self._policy.notify(plugin.disclosure())

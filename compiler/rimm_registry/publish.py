@@ -12,7 +12,7 @@ from rimm_registry.admission import admit, examine, refuse_second_upload
 from rimm_registry.change import editing, now
 from rimm_registry.checking import Workbench
 from rimm_registry.contents import Contents
-from rimm_registry.delegation import known_role
+from rimm_registry.delegation import known_role, releases_of
 from rimm_registry.models import History, Release, archive_path
 from rimm_registry.repository import Repository
 from rimm_registry.review import dependencies_of
@@ -94,6 +94,7 @@ def add_release(submission: Submission, history: History | None, contents: Conte
             publisher=submission.publisher,
             deprecated=history and history.deprecated,
             releases=(*(history.releases if history else ()), release),
+            transfers=history.transfers if history else 0,
         )
     )
     return release
@@ -143,12 +144,7 @@ def _editing_history(to: Destination, name: str) -> Iterator[tuple[Submission, H
 def yank(to: Destination, name: str, version: str, reason: str | None) -> None:
     """Keep a release from being chosen anew. A reason of None undoes that."""
     with _editing_history(to, name) as (submission, history):
-        chosen = history.find(version)
-        if chosen is None:
-            versions = ", ".join(release.version for release in history.newest_first())
-            raise RimmError(
-                f"{name} has no version {version}", f"It has: {versions}.", ErrorKind.NOT_FOUND
-            )
+        chosen = history.require(version)
         yanked = chosen.model_copy(update={"yanked": reason})
         releases = tuple(yanked if release is chosen else release for release in history.releases)
         submission.set_history(history.model_copy(update={"releases": releases}))
@@ -165,8 +161,7 @@ def endorse(to: Destination, publisher: str) -> list[str]:
         editing(to.folder) as repository,
         _signing(to, repository, publisher, f"the role {publisher}", endorse=True),
     ):
-        histories = filter(None, map(repository.history, repository.names(publisher)))
-        return [f"{h.name} {r.version}  {r.sha256}" for h in histories for r in h.releases]
+        return releases_of(repository, publisher)
 
 
 def cosign(folder: Path, publisher: str, agreed: bytes, keys: Sequence[Path]) -> tuple[int, int]:

@@ -26,6 +26,7 @@ from rimm_registry.roots import (
     publishers_of,
     role_of,
 )
+from rimm_registry.rulings import Rulings
 
 NEXT_ROOT = "metadata/next.root.json"
 _RESTORE = "Restore the registry's files from version control or a backup."
@@ -107,6 +108,7 @@ class Repository:
         listed = self.snapshot.signed.meta["targets.json"]
         self.targets = self._read(Targets, f"metadata/{listed.version}.targets.json", listed)
         self._require(root, "targets", self.targets)
+        self.rulings = Rulings.of(self.targets.signed)
 
     def _read(self, kind: type[S], path: str, listed: MetaFile | None) -> Metadata[S]:
         try:
@@ -150,7 +152,10 @@ class Repository:
 
     def names(self, publisher: str) -> list[str]:
         metadata = self.role(role_of(publisher))
-        return sorted(path.split("/")[1] for path in metadata.signed.targets) if metadata else []
+        listed = {path.split("/")[1] for path in metadata.signed.targets} if metadata else set()
+        transfers = self.rulings.transfers
+        received = {name for name, to in transfers.items() if to.publisher == publisher}
+        return sorted(listed - set(transfers) | received)
 
     def _target(self, role: str, path: str) -> bytes | None:
         metadata = self.role(role)
@@ -162,7 +167,12 @@ class Repository:
     def history(self, name: str) -> History | None:
         owner = self.owner(name)
         data = self._target(role_of(owner), history_path(name)) if owner else None
-        return None if data is None else History.parse(data, f"the list of releases of {name}")
+        what, transfer = f"the list of releases of {name}", self.rulings.transfers.get(name)
+        history = None if data is None else History.parse(data, what)
+        if transfer and transfer.supersedes(history):
+            place = (history_path(name), transfer.sha256, transfer.length)
+            history = History.parse(read_stored(self.folder / "targets", *place), what)
+        return history and history.marked(self.rulings.withdrawn)
 
     def archive(self, name: str, release: Release) -> bytes:
         path = archive_path(name, release.version)

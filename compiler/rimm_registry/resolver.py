@@ -55,6 +55,7 @@ class _Search:
     registries: Mapping[str, Releases]
     keep: Mapping[str, Locked]
     shipped: Callable[[str], str | None]
+    spare: Mapping[str, Locked]
     chosen: dict[str, Candidate] = field(default_factory=dict)
     clashes: list[list[_Need]] = field(default_factory=list)
     steps: int = 0
@@ -71,11 +72,13 @@ class _Search:
         offers = [
             Candidate(release.version, registry, history, release)
             for release in (history.newest_first() if history else ())
-            if release.yanked is None or release.version == kept
+            if not release.flaw or release.version == kept
         ]
         if registry == SHIPPED and (version := self.shipped(name)):
             offers.append(Candidate(version, SHIPPED))
         offers.sort(key=lambda offer: (offer.version != kept, Version(offer.version).is_prerelease))
+        if history and (spare := self.spare.get(name)) and (last := history.find(spare.version)):
+            offers += [Candidate(last.version, registry, history, last)] * bool(last.flaw)
         return [offer for offer in offers if all(need.allows(offer) for need in needs)]
 
     def _needs_of(self, reason: _Need, candidate: Candidate) -> Iterator[_Need]:
@@ -142,7 +145,7 @@ class _Search:
         else:
             cause = f"no version of {first.name} meets every need"
             versions = [
-                r.version if r.yanked is None else f"{r.version} (yanked: {r.yanked})"
+                f"{r.version} ({r.flaw})" if r.flaw else r.version
                 for r in (history.newest_first() if history else ())
             ] or [str(self.shipped(first.name))]
             cure = f"Widen a range, or remove a pack. Versions: {', '.join(versions[:20])}."
@@ -155,13 +158,15 @@ def resolve(
     keep: Mapping[str, Locked],
     shipped: Callable[[str], str | None],
     asker: str = "this project",
+    spare: Mapping[str, Locked] | None = None,
 ) -> dict[str, Candidate]:
     """The newest versions that fit, except that those in `keep` stay wherever they can.
 
-    A yanked release is chosen only if it is kept. `shipped` gives the version of a pack that comes
-    with rimmkit. Such a pack meets a need that the registry cannot, and is left out of the result.
+    A yanked or withdrawn release is chosen only if it is kept, or as a last resort if it is in
+    `spare`. `shipped` gives the version of a pack that comes with rimmkit. Such a pack meets a need
+    that the registry cannot, and is left out of the result.
     """
-    search = _Search(wanted, registries, keep, shipped)
+    search = _Search(wanted, registries, keep, shipped, spare or {})
     needs = [_Need(name, want.range, want.registry, "", asker) for name, want in wanted.items()]
     if search.blame(needs) is not None:
         raise search.explain()

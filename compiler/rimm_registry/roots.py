@@ -17,6 +17,8 @@ S = TypeVar("S", Root, Timestamp, Snapshot, Targets)
 INDEX_ROLE = "index"
 SETTINGS = "x-rimm"
 REVOKED_KEYS = "x-rimm-revoked-keys"
+NAMES = "x-rimm-names"
+"""In a publisher's role: the patterns as the operator wrote them, if its paths spell them out."""
 _PUBLISHER = "publisher-"
 
 
@@ -85,7 +87,8 @@ def publishers_of(targets: Targets) -> dict[str, list[str]]:
     """Each publisher's name patterns, in the order in which they are tried."""
     roles = (targets.delegations.roles or {}) if targets.delegations else {}
     return {
-        name.removeprefix(_PUBLISHER): [path.split("/")[1] for path in role.paths or []]
+        name.removeprefix(_PUBLISHER): role.unrecognized_fields.get(NAMES)
+        or [path.split("/")[1] for path in role.paths or []]
         for name, role in roles.items()
         if name.startswith(_PUBLISHER)
     }
@@ -97,3 +100,9 @@ def owner_of(targets: Targets, name: str) -> str | None:
         targets.delegations.get_roles_for_target(history_path(name)) if targets.delegations else ()
     )
     return next((role.removeprefix(_PUBLISHER) for role, _ in roles), None)
+
+
+def keyless_publishers(targets: Targets) -> set[str]:
+    """Those who have too few keys left to sign anything."""
+    roles = {name: targets.get_delegated_role(role_of(name)) for name in publishers_of(targets)}
+    return {name for name, role in roles.items() if len(role.keyids) < role.threshold}

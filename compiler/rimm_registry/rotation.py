@@ -12,7 +12,7 @@ from tuf.api.metadata import Metadata, Root, Targets
 
 from rimm_compiler.paths import put
 from rimm_dsl.errors import ErrorKind, RimmError
-from rimm_registry.change import Change, add_signatures, editing, now, successor
+from rimm_registry.change import ONLINE_ROLES, Change, add_signatures, editing, now, successor
 from rimm_registry.delegation import pick_keys
 from rimm_registry.keyring import Keyring, public_key
 from rimm_registry.repository import Repository, is_signed
@@ -20,6 +20,8 @@ from rimm_registry.roots import INDEX_ROLE, parse_metadata, role_of
 
 STAGED_ROOT = "staged-root.json"
 OWN_ROLES = ("root", "targets", "snapshot", "timestamp", INDEX_ROLE)
+ONLINE = "online"
+_STAGE = "Delete any such file, and stage a root with `rimm registry rotate --stage`."
 _RENEW_WITHIN = timedelta(days=180)
 
 
@@ -30,6 +32,10 @@ class RoleState:
     threshold: int
     expires: datetime | None
     signed: bool
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= now()
 
     @property
     def due(self) -> bool:
@@ -78,50 +84,97 @@ def refresh(folder: Path, keys: Sequence[Path] = ()) -> list[RoleState]:
         return waiting
 
 
-def rotate(
-    folder: Path,
-    role: str,
-    remove: Sequence[str] = (),
-    add: Sequence[Path] = (),
-    threshold: int | None = None,
-    keys: Sequence[Path] = (),
-    stage: bool = False,
-) -> None:
-    """Replace a role's keys by new ones, or make just the edits that are named.
-
-    With `stage`, the new root waits in the folder until `cosign_root` has enough signatures.
-    """
-    if role not in OWN_ROLES or (stage and role == INDEX_ROLE):
+def require_unexpired(repository: Repository) -> datetime:
+    """When the first of the signatures that every install needs will expire."""
+    states = role_states(repository)[: len(OWN_ROLES)]
+    expires, role = min((state.expires, state.role) for state in states if state.expires)
+    if expires <= now():
         raise RimmError(
-            f"{role} is not a role that can be {'staged' if stage else 'rotated'}",
-            f"The roles are {', '.join(OWN_ROLES)}; the root lists all but the last. "
-            "For a publisher, use `delegate` and `revoke`.",
+            f"{role} expired on {expires:%Y-%m-%d}, so no consumer can install",
+            "Run this again with the offline keys, as --key FOLDER. If several people hold the "
+            "root, renew it with `rimm registry rotate DIR root --threshold N --stage`.",
+            ErrorKind.UNTRUSTED,
         )
-    with editing(folder) as repository:
-        keyring = repository.keyring(keys)
-        change = Change(repository, keyring)
-        root = copy.deepcopy(repository.root.signed)
-        delegator = change.targets if role == INDEX_ROLE else root
+    return expires
+
+
+@dataclass(frozen=True)
+class KeyEdits:
+    """With nothing named, all of a role's keys are replaced by new ones."""
+
+    remove: Sequence[str] = ()
+    add: Sequence[Path] = ()
+    threshold: int | None = None
+
+    @property
+    def replace_all(self) -> bool:
+        return not (self.remove or self.add or self.threshold)
+
+    def apply(self, delegator: Root | Targets, role: str, keyring: Keyring) -> None:
         terms = delegator.get_delegated_role(role)
-        replace_all = not (remove or add or threshold)
-        outgoing = pick_keys(terms.keyids, remove, role) if remove or replace_all else []
-        incoming = [public_key(path) for path in add]
-        terms.threshold = threshold or terms.threshold
+        drops = self.remove or self.replace_all
+        outgoing = pick_keys(terms.keyids, self.remove, role) if drops else []
+        incoming = [public_key(path) for path in self.add]
+        terms.threshold = self.threshold or terms.threshold
         count = len({*terms.keyids, *(key.keyid for key in incoming)} - set(outgoing))
-        if not replace_all and terms.threshold > count:
+        if not self.replace_all and terms.threshold > count:
             raise RimmError(
                 f"{role} would need {terms.threshold} signatures from {count} keys",
                 "Add a key with --add, or lower --threshold.",
             )
-        before = set(keyring.folder.rglob("*.*"))
-        for key in [keyring.generate(role) for _ in outgoing] if replace_all else incoming:
+        for key in [keyring.generate(role) for _ in outgoing] if self.replace_all else incoming:
             delegator.add_key(key, role)
         for keyid in outgoing:
             delegator.revoke_key(keyid, role)
-        if delegator is root:
-            change.root = successor(root, "root")
-            add_signatures(change.root, "root", keyring, repository.root.signed, root)
+
+
+def _roles_meant(role: str, edits: KeyEdits, stage: bool) -> list[str]:
+    if role == ONLINE and edits.replace_all:
+        return [one for one in ONLINE_ROLES if not (stage and one == INDEX_ROLE)]
+    if role not in OWN_ROLES or (stage and role == INDEX_ROLE):
+        raise RimmError(
+            f"{role} is not a role that can be {'staged' if stage else 'rotated'} in this way",
+            f"The roles are {', '.join(OWN_ROLES)}; the root lists all but the last. `{ONLINE}` "
+            "replaces all keys of the last three. For a publisher, use `delegate` and `revoke`.",
+        )
+    return [role]
+
+
+def _waiting_root(repository: Repository) -> Root | None:
+    """The staged root, unless a newer one has been published since."""
+    if not (repository.folder / STAGED_ROOT).exists():
+        return None
+    staged = _read_staged(repository).signed
+    return staged if staged.version > repository.root.signed.version else None
+
+
+def rotate(
+    folder: Path, role: str, edits: KeyEdits, keys: Sequence[Path] = (), stage: bool = False
+) -> bool:
+    """Change a role's keys. With `stage`, the new root waits for `cosign_root`.
+
+    Returns whether the change joined others that were staged before.
+    """
+    roles = _roles_meant(role, edits, stage)
+    with editing(folder) as repository:
+        keyring, current = repository.keyring(keys), repository.root.signed
+        change, waiting = Change(repository, keyring), _waiting_root(repository)
+        if waiting and not stage and roles != [INDEX_ROLE]:
+            raise RimmError(
+                f"a new root waits in {folder / STAGED_ROOT}, and this would discard it",
+                "Join it with --stage, finish with `rimm registry cosign`, or delete the file.",
+                ErrorKind.EXISTS,
+            )
+        root, before = copy.deepcopy(waiting or current), set(keyring.folder.rglob("*.*"))
+        root.version = current.version
         try:
+            for one in roles:
+                edits.apply(change.targets if one == INDEX_ROLE else root, one, keyring)
+            if roles != [INDEX_ROLE]:
+                change.root = successor(root, "root")
+            # Anyone may have written a staged root, so only `cosign`, which shows it, signs that.
+            if change.root and not waiting:
+                add_signatures(change.root, "root", keyring, current, root)
             if stage and change.root:
                 put(folder / STAGED_ROOT, change.root.to_bytes())
             else:
@@ -130,16 +183,23 @@ def rotate(
             for unused in set(keyring.folder.rglob("*.*")) - before:
                 unused.unlink()
             raise
+        return stage and waiting is not None
+
+
+def _read_staged(repository: Repository) -> Metadata[Root]:
+    path = repository.folder / STAGED_ROOT
+    try:
+        return parse_metadata(Root, path.read_bytes())
+    except (RepositoryError, FileNotFoundError):
+        raise RimmError(f"{path} is missing or damaged", _STAGE, ErrorKind.DAMAGED) from None
 
 
 def staged_root(repository: Repository) -> Metadata[Root]:
-    path, cure = repository.folder / STAGED_ROOT, "Stage one with `rimm registry rotate --stage`."
-    try:
-        staged = parse_metadata(Root, path.read_bytes())
-    except (RepositoryError, FileNotFoundError):
-        raise RimmError(f"{path} is missing or damaged", cure, ErrorKind.DAMAGED) from None
+    staged = _read_staged(repository)
     if staged.signed.version != repository.root.signed.version + 1:
-        raise RimmError(f"{path} does not follow the current root", cure)
+        raise RimmError(
+            f"{repository.folder / STAGED_ROOT} does not follow the current root", _STAGE
+        )
     return staged
 
 

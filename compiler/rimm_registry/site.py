@@ -72,8 +72,8 @@ def _write_pages(repository: Repository, output: Path, url: str, beside: bool) -
     trusted = {
         publisher
         for publisher in repository.publishers()
-        if (metadata := repository.role(role_of(publisher)))
-        and is_signed(repository.targets.signed, role_of(publisher), metadata)
+        if not (metadata := repository.role(role_of(publisher)))
+        or is_signed(repository.targets.signed, role_of(publisher), metadata)
     }
     entries = {e.name: e for e in repository.index().search([]) if e.publisher in trusted}
     templates.globals.update(anchor=repository.anchor, entries=entries, url=url, beside=beside)

@@ -108,7 +108,8 @@ class Submission:
         before = current.signed.targets.get(path) if current else None
         if self.metadata.signed.targets.get(path, before) == before:
             return repository.history(name)
-        return History.parse(self.history_bytes(name), f"the submitted releases of {name}")
+        history = History.parse(self.history_bytes(name), f"the submitted releases of {name}")
+        return history.marked(repository.rulings.withdrawn)
 
     def sign(self, repository: Repository, keyring: Keyring) -> None:
         add_signatures(self.metadata, role_of(self.publisher), keyring, repository.targets.signed)
@@ -173,7 +174,8 @@ def begin(
     if current and not endorse and not is_signed(targets, role, current):
         raise RimmError(
             f"the packs of {publisher} are not signed by their present keys",
-            f"Make sure that they are all yours, then run `rimm registry endorse DIR {publisher}`.",
+            "First have the operator run `rimm registry withdraw` on each release that is not "
+            f"yours. A yank is not enough. Then run `rimm registry endorse DIR {publisher}`.",
             ErrorKind.UNTRUSTED,
         )
     metadata = successor(current.signed if current else Targets(), role)

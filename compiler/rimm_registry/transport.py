@@ -1,9 +1,11 @@
 """Reads a registry's files from a folder or a web host, and gives up on one that never ends."""
 
 import asyncio
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
+from os import SEEK_END
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote, urlsplit
@@ -13,10 +15,13 @@ from tuf.api.exceptions import DownloadError, DownloadHTTPError, SlowRetrievalEr
 from tuf.ngclient import FetcherInterface
 
 from rimm_dsl.errors import RimmError
+from rimm_dsl.text import bytes_without_mark
+from rimm_registry.archive import MAGIC, SUFFIX
 
 GRACE_S = 30.0
 MIN_BYTES_PER_S = 4096
 _CHUNK = 1 << 16
+_GZIP_OVERHEAD = 1 << 16
 
 
 class UnreachableError(DownloadError):
@@ -72,16 +77,31 @@ async def _download(url: str, limit: int) -> bytes:
         ):
             if response.status >= HTTPStatus.MULTIPLE_CHOICES:
                 raise DownloadHTTPError(f"HTTP status {response.status} for {url}", response.status)
-            while len(content) <= limit and (chunk := await response.content.readany()):
+            is_zipped = response.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
+            while len(content) <= limit + _GZIP_OVERHEAD * is_zipped and (
+                chunk := await response.content.readany()
+            ):
                 content += chunk
                 deadline.reschedule((deadline.when() or 0) + len(chunk) / MIN_BYTES_PER_S)
     except TimeoutError:
         raise SlowRetrievalError(url) from None
-    except (aiohttp.ClientSSLError, aiohttp.TooManyRedirects) as error:
-        raise DownloadError(str(error)) from None
+    except aiohttp.ClientPayloadError:
+        raise UnreachableError(f"the download of {url} was cut short") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise UnreachableError(str(error)) from None
-    return bytes(content)
+    body = _unzipped(url, bytes(content), limit) if is_zipped else bytes(content)
+    if bytes_without_mark(body).lstrip().startswith(b"<"):  # No file of a registry starts so.
+        raise DownloadHTTPError(f"it sent a web page in place of {url}", HTTPStatus.NOT_FOUND)
+    return body
+
+
+def _unzipped(url: str, content: bytes, limit: int) -> bytes:
+    """Some hosts compress though they were asked not to, and some call any gzip file encoded."""
+    try:
+        plain = zlib.decompressobj(zlib.MAX_WBITS + 16).decompress(content, limit + 1)
+    except zlib.error as error:
+        raise UnreachableError(f"the compression of {url} is damaged: {error}") from None
+    return content if url.endswith(SUFFIX) and not plain.startswith(MAGIC) else plain
 
 
 def _proxy(url: str) -> str | None:
@@ -94,12 +114,16 @@ def _proxy(url: str) -> str | None:
 class Transport(FetcherInterface):
     def __init__(self) -> None:
         self.last_url = ""
+        self.fell_short = False
+        """Whether the last file had fewer bytes than it was allowed."""
         self._limit = 0
 
     @contextmanager
     def download_file(self, url: str, max_length: int) -> Iterator[IO[bytes]]:
         self._limit = max_length
         with super().download_file(url, max_length) as file:
+            self.fell_short = file.seek(0, SEEK_END) < max_length
+            file.seek(0)
             yield file
 
     def _fetch(self, url: str) -> Iterator[bytes]:

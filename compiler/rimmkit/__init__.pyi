@@ -51,6 +51,11 @@ from .schemas import schema_text as schema_text
 from .simulating import simulate as simulate
 from .simulation import Simulation as Simulation
 from .starter import new_pack as new_pack
+from .surveying import Standing as Standing
+from .surveying import Survey as Survey
+from .surveying import audit as audit
+from .surveying import list_packs as list_packs
+from .surveying import outdated as outdated
 from .targets import TargetReport as TargetReport
 from .targets import target as target
 from .testing import test as test

@@ -25,7 +25,7 @@ class PackInfo:
     registry: str
     history: History
     release: Release
-    """The newest one that is final and not yanked, if there is one."""
+    """The one that was asked for, or else the newest that is final and on offer."""
     tested: dict[str, tuple[str, ...]]
     """For each version, the kernels on which the registry saw its tests pass."""
     checks: dict[str, str]
@@ -34,7 +34,12 @@ class PackInfo:
     """What a plugin reads and reveals."""
 
     def to_json(self) -> dict[str, object]:
+        withdrawn = {
+            x.version: x.withdrawn for x in self.history.releases if x.withdrawn is not None
+        }
         return self.history.model_dump() | {
+            "version": self.release.version,
+            "withdrawn": withdrawn,
             "registry": self.registry,
             "tested": self.tested,
             "checks": self.checks,
@@ -69,17 +74,19 @@ def search(
 
 
 def info(
-    name: str,
+    request: str,
     *,
     project: StrPath = ".",
     registry: StrPath | None = None,
     root: StrPath | None = None,
     offline: bool = False,
 ) -> PackInfo:
-    """A pack's publisher, versions and Checks, verified."""
+    """A pack's publisher, versions and Checks, verified. Ask for `name` or `name@1.2.0`."""
+    name, _, version = request.partition("@")
     sources, chosen = _browse(project, registry, root, offline)
     alias, history = sources.find(check_name(name), chosen)
-    release, entry = history.current(), sources[alias].index().entries.get(name)
+    release = history.require(version) if version else history.current()
+    entry = sources[alias].index().entries.get(name)
     contents = open_release(history, release, sources[alias].archive(name, release))
     blocks = outline(contents.files)
     checks = {b.name: b.clauses.get("title", "") for b in blocks if b.kind == "check"}

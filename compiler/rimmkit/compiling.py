@@ -23,7 +23,7 @@ from rimmkit.basics import (
     path_of,
 )
 from rimmkit.kernels import kernels_of
-from rimmkit.locked import plugin_folders, resolver
+from rimmkit.locked import plugin_folders, refuse_withdrawn, require_usable, resolver
 
 Packs = Pack | StrPath | Iterable[Pack | StrPath]
 
@@ -82,6 +82,8 @@ def check(
             raise RimmError(f"{path} is a Bundle, and a pack is needed here", "Give its source.")
     resolve = resolver(paths)
     loaded = [find_pack(pack, resolve) for pack in listed]
+    for folder in (pack.path.resolve() for pack in loaded):
+        require_usable(folder)
     for note in (note for pack in loaded for note in pack.notes):
         listener.note(note)
     catalog = load_catalog(plugin_folders(plugins))
@@ -123,6 +125,7 @@ def bundles_for(
         case [str() | Path() as only] if is_bundle(Path(only)):
             if settings:
                 raise RimmError("a Bundle's parameters are fixed", "Give --set to `rimm compile`.")
+            refuse_withdrawn(lambda: _releases_in(Path(only)), Path(only).parent)
             return [Path(only)]
     if not (chosen := kernels_of(kernels, listener)):
         raise RimmError("a pack is compiled for a kernel", "Add --kernel IMAGE, or give a Bundle.")
@@ -145,6 +148,10 @@ def bundle_for(
 ) -> Path:
     """`bundles_for` one kernel."""
     return bundles_for(packs, kernel, plugins, settings, listener)[0]
+
+
+def _releases_in(bundle: Path) -> list[tuple[str, str]]:
+    return [(pack["name"], pack["version"]) for pack in Bundle.read(bundle).plan.get("packs", ())]
 
 
 def _keep(bundle: Bundle) -> Path:

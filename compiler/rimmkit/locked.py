@@ -1,9 +1,10 @@
 """Finds by name the packs and plugins that a `rimm.lock` holds."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from rimm_compiler.pack import Pack, Resolver, shipped_pack
+from rimm_compiler.paths import state_dir
 from rimmkit.basics import Paths, StrPath, paths_of
 
 
@@ -33,3 +34,20 @@ def _installed(name: Path) -> Path:
 
     locked = locked_pack(str(name), kind="plugin")
     return locked.folder if locked else name
+
+
+def refuse_withdrawn(packs: Callable[[], Iterable[tuple[str, str]]], near: Path) -> None:
+    """For the packs in a Bundle. `packs` gives their names and versions."""
+    if (state_dir() / "refusals").exists():  # Most users have heard of none.
+        from rimm_registry.installed import require_not_withdrawn
+
+        for start in {near.resolve(), Path.cwd()}:
+            require_not_withdrawn(packs(), start)
+
+
+def require_usable(folder: Path) -> None:
+    """An installed pack that is given by its path is held to the lock file all the same."""
+    if folder.parent.name == "rimm_packs":
+        from rimm_registry.installed import locked_pack
+
+        locked_pack(folder.name.partition("@")[0], folder.parent)

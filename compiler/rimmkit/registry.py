@@ -10,12 +10,13 @@ from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 from rimm_dsl.errors import ErrorKind, RimmError
-from rimm_registry import delegation, publish, rotation
+from rimm_registry import delegation, publish, rotation, stewardship
 from rimm_registry import review as reviewing
 from rimm_registry.audit import Audit, audit
 from rimm_registry.create import create
 from rimm_registry.keyring import public_key, publisher_key_path
 from rimm_registry.keys import ensure_key
+from rimm_registry.models import History
 from rimm_registry.repository import Repository, keys_folder
 from rimm_registry.review import Review
 from rimm_registry.roots import role_of
@@ -141,9 +142,24 @@ def revoke(
     keys: Paths = None,
     listener: Listener = SILENT,
 ) -> None:
-    """Withdraw these keys of a publisher for good, or all of them."""
+    """Revoke these keys of a publisher for good, or all of them."""
     trusted = delegation.revoke(Path(folder), publisher, words_of(keyids), paths_of(keys))
     _note_trust(trusted, folder, publisher, listener)
+
+
+def releases(folder: StrPath, publisher: str) -> list[str]:
+    """A line for each release under a publisher's names."""
+    return delegation.releases_of(Repository(Path(folder)), publisher)
+
+
+def withdraw(folder: StrPath, name: str, version: str, *, reason: str, keys: Paths = None) -> None:
+    """Have every consumer refuse one release, for good."""
+    stewardship.withdraw(Path(folder), name, version, reason, paths_of(keys))
+
+
+def transfer(folder: StrPath, name: str, publisher: str, *, keys: Paths = None) -> History:
+    """Hand one pack to another publisher, and return the releases that go with it."""
+    return stewardship.transfer(Path(folder), name, publisher, paths_of(keys))
 
 
 def endorse(
@@ -162,14 +178,18 @@ def rotate(
     threshold: int | None = None,
     stage: bool = False,
     keys: Paths = None,
+    listener: Listener = SILENT,
 ) -> Path | None:
     """Make the edits that are named, or else replace all of a role's keys by new ones.
 
     Returns the folder of the new keys, if any were made.
     """
-    add, remove = paths_of(add), words_of(remove)
-    rotation.rotate(Path(folder), role, remove, add, threshold, paths_of(keys), stage)
-    return None if add or remove or threshold else keys_folder(Repository(Path(folder)).anchor)
+    edits = rotation.KeyEdits(words_of(remove), paths_of(add), threshold)
+    if rotation.rotate(Path(folder), role, edits, paths_of(keys), stage):
+        listener.note("this joins the changes that were staged before, so all must sign again")
+    if stage and role == rotation.ONLINE:
+        listener.note(f"once that root is published, run `rimm registry rotate {folder} index`")
+    return keys_folder(Repository(Path(folder)).anchor) if edits.replace_all else None
 
 
 def _require_agreement(agreed: bool) -> None:
@@ -197,11 +217,11 @@ def cosign_submission(
 
 
 def refresh(folder: StrPath, *, keys: Paths = None, listener: Listener = SILENT) -> datetime:
-    """Sign a new timestamp, and renew what is near its expiry. Returns the new expiry."""
+    """Sign a new timestamp, and renew what is near its expiry. Returns the first expiry."""
     for state in rotation.refresh(Path(folder), paths_of(keys)):
-        when = f"{state.expires:%Y-%m-%d}"
-        listener.note(f"{state.role} expires on {when}, and its keys are not at hand")
-    return Repository(Path(folder)).timestamp.signed.expires
+        when = f"{'expired' if state.has_expired else 'expires'} on {state.expires:%Y-%m-%d}"
+        listener.note(f"{state.role} {when}, and its keys are not at hand")
+    return rotation.require_unexpired(Repository(Path(folder)))
 
 
 def verify(folder: StrPath, *, root: StrPath | None = None) -> Audit:

@@ -1,16 +1,15 @@
 """Where the baselines of snapshots are kept."""
 
-import os
 from pathlib import Path
 
-from rimm_compiler.paths import cache_dir, locked, write_atomically
+from rimm_compiler.paths import cache_dir, locked, state_dir, write_atomically
 
 NAME = "snapshots.sqlite"
 
 
 def snapshot_oracle() -> Path:
     """The Oracle in the user's state folder. One that lies in the cache is moved there."""
-    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "rimmkit"
+    folder = state_dir()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     cache = cache_dir()
     with locked(folder / f"{NAME}.lock"):

@@ -77,7 +77,7 @@ def test_a_kernel_without_types_or_modules_says_what_to_give(kernel, tmp_path):
 @pytest.mark.full
 def test_an_unknown_patch_table_is_a_problem_that_names_it(kernel, tmp_path):
     image = changed_image(kernel, tmp_path / "vmlinux", b".return_sites", b".future_sites")
-    verified, others = about_kernel(image, status=1)
+    verified, others = about_kernel(image, "--modules", kernel.with_name("modules"), status=1)
     (problem,) = [note for note in others if note["status"] == "problem"]
     assert ".future_sites" in problem["detail"] and "kernel_code" in problem["checks"]
     assert "write_protect" in verified

@@ -158,6 +158,29 @@ def test_running_a_registry(read):
     assert [role["threshold"] for role in roles if role["role"] == "root"] == [2]
 
 
+def test_recovery(read, tmp_path):
+    reader = read("recovery", env={"RIMM_CACHE": tmp_path / "cache", "XDG_STATE_HOME": tmp_path})
+
+    def at_site(command, status=0):
+        return reader.run(f"(cd site && rimm {command})", status).stdout
+
+    reader.up_to("rimm registry revoke")
+    at_site("check acme-core")
+    reader.run("cp -r site idle && rm -r idle/rimm_packs")
+    reader.up_to("rimm registry rotate")
+    reader.run("rm -r $RIMM_KEYS/registries/*/online")
+    reader.run("rimm registry refresh community", 2)
+    reader.up_to("(cd site && rimm update &&")
+    assert "withdrawn" in at_site("install --locked --offline", 2)
+    reader.finish()
+    assert "withdrawn" in at_site("add acme-core@0.1.1", 2)
+    # Another machine, whose lock file still names the thief's release.
+    fresh = f"cd idle && RIMM_CACHE={tmp_path}/new XDG_STATE_HOME={tmp_path}/new"
+    assert "withdrawn" in reader.run(f"({fresh} rimm install --locked)", 2).stdout
+    assert reader.run("ls idle/rimm_packs").stdout.startswith("linux-settings@")
+    reader.run("rimm registry verify community")
+
+
 def test_consuming(read, tmp_path):
     operator = read("running-a-registry")
     operator.up_to("rimm registry site")

@@ -189,8 +189,8 @@ def test_the_json_and_the_variables_of_alerts(fleet, tmp_path):
     (alert,) = until(lambda: daemon.alerts(kind="changed"))
     given, log = tmp_path / "variables", tmp_path / "alerts.jsonl"
     until(lambda: given.exists() and given.read_text() == f"{alert['id']} a changed medium\n")
-    until(lambda: log.exists() and "\n" in log.read_text())
-    message = json.loads(log.read_text().splitlines()[0])
+    lines = until(lambda: log.exists() and re.findall(r'.*"opened".*\n', log.read_text()))
+    message = json.loads(lines[0])
     assert_members(message, "format id event at_ms alert")
     assert_members(message["alert"], ALERT)
     assert_members(alert["detail"], f"{CHECK} finding_count")

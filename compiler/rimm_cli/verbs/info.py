@@ -13,7 +13,7 @@ app = Verb()
 
 @app.command()
 def info(
-    name: Annotated[str, argument("NAME", "A pack or plugin in a registry.")],
+    name: Annotated[str, argument("NAME", "A pack or plugin, written as name or name@1.2.0.")],
     registry: Registry = None,
     root: Root = None,
     offline: Offline = False,
@@ -29,8 +29,9 @@ def info(
         return
     history, release = found.history, found.release
     lines = [
-        (history.kind, f"{name} {release.version} ({release.maturity})"),
+        (history.kind, f"{history.name} {release.version} ({release.maturity})"),
         ("description", release.description),
+        ("not offered", release.flaw),
         ("deprecated", history.deprecated),
         ("publisher", f"{history.publisher} at {found.registry}"),
         ("licence", release.license),
@@ -40,6 +41,6 @@ def info(
         *(("check", f"{x}: {title}".removesuffix(": ")) for x, title in found.checks.items()),
     ]
     for each in history.newest_first():
-        yanked = "" if each.yanked is None else f", yanked: {each.yanked}"
-        lines.append(("version", f"{each.version} of {each.published}{yanked}"))
+        flaw = each.flaw and f", {each.flaw}"
+        lines.append(("version", f"{each.version} of {each.published}{flaw}"))
     print_columns((label, text) for label, text in lines if text)

@@ -21,6 +21,7 @@ app = Verb("""Run a registry, which is a signed folder that any static web host 
 Example: rimm registry init community""")
 
 Folder = Annotated[Path, argument("DIR", "The registry's folder.")]
+Name = Annotated[str, argument("NAME", "The pack's name.")]
 Publisher = Annotated[str, argument("PUBLISHER", "The publisher's name.")]
 Threshold = Annotated[
     int | None, option("--threshold", "N", "How many of the keys must sign.", min=1)
@@ -156,16 +157,55 @@ def revoke(
     publisher: Publisher,
     keyids: Annotated[
         list[str] | None,
-        option("--keyid", "ID", "Withdraw only the key whose id starts with this."),
+        option("--keyid", "ID", "Revoke only the key whose id starts with this."),
     ] = None,
     keys: Keys = None,
 ) -> None:
-    """Withdraw a publisher's keys for good. Their names stay reserved.
+    """Revoke a publisher's keys for good. Their names stay reserved.
 
     Example: rimm registry revoke community acme
     """
     rimmkit.registry.revoke(folder, publisher, keyids=keyids or (), keys=keys, listener=TERMINAL)
     say(f"Revoked {', '.join(keyids or ['every key'])} of {publisher}")
+    if releases := rimmkit.registry.releases(folder, publisher):
+        say(
+            "If a key was stolen, run `rimm registry withdraw` on each of these that is not theirs:"
+        )
+        say(*releases)
+
+
+@app.command()
+def withdraw(
+    folder: Folder,
+    name: Name,
+    version: Annotated[str, argument("VERSION", "The release to withdraw.")],
+    reason: Annotated[str, option("--reason", "TEXT", "What its users are told.")],
+    keys: Keys = None,
+) -> None:
+    """Have every consumer refuse one release, for good. This needs the offline targets key.
+
+    Example: rimm registry withdraw community acme-core 1.2.0 --reason 'signed by a thief'
+    """
+    rimmkit.registry.withdraw(folder, name, version, reason=reason, keys=keys)
+    say(f"Withdrew {name} {version}")
+
+
+@app.command()
+def transfer(
+    folder: Folder,
+    name: Name,
+    publisher: Annotated[str, argument("PUBLISHER", "Its new publisher.")],
+    keys: Keys = None,
+) -> None:
+    """Hand one pack to another publisher. This needs the offline targets key.
+
+    You vouch for the releases that it has, so first withdraw any that are not genuine.
+
+    Example: rimm registry transfer community acme-core zenith
+    """
+    history = rimmkit.registry.transfer(folder, name, publisher, keys=keys)
+    say(f"{name} now belongs to {publisher}, with these releases:")
+    print_columns((one.version, one.published, one.flaw) for one in history.releases)
 
 
 @app.command()
@@ -184,7 +224,13 @@ def endorse(
 @app.command()
 def rotate(
     folder: Folder,
-    role: Annotated[str, argument("ROLE", "One of root, targets, snapshot, timestamp and index.")],
+    role: Annotated[
+        str,
+        argument(
+            "ROLE",
+            "One of root, targets, snapshot, timestamp and index, or `online` for the last three.",
+        ),
+    ],
     add: Annotated[list[Path] | None, option("--add", "PUB", "Add this public key.")] = None,
     remove: Annotated[
         list[str] | None, option("--remove", "ID", "Remove the key whose id starts with this.")
@@ -200,7 +246,14 @@ def rotate(
     Example: rimm registry rotate community timestamp
     """
     new_keys = rimmkit.registry.rotate(
-        folder, role, add=add, remove=remove or (), threshold=threshold, stage=stage, keys=keys
+        folder,
+        role,
+        add=add,
+        remove=remove or (),
+        threshold=threshold,
+        stage=stage,
+        keys=keys,
+        listener=TERMINAL,
     )
     if stage:
         say(f"Staged. Each root holder now runs `rimm registry cosign {folder}`.")

@@ -15,7 +15,7 @@ app = Verb()
 @app.command()
 def yank(
     name: Annotated[str, argument("NAME", "The pack's name.")],
-    version: Annotated[str, argument("VERSION", "The release to withdraw.")],
+    version: Annotated[str, argument("VERSION", "The release to discourage.")],
     registry: ToRegistry,
     reason: Annotated[
         str, option("--reason", "TEXT", "What its users are told.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 import rimmkit
-from rimm_cli.output import print_json, say
+from rimm_cli.output import print_columns, print_json, say
 
 
 def show_installed(installed: rimmkit.Installed, as_json: bool) -> None:
@@ -24,6 +24,31 @@ def show_installed(installed: rimmkit.Installed, as_json: bool) -> None:
             say(f"Removed {name} {old.version}")
     if not installed.changed:
         say(f"Installed as locked: {', '.join(installed.packs) or 'nothing'}")
+
+
+def _state(pack: rimmkit.Standing) -> str:
+    return f"{pack.status.replace('_', ' ')}: {pack.reason}".removesuffix(": ")
+
+
+def show_survey(survey: rimmkit.Survey, as_json: bool) -> None:
+    if as_json:
+        print_json(survey.to_json())
+        return
+    print_columns(
+        (x.name, x.version, f"{x.publisher} at {x.registry}", _state(x)) for x in survey.packs
+    )
+    if not survey.packs:
+        say("No pack is locked.")
+
+
+def show_outdated(survey: rimmkit.Survey, as_json: bool) -> None:
+    rows = [(x.name, x.version, x.allowed or "-", x.newest or "-", _state(x)) for x in survey.packs]
+    if as_json:
+        print_json(survey.to_json())
+    elif rows:
+        print_columns([("Pack", "Locked", "In range", "Newest", "State"), *rows])
+    else:
+        say("Every pack is at its newest release.")
 
 
 def show_submitted(registry: Path, submit: bool) -> None:

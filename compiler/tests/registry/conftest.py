@@ -27,6 +27,8 @@ class World:
 
     def new_machine(self):
         shutil.rmtree(self.folder / "cache", ignore_errors=True)
+        shutil.rmtree(self.folder / "state", ignore_errors=True)
+        self._patch.setenv("XDG_STATE_HOME", str(self.folder / "state"))
         self._patch.setenv("RIMM_CACHE", str(self.folder / "cache"))
 
     def keys(self, who="operator"):
@@ -91,7 +93,8 @@ class World:
         before, neighbours = self.state(), set(self.folder.iterdir())
         yield
         assert self.state() == before
-        assert {p.name for p in set(self.folder.iterdir()) - neighbours} <= {"cache", "sources"}
+        new = {path.name for path in set(self.folder.iterdir()) - neighbours}
+        assert new <= {"cache", "sources", "state"}
 
     @contextmanager
     def serving(self, server=None):

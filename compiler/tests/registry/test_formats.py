@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from tuf.api.metadata import Signed
 
 from harness import ROOT
+from rimm_compiler.paths import put, state_dir
 
 FORMATS = ROOT / "tests/formats/registry"
 
@@ -22,3 +23,7 @@ def test_format_1_opens(world, monkeypatch):
     assert "sample  1.0.0" in world.run("search").stdout
     assert "sample 1.1.0 (after 1.0.0)" in world.admin("review", "--no-tests").stdout
     world.run("sign", samples / "empty.bundle", "--verify", samples / "bundle.pub")
+
+    heard = state_dir() / "refusals" / f"{world.repository().anchor.id}.json"
+    put(heard, (FORMATS / "refusals.json").read_bytes())
+    assert "withdrawn by its registry: a sample" in world.run("check", "sample", status=2).stderr

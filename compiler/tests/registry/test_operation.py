@@ -140,12 +140,17 @@ def test_a_name_has_one_owner(world, names, message):
 def test_refresh_renews_what_is_due_and_names_what_it_cannot(world, monkeypatch):
     world.publish("base")
     safe = take_offline(world)
-    later = change.now() + timedelta(days=1800)
+    today = change.now()
+    later = today + timedelta(days=720)
     monkeypatch.setattr(change, "now", lambda: later)
     monkeypatch.setattr("rimm_registry.rotation.now", lambda: later)
-    notes = world.admin("refresh").stderr
-    assert "root expires" in notes
-    assert "targets expires" in notes
+    done = world.admin("refresh")
+    assert "root expires" in done.stderr
+    assert "targets expires" in done.stderr
+    assert f"Valid until {world.repository().root.signed.expires:%Y-%m-%d}" in done.stdout
+    later = today + timedelta(days=1800)
+    done = world.admin("refresh", status=2)
+    assert "no consumer can install" in done.stderr and not done.stdout
     assert not world.admin("refresh", "--key", safe).stderr
     roles = world.admin("roles", "--json").json["roles"]
     assert min(role["expires"] for role in roles) > f"{later:%Y-%m-%d}"
@@ -242,3 +247,31 @@ def test_the_server_gives_only_the_registrys_plain_files(world):
         for path in ("link", ".gitattributes", "metadata/", "%2e%2e/keys/operator/publisher.key"):
             with pytest.raises(urllib.error.HTTPError, match="404"):
                 urllib.request.urlopen(f"{url}/{path}")
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_the_offline_keys_replace_lost_online_keys(world, staged):
+    world.publish("base")
+    world.add("base")
+    shutil.rmtree(next(world.keys().glob("registries/*/online")))
+    with world.nothing_changes():
+        assert "rotate DIR online" in world.admin("rotate", "timestamp", status=2).stderr
+    if staged:
+        world.admin("rotate", "timestamp", "--stage")
+        assert "joins" in world.admin("rotate", "snapshot", "--stage").stderr
+        with world.nothing_changes():
+            assert "would discard it" in world.admin("rotate", "root", status=2).stderr
+        shown = world.admin("cosign", "--yes").stdout
+        assert "timestamp: adds key" in shown and "snapshot: adds key" in shown
+        world.admin("rotate", "index")
+    else:
+        world.admin("rotate", "online")
+    world.publish("base", "1.1.0")
+    assert "1.0.0 -> 1.1.0" in world.run("update").stdout
+    world.admin("verify")
+
+
+def test_joining_a_staged_root_signs_nothing_unseen(world):
+    world.admin("rotate", "timestamp", "--stage")
+    world.admin("rotate", "snapshot", "--stage")
+    assert json.loads((world.registry / "staged-root.json").read_text())["signatures"] == []
