@@ -106,7 +106,7 @@ class SymbolTable:
         bounds = {e.name: e.address for e in entries if e.name.startswith("__per_cpu_")}
         low, high = bounds.get("__per_cpu_start", 0), bounds.get("__per_cpu_end", 0)
         rows["per_cpu"] = (addresses >= low) & (addresses < high)
-        return cls(rows, [entry.name for entry in entries], [s.name for s in sections])
+        return cls(rows, _names(entries), [s.name for s in sections])
 
     @classmethod
     def of_module(cls, file: Elf) -> "SymbolTable":
@@ -114,7 +114,7 @@ class SymbolTable:
         rows = _rows(entries)
         sections = [section.name for section in file.sections]
         rows["per_cpu"] = [sections[entry.section] == _PER_CPU for entry in entries]
-        return cls(rows, [entry.name for entry in entries], sections)
+        return cls(rows, _names(entries), sections)
 
     @cached_property
     def _last(self) -> dict[str, int]:
@@ -202,3 +202,8 @@ class SymbolTable:
 
 def _rows(entries: list[Entry]) -> Array:
     return np.array([(e.address, e.size, ord(e.kind), False, e.section) for e in entries], ROW)
+
+
+def _names(entries: list[Entry]) -> list[str]:
+    """Names as in the source. Clang's ThinLTO adds a number to a static name that it shares."""
+    return [entry.name.partition(".llvm.")[0] for entry in entries]
