@@ -86,6 +86,13 @@ def test_only_whole_nop_instructions_are_merged():
     )
 
 
+def test_a_jump_is_merged_only_with_nops_that_it_passes_over_exactly():
+    assert b"\xeb\x14" + b"\xcc" * 20 in x86.nop_styles(b"\xeb\x14" + b"\x90" * 20)
+    assert x86.NOPS[7] in x86.nop_styles(b"\xe9\x02\0\0\0\x90\x90")
+    for jump in (b"\xeb\x04", b"\xeb\x06", b"\x74\x05"):
+        assert x86.nop_styles(jump + b"\x90" * 5) == (jump + b"\x90" * 5, jump + x86.NOPS[5])
+
+
 def sample():
     """The runtime's tests open the same file."""
     label = shape("jump label", [Form(x86.NOPS[5]), branch(x86.JUMP, Rule.OWN)])

@@ -74,19 +74,30 @@ def _one_instruction(length: int, longest: int) -> bytes:
     return (JUMP + (length - 5).to_bytes(4, "little")).ljust(length, INT3)
 
 
+def _leaps_to(code: bytes, jump: Instruction, end: int) -> bool:
+    opcode, distance = code[jump.start : jump.start + 1], code[jump.start + 1 : jump.end]
+    return opcode in (JUMP, SHORT_JUMP) and jump.end + int.from_bytes(distance, "little") == end
+
+
 @cache
 def nop_styles(code: bytes, k8: bool = False) -> tuple[bytes, ...]:
     """`code` as it is, and with its runs of NOPs merged in each way that kernels have had."""
     instructions = list(decode(code))
-    styles = [bytearray(code) for _ in range(4 if k8 else 3)]
+    eights, short, long, with_jumps, k8_eights = (bytearray(code) for _ in range(5))
     for is_single, group in groupby(instructions, lambda i: code[i.start : i.end] == NOPS[1]):
         if is_single and (run := list(group)):
-            styles[0][run[0].start : run[-1].end] = long_nops(len(run))
-            for style in styles[3:]:
-                style[run[0].start : run[-1].end] = long_nops(len(run), K8_NOPS)
+            eights[run[0].start : run[-1].end] = long_nops(len(run))
+            k8_eights[run[0].start : run[-1].end] = long_nops(len(run), K8_NOPS)
+    before = None
     for is_nop, group in groupby(instructions, lambda i: i.is_nop):
-        if is_nop and (run := list(group)):
+        run = list(group)
+        if is_nop:
             start, end = run[0].start, run[-1].end
-            for style, longest in zip(styles[1:3], (8, 11), strict=True):
-                style[start:end] = _one_instruction(end - start, longest)
+            short[start:end] = _one_instruction(end - start, 8)
+            long[start:end] = _one_instruction(end - start, 11)
+            # Linux 6.5 to 6.9 merge a run with a jump that only passes over it.
+            first = before.start if before and _leaps_to(code, before, end) else start
+            with_jumps[first:end] = _one_instruction(end - first, 11)
+        before = run[-1]
+    styles = [eights, short, long, with_jumps, *[k8_eights] * k8]
     return tuple(dict.fromkeys([code, *map(bytes, styles)]))
