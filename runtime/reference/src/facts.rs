@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures_util::future::{join_all, join3};
 use rimm_error::{Error, Result};
-use rimm_wire::Status;
 
 use crate::node::{Module, Node};
 use crate::site::{Claim, Options};
@@ -87,13 +86,6 @@ async fn entries(node: &Node<'_>, number: u8) -> Result<Entries> {
 }
 
 async fn value(node: &Node<'_>, (address, width): (u64, u8)) -> Result<Option<u64>> {
-    let Some(end) = address.checked_add(width.into()) else { return Ok(None) };
-    let mut request = node.request(address..end);
-    request.data = vec![0, 0, 0, 0, 0, width];
-    let measured = node.job.context.measure(request).await;
-    match (measured.gaps.first(), measured.items.first()) {
-        (Some(gap), _) if gap.status == Some(Status::UNMAPPED) => Ok(None),
-        (Some(gap), _) => Err(gap.error()),
-        (None, item) => Ok(item.and_then(|item| item.word(0))),
-    }
+    let bytes = node.bytes(address, width).await?;
+    Ok(bytes.map(|bytes| bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte))))
 }

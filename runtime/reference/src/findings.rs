@@ -8,6 +8,7 @@ use openssl::sha::sha256;
 use crate::node::{Module, Node, PAGE};
 use crate::page::{INT3, Page, SuspectSite};
 use crate::sweep::SweepResult;
+use crate::unknown_forms;
 use rimm_measure::Outcome;
 use rimm_measure::{Finding, Request};
 
@@ -110,7 +111,8 @@ impl AddressNames<'_> {
         Finding { found, ..self.finding(page, page.span.start, &changed, message) }
     }
 
-    pub async fn report(&self, swept: &SweepResult, outcome: &mut Outcome) {
+    pub async fn report(&self, mut swept: SweepResult, outcome: &mut Outcome) {
+        outcome.errors.extend(unknown_forms::set_aside(self.node, &mut swept.faults).await);
         (outcome.records, outcome.tally.elements) = (swept.pages, swept.pages);
         outcome.tally.bytes.measured = swept.bytes;
         outcome.transient.extend(swept.recovered.iter().map(|page| {

@@ -27,6 +27,7 @@ impl Rule {
     ];
 }
 
+#[derive(PartialEq)]
 pub struct Hole {
     pub at: usize,
     pub width: usize,
@@ -38,12 +39,14 @@ pub struct Hole {
     pub shift: u8,
 }
 
+#[derive(PartialEq)]
 pub struct Form {
     /// None inside a hole.
     fixed: Vec<Option<u8>>,
     pub holes: Vec<Hole>,
 }
 
+#[derive(PartialEq)]
 pub struct Shape {
     pub kind: String,
     pub length: usize,

@@ -108,5 +108,5 @@ async fn image(node: &Node<'_>, known: &mut ValidatedPages, runs: &[Run], outcom
     let swept = sweep(node, known, pages.collect()).await;
     // Modules only name where a bad site leads.
     let modules = if swept.faults.is_empty() { Ok(Vec::new()) } else { node.modules().await };
-    AddressNames { node, modules: &modules.unwrap_or_default() }.report(&swept, outcome).await;
+    AddressNames { node, modules: &modules.unwrap_or_default() }.report(swept, outcome).await;
 }

@@ -17,5 +17,6 @@ mod site;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod unknown_forms;
 
 pub use judge::{Judge, State};

@@ -54,7 +54,7 @@ pub async fn judge(
     let moving =
         due.iter().map(|name| format!("the module {name} keeps moving while it is judged"));
     outcome.errors.extend(moving);
-    AddressNames { node, modules: &modules }.report(&swept, outcome).await;
+    AddressNames { node, modules: &modules }.report(swept, outcome).await;
 
     let judged = modules.iter().filter(|module| module.placed.is_some()).count();
     outcome.note = Some(format!("{judged} of {} modules", modules.len()));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use rimm_bundle::Step;
 use rimm_error::{Error, Result};
-use rimm_wire::RecordKind;
+use rimm_wire::{RecordKind, Status};
 
 use crate::object::Object;
 use crate::placed::{MODULE_TEXT, Placed};
@@ -46,6 +46,22 @@ impl Node<'_> {
     pub fn request(&self, span: Range<u64>) -> Request {
         let (primitive, root) = (self.rules.primitive, self.job.context.kernel.root);
         Request { primitive, root, granule: PAGE, span: Some(span), ..Request::default() }
+    }
+
+    /// None where there is no memory to read, or the firmware withholds it.
+    pub async fn bytes(&self, address: u64, length: u8) -> Result<Option<Vec<u8>>> {
+        let Some(end) = address.checked_add(length.into()) else { return Ok(None) };
+        let mut request = self.request(address..end);
+        request.data = vec![0, 0, 0, 0, 0, length];
+        let measured = self.job.context.measure(request).await;
+        match measured.gaps.first() {
+            Some(gap) if gap.status == Some(Status::UNMAPPED) => Ok(None),
+            Some(gap) => Err(gap.error()),
+            None => {
+                let bytes = measured.items.into_iter().flat_map(|item| item.value);
+                Ok(Some(Vec::from_iter(bytes)).filter(|bytes| bytes.len() == usize::from(length)))
+            }
+        }
     }
 
     pub fn lists(&self) -> Result<&KernelLists> {

@@ -50,6 +50,8 @@ pub struct Object {
     pub names: Vec<String>,
     pub imports: Vec<String>,
     pub exports: HashMap<String, (u16, i64)>,
+    /// The table that lists each kind of site, if the Reference says.
+    pub tables: HashMap<String, String>,
 }
 
 type Key = ([u8; 32], String);
@@ -104,8 +106,22 @@ impl Object {
         let exports = (strings(next()?).into_iter())
             .zip(column(next()?, u16::from_le_bytes).zip(column(next()?, i64::from_le_bytes)))
             .collect();
-        Some(Self { content, fixups, shapes, sites, functions, padded, names, imports, exports })
-            .filter(Self::is_sound)
+        let pairs = strings(next().unwrap_or_default());
+        let tables =
+            pairs.as_chunks().0.iter().cloned().map(|[kind, table]| (kind, table)).collect();
+        Some(Self {
+            content,
+            fixups,
+            shapes,
+            sites,
+            functions,
+            padded,
+            names,
+            imports,
+            exports,
+            tables,
+        })
+        .filter(Self::is_sound)
     }
 
     fn is_sound(&self) -> bool {

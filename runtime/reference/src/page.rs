@@ -16,8 +16,8 @@ use crate::site::{Claim, MeasuredSite, Options};
 use rimm_bundle::Registry;
 
 pub const INT3: u8 = 0xcc;
-const CALL: u8 = 0xe8;
-const JUMP: u8 = 0xe9;
+pub const CALL: u8 = 0xe8;
+pub const JUMP: u8 = 0xe9;
 const JUMP_LENGTH: u64 = 5;
 
 #[derive(Clone)]
@@ -168,6 +168,12 @@ impl Page {
             .next()
             .ok_or_else(|| Error::unmeasured("the Inspector gave no digest", ""))?;
         Ok((digest.value.clone(), live))
+    }
+}
+
+impl Inspection {
+    pub fn is_clean(&self) -> bool {
+        self.suspect_sites.is_empty() && self.differs_from.is_none()
     }
 }
 

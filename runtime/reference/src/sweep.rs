@@ -19,14 +19,20 @@ use rimm_measure::confirm::{Confirmation, Limits, Observation, Verdict};
 const ROUNDS: u32 = 12;
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 
-/// The last fully validated content of each page, by address, and what that relied on.
 #[derive(Default)]
-pub struct ValidatedPages(HashMap<u64, (Page, Inspection)>);
+pub struct ValidatedPages {
+    /// The last fully validated content of each page, by address, and what that relied on.
+    current: HashMap<u64, (Page, Inspection)>,
+    /// Each page that has passed in this boot, whatever it has held since.
+    passed: HashMap<u64, Arc<Placed>>,
+}
 
 /// A page that did not pass. The suspect sites of its inspection are those that nothing allows.
 pub struct FailedPage {
     pub page: Page,
     pub found: Result<Inspection>,
+    /// Whether it passed in an earlier sweep.
+    pub has_passed: bool,
 }
 
 /// A page that has no verdict yet.
@@ -54,26 +60,32 @@ pub struct SweepResult {
 
 impl ValidatedPages {
     fn get(&self, page: &Page, digest: &[u8]) -> Option<&Inspection> {
-        let (known, inspection) = self.0.get(&page.span.start)?;
+        let (known, inspection) = self.current.get(&page.span.start)?;
         let same = known.span == page.span && known.placed == page.placed;
         (same && inspection.digest == digest).then_some(inspection)
     }
 
+    fn insert(&mut self, page: Page, inspection: Inspection) {
+        self.passed.insert(page.span.start, page.placed.clone());
+        self.current.insert(page.span.start, (page, inspection));
+    }
+
     pub fn keep_only(&mut self, units: &[Arc<Placed>]) {
-        self.0.retain(|_, (page, _)| units.contains(&page.placed));
+        self.passed.retain(|_, placed| units.contains(placed));
+        self.current.retain(|_, (page, _)| units.contains(&page.placed));
     }
 
     /// Two pages that were validated with different forms of the site between them could be
     /// joined into a form that is neither.
     fn forget_mismatched_neighbours(&mut self) {
         let mut stale = Vec::new();
-        for (page, inspection) in self.0.values() {
-            let next = self.0.get(&page.span.end);
+        for (page, inspection) in self.current.values() {
+            let next = self.current.get(&page.span.end);
             if next.is_some_and(|(_, next)| next.edges[0] != inspection.edges[1]) {
                 stale.extend([page.span.start, page.span.end]);
             }
         }
-        stale.iter().for_each(|address| drop(self.0.remove(address)));
+        stale.iter().for_each(|address| drop(self.current.remove(address)));
     }
 }
 
@@ -87,9 +99,7 @@ impl FailedPage {
         };
         match &self.found {
             Err(_) => Observation::Failed,
-            Ok(found) if found.suspect_sites.is_empty() && found.differs_from.is_none() => {
-                Observation::Clean
-            }
+            Ok(found) if found.is_clean() => Observation::Clean,
             Ok(found) => {
                 let key =
                     (!found.suspect_sites.iter().any(half_done)).then(|| found.digest.clone());
@@ -121,15 +131,14 @@ pub async fn sweep(
             Some(found) if found.suspect_sites.is_empty() => swept.count(&page),
             None if page.is_plain(&digest) => {
                 swept.count(&page);
-                known.0.insert(
-                    page.span.start,
-                    (page, Inspection { digest, ..Inspection::default() }),
-                );
+                known.insert(page, Inspection { digest, ..Inspection::default() });
             }
             found => {
                 let was_foreign = found.is_none() && !digest.is_empty() && !page.has_sites();
                 let uninspected = || Error::unmeasured("the page has not been inspected", "");
-                let last = FailedPage { page, found: found.cloned().ok_or_else(uninspected) };
+                let has_passed = known.passed.get(&page.span.start) == Some(&page.placed);
+                let last =
+                    FailedPage { page, found: found.cloned().ok_or_else(uninspected), has_passed };
                 waiting.push(PendingPage {
                     last,
                     confirmation: Confirmation::default(),
@@ -149,7 +158,7 @@ pub async fn sweep(
         let during = began..Instant::now();
         for (mut one, inspected) in std::mem::take(&mut waiting).into_iter().zip(inspected) {
             let start = one.last.page.span.start;
-            known.0.remove(&start);
+            known.current.remove(&start);
             one.last.found = inspected.as_ref().map_err(Error::clone).and_then(|found| {
                 Ok(Inspection { suspect_sites: refuted(&facts, found)?, ..found.clone() })
             });
@@ -164,7 +173,7 @@ pub async fn sweep(
                     if one.was_foreign && !probed {
                         swept.recovered.push(one.last.page.clone());
                     }
-                    known.0.insert(start, (one.last.page, found));
+                    known.insert(one.last.page, found);
                 }
                 _ if has_moved(&facts, &one.last.page) => swept.moved.push(one.last.page),
                 (None, _) => waiting.push(one),
