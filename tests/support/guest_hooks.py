@@ -35,4 +35,5 @@ def register(node):
 
 def attach_bpf(node):
     node.exec("/idle_bpf $(cat /function) >/tmp/bpf 2>&1 &")
-    assert node.until("grep -s . /tmp/bpf") == "attached\n"
+    said = node.until("grep -s . /tmp/bpf")
+    assert said == "attached\n", said

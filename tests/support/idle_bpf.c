@@ -21,14 +21,21 @@ static int bpf(int command, union bpf_attr *attributes) {
 static void attach(unsigned type, unsigned hook, unsigned function, unsigned device, int result) {
   struct bpf_insn code[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = result},
                             {.code = BPF_JMP | BPF_EXIT}};
-  static union bpf_attr load, link;
+  static union bpf_attr load, link, trace;
   load.prog_type = type;
   load.expected_attach_type = hook;
   load.attach_btf_id = function;
   load.insns = (unsigned long)code;
   load.insn_cnt = 2;
   load.license = (unsigned long)"Dual BSD/GPL";
-  link.link_create.prog_fd = bpf(BPF_PROG_LOAD, &load);
+  int program = bpf(BPF_PROG_LOAD, &load);
+  if (type == BPF_PROG_TYPE_TRACING) {
+    // Older kernels attach these in no other way.
+    trace.raw_tracepoint.prog_fd = program;
+    bpf(BPF_RAW_TRACEPOINT_OPEN, &trace);
+    return;
+  }
+  link.link_create.prog_fd = program;
   link.link_create.attach_type = hook;
   link.link_create.target_ifindex = device;
   bpf(BPF_LINK_CREATE, &link);

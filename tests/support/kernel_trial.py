@@ -1,12 +1,13 @@
 """The kernels that are supported, and one trial of each: boot it, scan it from SMM, drill it."""
 
 import re
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from guest_hooks import TRACED, booted_with_bpf, register
 from guest_programs import allow_busybox
-from harness import ROOT, rimm
+from harness import ROOT, SUPPORT, rimm
 from ima_story import START_IMA
 from rimm_compiler.bundle import Bundle
 from rimm_compiler.fetch.sources import fetch_kernel
@@ -15,7 +16,7 @@ from rimm_compiler.loading import load_target
 PACKS = sorted(path.name for path in (ROOT / "examples/packs").glob("linux-*"))
 # File systems, network drivers and KVM, which between them have every kind of patch site.
 MODULES = "dummy loop veth tun bridge 8021q vxlan wireguard sctp nf_tables nf_nat xfs overlay vfat "
-MODULES += "squashfs dm_mod kvm"
+MODULES += "squashfs dm_mod kvm binfmt_misc nls_cp437 nls_ascii nls_utf8 nls_iso8859_1"
 LEAST_MODULES = 20
 MOST_UNCHECKED = 0.0001
 # The emulator has no enhanced IBRS, without which a kernel makes no thunks against ITS at run time.
@@ -40,9 +41,10 @@ MATRIX = (
     Setting("5.10-generic", "Nehalem", OFF),
     Setting("6.1-generic", "Skylake-Server"),
     Setting("6.12-cloud", "EPYC", OFF),
-    Setting("6.16-cloud", "Skylake-Client", "retbleed=stuff"),
+    Setting("6.16-cloud", "EPYC"),
     Setting("6.18-generic", "max", OFF),
-    Setting("7.2-cloud", "EPYC", OFF),
+    Setting("7.2-cloud", "Skylake-Client", "retbleed=stuff"),
+    Setting("7.2-rt", "EPYC", OFF),
     Setting("7.3-generic", "Skylake-Server", ITS),
     NEWEST,
 )
@@ -102,8 +104,12 @@ def try_kernel(setting: Setting, folder: Path) -> Trial:
     """Leaves the Bundle and the snapshot in `folder`."""
     kernel, bundle, snapshot = fetch_kernel(setting.kernel), folder / "bundle", folder / "snapshot"
     target = load_target(kernel)
-    with booted_with_bpf(kernel, folder, "--cpu", setting.cpu, "--append", setting.options) as node:
-        site = ["--set", f"allowed_tracing={TRACED}", *allow_busybox(folder, folder / "idle_bpf")]
+    kexec = folder / "idle_kexec"
+    subprocess.run(["gcc", "-static", "-o", kexec, SUPPORT / "idle_kexec.c"], check=True)
+    machine = ["--cpu", setting.cpu, "--append", setting.options, "--copy", f"{kexec}:/idle_kexec"]
+    with booted_with_bpf(kernel, folder, *machine) as node:
+        allowlist = allow_busybox(folder, folder / "idle_bpf", kexec)
+        site = ["--set", f"allowed_tracing={TRACED}", *allowlist]
         rimm("compile", *PACKS, "--kernel", kernel, *site, "-o", bundle)
 
         def scan():
@@ -111,14 +117,17 @@ def try_kernel(setting: Setting, folder: Path) -> Trial:
 
         if "ima_measurements" in target.symbols:
             node.exec(START_IMA)
+        # The drills of the tracing Checks need something to be registered.
+        register(node)
+        if "kexec_image" in target.symbols:
+            node.exec("/idle_kexec")
         # Baselines are taken before the modules come, which must change none of them.
         scan()
         # Some flavours have a module built in, or lack it.
         node.exec(f"modprobe -a {MODULES}", status=None)
         modules = int(node.exec("wc -l </proc/modules"))
         checks = scan()
-        # The drills of the tracing Checks need something to be registered.
-        register(node)
+        # No command comes between the scan and this, so no process is caught as it starts.
         rimm("lab", "snapshot", node.folder, "-o", snapshot)
         node.assert_alive()
     report = rimm("test", bundle, "--snapshot", snapshot, "--json", status=None).json

@@ -43,11 +43,17 @@ class EditedSnapshot:
         return rimm("scan", self.bundle, "--snapshot", self.path, "--json", status=status)
 
     def read(self, address, length):
-        return self._file[self._origin + address : self._origin + address + length]
+        return self.read_file(self._origin + address, length)
 
     def write(self, address, content):
-        self._undo.append((address, self.read(address, len(content))))
-        self._file[self._origin + address : self._origin + address + len(content)] = content
+        self.write_file(self._origin + address, content)
+
+    def read_file(self, offset, length):
+        return self._file[offset : offset + length]
+
+    def write_file(self, offset, content):
+        self._undo.append((offset, self.read_file(offset, len(content))))
+        self._file[offset : offset + len(content)] = content
 
     def point(self, address, to):
         self.write(address, struct.pack("<Q", to + self.slide))
@@ -56,6 +62,6 @@ class EditedSnapshot:
         self.write(address, opcode + struct.pack("<i", to - address - len(opcode) - 4))
 
     def undo(self):
-        for address, content in reversed(self._undo):
-            self._file[self._origin + address : self._origin + address + len(content)] = content
+        for offset, content in reversed(self._undo):
+            self._file[offset : offset + len(content)] = content
         self._undo.clear()

@@ -27,9 +27,9 @@ def register(_: Context, step: Step) -> Iterator[Drill]:
 
 
 def msr(_: Context, step: Step) -> Iterator[Drill]:
-    if isinstance(index := number(step, "index"), int):
-        ways = [[Change(Msr(index), xor=bit)] for bit in _bits(step)]
-        yield Drill(f"a bit of MSR {index:#x}", ways)
+    index = number(step, "index")
+    name = f"MSR {index:#x}" if isinstance(index, int) else "the MSR"
+    yield Drill(f"a bit of {name}", [[Change(Msr(index), xor=bit)] for bit in _bits(step)])
 
 
 def value(_: Context, step: Step) -> Iterator[Drill]:

@@ -80,7 +80,10 @@ def _register(call: Call) -> list[Change]:
 @EXTENSION.tamper(f"msr(index: integer, {_EDITS}, cpu?: integer)")
 def _msr(call: Call) -> list[Change]:
     """Changes an MSR of one CPU."""
-    return [_change(call, Msr(call.constant("index", high=0xFFFF_FFFF)))]
+    index = call.word("index")
+    if isinstance(index, int):
+        index = call.constant("index", high=0xFFFF_FFFF)
+    return [_change(call, Msr(index))]
 
 
 @EXTENSION.tamper(

@@ -21,7 +21,7 @@ class Register:
 
 @dataclass(frozen=True)
 class Msr:
-    index: int
+    index: Word
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ class Change:
             case Register(name):
                 return plan.RegisterChange(name=name, clear=clear, set=set, xor=xor)
             case Msr(index):
-                return plan.MsrChange(index=index, clear=clear, set=set, xor=xor)
+                number = program.expression(index)
+                return plan.MsrChange(index=number, clear=clear, set=set, xor=xor)
             case Page():
                 return plan.PageChange(address=address, clear=clear, set=set, xor=xor)
 

@@ -37,7 +37,7 @@ class MsrChange(Edit):
     """Changes an MSR of one CPU."""
 
     kind: Literal["msr"] = "msr"
-    index: Annotated[int, Field(strict=True, ge=0, le=0xFFFF_FFFF)]
+    index: Expression
 
 
 class PageChange(Edit):

@@ -110,7 +110,7 @@ pub enum Place {
     Memory { address: Expr, width: u8 },
     Physical { address: Expr, width: u8 },
     Register { name: String },
-    Msr { index: u32 },
+    Msr { index: Expr },
     Page { address: Expr },
 }
 

@@ -25,6 +25,9 @@ pub struct Step {
     pub each: Option<usize>,
     pub only: Option<Expr>,
     pub label: Option<String>,
+    /// Whether only the records that are findings are kept.
+    #[serde(default)]
+    pub findings: bool,
     pub if_empty: Option<IfEmpty>,
     /// Why the Check cannot be clean for as long as this step gives a record.
     pub unsure: Option<String>,

@@ -212,6 +212,9 @@ impl Context {
                 }
                 measured.items.retain(|item| item.label == *label);
             }
+            if step.findings {
+                measured.items.retain(|item| item.kind == RecordKind::Finding);
+            }
             let empty = measured.items.is_empty() && measured.gaps.is_empty();
             match step.if_empty.as_ref().filter(|_| empty) {
                 Some(rule) if rule.status == EmptyStatus::Skipped => {

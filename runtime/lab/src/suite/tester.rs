@@ -191,8 +191,9 @@ pub fn expressions(changes: &[rimm_bundle::Change]) -> impl Iterator<Item = Expr
         let address = match &change.place {
             Place::Memory { address, .. }
             | Place::Physical { address, .. }
+            | Place::Msr { index: address }
             | Place::Page { address } => address.clone(),
-            Place::Register { .. } | Place::Msr { .. } => Expr::Number(0),
+            Place::Register { .. } => Expr::Number(0),
         };
         [address, change.clear.clone(), change.set.clone(), change.xor.clone()]
     })
@@ -211,7 +212,7 @@ pub fn placed(changes: &[rimm_bundle::Change], values: &[u64], root: u64, cpu: u
                 drill::Place::Physical { address, width: width.into() }
             }
             Place::Register { name } => drill::Place::Register { name: name.clone(), cpu },
-            &Place::Msr { index } => drill::Place::Msr { index, cpu },
+            Place::Msr { .. } => drill::Place::Msr { index: address as u32, cpu },
             Place::Page { .. } => drill::Place::Page { address, root },
         };
         Change { place, clear, set, xor }

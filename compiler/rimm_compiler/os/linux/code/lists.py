@@ -7,6 +7,7 @@ from rimm_compiler import plan
 from rimm_compiler.library.walks.steps import records
 from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.steps import Step
+from rimm_compiler.os.linux.code.features import dispatches_by_static_call, jumps_to_trampolines
 from rimm_compiler.os.linux.code.forms import Registry
 from rimm_compiler.os.linux.image.target import as_linux
 from rimm_compiler.os.linux.modules import REGIONS
@@ -109,18 +110,23 @@ class Lists:
         yield _Entries(Registry.OWNERS, None, chosen, site, owner=handler)
 
     def _bpf(self) -> Iterator[_Entries]:
-        read = self._read
+        read, target = self._read, self._context.target
         if self._has("direct_functions", "ftrace_func_entry.direct"):
             table = Walk().objects(load(self._address("direct_functions")))
             calls = self._hash(table, table.element)
             site, to = (read(calls.element, f"ftrace_func_entry.{n}") for n in ("ip", "direct"))
+            if jumps_to_trampolines(target):
+                # The lowest bit of the address asks for a jump.
+                jumps, calls = calls.where(to & 1), calls.where(apply("eq", to & 1, 0))
+                yield _Entries(Registry.JUMPS, "BPF trampoline", jumps, site, to - 1, to - 1)
             yield _Entries(Registry.TRAMPOLINES, "BPF trampoline", calls, site, to, owner=to)
-        if self._has("bpf_dispatcher_xdp", "bpf_dispatcher.sc_key"):
+        if self._has("bpf_dispatcher_xdp", "bpf_dispatcher.image"):
             # The dispatcher alternates between the halves of its page.
             xdp = Walk().objects(self._address("bpf_dispatcher_xdp"))
             xdp = xdp.where(read(xdp.element, "bpf_dispatcher.num_progs"))
             image = read(xdp.element, "bpf_dispatcher.image")
-            site = read(xdp.element, "bpf_dispatcher.sc_tramp")
+            entry = "sc_tramp" if dispatches_by_static_call(target) else "func"
+            site = read(xdp.element, f"bpf_dispatcher.{entry}")
             yield _Entries(Registry.REPORTED, "BPF dispatcher", xdp, site, owner=image)
             for half in (0, _HALF_PAGE):
                 yield _Entries(Registry.DISPATCHERS, None, xdp, destination=image + half)
