@@ -14,7 +14,7 @@ from pathlib import Path
 from rimm_compiler.fetch.sources import fetch_edk2
 from rimm_compiler.paths import cache_dir, locked, write_atomically
 from rimm_compiler.plugins import load_catalog
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_firmware import crypto_sources, ovmf, sources
 from rimm_firmware.package import package_files
 from rimm_firmware.plugins.guard import guard
@@ -36,7 +36,9 @@ def find_edk2(given: Path | None, progress: Progress = lambda _: None) -> Path:
             "Give the top of a checkout, or leave --edk2 out to fetch the distribution's.",
         )
     if not (edk2 / "CryptoPkg/Library/OpensslLib/openssl/crypto").is_dir():
-        raise RimmError(f"{edk2} lacks OpenSSL", "Run `git submodule update --init` there.")
+        raise RimmError(
+            f"{edk2} lacks OpenSSL", "Run `git submodule update --init` there.", ErrorKind.NOT_FOUND
+        )
     return edk2
 
 
@@ -52,6 +54,7 @@ def _prepare(workspace: Path, edk2: Path, progress: Progress) -> None:
             raise RimmError(
                 f"EDK2's build tools cannot work in {path}",
                 "Use a path with no space or quote. RIMM_CACHE moves the cache.",
+                ErrorKind.UNSUPPORTED,
             )
     if (workspace / "Conf/target.txt").exists():
         return
@@ -97,7 +100,11 @@ def _build(workspace: Path, edk2: Path, files: Files, progress: Progress) -> byt
     run("the firmware build", command, workspace, environment, workspace / "build.log")
     # The link succeeds even if it has dropped the entry point and all that hangs on it.
     if b"rimm_serve_smi" not in (workspace / _PRODUCTS / "X64/RimmInspector.debug").read_bytes():
-        raise RimmError("the firmware build left the Inspector out", f"See {workspace}/build.log.")
+        raise RimmError(
+            "the firmware build left the Inspector out",
+            f"See {workspace}/build.log.",
+            ErrorKind.TOOL,
+        )
     return image.read_bytes()
 
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 
 DEFINES = (
     "SMM_REQUIRE=TRUE",
@@ -63,6 +63,7 @@ def _replace(text: str, pattern: str, replacement: str, file: Path) -> str:
         raise RimmError(
             f"{file} is not laid out as expected: nothing matches {pattern}",
             "Use EDK2 2022.11 or 2025.02.",
+            ErrorKind.UNSUPPORTED,
         )
     return changed
 

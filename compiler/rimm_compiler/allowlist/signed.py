@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from rimm_compiler.allowlist.model import Entry
 from rimm_compiler.paths import keys_dir, require_replaceable, write_atomically
 from rimm_compiler.public_keys import read_public
-from rimm_dsl.errors import RimmError
+from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_dsl.text import bytes_without_mark
 
 MAX_BYTES = 512 << 20
@@ -39,7 +39,9 @@ def write_allowlist(path: Path, entries: Iterable[Entry], key: ec.EllipticCurveP
     body = b"\n".join([_HEADER, *lines])
     content = b"%s\n%s%s\n" % (body, _SIGNATURE, key.sign(body, _ECDSA).hex().encode())
     if len(content) > MAX_BYTES:
-        raise RimmError("the allow-list is over the limit of 512 MiB", "List fewer folders.")
+        raise RimmError(
+            "the allow-list is over the limit of 512 MiB", "List fewer folders.", ErrorKind.LIMIT
+        )
     require_replaceable(path, _MAGIC, "an allow-list")
     write_atomically(path, content)
 
@@ -48,13 +50,18 @@ def _verify(path: Path, lines: list[bytes], key_path: Path) -> None:
     if not lines or not lines[0].startswith(_MAGIC):
         raise RimmError(f"{path} is not an allow-list", _REBUILD)
     if lines[0] != _HEADER:
-        raise RimmError(f"{path} has a format that this rimm does not know", "Upgrade rimmkit.")
+        raise RimmError(
+            f"{path} has a format that this rimm does not know",
+            "Upgrade rimmkit.",
+            ErrorKind.UNSUPPORTED,
+        )
     if not lines[-1].startswith(_SIGNATURE):
-        raise RimmError(f"{path} does not end in a signature", _REBUILD)
+        raise RimmError(f"{path} does not end in a signature", _REBUILD, ErrorKind.UNTRUSTED)
     if not key_path.exists():
         raise RimmError(
             f"there is no key at {key_path} to verify {path} with",
             "Copy the signer's public key there.",
+            ErrorKind.NOT_FOUND,
         )
     key = read_public(key_path)
     if not isinstance(key, ec.EllipticCurvePublicKey):
@@ -66,15 +73,18 @@ def _verify(path: Path, lines: list[bytes], key_path: Path) -> None:
         raise RimmError(
             f"{path} was altered, or was not signed by {key_path}",
             "Use the signer's public key, or build the list again.",
+            ErrorKind.UNTRUSTED,
         ) from None
 
 
 def read_allowlist(path: Path, key_path: Path | None = None) -> list[Entry]:
     """The entries of `path`. Nothing in it is parsed before its signature has been verified."""
     if not path.is_file():
-        raise RimmError(f"there is no allow-list at {path}", _REBUILD)
+        raise RimmError(f"there is no allow-list at {path}", _REBUILD, ErrorKind.NOT_FOUND)
     if path.stat().st_size > MAX_BYTES:
-        raise RimmError(f"{path} is over the limit of 512 MiB", "List fewer folders.")
+        raise RimmError(
+            f"{path} is over the limit of 512 MiB", "List fewer folders.", ErrorKind.LIMIT
+        )
     content = bytes_without_mark(path.read_bytes())
     lines = [line for line in map(bytes.strip, content.splitlines()) if line]
     _verify(path, lines, key_path or default_public_key())
@@ -88,4 +98,6 @@ def read_allowlist(path: Path, key_path: Path | None = None) -> list[Entry]:
             for item in map(json.loads, lines[1:-1])
         ]
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise RimmError(f"{path} is signed, but its entries are not valid", _REBUILD) from None
+        raise RimmError(
+            f"{path} is signed, but its entries are not valid", _REBUILD, ErrorKind.DAMAGED
+        ) from None

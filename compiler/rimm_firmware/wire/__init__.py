@@ -1,12 +1,12 @@
 """The wire format's Python view, made from `inspector-core/wire.toml`."""
 
 import struct
-import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from rimm_compiler.paths import shipped
+from rimm_compiler.toml_text import read_toml
 
 _INTEGERS = {"u8": "B", "u16": "H", "u32": "I", "u64": "Q"}
 
@@ -43,7 +43,7 @@ class Layout:
         return {field.name: value for field, value in zip(self.fields, values, strict=True)}
 
 
-_definition = tomllib.loads((shipped("inspector-core") / "wire.toml").read_text(encoding="utf-8"))
+_definition = read_toml(shipped("inspector-core") / "wire.toml", "Install rimmkit again.")
 
 CONSTANTS: dict[str, int] = _definition["constants"]
 LABELS: dict[str, bytes] = {name: text.encode() for name, text in _definition["labels"].items()}
