@@ -17,7 +17,7 @@ from rimm_dsl.diagnostics import Diagnostic, SourceError
 # A trigger counts as a `check`, since a scan needs both.
 Part = Literal["let", "check", "test"]
 
-_CURE = "update the pack, or skip this on such kernels with `when`"
+_CURE = "a newer release of the pack may fit this kernel"
 
 
 class BadInput(SourceError):
@@ -75,4 +75,4 @@ def reason(error: Diagnostic) -> str:
     """What a scan says of a Check with this error: the cause, the place and the cure."""
     source = error.span.source
     place = f"{PurePath(source.name).name}:{source.position(error.span.start)[0]}"
-    return "; ".join([f"{error.message} ({place})", *(error.help or _CURE).splitlines()])
+    return "; ".join([f"{error.message} ({place})", *error.help.splitlines(), _CURE])

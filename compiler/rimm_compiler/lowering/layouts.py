@@ -80,7 +80,9 @@ class FieldValue(PerElement):
         found: Field | None = holder.member(name) if holder.kind in ("struct", "union") else None
         if found is None:
             names = [member.name for member in holder.members]
-            help = did_you_mean(name, names, f"`rimm target` shows the layout of `{holder}`")
+            guard = f"if only some kernels have it, add `when has({self.path}.{name})`"
+            layout = f"`rimm target` shows the layout of `{holder}`"
+            help = did_you_mean(name, names, f"{guard}\n{layout}")
             message = f"`{self.path}` has no field `{name}` in this kernel"
             raise Missing(Code.MISSING_TYPE, message, span, help=help)
         mask = ((1 << found.bit_size) - 1) << found.bit_offset if found.bit_size else None

@@ -110,8 +110,9 @@ def test_an_altered_list_is_refused(signed, change, words):
 
 def test_another_signer_is_refused(signed, tmp_path):
     ensure_key(tmp_path / "other.key")
-    with pytest.raises(RimmError, match="not signed by"):
+    with pytest.raises(RimmError, match="not signed by") as refusal:
         read_allowlist(signed[0], tmp_path / "other.pub")
+    assert refusal.value.kind == "untrusted"
 
 
 def test_a_trusted_public_key_is_never_replaced(signed, tmp_path):

@@ -47,7 +47,7 @@ def errors(whole):
 def test_the_check_is_an_error_with_a_cause_and_a_cure(target, text, cause):
     _, check = runnable(text, target).checks
     said, _, cure = check.error.partition(" (mine.rimm:2); ")
-    assert cause in said and cure
+    assert cause in said and "newer release of the pack" in cure
     assert (check.steps, check.judge, check.skipped, check.every_ms) == ((), None, None, 60_000)
 
 
