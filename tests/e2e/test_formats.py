@@ -95,4 +95,5 @@ def test_a_firmware_policy_of_format_1_opens():
     sample = FORMATS / "policy-1.toml"
     written = tomllib.loads(sample.read_text())
     written.pop("format", None)
-    assert written.items() <= load_policy("board", sample).model_dump(mode="json").items()
+    read = load_policy("board", sample).model_dump(mode="json", exclude_unset=True)
+    assert written.items() <= read.items()
