@@ -16,9 +16,8 @@ test_needs=(
   "${plugin_needs[@]}" git:git clang-format:clang-format clang-tidy:clang-tidy
   shellcheck:shellcheck dwarves:pahole postgresql:psql chromium:chromium chromium-sandbox:chromium chromium-driver:chromedriver
   swtpm:swtpm pgbouncer:pgbouncer libfaketime:/usr/lib/x86_64-linux-gnu/faketime
+  rpm:rpmbuild libarchive-tools:bsdtar systemd-boot-efi:/usr/lib/systemd/boot/efi/linuxx64.efi.stub
 )
-# Two rows of the matrix build their kernel from source.
-kernel_needs=(bc:bc bison:bison flex:flex libelf-dev:/usr/include/libelf.h clang-19:clang-19 lld-19:ld.lld-19 llvm-19:llvm-ar-19)
 
 rust_is_recent() {
   local minor
