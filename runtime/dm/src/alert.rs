@@ -79,6 +79,10 @@ impl Kind {
 
 /// Whether a response that names `kinds` and a least severity applies.
 pub(crate) fn concerns(seen: &Occurrence, kinds: &[Kind], least: Option<Severity>) -> bool {
-    let severity = serde_json::from_value::<Severity>(seen.severity.as_str().into()).ok();
-    kinds.iter().any(|kind| word(kind) == seen.key.kind) && severity >= least
+    kinds.iter().any(|kind| word(kind) == seen.key.kind) && severity(&seen.severity) >= least
+}
+
+/// A severity as the Oracle keeps it.
+pub(crate) fn severity(name: &str) -> Option<Severity> {
+    serde_json::from_value(name.into()).ok()
 }

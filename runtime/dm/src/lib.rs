@@ -3,6 +3,7 @@
 //! The decisions are made without I/O, in `trigger`, `schedule`, `alert_queue` and `balance`. A `node`
 //! task carries them out for one node, and the `daemon` holds those tasks together.
 
+mod advice;
 mod alert;
 mod alert_queue;
 mod api;
@@ -11,6 +12,7 @@ pub mod baselines;
 pub mod client;
 pub mod config;
 pub mod daemon;
+mod filter;
 mod node;
 mod outputs;
 mod scan;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use rimm_bem::BinStats;
-use rimm_oracle::{Escalation, now_ms};
+use rimm_bundle::Severity;
+use rimm_oracle::{Escalation, Occurrence, now_ms};
 use serde::{Deserialize, Serialize};
 
 pub const PENDING: &str = "pending";
@@ -21,6 +22,11 @@ pub struct Status {
     pub open_alerts: i64,
     /// Alerts that the Oracle has not taken yet.
     pub unrecorded_alerts: usize,
+    /// The worst few of those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unrecorded: Vec<Occurrence>,
+    /// The severity of the worst alert, whether open or unrecorded.
+    pub worst_alert: Option<Severity>,
     /// Messages that wait, by output.
     pub outbox: BTreeMap<String, i64>,
     pub escalations: Vec<Escalation>,
@@ -28,6 +34,9 @@ pub struct Status {
     pub states: BTreeMap<NodeState, usize>,
     /// Those in trouble first.
     pub nodes: Vec<NodeStatus>,
+    /// How many more nodes there would be with no limit.
+    #[serde(default)]
+    pub more_nodes: usize,
 }
 
 /// The worst first.
@@ -61,6 +70,9 @@ pub struct NodeStatus {
     pub boot_id: String,
     pub heard_at_ms: Option<i64>,
     pub open_alerts: i64,
+    #[serde(default)]
+    pub unrecorded_alerts: i64,
+    pub worst_alert: Option<Severity>,
     pub escalated: bool,
     pub waiting_tasks: usize,
     pub held_checks: usize,

@@ -43,6 +43,13 @@ pub struct Occurrence {
     pub seen_at_ms: i64,
 }
 
+impl Occurrence {
+    /// Whether one of `matches` is with what this was raised against.
+    pub fn is_ended_by(&self, matches: &[ComparedWith]) -> bool {
+        matches.iter().any(|one| answers(one, &self.against))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Alert {
     pub id: i64,
@@ -160,7 +167,7 @@ impl Oracle {
     ) -> Result<Option<Alert>> {
         let mut tx = self.begin().await?;
         let open = self.open_alert(&mut tx, key).await?;
-        if !open.is_some_and(|(_, open)| matches.iter().any(|one| answers(one, &open.against))) {
+        if !open.is_some_and(|(open, _)| open.occurrence.is_ended_by(matches)) {
             return Ok(None);
         }
         let update = format!("UPDATE alerts SET resolved_at = $4 WHERE {OPEN} RETURNING *");
@@ -170,35 +177,21 @@ impl Oracle {
         Ok(Some(alert))
     }
 
-    /// Stops an open alert's repeats. With `close`, or if it is an event, resolves it as well.
-    pub async fn acknowledge(
-        &self,
-        id: i64,
-        actor: &str,
-        note: &str,
-        close: bool,
-        sinks: &[&str],
-    ) -> Result<Option<Alert>> {
-        let update = sql("UPDATE alerts SET acknowledged_at = $2, acknowledged_by = $3,
-               resolved_at = CASE WHEN lasting <= $4 THEN $2 ELSE resolved_at END
-             WHERE id = $1 AND resolved_at = 0 RETURNING *");
-        let update = update.bind(id).bind(now_ms()).bind(actor).bind(i64::from(close));
-        let mut tx = self.begin().await?;
-        let alert = tx.rows(update).await?.first().map(read).transpose()?;
-        if let Some(alert) = &alert {
-            let event = if alert.resolved_at_ms.is_some() { "resolved" } else { "acknowledged" };
-            self.announce(&mut tx, json!(event), alert, sinks).await?;
-            let (action, subject) = (format!("alert {event}"), format!("alert {id}"));
-            self.audit_in(&mut tx, [actor, &action, &subject, note]).await?;
-        }
-        tx.commit().await?;
-        Ok(alert)
-    }
-
     /// The newest `limit` alerts, newest first.
     pub async fn alerts(&self, resolved_too: bool, limit: u32) -> Result<Vec<Alert>> {
+        self.alerts_by("id DESC", resolved_too, limit).await
+    }
+
+    /// The `limit` alerts that most need a person: the unanswered first, and among them the worst.
+    pub async fn urgent_alerts(&self, resolved_too: bool, limit: u32) -> Result<Vec<Alert>> {
+        let order = "resolved_at <> 0, acknowledged_at <> 0, CASE severity WHEN 'critical' THEN 0
+               WHEN 'high' THEN 1 WHEN 'medium' THEN 2 WHEN 'low' THEN 3 ELSE 4 END, id DESC";
+        self.alerts_by(order, resolved_too, limit).await
+    }
+
+    async fn alerts_by(&self, order: &str, resolved_too: bool, limit: u32) -> Result<Vec<Alert>> {
         let which = if resolved_too { "" } else { "WHERE resolved_at = 0" };
-        let select = sql(format!("SELECT * FROM alerts {which} ORDER BY id DESC LIMIT $1"));
+        let select = sql(format!("SELECT * FROM alerts {which} ORDER BY {order} LIMIT $1"));
         self.read(select.bind(i64::from(limit))).await?.iter().map(read).collect()
     }
 
@@ -209,11 +202,17 @@ impl Oracle {
         self.read(sql(select)).await?.iter().map(key).collect()
     }
 
-    /// How many alerts are open on each node that has any.
-    pub async fn open_alert_counts(&self) -> Result<Vec<(String, i64)>> {
-        let select = "SELECT node, COUNT(*) AS n FROM alerts WHERE resolved_at = 0 GROUP BY node";
+    /// Each node and severity that has open alerts, and how many.
+    pub async fn open_alert_counts(&self) -> Result<Vec<(String, String, i64)>> {
+        let select = "SELECT node, severity, COUNT(*) AS n FROM alerts WHERE resolved_at = 0
+             GROUP BY node, severity";
         let rows = self.read(sql(select)).await?;
-        rows.iter().map(|row| Ok((row.get("node")?, row.get("n")?))).collect()
+        rows.iter().map(|row| Ok((row.get("node")?, row.get("severity")?, row.get("n")?))).collect()
+    }
+
+    /// What keeps others off the rows that a transaction selects. SQLite has one writer anyway.
+    pub(crate) fn row_lock(&self) -> &'static str {
+        if self.is_shared() { "FOR UPDATE" } else { "" }
     }
 
     /// Nobody else can change it until the transaction ends.
@@ -222,7 +221,7 @@ impl Oracle {
         tx: &mut Transaction,
         key: &AlertKey,
     ) -> Result<Option<(Alert, Content)>> {
-        let lock = if self.is_shared() { "FOR UPDATE" } else { "" };
+        let lock = self.row_lock();
         let rows =
             tx.rows(keyed(&format!("SELECT * FROM alerts WHERE {OPEN} {lock}"), key)).await?;
         rows.first().map(|row| Ok((read(row)?, content(row)?))).transpose()
@@ -252,7 +251,7 @@ fn content(row: &Row) -> Result<Content> {
     )
 }
 
-fn read(row: &Row) -> Result<Alert> {
+pub(crate) fn read(row: &Row) -> Result<Alert> {
     let time = |name| row.get::<i64>(name).map(|at| (at != 0).then_some(at));
     let Content { title, detail, finding_ids, against, .. } = content(row)?;
     let acknowledged_at_ms = time("acknowledged_at")?;

@@ -19,8 +19,12 @@ pub struct AuditEntry {
 
 fn insert(at_ms: i64, entry: [&str; 4]) -> Statement {
     let text = "INSERT INTO audit (at, actor, action, subject, detail) VALUES ($1, $2, $3, $4, $5)";
-    // PostgreSQL's text cannot hold a zero byte.
-    entry.iter().fold(sql(text).bind(at_ms), |all, one| all.bind(one.replace('\0', "\\0")))
+    entry.iter().fold(sql(text).bind(at_ms), |all, one| all.bind(storable(one)))
+}
+
+/// PostgreSQL's text cannot hold a zero byte.
+fn storable(text: &str) -> String {
+    text.replace('\0', "\\0")
 }
 
 impl Oracle {
@@ -51,6 +55,18 @@ impl Oracle {
     /// Logs actor, action, subject and detail in the transaction that makes the change.
     pub(crate) async fn audit_in(&self, tx: &mut Transaction, entry: [&str; 4]) -> Result<()> {
         tx.write(insert(now_ms(), entry)).await.map(drop)
+    }
+
+    /// Whether the latest entry about `subject` has this detail.
+    pub(crate) async fn is_last_detail(
+        &self,
+        tx: &mut Transaction,
+        subject: &str,
+        detail: &str,
+    ) -> Result<bool> {
+        let select = sql("SELECT detail FROM audit WHERE subject = $1 ORDER BY id DESC LIMIT 1");
+        let last = tx.rows(select.bind(subject)).await?.first().map(|row| row.get("detail"));
+        Ok(last.transpose()? == Some(storable(detail)))
     }
 
     /// The newest `limit` entries, oldest first.

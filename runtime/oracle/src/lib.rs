@@ -3,6 +3,7 @@
 //! Every statement is written in the SQL that both share. A call that returns `Ok` is on disk,
 //! and no call waits without a deadline. Whatever must not wait at all uses a node's [`Records`].
 
+mod acknowledgement;
 mod alerts;
 mod audit;
 mod baseline;

@@ -31,6 +31,8 @@ async fn suite(location: &str) {
     messages_of_schema_2_keep_their_ids_and_their_order(&one, location).await;
     a_node_has_one_owner(&one, &other).await;
     an_escalation_that_was_prolonged_is_not_ended(&one).await;
+    an_answer_that_is_given_twice_counts_once(&one, &other).await;
+    the_worst_unanswered_alert_comes_first(&one).await;
 
     let open = one.alerts(false, 99).await.unwrap();
     one.prune(now_ms() + 1).await.unwrap();
@@ -96,10 +98,46 @@ async fn an_alert_opens_repeats_grows_and_resolves(oracle: &Oracle) {
 
     let (event, _) =
         oracle.raise(&occurrence("reboot", &[]), pacing(false, false), &[]).await.unwrap();
-    assert_eq!(oracle.open_alert_counts().await.unwrap(), [("a".into(), 2)]);
+    assert_eq!(oracle.open_alert_counts().await.unwrap(), [("a".into(), "high".into(), 2)]);
     assert_eq!(oracle.lasting_alerts().await.unwrap(), [first.occurrence.key]);
     oracle.acknowledge(event.id, "op", "", false, &[]).await.unwrap();
-    assert_eq!(oracle.open_alert_counts().await.unwrap(), [("a".into(), 1)]);
+    assert_eq!(oracle.open_alert_counts().await.unwrap(), [("a".into(), "high".into(), 1)]);
+}
+
+async fn an_answer_that_is_given_twice_counts_once(one: &Oracle, other: &Oracle) {
+    let open = async |kind| one.raise(&occurrence(kind, &[]), pacing(false, false), &[]).await;
+    let (state, event) = (open("stale").await.unwrap().0.id, open("reboot").await.unwrap().0.id);
+    let before = one.audit_log(999).await.unwrap().len();
+    for (id, note, close) in
+        [(state, "", false), (state, AWKWARD, false), (state, "", true), (event, "planned", false)]
+    {
+        let (first, second) = tokio::join!(
+            one.acknowledge(id, "one", note, close, &["twice"]),
+            other.acknowledge(id, "other", note, close, &["twice"])
+        );
+        assert_eq!(first.unwrap().unwrap(), second.unwrap().unwrap());
+    }
+    let logged = one.audit_log(999).await.unwrap().split_off(before);
+    let actions: Vec<_> = logged.iter().map(|entry| &entry.action).collect();
+    assert_eq!(actions, ["alert acknowledged", "alert noted", "alert resolved", "alert resolved"]);
+    assert_eq!(drain(one, "twice", "d", "event").await, ["acknowledged", "resolved", "resolved"]);
+
+    let ended = open("stale").await.unwrap().0;
+    one.resolve(&ended.occurrence.key, &[ComparedWith::new()], &[]).await.unwrap().unwrap();
+    assert_eq!(one.acknowledge(ended.id, "one", "", false, &[]).await.unwrap(), None);
+}
+
+async fn the_worst_unanswered_alert_comes_first(oracle: &Oracle) {
+    let mut ids = Vec::new();
+    for (kind, severity) in [("old", "critical"), ("answered", "critical"), ("new", "info")] {
+        let seen = Occurrence { severity: severity.into(), ..occurrence(kind, &[]) };
+        ids.push(oracle.raise(&seen, pacing(false, false), &[]).await.unwrap().0.id);
+    }
+    oracle.acknowledge(ids[1], "op", "", false, &[]).await.unwrap();
+    assert_eq!(oracle.urgent_alerts(false, 1).await.unwrap()[0].id, ids[0]);
+    let all = oracle.urgent_alerts(false, 99).await.unwrap();
+    let order: Vec<_> = all.iter().map(|alert| alert.id).filter(|id| ids.contains(id)).collect();
+    assert_eq!(order, [ids[0], ids[2], ids[1]]);
 }
 
 async fn a_write_that_is_tried_again_counts_once(oracle: &Oracle) {

@@ -183,6 +183,12 @@ impl AlertQueue {
         }
     }
 
+    /// Whether this open alert resolves if things stay as they are.
+    pub fn is_clearing(&self, seen: &Occurrence) -> bool {
+        let clean = self.entries.get(&seen.key).and_then(|entry| entry.clean.as_ref());
+        clean.is_some_and(|(_, matches)| seen.is_ended_by(matches))
+    }
+
     pub fn has_loaded(&self, node: &str) -> bool {
         self.loaded_nodes.contains(node)
     }

@@ -1,14 +1,16 @@
 //! The HTTP API, the metrics and the status page.
 
+mod alerts;
 mod guard;
 mod metrics;
+mod page;
 mod refusal;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
@@ -49,14 +51,9 @@ impl Server {
     }
 
     pub async fn serve(self, shared: Arc<Shared>) {
-        let file = |kind: &'static str, text: &'static str| {
-            get(move || async move {
-                ([(header::CONTENT_TYPE, format!("text/{kind}; charset=utf-8"))], text)
-            })
-        };
         let router = Router::new()
             .route("/api/status", get(status))
-            .route("/api/alerts", get(alerts))
+            .route("/api/alerts", get(alerts::list))
             .route("/api/alerts/{id}/acknowledge", post(acknowledge))
             .route("/api/audit", get(audit))
             .route("/api/nodes/{name}/history", get(history))
@@ -64,10 +61,7 @@ impl Server {
             .route("/api/reload", post(reload_now))
             .route("/metrics", get(metrics::serve))
             .route_layer(middleware::from_fn_with_state(self.guard, guard::admit))
-            // The page holds no data, and is where a token is typed in.
-            .route("/", file("html", include_str!("page/index.html")))
-            .route("/page.css", file("css", include_str!("page/page.css")))
-            .route("/page.js", file("javascript", include_str!("page/page.js")))
+            .merge(page::routes())
             .layer(middleware::map_response(guard::confine))
             .with_state(shared);
         if let Err(error) = axum::serve(self.listener, router).await {
@@ -79,13 +73,12 @@ impl Server {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Listing {
-    all: bool,
     limit: Option<u32>,
 }
 
 impl Listing {
     fn limit(&self) -> u32 {
-        self.limit.unwrap_or(1000).min(100_000)
+        self.limit.unwrap_or(alerts::DEFAULT_LIMIT).min(alerts::LARGEST_LIMIT)
     }
 }
 
@@ -106,10 +99,6 @@ impl Change {
 
 async fn status(State(shared): Daemon, Query(view): Query<View>) -> impl IntoResponse {
     Json(shared.status(&view))
-}
-
-async fn alerts(State(shared): Daemon, Query(listing): Query<Listing>) -> Answer {
-    Ok(Json(json!({ "alerts": shared.oracle.alerts(listing.all, listing.limit()).await? })))
 }
 
 async fn audit(State(shared): Daemon, Query(listing): Query<Listing>) -> Answer {

@@ -1,5 +1,6 @@
 //! `rimmd run`: starts the daemon's tasks, reloads its config, and stops it cleanly.
 
+mod alert_counts;
 mod commands;
 pub(crate) mod escalation_sync;
 mod escalations;

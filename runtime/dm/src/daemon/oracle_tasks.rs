@@ -49,7 +49,7 @@ pub async fn write_alerts(shared: &Arc<Shared>, everything: bool) -> Result<()> 
                     if raised == RaiseOutcome::Opened {
                         // Status must not look clean until the counts are next read.
                         let mut fleet = lock(&shared.fleet);
-                        *fleet.open_alerts.entry(seen.key.node.clone()).or_default() += 1;
+                        fleet.open_alerts.add(&seen.key.node, &seen.severity, 1);
                         fleet.openings += 1;
                     }
                     respond(shared, &alert, raised, write.at);

@@ -1,40 +1,55 @@
 //! Gathers the daemon's [`Status`] from memory.
 
+use std::cmp::Reverse;
+use std::sync::Arc;
 use std::time::Instant;
 
-use rimm_oracle::now_ms;
+use rimm_oracle::{Occurrence, now_ms};
 use serde::Deserialize;
 
 use super::Shared;
-use crate::node::CheckState;
+use super::alert_counts::AlertCounts;
+use crate::alert::severity;
+use crate::config::Config;
+use crate::filter::Filter;
+use crate::node::{CheckState, Node};
 use crate::status::{Item, NodeState, NodeStatus, STALE, Status};
 use crate::system::lock;
+
+const UNRECORDED_LISTED: usize = 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct View {
     /// Only this node.
     pub node: Option<String>,
-    /// Only the nodes whose name or group has this in it.
-    pub filter: String,
+    /// Only the nodes whose name or group matches.
+    pub filter: Filter,
     pub limit: Option<usize>,
     /// List each node's Checks and triggers.
     pub checks: bool,
 }
 
+impl View {
+    fn names(&self, node: &str) -> bool {
+        self.node.as_ref().is_none_or(|wanted| wanted == node)
+    }
+}
+
 impl Shared {
     pub fn status(&self, view: &View) -> Status {
-        let (loaded, now) = (self.loaded(), Instant::now());
+        let loaded = self.loaded();
         let mut status = Status { daemon: self.id.clone(), now_ms: now_ms(), ..Status::default() };
         status.problems = lock(&self.problems).clone();
-        status.unrecorded_alerts = lock(&self.alert_queue).unrecorded().count();
         status.escalations =
             self.escalations.borrow().list().into_iter().map(|(one, _)| one).collect();
+        let (unrecorded, listed) = self.unrecorded(view, &loaded.config);
         let own = lock(&self.nodes).clone();
         let fleet = lock(&self.fleet);
-        (status.open_alerts, status.outbox) =
-            (fleet.open_alerts.values().sum(), fleet.outbox.clone());
-
+        let (open, waiting) = (fleet.open_alerts.total(), unrecorded.total());
+        (status.open_alerts, status.worst_alert) = (open.count, open.worst.max(waiting.worst));
+        (status.unrecorded_alerts, status.unrecorded) = (waiting.count as usize, listed);
+        status.outbox = fleet.outbox.clone();
         if !fleet.read {
             status.problems.entry("oracle".into()).or_insert("its alerts are not read yet".into());
         }
@@ -47,42 +62,59 @@ impl Shared {
                 (None, _) => (NodeState::Unowned, ""),
             };
             *status.states.entry(state).or_default() += 1;
-            let open = fleet.open_alerts.get(name).copied().unwrap_or(0);
-            if view.node.as_ref().is_none_or(|node| node == name)
-                && (name.contains(&view.filter) || spec.group.name.contains(&view.filter))
-            {
-                shown.push((open == 0, state, name, &spec.group.name, owner, open));
+            if view.names(name) && view.filter.matches(&[name, &spec.group.name]) {
+                let worst = fleet.open_alerts.of(name).worst.max(unrecorded.of(name).worst);
+                shown.push((Reverse(worst), state, name, &spec.group.name, owner));
             }
         }
         shown.sort();
-        for (_, state, name, group, owner, open_alerts) in
-            shown.into_iter().take(view.limit.unwrap_or(usize::MAX))
-        {
-            let mut node = own.get(name).map(|node| lock(&node.status).clone()).unwrap_or_default();
-            let watched = state == NodeState::Watching;
-            let shown = |item: &Item, fresh: bool| match &*item.status {
-                "unchanged" | "clear" | "baselined" if !fresh => {
-                    Item { status: STALE.into(), ..item.clone() }
-                }
-                _ => item.clone(),
-            };
-            if let Some(record) = own.get(name).map(|node| lock(&node.record)) {
-                let fresh = |check_state: &CheckState| {
-                    check_state.staleness(&loaded.config.alerts, now).is_none()
-                };
-                let checks = record.checks.iter();
-                node.checks = checks.map(|one| shown(&one.item, watched && fresh(one))).collect();
-                node.triggers = record.triggers.iter().map(|one| shown(one, watched)).collect();
-            }
-            for check in &node.checks {
-                *node.tally.entry(check.status.clone()).or_default() += 1;
-            }
-            if !view.checks {
-                (node.checks, node.triggers) = (Vec::new(), Vec::new());
-            }
-            let (name, group, owner) = (name.clone(), group.clone(), owner.into());
-            status.nodes.push(NodeStatus { name, group, owner, state, open_alerts, ..node });
+        let limit = view.limit.unwrap_or(usize::MAX);
+        status.more_nodes = shown.len().saturating_sub(limit);
+        for (Reverse(worst_alert), state, name, group, owner) in shown.into_iter().take(limit) {
+            let details = |node: &Arc<Node>| details(node, state, view, &loaded.config);
+            status.nodes.push(NodeStatus {
+                name: name.clone(),
+                group: group.clone(),
+                owner: owner.into(),
+                state,
+                open_alerts: fleet.open_alerts.of(name).count,
+                unrecorded_alerts: unrecorded.of(name).count,
+                worst_alert,
+                ..own.get(name).map(details).unwrap_or_default()
+            });
         }
         status
     }
+
+    /// The alerts that wait for the Oracle: their counts, and the worst few that `view` asks for.
+    fn unrecorded(&self, view: &View, config: &Config) -> (AlertCounts, Vec<Occurrence>) {
+        let (queue, mut counts) = (lock(&self.alert_queue), AlertCounts::default());
+        let mut wanted: Vec<_> = queue.unrecorded().collect();
+        wanted.iter().for_each(|seen| counts.add(&seen.key.node, &seen.severity, 1));
+        wanted.retain(|seen| view.names(&seen.key.node) && view.filter.matches_alert(seen, config));
+        wanted.sort_by_cached_key(|seen| Reverse(severity(&seen.severity)));
+        (counts, wanted.into_iter().take(UNRECORDED_LISTED).cloned().collect())
+    }
+}
+
+/// What only the daemon that owns a node knows of it.
+fn details(node: &Node, state: NodeState, view: &View, config: &Config) -> NodeStatus {
+    let (mut status, now) = (lock(&node.status).clone(), Instant::now());
+    let (record, watched) = (lock(&node.record), state == NodeState::Watching);
+    let shown = |item: &Item, fresh: bool| match &*item.status {
+        "unchanged" | "clear" | "baselined" if !fresh => {
+            Item { status: STALE.into(), ..item.clone() }
+        }
+        _ => item.clone(),
+    };
+    let fresh = |check: &CheckState| watched && check.staleness(&config.alerts, now).is_none();
+    let checks: Vec<_> = record.checks.iter().map(|one| shown(&one.item, fresh(one))).collect();
+    for check in &checks {
+        *status.tally.entry(check.status.clone()).or_default() += 1;
+    }
+    if view.checks {
+        status.checks = checks;
+        status.triggers = record.triggers.iter().map(|one| shown(one, watched)).collect();
+    }
+    status
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rimm_error::Result;
 use rimm_hcm::Transport;
 use rimm_oracle::{ComparedWith, HistoryEntry, Occurrence, Oracle, now_ms};
 use tokio::sync::{Notify, watch};
 
+use super::alert_counts::AlertCounts;
 use super::commands::Commands;
 use super::escalations::Escalations;
 use super::journal::{Journal, Note};
@@ -44,7 +45,7 @@ pub struct Shared {
 #[derive(Default)]
 pub struct FleetView {
     pub owners: BTreeMap<String, String>,
-    pub open_alerts: BTreeMap<String, i64>,
+    pub open_alerts: AlertCounts,
     /// Whether those counts have ever been read.
     pub read: bool,
     /// How many alerts this daemon has opened. Counts that were read across an opening are old.
@@ -104,7 +105,12 @@ impl Shared {
 
     /// A measurement has matched these values.
     pub fn matched(&self, kind: Kind, node: &str, subject: &str, against: &ComparedWith) {
-        let ends = Instant::now() + self.loaded.borrow().config.alerts.resolve_after.0;
+        let hold = match kind {
+            // It cannot come back before `silence_after` has passed, so it needs no other damping.
+            Kind::Silence => Duration::ZERO,
+            _ => self.loaded.borrow().config.alerts.resolve_after.0,
+        };
+        let ends = Instant::now() + hold;
         lock(&self.alert_queue).clear(kind.key(node, subject), against, ends);
     }
 

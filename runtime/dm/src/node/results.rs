@@ -7,7 +7,8 @@ use std::time::Instant;
 use rimm_bem::{CheckReport, CheckStatus};
 use rimm_bundle::EscalateScope;
 use rimm_oracle::{ComparedWith, Occurrence};
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::Node;
 use super::finding_tracker::{Recurring, walks};
@@ -105,8 +106,10 @@ impl Results<'_> {
         let (rule, findings) = (&self.configured.checks[report.index], report.findings.len());
         report.findings.truncate(FINDINGS_IN_AN_ALERT);
         report.transient.truncate(FINDINGS_IN_AN_ALERT);
+        let check = &self.configured.bundle.plan.checks[report.index];
         let mut seen = kind.seen(&self.node.name, &rule.subject, title);
-        (seen.severity, seen.detail) = (word(rule.severity), json!(report));
+        (seen.severity, seen.detail) =
+            (word(rule.severity), described(&report, &check.description, &check.false_positives));
         seen.detail["finding_count"] = findings.into();
         seen
     }
@@ -155,7 +158,8 @@ impl Results<'_> {
                 shared.matched(Kind::Detected, name, &rule.subject, &against);
             } else if report.status == TriggerStatus::Detected {
                 let title = if report.title.is_empty() { &rule.subject } else { &report.title };
-                let (severity, detail) = (word(rule.severity), json!(report));
+                let (trigger, severity) = (&plan.triggers[index], word(rule.severity));
+                let detail = described(&report, &trigger.description, &trigger.false_positives);
                 let seen = Kind::Detected.seen(name, &rule.subject, title);
                 shared.raise(Occurrence { severity, detail, finding_ids, against, ..seen });
                 self.escalate(index);
@@ -175,4 +179,12 @@ impl Results<'_> {
             );
         }
     }
+}
+
+/// An alert's detail: the report, and what the pack's author tells whoever reads it.
+fn described(report: &impl Serialize, description: &str, false_positives: &[String]) -> Value {
+    let mut detail = json!(report);
+    detail["description"] = description.into();
+    detail["false_positives"] = false_positives.into();
+    detail
 }

@@ -1,6 +1,7 @@
 //! List and acknowledge a daemon's alerts, and read its audit log. With no daemon running, these
 //! work on its Oracle.
 
+use rimm_bem::Finding;
 use rimm_dm::client::{Client, no_alert};
 use rimm_dm::config::Config;
 use rimm_dm::status::Status;
@@ -8,10 +9,13 @@ use rimm_dm::text::{table, time};
 use rimm_error::Result;
 use rimm_oracle::{Alert, AuditEntry};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::status::Daemon;
 use crate::output;
+
+const FINDINGS_SHOWN: usize = 3;
+const SYMBOLS_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -91,6 +95,10 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
                     note!("Alerts that wait for the Oracle: {}", status.unrecorded_alerts);
                 }
                 let cut = alerts.len() >= limit as usize;
+                let more = status.open_alerts - alerts.len() as i64;
+                if cut && !all && more > 0 {
+                    note!("{more} more are open. Raise --limit to see them.");
+                }
                 open |= status.unrecorded_alerts > 0 || cut && status.open_alerts > 0;
             }
             Ok(if open { 1 } else { 2 * u8::from(daemon.is_err()) })
@@ -182,15 +190,37 @@ fn show(alerts: &[Alert], json: bool) {
     say!("{}", lines.next().unwrap_or_default());
     for (line, alert) in lines.zip(alerts) {
         say!("{line}");
-        let findings = alert.occurrence.detail["findings"].clone();
-        for found in
-            serde_json::from_value::<Vec<rimm_bem::Finding>>(findings).iter().flatten().take(3)
-        {
-            let place =
-                found.address.iter().chain(found.symbols.iter().take(3)).chain(&found.label);
-            let place: Vec<_> =
-                place.cloned().chain(found.cpu.map(|cpu| format!("CPU {cpu}"))).collect();
-            say!("    {}: {}", place.join(" "), found.message);
-        }
+        evidence(&alert.occurrence.detail).iter().for_each(|line| say!("    {line}"));
     }
+}
+
+/// The lines under an alert: the reason for it, its first findings, and how many more there are.
+fn evidence(detail: &Value) -> Vec<String> {
+    let findings = Vec::<Finding>::deserialize(&detail["findings"]).unwrap_or_default();
+    let first = findings.first().map(|finding| &*finding.message);
+    let reason = detail["reason"].as_str().filter(|why| !why.is_empty() && Some(*why) != first);
+    let mut lines: Vec<_> = reason.map(String::from).into_iter().collect();
+    lines.extend(findings.iter().take(FINDINGS_SHOWN).map(finding_line));
+    let count = findings.len().max(detail["finding_count"].as_u64().unwrap_or(0) as usize);
+    if count > FINDINGS_SHOWN {
+        let (more, kept) = (count - FINDINGS_SHOWN, findings.len());
+        lines.push(format!("and {more} more; --json lists {kept} of the {count} findings"));
+    }
+    lines
+}
+
+fn finding_line(finding: &Finding) -> String {
+    let Finding { address, symbols, label, owner, cpu, message, expected, found, .. } = finding;
+    let mut place: Vec<_> =
+        address.iter().chain(symbols.iter().take(SYMBOLS_SHOWN)).cloned().collect();
+    if symbols.len() > SYMBOLS_SHOWN {
+        place.push(format!("(and {} more)", symbols.len() - SYMBOLS_SHOWN));
+    }
+    place.extend(label.clone().into_iter().chain(cpu.map(|cpu| format!("CPU {cpu}"))));
+    let mut line =
+        if place.is_empty() { message.clone() } else { format!("{}: {message}", place.join(" ")) };
+    for (name, value) in [("expected", expected), ("found", found), ("owner", owner)] {
+        line.extend(value.iter().map(|value| format!("; {name} {value}")));
+    }
+    line
 }

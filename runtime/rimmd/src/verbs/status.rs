@@ -110,7 +110,9 @@ fn show(status: &Status) {
             NodeState::Watching if node.escalated => "escalated",
             _ => &node.reason,
         };
-        let (heard, alerts) = (ago(node.heard_at_ms, status.now_ms), node.open_alerts.to_string());
+        let worst = node.worst_alert.map(|worst| format!(" ({})", word(worst))).unwrap_or_default();
+        let alerts = format!("{}{worst}", node.open_alerts + node.unrecorded_alerts);
+        let heard = ago(node.heard_at_ms, status.now_ms);
         let (name, group) = (node.name.clone(), node.group.clone());
         [
             name,

@@ -1,187 +1,89 @@
-// Titles and labels come from packs and from monitored kernels, so all of them are added as text.
+// Connects the status page's fields, feeds and views.
 
-const SHOWN = 50;
-const byId = (id) => document.getElementById(id);
+/** @import { Attempt } from "./alerts.js" */
+import { ALERTS_SHOWN, alertList } from "./alerts.js";
+import { Failure, ask } from "./api.js";
+import { coverageTable } from "./coverage.js";
+import { byId, show } from "./dom.js";
+import { Feed } from "./feed.js";
+import { NODES_SHOWN, nodeTable } from "./nodes.js";
+import { problems, staleWarning, summary, title } from "./summary.js";
 
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children.filter((child) => child !== null && child !== ""));
-  return made;
+const token = /** @type {HTMLInputElement} */ (byId("token"));
+const filter = /** @type {HTMLInputElement} */ (byId("filter"));
+const main = /** @type {HTMLElement} */ (document.querySelector("main"));
+/** @type {Map<number, Attempt>} */
+const attempts = new Map();
+
+/** @param {string} path With its query, to which the filter is added. */
+const read = (path) => ask(token.value, `${path}&${new URLSearchParams({ filter: filter.value })}`);
+
+// Two feeds, since the status is there even while the Oracle, which has the alerts, hangs.
+/** @type {Feed<Status>} */
+const statusFeed = new Feed(() => read(`api/status?checks=true&limit=${NODES_SHOWN}`), render);
+/** @type {Feed<Alert[]>} */
+const alertFeed = new Feed(
+  async () => (await read(`api/alerts?urgent_first=true&limit=${ALERTS_SHOWN}`)).alerts,
+  render,
+);
+
+const refresh = () => Promise.all([statusFeed.refresh(), alertFeed.refresh()]);
+
+function render() {
+  const { value: status, isCurrent } = statusFeed;
+  document.title = title(statusFeed);
+  document.body.classList.toggle("stale", !isCurrent);
+  main.hidden = !status;
+  show("stale", staleWarning(statusFeed));
+  show("problems", ...problems(statusFeed));
+  show("daemon", status?.daemon);
+  if (!status) return ["summary", "alerts", "nodes", "map"].forEach((id) => show(id));
+  // The daemon's clock, carried forward, so that ages go on rising when it no longer answers.
+  const now = status.now_ms + statusFeed.ageMs;
+  const filtered = filter.value.trim() !== "";
+  show("summary", ...summary(status, isCurrent));
+  show("alerts", ...alertList(alertFeed, status, { now, filtered, attempts }));
+  show("nodes", ...nodeTable(status, { now, filtered, isCurrent }));
+  show("map", coverageTable(status, now));
 }
 
-const badge = (className, text) => element("span", `cell ${className}`, text);
-const dim = (text) => (text ? element("div", "dim", text) : null);
-const prose = (...children) => element("div", "text", ...children);
-
-function table(head, rows, otherwise) {
-  if (!rows.length) return element("p", "dim", otherwise);
-  const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
-  return element("table", "", row("th", head), ...rows.map((cells) => row("td", cells)));
-}
-
-function age(ms) {
-  const s = Math.max(0, Math.round(ms / 1000));
-  if (s < 120) return `${s} s`;
-  if (s < 7200) return `${Math.round(s / 60)} min`;
-  return s < 172800 ? `${Math.round(s / 3600)} h` : `${Math.round(s / 86400)} d`;
-}
-
-const micros = (ns) => `${Math.round(ns / 1000).toLocaleString("en")} µs`;
-const size = (bytes) => (bytes < 4096 ? `${bytes} B` : `${Math.round(bytes / 1024)} KiB`);
-
-function extent({ runs, elements, bytes, cpus }) {
-  const parts = [`${elements} ${elements === 1 ? "element" : "elements"}`, bytes && size(bytes), cpus && `${cpus} CPU${cpus === 1 ? "" : "s"}`];
-  return runs ? parts.filter(Boolean).join(", ") : "";
-}
-
-async function ask(path, body) {
-  const token = byId("token").value.trim();
-  if (token && !isSecureContext) throw new Error("the token is sent only over https or to localhost");
-  const headers = token ? { authorization: `Bearer ${token}` } : {};
-  const options = { headers, signal: AbortSignal.timeout(8000) };
-  if (body) {
-    headers["content-type"] = "application/json";
-    Object.assign(options, { method: "POST", body: JSON.stringify(body) });
-  }
-  const response = await fetch(path, options);
-  byId("welcome").hidden = response.status !== 401;
-  const answer = await response.json();
-  if (answer.error) throw new Error(answer.error.cause);
-  return answer;
-}
-
-function say(id, lines) {
-  byId(id).textContent = lines.join("\n");
-  byId(id).hidden = !lines.length;
-}
-
-// Leaves what has not changed alone, so that focus and selections survive a refresh.
-function show(id, ...children) {
-  const next = byId(id).cloneNode();
-  next.append(...children);
-  if (!next.isEqualNode(byId(id))) byId(id).replaceWith(next);
-}
-
-function alertRow(alert) {
-  const findings = (alert.detail?.findings ?? []).slice(0, 3).map((finding) => {
-    const cpu = finding.cpu === null ? "" : `CPU ${finding.cpu}`;
-    const place = [finding.address, ...finding.symbols.slice(0, 3), finding.label, cpu];
-    return dim([place.filter(Boolean).join(" "), finding.message].filter(Boolean).join(": "));
-  });
-  const button = element("button", "", "Acknowledge");
-  button.dataset.alert = alert.id;
-  return [
-    `${alert.id}`,
-    badge(alert.severity, alert.severity),
-    alert.node || "daemon",
-    element("div", "", alert.kind.replace("_", " "), dim(alert.subject)),
-    prose(alert.title, ...findings),
-    new Date(alert.opened_at_ms).toLocaleString(),
-    alert.acknowledged_by ? dim(`acknowledged by ${alert.acknowledged_by}`) : button,
-  ];
-}
-
-function nodeRow(node, now) {
-  const { smis } = node;
-  const bars = smis.buckets.map((count) => {
-    const bar = element("span", "");
-    bar.style.height = `${(100 * count) / Math.max(1, ...smis.buckets)}%`;
-    bar.title = `${count} SMIs`;
-    return bar;
-  });
-  const note = node.state === "elsewhere" ? node.owner : node.reason;
-  const times = `mean ${micros(smis.total_ns / smis.count)}, budget ${micros(smis.budget_ns)}`;
-  const over = `${smis.over_budget} of ${smis.count} over, ${node.measured_by}`;
-  return [
-    element("div", "", node.name, dim(node.group), dim(node.in_band ? "in-band" : "")),
-    prose(badge(node.state, node.state.replace("_", " ")), dim(node.escalated ? "escalated" : ""), dim(note)),
-    prose(node.kernel),
-    node.heard_at_ms ? `${age(now - node.heard_at_ms)} ago` : "",
-    prose(Object.entries(node.tally).map(([status, count]) => `${count} ${status}`).join(", ")),
-    smis.count ? element("div", "", times, dim(over)) : "",
-    smis.count ? element("div", "bars", ...bars) : "",
-  ];
-}
-
-function mapCell(check, now) {
-  if (!check) return "";
-  const since = now - check.verified_at_ms;
-  let cell = badge("none", check.status);
-  if (check.status === "changed" || check.status === "error") {
-    cell = badge(check.status, check.status);
-  } else if (check.status === "unchanged" || check.status === "stale") {
-    const kind = check.status === "stale" ? "stale" : check.every_ms ? "fresh" : "old";
-    cell = badge(kind, check.verified_at_ms ? age(since) : check.status);
-  }
-  cell.title = check.reason;
-  return cell;
-}
-
-function map(nodes, now) {
-  const own = nodes.filter((node) => node.checks);
-  const columns = own.map((node) => new Map(node.checks.map((check) => [check.subject, check])));
-  const all = new Map(columns.flatMap((column) => [...column]));
-  const rows = [...all.values()].map((check) => [
-    prose(check.subject, element("span", "dim", ` ${extent(check)}`), dim(check.title)),
-    ...columns.map((column) => mapCell(column.get(check.subject), now)),
-  ]);
-  return table(["Check", ...own.map((node) => node.name)], rows, "Nothing has been measured yet.");
-}
-
-async function refresh() {
-  const query = new URLSearchParams({ checks: true, limit: SHOWN, filter: byId("filter").value });
-  let status;
+/** @param {number} id */
+async function acknowledge(id) {
+  attempts.set(id, "sending");
+  render();
   try {
-    status = await ask(`api/status?${query}`);
-  } catch (error) {
-    document.body.className = "lost";
-    return say("problems", [`No current status: ${error.message}`]);
+    await ask(token.value, `api/alerts/${id}/acknowledge`, { actor: "status page" });
+    show("announcement", `Alert ${id} is acknowledged.`);
+    await refresh();
+    attempts.set(id, "done");
+  } catch (failure) {
+    attempts.set(id, /** @type {Failure} */ (failure));
   }
-  document.body.className = "";
-  const { nodes, now_ms: now } = status;
-  const problems = Object.entries(status.problems).map(([part, why]) => `${part}: ${why}`);
-  say("problems", problems);
-  byId("daemon").textContent = status.daemon;
-  document.title = status.open_alerts ? `(${status.open_alerts}) rimmkit` : "rimmkit";
-  const counts = {
-    "open alerts": status.open_alerts + status.unrecorded_alerts,
-    ...status.states,
-    escalations: status.escalations.length,
-  };
-  const tile = ([name, count]) => element("div", "", element("b", "", `${count}`), name.replace("_", " "));
-  show("summary", ...Object.entries(counts).map(tile));
-  const head = ["Node", "State", "Kernel", "Heard", "Checks", "SMI times", ""];
-  const more = nodes.length === SHOWN ? [dim(`The first ${SHOWN}, those in trouble first.`)] : [];
-  show("nodes", table(head, nodes.map((node) => nodeRow(node, now)), "No nodes."), ...more);
-  show("map", map(nodes, now));
-  try {
-    const { alerts } = await ask("api/alerts?limit=200");
-    const columns = ["Id", "Severity", "Node", "Kind", "What", "Opened", ""];
-    const none = status.unrecorded_alerts ? "Alerts wait for the Oracle: see the log." : "None.";
-    show("alerts", table(columns, alerts.map(alertRow), none));
-  } catch (error) {
-    show("alerts", dim(`Unknown: ${error.message}`));
-  }
+  render();
+  document.querySelector(`[data-key="${id}"] > .refusal`)?.scrollIntoView({ block: "nearest" });
 }
 
-document.addEventListener("click", async ({ target }) => {
-  if (!target.dataset.alert) return;
-  try {
-    await ask(`api/alerts/${target.dataset.alert}/acknowledge`, { actor: "status page" });
-    say("refusal", []);
-  } catch (error) {
-    say("refusal", [`Not acknowledged: ${error.message}`]);
+main.addEventListener("click", ({ target, detail: clicks }) => {
+  if (!(target instanceof HTMLButtonElement) || target.ariaDisabled === "true") return;
+  // By the second click of a double one, another alert may have moved under the pointer.
+  if (target.dataset.acknowledge && clicks <= 1) acknowledge(Number(target.dataset.acknowledge));
+  if (target.dataset.enterToken) {
+    token.focus();
+    token.select();
   }
-  await refresh();
 });
-document.addEventListener("input", () => {
-  sessionStorage.setItem("token", byId("token").value);
+
+token.addEventListener("input", () => {
+  sessionStorage.setItem("token", token.value);
+  if (!token.value) statusFeed.value = alertFeed.value = null;
+  for (const [id, attempt] of attempts) {
+    if (attempt instanceof Failure && attempt.ofToken) attempts.delete(id);
+  }
   refresh();
 });
-byId("token").value = sessionStorage.getItem("token") ?? "";
+filter.addEventListener("input", refresh);
+document.addEventListener("visibilitychange", refresh);
 
-for (;;) {
-  await refresh();
-  await new Promise((resume) => setTimeout(resume, 2000));
-}
+token.value = sessionStorage.getItem("token") ?? "";
+setInterval(render, 1000);
+refresh();
