@@ -10,7 +10,12 @@ Registry = Annotated[
     option("--registry", "DIR_OR_URL", "The registry's folder or URL, or its name in rimm.lock."),
 ]
 Root = Annotated[
-    Path | None, option("--root", "FILE", "The registry's root.json, from a source that you trust.")
+    Path | None,
+    option(
+        "--root",
+        "FILE",
+        "The registry's root.json or its fingerprint, from a source that you trust.",
+    ),
 ]
 Offline = Annotated[bool, flag("--offline", "Use only what is in the cache.")]
 AllowPlugins = Annotated[

@@ -10,6 +10,7 @@ from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.change import Change, now
 from rimm_registry.contents import Contents, open_release
 from rimm_registry.delegation import known_role
+from rimm_registry.indexing import search_terms, with_terms
 from rimm_registry.keyring import Keyring
 from rimm_registry.models import Entry, History, Index, archive_path, check_name, history_path
 from rimm_registry.repository import Repository
@@ -135,7 +136,7 @@ def admit(
 ) -> None:
     """Commit a submission that `examine` has passed."""
     change, index = Change(repository, keyring), repository.index()
-    entries = dict(index.entries)
+    entries = {name: with_terms(repository, entry) for name, entry in index.entries.items()}
     for edit in edits:
         name = edit.after.name
         change.add_file(history_path(name), submission.history_bytes(name))
@@ -144,7 +145,8 @@ def admit(
             change.add_file(archive_path(name, release.version), submission.archive(name, release))
             if kernels := tested.get((name, release.version)):
                 results[release.version] = kernels
-        entries[name] = Entry.of(edit.after, results)
+        terms = search_terms(repository, edit.after, edit.added)
+        entries[name] = Entry.of(edit.after, results, terms)
     change.index = Index(entries=entries, revoked=index.revoked - {submission.publisher})
     change.publishers[role_of(submission.publisher)] = submission.metadata
     change.commit()

@@ -36,7 +36,7 @@ def _audit_name(repository: Repository, index: Index, name: str, publisher: str)
     for release in history.releases:
         open_release(history, release, repository.archive(name, release))
     entry = index.entries.get(name)
-    if entry is None or entry != Entry.of(history, entry.tested):
+    if entry is None or entry != Entry.of(history, entry.tested, entry.terms):
         raise RimmError(f"the search index is wrong about {name}", kind=ErrorKind.DAMAGED)
     return len(history.releases)
 

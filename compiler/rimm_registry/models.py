@@ -192,9 +192,13 @@ class Entry(Record):
     status: Status
     tested: dict[str, tuple[str, ...]]
     """For each version, the kernels on which the registry saw its tests pass."""
+    terms: tuple[str, ...] | None = None
+    """Its tags, the names of its Checks and triggers, and its kernel symbols, if they are known."""
 
     @classmethod
-    def of(cls, history: History, tested: dict[str, tuple[str, ...]]) -> Self:
+    def of(
+        cls, history: History, tested: dict[str, tuple[str, ...]], terms: tuple[str, ...] | None
+    ) -> Self:
         release = history.current()
         return cls(
             name=history.name,
@@ -206,6 +210,7 @@ class Entry(Record):
             maturity=release.maturity,
             status=history.status_of(release),
             tested=tested,
+            terms=terms,
         )
 
 
@@ -222,8 +227,9 @@ class Index(Document):
         words = " ".join(words).casefold().split()
 
         def matches(entry: Entry) -> bool:
-            text = " ".join((entry.name, entry.publisher, entry.description, *entry.keywords))
-            return all(word in text.casefold() for word in words)
+            said = (entry.name, entry.publisher, entry.description, *entry.keywords)
+            text = " ".join((*said, *(entry.terms or ()))).casefold()
+            return all(word in text for word in words)
 
         return sorted(
             filter(matches, self.listed()),

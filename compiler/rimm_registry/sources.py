@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.client import Client
+from rimm_registry.fingerprint import named_anchor
 from rimm_registry.lock import LOCK_FILE, Lock, Source, find_project, read_lock
 from rimm_registry.models import History
 from rimm_registry.roots import Anchor
@@ -59,11 +60,12 @@ class Sources(Mapping[str, Client]):
             if known is None:
                 raise RimmError(
                     f"this project does not know the registry {registry} yet",
-                    "Give --root FILE: its root.json, from a source that you trust.",
+                    "Give --root FILE: its root.json, from a source that you trust. "
+                    "That file's fingerprint will do too.",
                     ErrorKind.NOT_FOUND,
                 )
             return known
-        anchor = Anchor.parse(root.read_bytes(), str(root))
+        anchor = named_anchor(root, url, self[known].anchor if known else None, self._offline)
         if known and self[known].anchor.id != anchor.id:
             if known in self._in_use:
                 raise RimmError(

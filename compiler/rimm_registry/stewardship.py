@@ -6,6 +6,7 @@ from pathlib import Path
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.change import Change, editing
 from rimm_registry.delegation import assign_names, known_role
+from rimm_registry.indexing import search_terms
 from rimm_registry.models import Entry, History, check_name, history_path, release_key
 from rimm_registry.repository import Repository
 from rimm_registry.rulings import Transfer
@@ -20,7 +21,8 @@ def _published(repository: Repository, name: str) -> History:
 
 def _commit(change: Change, repository: Repository, history: History) -> None:
     index = repository.index()
-    entry = Entry.of(history, index.entries[history.name].tested)
+    terms = search_terms(repository, history, {})
+    entry = Entry.of(history, index.entries[history.name].tested, terms)
     change.index = index.model_copy(update={"entries": index.entries | {history.name: entry}})
     change.commit()
 

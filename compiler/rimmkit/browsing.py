@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rimm_registry.contents import open_release
+from rimm_registry.indexing import dependencies, overview_of
 from rimm_registry.models import Entry, History, Release, check_name
-from rimm_registry.outline import outline
 from rimm_registry.sources import Sources, browse
 from rimmkit.basics import StrPath, path_of, words_of
 
@@ -63,7 +63,7 @@ def search(
     stable: bool = False,
     offline: bool = False,
 ) -> list[Found]:
-    """The packs that mention every word in their name, description, keywords or publisher."""
+    """The packs that mention every word in their manifest, tags, Checks or kernel symbols."""
     (sources, chosen), words = _browse(project, registry, root, offline), words_of(words)
     return [
         Found(alias, entry)
@@ -88,7 +88,7 @@ def info(
     release = history.require(version) if version else history.current()
     entry = sources[alias].index().entries.get(name)
     contents = open_release(history, release, sources[alias].archive(name, release))
-    blocks = outline(contents.files)
-    checks = {b.name: b.clauses.get("title", "") for b in blocks if b.kind == "check"}
+    overview = overview_of(contents, dependencies(sources[alias], contents))
+    checks = {check.name: check.about["title"] for check in overview.checks}
     disclosure = contents.disclosure() if history.kind == "plugin" else None
     return PackInfo(alias, history, release, entry.tested if entry else {}, checks, disclosure)

@@ -30,7 +30,7 @@ def search(
     offline: Offline = False,
     as_json: Json = False,
 ) -> None:
-    """Find packs by name, description, keyword or publisher.
+    """Find packs by name, description, keyword, publisher, technique, Check or kernel symbol.
 
     Example: rimm search netfilter --registry community
     """

@@ -1,11 +1,15 @@
 """The catalogue, in a real browser."""
 
-import shutil
+import shlex
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from selenium.webdriver.common.by import By
 
-from browser import chromium
+from browser import SCREENS, chromium, fits, keep_screenshots, set_screen
+from harness import ROOT
 
 MARKUP = "<script>document.title='owned'</script><img src=x onerror=\"document.title='owned'\">"
 README = f"""# About
@@ -20,10 +24,43 @@ check idt {{ measure memory(@idt_table, length: 4KiB) }} # {MARKUP}
 """
 
 
-@pytest.fixture
-def browser(tmp_path):
-    with chromium(tmp_path) as running:
+LINKS = """# Guide
+
+See [the Check](checks.rimm#L2), [more](<docs/read me.md#the-end>), [tuning](#how-to-tune),
+[the base](../linux-settings/README.md), [a folder](docs/), [nothing](../../x) and
+[elsewhere](https://example.org/a).
+
+## How to tune
+"""
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("browser")) as running:
         yield running
+
+
+@contextmanager
+def static_host(world):
+    """A stock file server, which has the registry under a path that a shell would split."""
+    (world.folder / "www/team a&b").mkdir(parents=True)
+    (world.folder / "www/team a&b/packs").symlink_to(world.registry)
+    handler = partial(SimpleHTTPRequestHandler, directory=world.folder / "www")
+    with world.serving(ThreadingHTTPServer(("127.0.0.1", 0), handler)) as url:
+        yield f"{url}/team%20a&b/packs"
+
+
+def shown(browser, selector):
+    script = """return [...document.querySelectorAll(arguments[0])]
+        .filter(it => !it.closest("[hidden]")).map(it => it.textContent.trim())"""
+    return browser.execute_script(script, selector)
+
+
+def run_install_command(world, browser):
+    (command,) = shown(browser, "#install")
+    words = shlex.shlex(command, posix=True, punctuation_chars=True)
+    words.whitespace_split = True
+    world.run(*list(words)[1:])
 
 
 def test_the_catalogue_can_be_searched_and_shows_markup_as_text(world, browser, tmp_path):
@@ -62,18 +99,96 @@ def test_the_catalogue_can_be_searched_and_shows_markup_as_text(world, browser, 
         assert texts("#description") == [MARKUP]
         assert MARKUP in texts("#readme")[0]
         assert texts("#readme strong") == ["bold"]
-        assert texts("#checks td")[:2] == ["idtr", "<b>bold</b>"]
-        assert texts("#facts dd")[:4] == ["maintainer", "not given", "no kernel", "6.1-cloud"]
+        assert texts("#checks :is(h3 a, .title)") == ["idtr", "<b>bold</b>"]
+        assert texts("#facts dd")[:4] == [
+            "maintainer",
+            "not given",
+            "not run by this registry",
+            "6.1-cloud",
+        ]
         assert f"1.0.0 yanked {MARKUP}" in texts("#versions td")
         keyword = browser.find_element(By.CSS_SELECTOR, ".source .kd")
         plain = browser.find_element(By.TAG_NAME, "body").value_of_css_property("color")
         assert (keyword.text, keyword.value_of_css_property("color") != plain) == ("check", True)
 
-        shutil.copy(world.registry / "root.json", world.project)
         world.run(*texts("#install")[0].split()[1:])
         assert world.installed()["marked"] == "1.1.0"
         browser.find_element(By.LINK_TEXT, "linux-core").click()
         assert "syscall_entry" in texts("#checks a")
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+def test_a_reader_goes_from_a_search_to_an_installed_pack(world, browser, screen):
+    world.run("publish", "linux-settings", "--registry", world.registry)
+    (guide := world.pack("guide") / "docs").mkdir()
+    (guide / "read me.md").write_text(f"[back](../README.md) {'wide' * 60}\n\n# The end\n")
+    (guide.parent / "README.md").write_text(LINKS)
+    world.publish("guide")
+    world.admin("site")
+    set_screen(browser, screen)
+
+    with static_host(world) as url:
+        browser.get(f"{url}/catalogue/")
+        for words, match in [
+            ("T1562.001", "attack.t1562.001"),
+            ("kptr_restrict", "kptr_restrict, @kptr_restrict"),
+            ("@AA_G_profile", "@aa_g_profile_mode"),
+        ]:
+            browser.find_element(By.ID, "query").clear()
+            browser.find_element(By.ID, "query").send_keys(words)
+            assert shown(browser, "#packs li > a, .matches") == ["linux-settings", f"Has {match}"]
+        assert fits(browser, screen)
+        keep_screenshots(browser, f"catalogue-{screen}")
+
+        browser.find_element(By.LINK_TEXT, "linux-settings").click()
+        keep_screenshots(browser, f"pack-{screen}")
+        assert fits(browser, screen)
+        (checks,), (parameters,) = shown(browser, "#checks"), shown(browser, "#parameters")
+        assert "kptr_restrict" in shown(browser, "#checks h3 a") and "${" not in checks
+        assert "This setting hides kernel addresses." in checks
+        assert "An administrator's change to kernel.kptr_restrict." in checks
+        assert "value(@kptr_restrict, width: 4)" in checks
+        assert "poweroff_commands" in parameters and '["/sbin/poweroff"]' in parameters
+        run_install_command(world, browser)
+        assert "linux-settings" in world.installed()
+
+        browser.back()
+        browser.refresh()
+        assert browser.find_element(By.ID, "query").get_property("value") == "@AA_G_profile"
+        assert shown(browser, "#count") == ["1 of 2"]
+
+        browser.get(f"{url}/catalogue/packs/guide/")
+        assert fits(browser, screen)
+        for link, target in [
+            ("the Check", 'title "The IDT stays put"'),
+            ("more", "The end"),
+            ("tuning", "How to tune"),
+            ("a folder", "docs/read me.md"),
+        ]:
+            browser.find_element(By.LINK_TEXT, link).click()
+            assert shown(browser, ":target") == [target]
+        assert shown(browser, ".prose a:not([href])") == ["nothing"]
+        assert shown(browser, "a[href='https://example.org/a']") == ["elsewhere"]
+        browser.find_element(By.LINK_TEXT, "the base").click()
+        assert browser.title.startswith("linux-settings")
+
+
+def test_the_install_command_brings_a_plugin_along_and_no_yanked_pack(world, browser):
+    detour = ROOT / "examples/plugins/detour"
+    world.run("publish", detour, "--registry", world.registry)
+    world.run("publish", detour / "pack", "--registry", world.registry, "--plugin", detour)
+    world.publish("gone")
+    world.run("yank", "gone", "1.0.0", "--registry", world.registry, "--reason", "wrong")
+    world.admin("site")
+    pages = (world.registry / "catalogue/packs").as_uri()
+
+    browser.get(f"{pages}/detours/index.html")
+    assert "code that runs in SMM" in shown(browser, ".notice")[0]
+    run_install_command(world, browser)
+    assert set(world.installed()) == {"detours", "example-detour"}
+    browser.get(f"{pages}/gone/index.html")
+    assert shown(browser, "#install") == []
+    assert "none to install" in shown(browser, "#no-install")[0]
 
 
 def test_a_rebuild_drops_revoked_packs_and_spares_other_folders(world):
