@@ -22,7 +22,7 @@ VERBS = {
     "Measure a node": "scan baseline verify allowlist doctor",
     "Use the lab": "lab drill bench impact sim",
     "Monitor a fleet": "status alerts node hcm keys sign",
-    "Use shared packs": "search info add install list outdated update audit remove",
+    "Use shared packs": "search info add install list outdated diff update audit remove",
     "Share packs": "pack publish yank deprecate registry",
     "Build firmware": "firmware plugin",
 }

@@ -7,8 +7,10 @@ from pathlib import Path
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.archive import holds_private_key
 from rimm_registry.change import now
+from rimm_registry.compatibility import why_broken
 from rimm_registry.contents import open_release
 from rimm_registry.models import Entry, Index
+from rimm_registry.prospect import Prospect
 from rimm_registry.repository import Repository, keys_folder
 from rimm_registry.roots import Anchor
 from rimm_registry.rotation import role_states
@@ -38,6 +40,10 @@ def _audit_name(repository: Repository, index: Index, name: str, publisher: str)
     entry = index.entries.get(name)
     if entry is None or entry != Entry.of(history, entry.tested, entry.terms):
         raise RimmError(f"the search index is wrong about {name}", kind=ErrorKind.DAMAGED)
+    if (current := history.current()).dependencies and not current.flaw:
+        prospect = Prospect(repository)
+        if why := why_broken(prospect, prospect.open(history, current)):
+            raise RimmError(f"with the newest releases that it allows, {why}")
     return len(history.releases)
 
 

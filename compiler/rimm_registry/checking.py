@@ -8,11 +8,10 @@ from rimm_compiler.bundle import Bundle
 from rimm_compiler.fetch.sources import fetch_kernel
 from rimm_compiler.given_kernel import Kernel
 from rimm_compiler.matrix import Matrix, build_matrix
-from rimm_compiler.pack import Pack, shipped_pack
-from rimm_compiler.plugins import Catalog, load_catalog
 from rimm_dsl.diagnostics import Diagnostic
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.contents import Contents
+from rimm_registry.sides import catalog_among, resolver_among
 
 MAX_LISTED_KERNELS = 16
 
@@ -37,15 +36,8 @@ class Workbench:
         )
 
     def _build(self, contents: Contents, available: Mapping[str, Contents]) -> Matrix:
-        def resolve(name: str) -> Pack | None:
-            found = available.get(name)
-            return found.pack() if found and found.kind == "pack" else shipped_pack(name)
-
-        # Compiling reads only a plugin's manifest, so those being installed can take part.
-        plugins = {c.plugin.identity: c.plugin for c in available.values() if c.plugin}
-        plugins |= {plugin.identity: plugin for plugin in load_catalog(self.plugins)}
         targets = [kernel.load() for kernel in self.kernels]
-        catalog = Catalog(tuple(plugins.values()))
+        catalog, resolve = catalog_among(available, self.plugins), resolver_among(available)
         return build_matrix([contents.pack()], targets, catalog=catalog, resolve=resolve)
 
     def _compiled(self, contents: Contents, available: Mapping[str, Contents], cure: str) -> Matrix:

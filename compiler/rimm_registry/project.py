@@ -7,14 +7,20 @@ the lock file is replaced, and only then do the old folders go.
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from packaging.version import Version
 
 from rimm_compiler.paths import locked_folder
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry import archive
 from rimm_registry.checking import Workbench
+from rimm_registry.consequences import Move
 from rimm_registry.contents import Contents, shipped_version
+from rimm_registry.daemon_configs import configs_of
+from rimm_registry.diffing import Difference
+from rimm_registry.diffing.versions import understatement
 from rimm_registry.installed import known_refusal
 from rimm_registry.lock import LOCK_FILE, PACKS_FOLDER, Lock, Locked, Want, read_lock, write_lock
 from rimm_registry.models import parse_range, split_request
@@ -31,12 +37,18 @@ class Policy:
     notify: Callable[[str], None]
     allow_plugins: bool = False
     offline: bool = False
+    dry_run: bool = False
+    configs: Sequence[Path] = ()
+    """Daemon configs that must still load, besides those that lie in the project."""
 
 
 @dataclass(frozen=True)
 class Outcome:
     before: Mapping[str, Locked]
     after: Mapping[str, Locked]
+    differences: Mapping[str, list[Difference]] = field(default_factory=dict)
+    breaks: Sequence[str] = ()
+    """Only a dry run has any."""
 
 
 @contextmanager
@@ -212,8 +224,31 @@ class Project:
                 dependencies=tuple(sorted(release.dependencies)),
             )
         lock = Lock(wanted=wanted, packs=packs, registries=self.sources.to_lock())
-        self._check_compiles(contents, self._held_up(lock, refusals, asked))
-        return self._commit(lock, contents)
+        policy = self._policy
+        move = Move(self._present(), contents, self._held_up(lock, refusals, asked), policy.bench)
+        breaks = list(move.breaks(self._own, [*configs_of(self._folder), *policy.configs]))
+        if breaks and not policy.dry_run:
+            cure = "Nothing was changed. `rimm update --dry-run` shows what differs. Mend what it "
+            cure += "would break, or hold a pack back with `rimm add NAME@VERSION`."
+            raise RimmError("\n".join(breaks), cure)
+        outcome = Outcome(self._lock.packs, packs, move.differences(), breaks)
+        self._note_understatements(outcome)
+        if not policy.dry_run:
+            self._commit(lock, contents)
+        return outcome
+
+    def _note_understatements(self, outcome: Outcome) -> None:
+        """Not every registry refuses them."""
+        for name, differences in outcome.differences.items():
+            old, new = outcome.before.get(name), outcome.after.get(name)
+            is_upgrade = old and new and Version(old.version) < Version(new.version)
+            if (
+                old
+                and new
+                and is_upgrade
+                and (why := understatement(old.version, new.version, differences))
+            ):
+                self._policy.notify(f"{name}: {why}")
 
     def _held_up(
         self, lock: Lock, refusals: Mapping[str, Refused], asked: Collection[str]
@@ -229,19 +264,6 @@ class Project:
         for refusal in refusals.values():
             self._policy.notify(f"{refusal.cause}\nIt stays in {LOCK_FILE}, and does not load.")
         return held
-
-    def _check_compiles(self, contents: Mapping[str, Contents], held: Collection[str]) -> None:
-        bench, cure = self._policy.bench, "Nothing was changed. Try another version."
-        for name, pack in contents.items():
-            if name not in held:
-                bench.require_compiles(pack, contents, cure)
-        if self._own and not set(held) & set(self._own.dependencies):
-            try:
-                own = self._own.contents()
-                bench.require_compiles(own, self._present(), cure)
-            except RimmError:
-                return  # It is being worked on, so a failure now would not be the update's fault.
-            bench.require_compiles(own, contents, cure)
 
     def _present(self) -> dict[str, Contents]:
         """The locked packs whose files are at hand."""

@@ -1,7 +1,7 @@
 """What a publisher does: release a version, yank one, deprecate a name, or sign afresh."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +11,12 @@ from rimm_registry import archive
 from rimm_registry.admission import admit, examine, refuse_second_upload
 from rimm_registry.change import editing, now
 from rimm_registry.checking import Workbench
+from rimm_registry.compatibility import require_compatible
 from rimm_registry.contents import Contents
 from rimm_registry.delegation import known_role, releases_of
 from rimm_registry.models import History, Release, archive_path
+from rimm_registry.prospect import Prospect
 from rimm_registry.repository import Repository
-from rimm_registry.review import dependencies_of
 from rimm_registry.submission import SUBMISSIONS, Submission, begin, require_key
 
 
@@ -109,7 +110,9 @@ def _without_unaccepted(repository: Repository, history: History, version: str) 
     return history.model_copy(update={"releases": releases}) if releases else None
 
 
-def publish(to: Destination, contents: Contents, bench: Workbench) -> tuple[str, Release]:
+def publish(
+    to: Destination, contents: Contents, bench: Workbench, notify: Callable[[str], None]
+) -> tuple[str, Release]:
     """Compile `contents`, test it on the bench's kernels, and release it. Returns who signed."""
     name, version = contents.name, contents.summary.version
     tested: dict[tuple[str, str], tuple[str, ...]] = {}
@@ -119,8 +122,12 @@ def publish(to: Destination, contents: Contents, bench: Workbench) -> tuple[str,
             history = submission.history(repository, name)
             history = history and _without_unaccepted(repository, history, version)
             release = add_release(submission, history, contents)
-            available = dependencies_of(contents, repository, submission, local=True)
+            prospect = Prospect(repository, submission)
+            available = prospect.dependencies_of(contents, local=True)
             bench.require_compiles(contents, available, "Mend it, then publish again.")
+            plugins = prospect.plugins_of(contents)
+            for warning in require_compatible(prospect, contents, available | plugins):
+                notify(warning)
             tested[name, version] = bench.require_tests_pass(contents, available)
     return publisher, release
 

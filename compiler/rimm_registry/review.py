@@ -2,23 +2,20 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-
-from packaging.version import Version
 
 from rimm_dsl.errors import RimmError
 from rimm_registry.admission import Edit, admit, edits_of, examine
 from rimm_registry.archive import Files
 from rimm_registry.change import editing
 from rimm_registry.checking import Workbench
-from rimm_registry.contents import Contents, identify, open_release, shipped_version
-from rimm_registry.installed import locked_pack
-from rimm_registry.lock import Want
-from rimm_registry.models import History, Release
-from rimm_registry.outline import outline
+from rimm_registry.compatibility import require_compatible
+from rimm_registry.contents import Contents
+from rimm_registry.diffing import Difference
+from rimm_registry.prospect import Prospect, predecessor
 from rimm_registry.repository import Repository
-from rimm_registry.resolver import resolve
 from rimm_registry.roots import role_of
 from rimm_registry.submission import Submission, pending
 
@@ -37,49 +34,6 @@ class Review:
         return asdict(self) | {"tested": tested}
 
 
-@dataclass(frozen=True)
-class _Prospect:
-    """The registry as it will be once a submission is accepted."""
-
-    repository: Repository
-    submission: Submission
-
-    def history(self, name: str) -> History | None:
-        return self.submission.history(self.repository, name)
-
-    def open(self, history: History, release: Release) -> Contents:
-        published = self.repository.history(history.name)
-        store = (
-            self.repository if published and published.find(release.version) else self.submission
-        )
-        return open_release(history, release, store.archive(history.name, release))
-
-
-def dependencies_of(
-    contents: Contents, repository: Repository, submission: Submission, local: bool = False
-) -> dict[str, Contents]:
-    """What a consumer would get with `contents`.
-
-    With `local`, the author's locked packs stand in for those that live in another registry.
-    """
-    prospect, here = _Prospect(repository, submission), repository.anchor.name
-    found: dict[str, Contents] = {}
-
-    def elsewhere(name: str) -> str | None:
-        pack = locked_pack(name, contents.folder) if local else None
-        if pack and name not in found:
-            found[name] = identify(pack.files, pack.folder)
-            for dependency in found[name].summary.dependencies:
-                elsewhere(dependency)
-        return pack.version if pack else shipped_version(name)
-
-    wanted = {contents.name: Want(registry=here, range=f"==={contents.summary.version}")}
-    for name, chosen in resolve(wanted, {here: prospect}, {}, elsewhere, "a consumer").items():
-        assert chosen.history and chosen.release
-        found[name] = prospect.open(chosen.history, chosen.release)
-    return found
-
-
 def _diff(before: Files, after: Files, name: str) -> Iterator[str]:
     for path in sorted({*before, *after}):
         old, new = before.get(path, b""), after.get(path, b"")
@@ -92,20 +46,8 @@ def _diff(before: Files, after: Files, name: str) -> Iterator[str]:
             )
 
 
-def _differences(old: Contents | None, new: Contents) -> Iterator[str]:
-    def facts(contents: Contents | None) -> dict[str, str]:
-        if contents is None:
-            return {}
-        summary = contents.summary
-        blocks = {f"{block.kind} {block.name}": block.text for block in outline(contents.files)}
-        needs = {f"dependency {name}": text for name, text in summary.dependencies.items()}
-        return blocks | needs
-
-    before, after = facts(old), facts(new)
-    for what in {**after, **before}:
-        if before.get(what) != after.get(what):
-            verb = "adds" if what not in before else "changes" if what in after else "removes"
-            yield f"  {verb} {what}"
+def _differences(old: Contents | None, new: Contents, found: list[Difference]) -> Iterator[str]:
+    yield from (f"  {difference.line}" for difference in found)
     for key in ("maturity", "license", "kernels") if old else ():
         if old and (was := getattr(old.summary, key)) != (becomes := getattr(new.summary, key)):
             yield f"  changes {key} from {was} to {becomes}"
@@ -113,17 +55,15 @@ def _differences(old: Contents | None, new: Contents) -> Iterator[str]:
         yield f"  {new.disclosure()}"
 
 
-def _describe(prospect: _Prospect, edit: Edit, review: Review) -> None:
+def _describe(prospect: Prospect, edit: Edit, review: Review) -> None:
     before, after = edit.before, edit.after
     for release in reversed(after.newest_first()):
         if new := edit.added.get(release.version):
-            earlier = (
-                r for r in after.newest_first() if Version(r.version) < Version(release.version)
-            )
-            previous = next(earlier, None)
+            previous = predecessor(after, release.version)
             old = prospect.open(after, previous) if previous else None
             since = f"after {previous.version}" if previous else f"new {after.kind}"
-            review.changes += [f"{after.name} {release.version} ({since})", *_differences(old, new)]
+            review.changes.append(f"{after.name} {release.version} ({since})")
+            review.changes += _differences(old, new, prospect.changes(after, new))
             review.diff += _diff(old.files if old else {}, new.files, after.name)
         was = before and before.find(release.version)
         if release.yanked != (was.yanked if was else None):
@@ -138,7 +78,7 @@ def describe(repository: Repository, submission: Submission) -> Review:
     """What a submission changes, whoever has signed it so far."""
     review = Review(submission.publisher)
     for edit in edits_of(repository, submission):
-        _describe(_Prospect(repository, submission), edit, review)
+        _describe(Prospect(repository, submission), edit, review)
     return review
 
 
@@ -159,6 +99,14 @@ def _try_out(
             remarks.append(f"{name} {version} is untested: it has no test, or lists no kernel")
 
 
+@contextmanager
+def _noting_problems(found: Review) -> Iterator[None]:
+    try:
+        yield
+    except RimmError as error:
+        found.problems.append(str(error))
+
+
 def _review(
     repository: Repository, path: Path, bench: Workbench, run_tests: bool
 ) -> tuple[Review, Submission | None, list[Edit]]:
@@ -171,14 +119,18 @@ def _review(
         return found, None, []
     if not edits:
         found.changes.append(f"signs again: {', '.join(repository.names(submission.publisher))}")
+    prospect = Prospect(repository, submission)
     for edit in edits:
-        _describe(_Prospect(repository, submission), edit, found)
+        with _noting_problems(found):
+            _describe(prospect, edit, found)
         for contents in edit.added.values():
-            try:
-                available = dependencies_of(contents, repository, submission)
+            with _noting_problems(found):
+                available, plugins = (
+                    prospect.dependencies_of(contents),
+                    prospect.plugins_of(contents),
+                )
+                found.warnings += require_compatible(prospect, contents, available | plugins)
                 _try_out(contents, available, bench, run_tests, found)
-            except RimmError as error:
-                found.problems.append(str(error))
     return found, submission, edits
 
 

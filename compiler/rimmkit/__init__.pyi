@@ -16,6 +16,9 @@ from .browsing import info as info
 from .browsing import search as search
 from .bundle_summary import BundleSummary as BundleSummary
 from .bundle_summary import inspect as inspect
+from .comparing import Compared as Compared
+from .comparing import Difference as Difference
+from .comparing import diff as diff
 from .compiling import Compiled as Compiled
 from .compiling import check as check
 from .compiling import compile as compile

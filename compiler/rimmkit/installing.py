@@ -4,14 +4,15 @@
 The packs must compile for each of `kernels`.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+from rimm_registry.diffing import Difference
 from rimm_registry.lock import Locked
 from rimm_registry.project import Outcome, Policy, Project, open_project
-from rimmkit.basics import SILENT, Kernels, Listener, Paths, StrPath, path_of, words_of
+from rimmkit.basics import SILENT, Kernels, Listener, Paths, StrPath, path_of, paths_of, words_of
 from rimmkit.workbench import workbench
 
 
@@ -19,7 +20,11 @@ from rimmkit.workbench import workbench
 class Installed:
     before: Mapping[str, Locked]
     packs: Mapping[str, Locked]
-    """What the lock holds now, by name."""
+    """What the lock holds now, by name. After a dry run, what it would hold."""
+    differences: Mapping[str, list[Difference]]
+    """How each pack's Checks changed, if any pack left its locked version."""
+    breaks: Sequence[str]
+    """After a dry run, why the update would be refused."""
 
     @property
     def changed(self) -> list[str]:
@@ -28,11 +33,19 @@ class Installed:
 
     def to_json(self) -> dict[str, object]:
         packs = {name: pack.model_dump() for name, pack in self.packs.items()}
-        return {"packs": packs, "changed": self.changed}
+        differences = {
+            name: [x.to_json() for x in found] for name, found in self.differences.items()
+        }
+        return {
+            "packs": packs,
+            "changed": self.changed,
+            "differences": differences,
+            "breaks": self.breaks,
+        }
 
 
 def _installed(outcome: Outcome) -> Installed:
-    return Installed(outcome.before, outcome.after)
+    return Installed(outcome.before, outcome.after, outcome.differences, outcome.breaks)
 
 
 def _opened(
@@ -42,8 +55,11 @@ def _opened(
     plugins: Paths = None,
     allow_plugins: bool = False,
     offline: bool = False,
+    dry_run: bool = False,
+    configs: Paths = None,
 ) -> AbstractContextManager[Project]:
-    policy = Policy(workbench(kernels, plugins, listener), listener.note, allow_plugins, offline)
+    bench = workbench(kernels, plugins, listener)
+    policy = Policy(bench, listener.note, allow_plugins, offline, dry_run, paths_of(configs))
     return open_project(Path(project).absolute(), policy)
 
 
@@ -89,6 +105,8 @@ def update(
     names: str | Iterable[str] = (),
     *,
     project: StrPath = ".",
+    dry_run: bool = False,
+    configs: Paths = None,
     kernels: Kernels = None,
     plugins: Paths = None,
     allow_plugins: bool = False,
@@ -96,7 +114,9 @@ def update(
     listener: Listener = SILENT,
 ) -> Installed:
     """Move these packs, or all, to the newest versions that fit. If any fails, none moves."""
-    with _opened(project, listener, kernels, plugins, allow_plugins, offline) as opened:
+    with _opened(
+        project, listener, kernels, plugins, allow_plugins, offline, dry_run, configs
+    ) as opened:
         return _installed(opened.update(words_of(names)))
 
 

@@ -74,7 +74,8 @@ def publish(
 ) -> Published:
     """Sign a pack and add it to a registry, once its tests have passed on each of `kernels`."""
     contents, to = read_contents(source), Destination(Path(registry), paths_of(keys), submit)
-    publisher, release = releasing.publish(to, contents, workbench(kernels, plugins, listener))
+    bench = workbench(kernels, plugins, listener)
+    publisher, release = releasing.publish(to, contents, bench, listener.note)
     return Published(contents.name, publisher, submit, release)
 
 

@@ -63,6 +63,12 @@ class World:
         place = ["--registry", to or self.registry]
         return self.run("publish", folder, *place, *flags, status=status, who=who)
 
+    def publish_unchecked(self, *arguments, **options):
+        """As to a registry that does not hold a release to its version number."""
+        with self._patch.context() as patch:
+            patch.setattr("rimm_registry.publish.require_compatible", lambda *_: [])
+            return self.publish(*arguments, **options)
+
     def enrol(self, who):
         """Give `who` a key, and the names that start with theirs."""
         self.run("registry", "keygen", who=who)

@@ -172,9 +172,9 @@ def test_a_contributor_submits_from_a_checkout_and_review_says_what_changes(worl
     checkout = shutil.copytree(world.registry, world.folder / "checkout")
     assert "add --submit" in world.publish("acme-more", to=checkout, who="acme", status=2).stderr
     submit = {"to": checkout, "who": "acme"}
-    world.publish("acme-core", "1.1.0", "--submit", **submit, source=first)
+    world.publish("acme-core", "2.0.0", "--submit", **submit, source=first)
     second = "check idtr { measure register(idtr) every 5s }\ncheck cr4 { measure register(cr4) }\n"
-    world.publish("acme-core", "1.1.0", "--submit", **submit, source=second)
+    world.publish("acme-core", "2.0.0", "--submit", **submit, source=second)
     world.publish("acme-more", "1.0.0", "--submit", **submit, needs={"acme-core": ">=1.1"})
     world.run("yank", "acme-core", "1.0.0", "--registry", checkout, "--submit", who="acme")
     submission = checkout / "submissions/acme"
@@ -184,8 +184,8 @@ def test_a_contributor_submits_from_a_checkout_and_review_says_what_changes(worl
         (review,) = world.admin("review", submission, "--json", who="nobody").json["submissions"]
     assert review["changes"] == [
         "acme-core 1.0.0 is yanked: no reason given",
-        "acme-core 1.1.0 (after 1.0.0)",
-        "  changes check idtr",
+        "acme-core 2.0.0 (after 1.0.0)",
+        "  changes check idtr: every goes from 1m to 5s",
         "  adds check cr4",
         "  removes check gdtr",
         "acme-more 1.0.0 (new pack)",
@@ -197,7 +197,7 @@ def test_a_contributor_submits_from_a_checkout_and_review_says_what_changes(worl
     world.admin("accept", submission)
     assert "accepted before" in world.admin("accept", submission).stdout
     world.add("acme-more")
-    assert world.installed() == {"acme-core": "1.1.0", "acme-more": "1.0.0"}
+    assert world.installed() == {"acme-core": "2.0.0", "acme-more": "1.0.0"}
 
 
 def test_a_stable_pack_must_be_free_of_lints_and_tested(world):

@@ -162,12 +162,12 @@ def test_an_update_that_does_not_compile_leaves_the_last_good_state(world, monke
     uses = "import base as base\ncheck wp { measure register(cr0, mask: base.mask) }\n"
     world.publish("top", needs={"base": ">=1"}, source=uses)
     world.add("top")
-    world.publish("base", "1.1.0", source="export let renamed = bit(16)\n")
+    world.publish_unchecked("base", "1.1.0", source="export let renamed = bit(16)\n")
     with world.nothing_changes():
         assert "top 1.0.0 does not compile" in world.run("update", status=2).stderr
     with monkeypatch.context() as patch:
         patch.setattr(checking.Workbench, "require_compiles", lambda *_: [])
-        world.publish("top", "1.1.0", source="check {")
+        world.publish_unchecked("top", "1.1.0", source="check {")
     with world.nothing_changes():
         assert "top 1.1.0 does not compile" in world.run("update", "top", status=2).stderr
     world.run("check", "top")
@@ -190,14 +190,17 @@ def test_in_a_pack_its_manifest_says_what_is_wanted(world):
     world.run("remove", "extra")
     assert "extra" not in manifest.read_text()
 
-    world.publish("base", "1.3.0", source="export let renamed = 1\n")
+    world.publish_unchecked("base", "1.3.0", source="export let renamed = 1\n")
     with world.nothing_changes():
         assert "mine 1.0.0 does not compile" in world.run("update", status=2).stderr
 
 
 def test_a_plugin_needs_a_flag_and_joins_nothing_by_itself(world):
+    pack = ["publish", DETOUR / "pack", "--registry", world.registry, "--plugin", DETOUR]
+    with world.nothing_changes():
+        assert "which the registry lacks" in world.run(*pack, status=2).stderr
     world.run("publish", DETOUR, "--registry", world.registry)
-    world.run("publish", DETOUR / "pack", "--registry", world.registry, "--plugin", DETOUR)
+    world.run(*pack)
     with world.nothing_changes():
         assert "needs the plugin" in world.add("detours", status=2).stderr
         refusal = world.add("example-detour", status=2).stderr
