@@ -1,8 +1,8 @@
 //! The firmware's event log, in the TCG PC Client profile's crypto-agile form.
 
 use nom::bytes::complete::{tag, take};
-use nom::combinator::{map_opt, map_parser, verify};
-use nom::multi::{fold_many0, length_count, length_data};
+use nom::combinator::{all_consuming, map_opt, map_parser, verify};
+use nom::multi::{fold_many0, length_count, length_data, many1};
 use nom::number::complete::{le_u16, le_u32};
 use nom::{IResult, Parser};
 use rimm_error::{Error, Result};
@@ -12,6 +12,9 @@ use crate::tpm::SHA256;
 
 pub const MAX_SIZE: usize = 1 << 20;
 const MAX_BANKS: u32 = 16;
+const SHA1: u16 = 4;
+/// What the first event of a crypto-agile log begins with.
+const AGILE: &[u8] = b"Spec ID Event03\0";
 /// The type of an event that is logged and not extended.
 const NO_ACTION: u32 = 3;
 
@@ -30,7 +33,7 @@ fn bank_count(input: &[u8]) -> IResult<&[u8], u32> {
 /// The first event, which gives each bank's algorithm and the size of its digests.
 fn banks(input: &[u8]) -> IResult<&[u8], Vec<(u16, u16)>> {
     let sizes = length_count(bank_count, (le_u16, le_u16));
-    let specification = (tag(&b"Spec ID Event03\0"[..]), take(8usize), sizes);
+    let specification = (tag(AGILE), take(8usize), sizes);
     let mut event = (take(28usize), map_parser(length_data(le_u32), specification));
     event.parse(input).map(|(rest, (_, (_, _, sizes)))| (rest, sizes))
 }
@@ -52,6 +55,28 @@ fn event<'a>(
         Some(Some(Event { digest: digest.try_into().ok()?, data }))
     });
     event.parse(input)
+}
+
+/// Whether all of `log` is in the form of TPM 1.2, where each event has one SHA-1 digest.
+fn is_of_the_older_form(log: &[u8]) -> bool {
+    let event = (take(8usize), take(20usize), length_data(le_u32));
+    let parsed: IResult<_, Vec<(_, &[u8], &[u8])>> = all_consuming(many1(event)).parse(log);
+    parsed.is_ok_and(|(_, events)| {
+        let measures = events.iter().any(|(_, digest, _)| **digest != [0; 20]);
+        measures && !events[0].2.starts_with(AGILE)
+    })
+}
+
+/// Says what a log has instead, if it is sound and has no SHA-256 digests.
+pub fn lacks_sha256(log: &[u8]) -> Option<&'static str> {
+    const ONLY_SHA1: &str = "the event log has only SHA-1 digests";
+    let Ok((_, banks)) = banks(log) else { return is_of_the_older_form(log).then_some(ONLY_SHA1) };
+    match banks[..] {
+        [] => None,
+        [(SHA1, _)] => Some(ONLY_SHA1),
+        _ if banks.iter().any(|(id, _)| *id == SHA256) => None,
+        _ => Some("the event log has no SHA-256 digests"),
+    }
 }
 
 pub fn check_size(log: &[u8]) -> Result<()> {

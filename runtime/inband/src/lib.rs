@@ -24,6 +24,9 @@ const SEPARATORS: [u32; 3] = [0, 1, u32::MAX];
 
 const REFUSED: &str = "the node's attestation is refused";
 const COMPROMISED: &str = "Treat the node as compromised: inspect it, then reset it.";
+const USE_SHA256: &str = "In the firmware's setup, turn on the TPM's SHA-256 bank and the TCG 2 \
+    (crypto-agile) log format, and reboot. If this boot was accepted before, treat the node as \
+    compromised.";
 
 pub type Nonce = [u8; 32];
 
@@ -70,6 +73,11 @@ pub fn verify(
     require(pinned.signed(quote, signature), "the quote is not signed by the pinned key")?;
     let quote = Quote::parse(quote).map_err(malformed)?;
     require(quote.nonce == nonce, "the quote is stale: it does not answer this nonce")?;
+    event_log::check_size(log).map_err(malformed)?;
+    // Such a TPM cannot quote the right bank either, which would look like a forgery.
+    if let Some(why) = event_log::lacks_sha256(log) {
+        return Err(refusal(&format!("{why}, and SHA-256 is needed"), USE_SHA256));
+    }
     require(quote.covers_only(KEY_PCR), "the quote is not of PCR 6 alone, in the SHA-256 bank")?;
     let events = event_log::events_of(log, KEY_PCR).map_err(malformed)?;
     require(

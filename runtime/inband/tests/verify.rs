@@ -130,6 +130,39 @@ fn a_log_that_is_cut_gives_no_event_that_it_did_not_have() {
     assert_refused(recorded_with(|boot| boot.said.log.resize(2 << 20, 0)), "limit of 1 MiB");
 }
 
+/// An event as TPM 1.2 logs it. The first event of every log has this form.
+fn sha1_event(pcr: u32, kind: u32, digest: [u8; 20], data: &[u8]) -> Vec<u8> {
+    let length = (data.len() as u32).to_le_bytes();
+    [&pcr.to_le_bytes()[..], &kind.to_le_bytes(), &digest, &length, data].concat()
+}
+
+#[test]
+fn a_log_without_sha_256_is_refused_as_that() {
+    let older = [sha1_event(0, 8, [7; 20], b"1.0"), sha1_event(6, 4, [9; 20], &[0; 4])].concat();
+    let with_header = [sha1_event(0, 3, [0; 20], b"Spec ID Event00\0"), older.clone()].concat();
+    let one_bank = |id: u8, size: u8| {
+        let header = [&b"Spec ID Event03\0"[..], &[0; 8], &[1, 0, 0, 0, id, 0, size, 0, 0]];
+        let separator = [6u32, 4, 1].map(u32::to_le_bytes).concat();
+        let rest = [vec![id, 0], vec![9; size.into()], vec![4, 0, 0, 0, 0, 0, 0, 0]].concat();
+        [sha1_event(0, 3, [0; 20], &header.concat()), separator, rest].concat()
+    };
+    for (log, why) in [
+        (older.clone(), "only SHA-1"),
+        (with_header, "only SHA-1"),
+        (one_bank(4, 20), "only SHA-1"),
+        (one_bank(0x0c, 48), "no SHA-256"),
+    ] {
+        let (mut boot, pinned) = recorded();
+        boot.said.log = log;
+        let error = verify(&boot.said, &pinned, &boot.nonce, &boot.key).unwrap_err();
+        assert_refused(error.cause, why);
+        assert_refused(error.cure, "turn on the TPM's SHA-256 bank");
+    }
+    for log in [vec![], vec![0; 64], older[..older.len() - 1].to_vec()] {
+        assert_refused(recorded_with(|boot| boot.said.log = log), "malformed");
+    }
+}
+
 const KEY: &[u8] = &[4; 65];
 const OTHER: &[u8] = &[5; 65];
 
