@@ -22,6 +22,10 @@ pub struct AlertKey {
 /// For each Check, the names of the values that its measurement was compared with.
 pub type ComparedWith = BTreeMap<String, BTreeSet<String>>;
 
+/// The name that a trigger's match gives for a Check that the site has disabled. The trigger's
+/// alert does not wait for that Check.
+pub const DISABLED: &str = "disabled";
+
 /// What an alert is about: something wrong, which was seen `count` times.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Occurrence {
@@ -234,8 +238,9 @@ fn keyed(text: &str, key: &AlertKey) -> Statement {
 
 /// A trigger may clear without consulting each Check that made it detect, but not without any.
 fn answers(matched: &ComparedWith, raised: &ComparedWith) -> bool {
-    let same =
-        raised.iter().filter_map(|(check, names)| Some(names.is_subset(matched.get(check)?)));
+    let same = raised.iter().filter_map(|(check, names)| {
+        matched.get(check).map(|with| with.contains(DISABLED) || names.is_subset(with))
+    });
     raised.is_empty() || same.min() == Some(true)
 }
 

@@ -33,7 +33,7 @@ mod store;
 mod transaction;
 mod values;
 
-pub use alerts::{Alert, AlertKey, ComparedWith, Occurrence, Pacing, RaiseOutcome};
+pub use alerts::{Alert, AlertKey, ComparedWith, DISABLED, Occurrence, Pacing, RaiseOutcome};
 pub use audit::AuditEntry;
 pub use baseline::{Baseline, BaselineKey};
 pub use change::Change;

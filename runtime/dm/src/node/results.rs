@@ -6,12 +6,13 @@ use std::time::Instant;
 
 use rimm_bem::{CheckReport, CheckStatus};
 use rimm_bundle::EscalateScope;
-use rimm_oracle::{ComparedWith, Occurrence};
+use rimm_oracle::{ComparedWith, DISABLED, Occurrence};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Node;
 use super::finding_tracker::{Recurring, walks};
+use super::record::Record;
 use crate::alert::Kind;
 use crate::alert_queue::FINDINGS_IN_AN_ALERT;
 use crate::config::{Alerts, ConfiguredBundle, TimeSpan};
@@ -132,15 +133,18 @@ impl Results<'_> {
             if !rule.enabled {
                 continue;
             }
-            let (status, clear) = (word(report.status), report.status == TriggerStatus::Clear);
+            let (status, verified) = (word(report.status), report.status == TriggerStatus::Clear);
             let mut record = lock(&self.node.record);
-            let is_new = record.triggers[index].update(status.clone(), &report.reason, clear);
+            let is_new = record.triggers[index].update(status.clone(), &report.reason, verified);
+            let clear = verified || self.is_clear_in_what_runs(index, &report, &record);
             let (mut against, mut finding_ids) = (ComparedWith::new(), BTreeSet::new());
             let plan = &self.configured.bundle.plan;
             let wanted = word(if clear { CheckStatus::Unchanged } else { CheckStatus::Changed });
             for check in plan.triggers[index].detect.checks() {
                 let check_state = &mut record.checks[check];
-                if !report.ran.contains(&plan.checks[check].name) {
+                if clear && !self.configured.checks[check].enabled {
+                    against.insert(check_state.item.subject.clone(), [DISABLED.into()].into());
+                } else if !report.ran.contains(&plan.checks[check].name) {
                     // The trigger has spared it, and it has no schedule of its own to keep.
                     if self.configured.checks[check].every.is_none() && check_state.item.runs > 0 {
                         check_state.fresh_at = Instant::now();
@@ -165,6 +169,20 @@ impl Results<'_> {
                 self.escalate(index);
             }
         }
+    }
+
+    /// Whether a trigger is undecided only because some of its Checks never run. It stays so for
+    /// good, so its alert must end without them.
+    fn is_clear_in_what_runs(&self, trigger: usize, report: &TriggerReport, record: &Record) -> bool {
+        let plan = &self.configured.bundle.plan;
+        let judged = [CheckStatus::Unchanged, CheckStatus::Changed].map(word);
+        let mut consulted = plan.triggers[trigger].detect.checks();
+        consulted.retain(|&check| report.ran.contains(&plan.checks[check].name));
+        report.status == TriggerStatus::Error
+            && consulted.iter().any(|&check| !self.configured.runs(check))
+            && consulted.iter().all(|&check| {
+                !self.configured.runs(check) || judged.contains(&record.checks[check].item.status)
+            })
     }
 
     fn escalate(&self, trigger: usize) {
