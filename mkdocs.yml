@@ -29,6 +29,7 @@ nav:
       - guides/porting.md
   - Operate:
       - guides/operations.md
+      - guides/kernel-updates.md
       - guides/in-band.md
       - guides/baselines.md
       - guides/files.md

@@ -21,7 +21,7 @@ VERBS = {
     "Write packs": "new check fmt test compile inspect target schema lsp",
     "Measure a node": "scan baseline verify allowlist doctor",
     "Use the lab": "lab drill bench impact sim",
-    "Monitor a fleet": "status alerts node hcm keys sign",
+    "Monitor a fleet": "status alerts node kernels hcm keys sign",
     "Use shared packs": "search info add install list outdated diff update audit remove",
     "Share packs": "pack publish yank deprecate registry",
     "Build firmware": "firmware plugin",

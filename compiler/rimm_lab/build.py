@@ -10,12 +10,13 @@ from typing import Any
 from rimm_compiler.fetch.sources import Progress, fetch_kernel, fetch_once
 from rimm_compiler.loading import kernel_files
 from rimm_compiler.os.linux.image.bzimage import is_bzimage
+from rimm_compiler.target import KernelFiles
 from rimm_compiler.target.files import map_file
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_firmware.agent import build_agent
 from rimm_firmware.tools import require
 from rimm_lab import xen
-from rimm_lab.initramfs import Entry, copied, data, initramfs, program
+from rimm_lab.initramfs import Entry, archive, copied, data, initramfs, program
 from rimm_lab.machine import Machine
 from rimm_lab.module_disk import ModuleDisk, module_disk
 
@@ -70,6 +71,39 @@ def gold_flash(firmware: Path) -> Path:
     return _cached({"flash.fd": firmware.read_bytes()}) / "flash.fd"
 
 
+def _bootable(kernel: Path, modules: Path | None) -> KernelFiles:
+    files = kernel_files(kernel, modules)
+    if not is_bzimage(map_file(files.image)):
+        raise RimmError(
+            f"{kernel} is not a kernel that the firmware can boot",
+            "Give a bzImage (vmlinuz), a UKI, a package or root that holds one, or xen.efi.",
+            ErrorKind.UNSUPPORTED,
+        )
+    return files
+
+
+def with_kernel(
+    described: dict[str, Any], kernel: Path, modules: Path | None, progress: Progress
+) -> dict[str, Any]:
+    """A running node's machine with another kernel. Its command line and its files stay."""
+    boot = described["boot"]
+    if boot["kind"] != "linux" or xen.is_xen(kernel):
+        raise RimmError(
+            "only one Linux kernel can take the place of another",
+            "Use `rimm lab down` and `rimm lab up`.",
+            ErrorKind.UNSUPPORTED,
+        )
+    files = _bootable(kernel, modules)
+    disk = module_disk(files, progress) if files.module_files else None
+    # The kernel unpacks one archive after the other, and a later file replaces an earlier one.
+    drivers = archive(_drivers(disk) if disk else {"etc/disk-drivers": data(b"")})
+    root = Path(boot["initramfs"]).read_bytes() + drivers
+    parts = {"kernel": files.image.read_bytes(), "initramfs": root}
+    folder = _cached(parts)
+    boot = boot | {name: str(folder / name) for name in parts}
+    return described | {"boot": boot, "modules": str(disk.image) if disk else None}
+
+
 def describe_machine(machine: Machine, progress: Progress) -> dict[str, Any]:
     """Build what the guest needs. Returns `rimmd lab up --machine`'s JSON, less its firmware."""
     if not shutil.which(QEMU):
@@ -96,13 +130,7 @@ def describe_machine(machine: Machine, progress: Progress) -> dict[str, Any]:
     if machine.dom0:
         xen.check_dom0(machine.dom0)
     linux = (machine.dom0 or fetch_kernel(_DOM0, progress)) if on_xen else machine.kernel
-    files = kernel_files(linux, machine.modules)
-    if not is_bzimage(map_file(files.image)):
-        raise RimmError(
-            f"{linux} is not a kernel that the firmware can boot",
-            "Give a bzImage (vmlinuz), a UKI, a package or root that holds one, or xen.efi.",
-            ErrorKind.UNSUPPORTED,
-        )
+    files = _bootable(linux, machine.modules)
     disk = module_disk(files, progress) if files.module_files else None
     extras = (_drivers(disk) if disk else {}) | (_agent() if machine.in_band else {})
     root = initramfs(_copies(machine.copies) | extras)

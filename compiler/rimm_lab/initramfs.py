@@ -83,8 +83,12 @@ def _record(number: int, name: str, entry: Entry) -> bytes:
 
 
 def initramfs(extra: Mapping[str, Entry]) -> bytes:
-    """The archive, uncompressed for a quick boot. The same input gives the same bytes."""
-    entries = _base() | dict(extra)
+    return archive(_base() | dict(extra))
+
+
+def archive(files: Mapping[str, Entry]) -> bytes:
+    """It is uncompressed, for a quick boot. The same input gives the same bytes."""
+    entries = dict(files)
     parents = {str(parent) for name in entries for parent in PurePosixPath(name).parents[:-1]}
     entries = dict.fromkeys(parents, Entry(stat.S_IFDIR | 0o755)) | entries
     ordered = [*sorted(entries.items()), ("TRAILER!!!", Entry(0))]

@@ -33,6 +33,8 @@ from .installing import add as add
 from .installing import install as install
 from .installing import remove as remove
 from .installing import update as update
+from .kernel_folder import KernelListing as KernelListing
+from .kernel_folder import list_kernels as list_kernels
 from .kernels import find_kernel as find_kernel
 from .kernels import find_kernels as find_kernels
 from .notes import Note as Note

@@ -1,10 +1,12 @@
 """Boots and drives lab nodes. A node is known by its folder."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
+from rimm_dsl.errors import RimmError
 from rimm_lab.machine import Machine
 from rimm_lab.nodes import Executed, execute, machine_json, temporary_node
 from rimm_lab.reports import NodeStatus, Report
@@ -73,9 +75,27 @@ def status(folder: StrPath) -> NodeStatus:
     return NodeStatus.model_validate(ask_rimmd("lab status", folder).document)
 
 
-def reset(folder: StrPath) -> NodeStatus:
-    """Reboot a node from the image that it first booted, and wait for its shell."""
-    return NodeStatus.model_validate(ask_rimmd("lab reset", folder).document)
+def prepare_kernel(
+    folder: StrPath, kernel: StrPath, modules: StrPath | None = None, listener: Listener = SILENT
+) -> str:
+    """The JSON for `rimmd lab reset --machine` that makes a running node boot another kernel."""
+    from rimm_lab.build import with_kernel  # It loads the compiler, which only a boot needs.
+
+    if not (now := ask_rimmd("lab status", folder).document.get("machine")):
+        raise RimmError(f"{folder} is not a lab node", "Give the folder of `rimm lab up`.")
+    return json.dumps(with_kernel(now, Path(kernel), path_of(modules), listener.progress))
+
+
+def reset(
+    folder: StrPath,
+    kernel: StrPath | None = None,
+    *,
+    modules: StrPath | None = None,
+    listener: Listener = SILENT,
+) -> NodeStatus:
+    """Reboot a node and wait for its shell. With `kernel`, it boots that one from now on."""
+    machine = prepare_kernel(folder, kernel, modules, listener) if kernel else None
+    return NodeStatus.model_validate(ask_rimmd("lab reset", folder, machine=machine).document)
 
 
 def snapshot(folder: StrPath, output: StrPath, *, replace: bool = False) -> Path:

@@ -134,7 +134,7 @@ def test_the_crate_for_transports():
 
     assert re.search(r"pub use transport::\{[^}]*\bHcm\b", source("lib"))
     assert_members(re.findall(r"async fn (\w+)", source("transport")), "status exchange reset")
-    for module, name in {"server": "Shared", "tls": "Server"}.items():
+    for module, name in {"mailbox": "Watch", "server": "Shared", "tls": "Server"}.items():
         assert f"pub mod {module};" in source("lib")
         assert re.search(rf"pub struct {name}\b", source(module))
 

@@ -90,4 +90,25 @@ def execute(
     hand_over("lab exec", as_json, command=_shell_line(command), **given)
 
 
-forward(app, "lab status", "lab reset", "lab snapshot", "lab down")
+forward(app, "lab status")
+
+
+@app.command(help=help_of("lab reset"))
+@borrows("lab reset", without=["machine"])
+def reset(
+    kernel: Annotated[
+        list[Path] | None,
+        option("--kernel", "IMAGE", "Boot this Linux kernel from now on, as after an update."),
+    ] = None,
+    modules: options.Modules = None,
+    as_json: options.Json = False,
+    **given: Any,
+) -> None:
+    if chosen := options.kernel(kernel):
+        given["machine"] = rimmkit.lab.prepare_kernel(given["dir"], chosen.image, modules, TERMINAL)
+    elif modules:
+        raise rimmkit.RimmError("--modules goes with --kernel", "Add --kernel IMAGE.")
+    hand_over("lab reset", as_json, **given)
+
+
+forward(app, "lab snapshot", "lab down")

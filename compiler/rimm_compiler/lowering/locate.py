@@ -44,6 +44,8 @@ class Recipe:
     root: Probe
     identity: Sequence[Identity]
     fallback: Sequence[Identity] = ()
+    starting: Probe | None = None
+    banner: plan.Banner | None = None
 
     def entry(self, context: Context) -> plan.Locate:
         return plan.Locate(
@@ -52,6 +54,8 @@ class Recipe:
             root=self.root.entry(context),
             identity=tuple(identity.entry(context) for identity in self.identity),
             fallback=tuple(identity.entry(context) for identity in self.fallback),
+            starting=self.starting.entry(context) if self.starting else None,
+            banner=self.banner,
         )
 
 

@@ -44,7 +44,7 @@ from rimm_compiler.plan.judges import (
     SameJudge,
     VerdictJudge,
 )
-from rimm_compiler.plan.locate import Identity, Locate, Probe
+from rimm_compiler.plan.locate import Banner, Identity, Locate, Probe
 from rimm_compiler.plan.steps import (
     DEFAULT_GRANULE,
     Cost,
@@ -76,6 +76,7 @@ __all__ = [
     "AllowedBytes",
     "AllowedRange",
     "AllowedValue",
+    "Banner",
     "BaselineJudge",
     "Bound",
     "Change",

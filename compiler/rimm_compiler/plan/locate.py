@@ -1,6 +1,6 @@
 """How a scan finds the monitored system in memory, and confirms which build it is."""
 
-from rimm_compiler.plan.base import Hex, Model, Unsigned
+from rimm_compiler.plan.base import Hex, Model, OmittedIfNone, Unsigned
 from rimm_compiler.plan.expressions import Expression
 from rimm_compiler.plan.steps import Step
 
@@ -21,6 +21,23 @@ class Identity(Model):
     digests: tuple[Hex, ...]
 
 
+class Banner(Model):
+    """Where any build of this system keeps a text that gives its release, after `prefix`.
+
+    The text starts at a multiple of `stride`, less than `window` bytes after a multiple of `align`.
+    `read` gives the text at a given address, through each of `roots` in turn.
+    """
+
+    roots: tuple[Probe, ...]
+    start: Unsigned
+    length: Unsigned
+    align: Unsigned
+    window: Unsigned
+    stride: Unsigned
+    prefix: str
+    read: tuple[Step, ...]
+
+
 class Locate(Model):
     """Two `anchors` must agree on the base. `root` finds the system's own top page table."""
 
@@ -29,3 +46,5 @@ class Locate(Model):
     root: Probe
     identity: tuple[Identity, ...]
     fallback: tuple[Identity, ...] = ()
+    starting: OmittedIfNone[Probe] = None
+    banner: OmittedIfNone[Banner] = None

@@ -18,6 +18,7 @@ mod link;
 mod locate;
 
 mod monitor;
+mod release;
 mod report;
 mod session;
 mod verdict;
@@ -28,6 +29,7 @@ pub use cost::Tuning;
 pub use dispatch::{BinStats, Totals};
 pub use keys::{Keys, read_public_key};
 pub use link::{Link, LinkOptions};
+pub use locate::Located;
 pub use report::{CheckReport, Event, EventKind, NodeReport};
 pub use rimm_measure::{CheckStatus, Finding, Item, Kernel, Run};
-pub use session::{Options, Session};
+pub use session::{Opening, Options, Session};

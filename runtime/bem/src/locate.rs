@@ -3,18 +3,33 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use rimm_bundle::{Identity, Locate, Probe};
-use rimm_error::{Error, Result};
+use rimm_error::{Error, ErrorKind, Result};
 use rimm_measure::Kernel;
 use rimm_wire::Status;
 
 use rimm_measure::{Context, Run};
 
-/// The kernel, and the anchors that agreed on its base.
-///
+/// A Bundle's kernel, found on a node.
+#[derive(Clone)]
+pub struct Located {
+    pub kernel: Kernel,
+    /// The anchors that agreed on its base.
+    pub anchors: Vec<String>,
+    /// Every test of its identity matched. Otherwise the Checks will find what differs.
+    pub exact: bool,
+}
+
+#[derive(PartialEq)]
+enum Likeness {
+    Other,
+    Altered,
+    Exact,
+}
+
 /// One hooked anchor must be a finding of some Check and not the end of the scan, so anchors vote.
-pub async fn locate(mut context: Context) -> Result<(Kernel, Vec<String>)> {
+pub async fn locate(mut context: Context) -> Result<Located> {
     let bundle = context.bundle.clone();
     let recipe = &bundle.plan.locate;
     let ballots: Vec<(&Probe, u16)> = recipe
@@ -50,8 +65,11 @@ pub async fn locate(mut context: Context) -> Result<(Kernel, Vec<String>)> {
             context.kernel = Kernel { base, root: 0 };
             let Ok(root @ 1..) = probe(&context, &recipe.root, cpu).await else { continue };
             context.kernel.root = root;
-            if is_identified(&context, recipe).await? {
-                return Ok((context.kernel, names.into_iter().map(String::from).collect()));
+            let likeness = likeness(&context, recipe).await?;
+            if likeness != Likeness::Other {
+                let (kernel, exact) = (context.kernel, likeness == Likeness::Exact);
+                let anchors = names.into_iter().map(String::from).collect();
+                return Ok(Located { kernel, anchors, exact });
             }
         }
     }
@@ -62,22 +80,56 @@ pub async fn locate(mut context: Context) -> Result<(Kernel, Vec<String>)> {
     ))
 }
 
-async fn probe(context: &Context, probe: &Probe, cpu: u16) -> Result<u64> {
+/// Whether the kernel that was located has given way to another, or to a new start of itself.
+///
+/// Its memory may be as it was, so what counts is that the CPUs no longer use it. When in doubt it
+/// is not gone, and the Checks' findings stand.
+pub async fn is_gone(context: Context) -> bool {
+    let (recipe, kernel) = (&context.bundle.plan.locate, context.kernel);
+    let (root, likeness) = join(probe(&context, &recipe.root, 0), likeness(&context, recipe)).await;
+    let is_intact = likeness.is_ok_and(|likeness| likeness != Likeness::Other);
+    if is_intact && root == Ok(kernel.root) {
+        return false;
+    }
+    match locate(Context { kernel: Kernel::default(), ..context.clone() }).await {
+        Ok(found) => (found.kernel.base, found.kernel.root) != (kernel.base, kernel.root),
+        Err(error) if error.kind == ErrorKind::OtherKernel => {
+            // Page tables that were tampered with hide a kernel that is still entered.
+            let bases = join_all(recipe.anchors.iter().map(|one| probe(&context, one, 0))).await;
+            !is_intact || bases.iter().filter(|base| **base == Ok(kernel.base)).count() < 2
+        }
+        Err(_) => false,
+    }
+}
+
+pub async fn probe(context: &Context, probe: &Probe, cpu: u16) -> Result<u64> {
     context.run(&probe.steps, Some(cpu), None).await.complete()?.evaluate(&probe.value)
 }
 
-async fn is_identified(context: &Context, recipe: &Locate) -> Result<bool> {
-    for identities in [&recipe.identity, &recipe.fallback] {
-        let runs = join_all(identities.iter().map(|one| context.run(&one.steps, None, None))).await;
-        let is_confined = |run: &Run| run.gaps().any(|gap| gap.status == Some(Status::CONFINED));
-        if !runs.iter().all(is_confined) {
-            return Ok(identities.iter().zip(&runs).any(|(identity, run)| matches(identity, run)));
-        }
-    }
-    Err(Error::unsupported(
-        "this firmware digests only whole pages, and the Bundle has none to know its kernel by",
-        "Compile a Linux Bundle again, or build the firmware with `pointers` among its reveals.",
-    ))
+async fn likeness(context: &Context, recipe: &Locate) -> Result<Likeness> {
+    let fallback = || matching(context, &recipe.fallback);
+    let is_it = match matching(context, &recipe.identity).await {
+        Some(0) => return Ok(Likeness::Other),
+        Some(count) if count == recipe.identity.len() => return Ok(Likeness::Exact),
+        // Two builds can have one banner, so a third test tells another build from an altered one.
+        Some(_) if fallback().await == Some(0) => return Ok(Likeness::Other),
+        Some(_) => return Ok(Likeness::Altered),
+        None => fallback().await.map(|count| count > 0),
+    };
+    is_it.map(|is_it| if is_it { Likeness::Exact } else { Likeness::Other }).ok_or_else(|| {
+        Error::unsupported(
+            "this firmware digests only whole pages, and the Bundle has none to know its kernel by",
+            "Compile a Linux Bundle again, or build the firmware with `pointers` among its reveals.",
+        )
+    })
+}
+
+/// How many of these tests match. None if there is none that the firmware will measure.
+async fn matching(context: &Context, tests: &[Identity]) -> Option<usize> {
+    let runs = join_all(tests.iter().map(|one| context.run(&one.steps, None, None))).await;
+    let is_confined = |run: &Run| run.gaps().any(|gap| gap.status == Some(Status::CONFINED));
+    let count = tests.iter().zip(&runs).filter(|(test, run)| matches(test, run)).count();
+    (!runs.iter().all(is_confined)).then_some(count)
 }
 
 fn matches(identity: &Identity, run: &Run) -> bool {

@@ -1,8 +1,8 @@
-//! Notices what else has been talking to the Inspector, and that the node has rebooted.
+//! Notices what else has been talking to the Inspector, and that a new kernel has started.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, EventKind};
+use crate::{Event, EventKind, crypto};
 
 /// What has already been reported of one boot. The Oracle keeps it between processes.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,6 +13,10 @@ pub struct ChannelMonitor {
     missing_smis: u64,
     rejects: u64,
     hcm_alerts: usize,
+    /// Which kernel was last found in this boot, and where.
+    kernel: String,
+    /// The name of that kernel's run, which is `boot_id` for the first.
+    kernel_run: String,
 }
 
 /// The counts of this boot so far.
@@ -38,6 +42,21 @@ impl ChannelMonitor {
         let fresh = status.alerts.iter().skip(self.hcm_alerts);
         events.extend(fresh.map(|alert| Event::new(EventKind::Hcm, alert)));
         self.hcm_alerts = status.alerts.len();
+    }
+
+    /// Gives the name under which the running kernel's baselines of one boot are kept. A kernel
+    /// that kexec has started gets a new one, although the HCM has seen no boot.
+    pub fn on_kernel(&mut self, name: &str, place: String, events: &mut Vec<Event>) -> String {
+        if self.kernel.is_empty() {
+            self.kernel_run.clone_from(&self.boot_id);
+        } else if self.kernel != place {
+            let message = format!("the node has started {name} by kexec, with no platform reset");
+            events.push(Event::new(EventKind::Kexec, message));
+            let digest = crypto::sha256(&[self.kernel_run.as_bytes(), place.as_bytes()]);
+            self.kernel_run = hex::encode(&digest[..16]);
+        }
+        self.kernel = place;
+        self.kernel_run.clone()
     }
 
     pub fn on_counts(&mut self, counts: Option<Counts>, events: &mut Vec<Event>) {
@@ -82,6 +101,20 @@ mod tests {
         monitor.on_counts(None, &mut events);
         monitor.on_counts(Some(Counts { smis, smis_raised, rejects }), &mut events);
         events.iter().map(|event| event.kind).collect()
+    }
+
+    #[test]
+    fn each_kernel_of_one_boot_is_reported_once_and_has_a_name_of_its_own() {
+        let mut monitor = ChannelMonitor { boot_id: "boot".into(), ..ChannelMonitor::default() };
+        let mut events = Vec::new();
+        let [first, same, second, again, third] =
+            ["a", "a", "b", "b", "a"].map(|at| monitor.on_kernel("Linux", at.into(), &mut events));
+        assert_eq!([&first, &same, &again], ["boot", "boot", &second]);
+        assert!(second != first && third != first && third != second);
+        assert_eq!(
+            events.iter().map(|event| event.kind).collect::<Vec<_>>(),
+            [EventKind::Kexec; 2]
+        );
     }
 
     #[test]

@@ -74,6 +74,8 @@ impl CheckReport {
 #[serde(rename_all = "snake_case")]
 pub enum EventKind {
     Rebooted,
+    /// A kernel has started with no platform reset.
+    Kexec,
     SurplusSmis,
     /// The Inspector counted fewer SMIs than the HCM raised.
     MissingSmis,
@@ -84,6 +86,13 @@ pub enum EventKind {
     Silence,
     /// The HCM's own alert, such as a key outside the boot window.
     Hcm,
+}
+
+impl EventKind {
+    /// Whether it only says that a new kernel runs, which a healthy node may well do.
+    pub fn is_notice(self) -> bool {
+        matches!(self, Self::Rebooted | Self::Kexec)
+    }
 }
 
 /// Something about the node or the channel, and not about one Check.

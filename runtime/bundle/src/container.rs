@@ -76,6 +76,18 @@ impl Bundle {
         Ok(Self { plan, symbols, digest: *digest, sections, bytes })
     }
 
+    /// A copy that is enough to find the kernel and to list the Checks, and not to measure them. It
+    /// lacks the sections and symbols, which are most of a Bundle.
+    pub fn outline(&self) -> Self {
+        Self {
+            plan: Plan { tests: Vec::new(), drills: Vec::new(), ..self.plan.clone() },
+            symbols: Symbols::default(),
+            digest: self.digest,
+            bytes: Vec::new(),
+            sections: BTreeMap::new(),
+        }
+    }
+
     pub fn section(&self, name: &str) -> Option<&[u8]> {
         self.sections.get(name).map(|range| &self.bytes[range.clone()])
     }

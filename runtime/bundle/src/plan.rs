@@ -69,6 +69,28 @@ pub struct Locate {
     /// Whole pages, which tell less. They count only where the firmware digests nothing smaller.
     #[serde(default)]
     pub fallback: Vec<Identity>,
+    /// Not 0 while the kernel says that it is still starting.
+    pub starting: Option<Probe>,
+    pub banner: Option<Banner>,
+}
+
+/// Where any kernel of this kind keeps a text that gives its release.
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Banner {
+    /// Page-table roots to try, as the kernel's own is not known.
+    pub roots: Vec<Probe>,
+    /// The text begins less than `window` bytes after a multiple of `align` in this range.
+    pub start: u64,
+    pub length: u64,
+    pub align: u64,
+    pub window: u64,
+    /// Its address is a multiple of this.
+    pub stride: u64,
+    /// What comes before the release.
+    pub prefix: String,
+    /// They give the text at the given address.
+    pub read: Vec<Step>,
 }
 
 #[derive(Debug, Clone, Deserialize)]

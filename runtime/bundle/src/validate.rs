@@ -3,17 +3,21 @@
 
 use rimm_error::{Error, Result};
 
-use crate::{Check, DataPart, Detect, Drill, Expectation, Judge, Plan, Rule, Step, Test};
+use crate::{Banner, Check, DataPart, Detect, Drill, Expectation, Judge, Plan, Rule, Step, Test};
 
 pub(crate) const RECOMPILE: &str = "Make it again with `rimm compile`.";
+/// The most reads that the search for a banner may need, for each of its two loops.
+const MAX_BANNER_READS: u64 = 1024;
 
 impl Plan {
     pub(crate) fn validate(&self) -> Result<()> {
         let locate = &self.locate;
-        let probes = locate.anchors.iter().chain([&locate.root]).map(|probe| &probe.steps);
+        let probes = locate.anchors.iter().chain([&locate.root]).chain(&locate.starting);
+        let probes = probes.map(|probe| &probe.steps);
         let mut identities = locate.identity.iter().chain(&locate.fallback);
         let mut programs = probes.chain(identities.clone().map(|identity| &identity.steps));
         let recipe = locate.align > 0
+            && locate.banner.iter().all(|banner| self.banner_holds(banner))
             && identities.all(|identity| !identity.digests.is_empty())
             && programs.all(|steps| self.steps_hold(steps));
         require(recipe, "recipe for finding", &self.target.name)?;
@@ -29,6 +33,16 @@ impl Plan {
             require(self.drill_holds(drill), "drill", &drill.name)?;
         }
         self.tests.iter().try_for_each(|test| require(self.test_holds(test), "test", &test.name))
+    }
+
+    fn banner_holds(&self, banner: &Banner) -> bool {
+        let few = |reads: Option<u64>| reads.is_some_and(|reads| reads <= MAX_BANNER_READS);
+        let end = banner.start.checked_add(banner.length);
+        end.is_some_and(|end| end.checked_add(banner.window).is_some())
+            && few(banner.length.checked_div(banner.align))
+            && few(banner.window.checked_div(banner.stride))
+            && banner.roots.iter().all(|root| self.steps_hold(&root.steps))
+            && self.steps_hold(&banner.read)
     }
 
     fn check_holds(&self, check: &Check) -> bool {

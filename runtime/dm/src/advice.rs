@@ -77,10 +77,11 @@ pub fn next_steps(alert: &Alert, config: &Path) -> Vec<Step> {
             status("See the daemon's latest try to reach it."),
         ],
         Kind::NoBundle => vec![say(
-            "Nothing on this node is being verified. If its kernel was upgraded, add the new one \
-             to its group in the config, and send the daemon SIGHUP. If not, find out who booted it.",
+            "Nothing on this node is being verified. If its kernel was upgraded, put the new one in \
+             its group's folder, or add it to the config and send the daemon SIGHUP. If not, find \
+             out who booted it.",
         )],
-        Kind::Reboot => {
+        Kind::Reboot | Kind::Kexec => {
             vec![say("Find out who or what restarted the node. Acknowledge the alert to close it.")]
         }
         Kind::Rejects | Kind::SurplusSmis | Kind::MissingSmis | Kind::BadResult | Kind::Hcm => {

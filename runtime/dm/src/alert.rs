@@ -20,6 +20,7 @@ pub enum Kind {
     Silence,
     NoBundle,
     Reboot,
+    Kexec,
     Rejects,
     SurplusSmis,
     MissingSmis,
@@ -36,6 +37,7 @@ impl Kind {
     pub(crate) fn of_event(kind: EventKind) -> Option<Self> {
         Some(match kind {
             EventKind::Rebooted => Self::Reboot,
+            EventKind::Kexec => Self::Kexec,
             EventKind::SurplusSmis => Self::SurplusSmis,
             EventKind::MissingSmis => Self::MissingSmis,
             EventKind::Rejects => Self::Rejects,
@@ -55,7 +57,7 @@ impl Kind {
         use Kind::*;
         let severity = match self {
             Overdue | Late => Severity::Low,
-            Error | Reboot | Config => Severity::Medium,
+            Error | Reboot | Kexec | Config => Severity::Medium,
             _ => Severity::High,
         };
         let now = now_ms();
@@ -68,7 +70,7 @@ impl Kind {
             against: Default::default(),
             lasting: !matches!(
                 self,
-                Reboot | Rejects | SurplusSmis | MissingSmis | BadResult | Late | Hcm
+                Reboot | Kexec | Rejects | SurplusSmis | MissingSmis | BadResult | Late | Hcm
             ),
             count: 1,
             opened_at_ms: now,

@@ -69,10 +69,10 @@ impl Mailbox {
     }
 
     /// Wipes the mailbox and opens the boot window. The CPUs must be held.
-    pub fn wipe(&self) -> io::Result<BootWindow> {
+    pub fn wipe(&self) -> io::Result<Watch> {
         self.0.set_len(SIZE as u64)?;
         self.0.write_all_at(&vec![0; SIZE], 0)?;
-        Ok(BootWindow { last_look: Instant::now(), offered: None })
+        Ok(Watch { last_look: Instant::now(), offered: None })
     }
 
     pub fn identity(&self) -> io::Result<Option<Identity>> {
@@ -129,12 +129,12 @@ pub struct Pinned {
 }
 
 /// The time in one boot during which a key can be pinned.
-pub struct BootWindow {
+pub struct Watch {
     last_look: Instant,
     offered: Option<Pinned>,
 }
 
-impl BootWindow {
+impl Watch {
     /// Looks once. Call it often, until it gives a key or the reason why this boot has none.
     ///
     /// `firmware_is_alone` is awaited once a key has been read. It must tell, from something that
@@ -202,7 +202,7 @@ impl BootWindow {
 mod tests {
     use super::*;
 
-    fn wiped() -> (Mailbox, BootWindow) {
+    fn wiped() -> (Mailbox, Watch) {
         let mailbox = Mailbox(tempfile::tempfile().unwrap());
         let window = mailbox.wipe().unwrap();
         (mailbox, window)
@@ -210,14 +210,14 @@ mod tests {
 
     fn look_while(
         firmware_is_alone: bool,
-        window: &mut BootWindow,
+        window: &mut Watch,
         mailbox: &Mailbox,
     ) -> Result<Option<Pinned>> {
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         runtime.block_on(window.look(mailbox, async { Ok(firmware_is_alone) }))
     }
 
-    fn look(window: &mut BootWindow, mailbox: &Mailbox) -> Result<Option<Pinned>> {
+    fn look(window: &mut Watch, mailbox: &Mailbox) -> Result<Option<Pinned>> {
         look_while(true, window, mailbox)
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rimm_error::{Error, Result};
 use rimm_hcm::in_band::InBand;
-use rimm_hcm::mailbox::{BootWindow, Mailbox, Pinned};
+use rimm_hcm::mailbox::{Mailbox, Pinned, Watch};
 use rimm_hcm::snapshot::Range;
 use rimm_hcm::{State, Status, Transport};
 use tokio::sync::{Mutex, MutexGuard, watch};
@@ -134,7 +134,7 @@ impl Boot {
         }
     }
 
-    async fn pin(&self, mut window: BootWindow) -> Result<Pinned> {
+    async fn pin(&self, mut window: Watch) -> Result<Pinned> {
         loop {
             let os_has_run = self.progress.borrow().up;
             if let Some(pinned) = window.look(&self.mailbox, firmware_is_alone(&self.qmp)).await? {

@@ -141,8 +141,9 @@ impl Lab {
         self.0.call(json!({"op": "describe"}), Duration::from_secs(30)).await
     }
 
-    pub async fn reset(&mut self) -> Result<Status> {
-        self.0.call::<Value>(json!({"op": "power_cycle"}), TIMEOUT).await?;
+    /// With `machine`, this and every later boot is of that one.
+    pub async fn reset(&mut self, machine: Option<&Config>) -> Result<Status> {
+        self.0.call::<Value>(json!({"op": "power_cycle", "machine": machine}), TIMEOUT).await?;
         self.status().await
     }
 

@@ -2,7 +2,7 @@
 //! a reset and the wiping of the mailbox.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rimm_error::{Error, ErrorKind, Explain, Result};
@@ -11,7 +11,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::boot::Boot;
 use crate::boot_state::End;
-use crate::config::{self, Config};
+use crate::config::{self, Config, Record};
 use crate::qemu::Processes;
 use crate::shell::Output;
 
@@ -21,7 +21,8 @@ const MAX_FALSE_STARTS: u32 = 3;
 pub struct Node {
     pub ownership: Ownership,
     dir: PathBuf,
-    machine: Config,
+    /// What the next boot is made of.
+    machine: Mutex<Config>,
     current: watch::Sender<Arc<Boot>>,
     reset: Notify,
 }
@@ -46,7 +47,7 @@ impl Node {
         let node = Self {
             ownership: Ownership::default(),
             dir: dir.into(),
-            machine: machine.clone(),
+            machine: Mutex::new(machine.clone()),
             current: watch::Sender::new(boot),
             reset: Notify::new(),
         };
@@ -75,7 +76,8 @@ impl Node {
                 (asked, false_starts) = (true, 0);
             }
             tracing::info!("reset by {}", if asked { "request" } else { "the guest" });
-            match power_on(&self.dir, &self.machine, asked) {
+            let machine = self.machine.lock().expect("never poisoned").clone();
+            match power_on(&self.dir, &machine, asked) {
                 Ok((boot, processes)) => {
                     *qemu = processes;
                     self.current.send_replace(boot);
@@ -108,6 +110,13 @@ impl Node {
         }
     }
 
+    /// From its next boot on, the node is this machine.
+    pub fn replace_machine(&self, machine: Config) -> Result<()> {
+        Record::write(&self.dir, &machine)?;
+        *self.machine.lock().expect("never poisoned") = machine;
+        Ok(())
+    }
+
     pub async fn reset(&self) -> Result<()> {
         let old = self.boot().id;
         self.reset.notify_one();
@@ -125,10 +134,11 @@ impl Node {
         if let Some(reason) = &boot.progress.borrow().panic {
             return Err(panicked(reason));
         }
-        let held = match hold_smis || may_bring_a_cpu_online(command) {
+        let held = match hold_smis || runs_kexec(command) || may_bring_a_cpu_online(command) {
             true => Some(boot.hold_smis().await?),
             false => None,
         };
+        let kexec = runs_kexec(command).then(|| Kexec::begin(&boot));
         let stuck = async {
             loop {
                 boot.until(|progress| progress.paused).await;
@@ -143,6 +153,9 @@ impl Node {
             biased;
             progress = boot.until(|progress| progress.end.is_some() || progress.panic.is_some()) => progress,
             output = boot.shell.run(command) => return output,
+            _ = boot.until(|progress| progress.up), if kexec.is_some() => {
+                return Ok(Output { rebooted: true, ..Output::default() });
+            }
             error = stuck => return Err(error),
             () = tokio::time::sleep(limit) => return Err(Error::limit(
                 format!("the command did not end within {} s, and was killed", limit.as_secs()),
@@ -154,6 +167,27 @@ impl Node {
             None => self.booted().await.map(|_| Output { rebooted: true, ..Output::default() }),
         }
     }
+}
+
+/// While a command may be starting another kernel, the node counts as booting. That ends with the
+/// command, or when the new kernel's shell answers.
+struct Kexec<'a>(&'a Boot);
+
+impl<'a> Kexec<'a> {
+    fn begin(boot: &'a Boot) -> Self {
+        boot.progress.send_modify(|progress| progress.up = false);
+        Self(boot)
+    }
+}
+
+impl Drop for Kexec<'_> {
+    fn drop(&mut self) {
+        self.0.progress.send_modify(|progress| progress.up = true);
+    }
+}
+
+fn runs_kexec(command: &str) -> bool {
+    command.split([' ', '\t', '\n', ';', '&', '|', '/']).any(|word| word == "kexec")
 }
 
 /// An SMI that meets a CPU between INIT and start-up can crash the emulator or the guest.

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, Notify};
 
+use crate::config::Config;
 use crate::drill::Change;
 use crate::node::Node;
 use crate::{live_drill, snapshot};
@@ -48,6 +49,11 @@ struct Exec {
     timeout_s: Option<u64>,
     #[serde(default)]
     hold_smis: bool,
+}
+
+#[derive(Deserialize)]
+struct PowerCycle {
+    machine: Option<Config>,
 }
 
 #[derive(Deserialize)]
@@ -130,6 +136,8 @@ impl Service for Connection {
             }
             // The machine's own button, which works whoever is measuring.
             "power_cycle" => {
+                let PowerCycle { machine } = arguments(request)?;
+                machine.map_or(Ok(()), |machine| node.replace_machine(machine))?;
                 to_the_end(async move { node.reset().await.map(|()| json!({})) }).await
             }
             "down" => {

@@ -2,11 +2,12 @@
 
 import struct
 
+from rimm_compiler import plan
 from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.locate import PAGE, Probe, Recipe, gate_handler, image_bytes
 from rimm_compiler.target import Target
 from rimm_dsl.errors import ErrorKind, RimmError
-from rimm_dsl.words import MASK, Word
+from rimm_dsl.words import GIVEN, MASK, Word, apply
 
 _ENTRY = "entry_SYSCALL_64"
 # Intel processors ignore CSTAR, and a kernel may run without 32-bit entry points. An anchor that
@@ -69,6 +70,33 @@ def _fred_anchors(context: Context) -> dict[str, Word]:
     }
 
 
+def _starting(context: Context) -> Probe | None:
+    """Until it is running, a kernel patches its code, and has not yet protected its memory."""
+    target = context.target
+    running = target.types.enum_value("SYSTEM_RUNNING") if target.has_types else None
+    if running is None or "system_state" not in target.symbols:
+        return None
+    state = context.step("value", at=context.address("system_state"), width=4).word()
+    return Probe("system_state", apply("lt", state, running))
+
+
+def _banner(context: Context) -> plan.Banner:
+    """Read-only data starts on a large page, and the version string is linked early in it."""
+    table = context.step("register", name="cr3").word() & ((1 << 52) - PAGE)
+    # With page-table isolation, the kernel's table is the page before the user's.
+    roots = (Probe("CR3", table), Probe("the table before CR3", table & (MASK ^ PAGE)))
+    return plan.Banner(
+        roots=tuple(root.entry(context) for root in roots),
+        start=_IMAGE_AREA["at"],
+        length=_IMAGE_AREA["length"],
+        align=2 << 20,
+        window=PAGE,
+        stride=16,
+        prefix="Linux version ",
+        read=context.steps_to(context.step("value", at=GIVEN, text=80)),
+    )
+
+
 def locate(context: Context) -> Recipe:
     target = context.target
     symbols = target.symbols
@@ -107,4 +135,12 @@ def locate(context: Context) -> Recipe:
         identities.append(image_bytes(context, "build id", *note))
     page = _whole_page(target)
     fallback = [image_bytes(context, "a whole page", page, PAGE)] if page else []
-    return Recipe(anchors, target.align, Probe("init_top_pgt", root), identities, fallback)
+    return Recipe(
+        anchors,
+        target.align,
+        Probe("init_top_pgt", root),
+        identities,
+        fallback,
+        starting=_starting(context),
+        banner=_banner(context),
+    )

@@ -4,6 +4,7 @@
 
 mod baselines;
 mod engine;
+mod opening;
 mod primitives;
 
 use std::collections::{HashMap, HashSet};
@@ -16,30 +17,30 @@ use engine::Engine;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+pub use opening::Opening;
+use opening::capped;
 use rimm_bundle::{Bundle, Expr, Step};
-use rimm_error::{Error, Result};
+use rimm_error::{Error, ErrorKind, Result};
 use rimm_hcm::{Hcm, State, Transport};
 use rimm_oracle::{CURRENT_BOOT, Oracle};
-use rimm_wire::{Bin, Info};
+use rimm_wire::Info;
 
-use crate::dispatch::Dispatch;
 use crate::evidence::Evidence;
 use crate::judge::{SharedState, baseline};
-use crate::locate::locate;
+use crate::locate::{Located, is_gone};
 use crate::monitor::ChannelMonitor;
 use crate::verdict;
 use crate::{BinStats, CheckReport, Event, Keys, Link, LinkOptions, NodeReport, Totals, Tuning};
 use rimm_measure::Job;
 use rimm_measure::Kernel;
 use rimm_measure::Outcome;
-use rimm_measure::{Context, Run};
+use rimm_measure::{CheckStatus, Context, Run};
 
-/// An emulated node's budget is this many of its empty Bins, which is about what hardware gets.
-const EMULATED_BUDGET_FACTOR: u64 = 100;
 /// How long a new session waits for the Oracle before it goes by what was last read.
 const ORACLE_WAIT: Duration = Duration::from_secs(1);
 /// The node state that holds the [`ChannelMonitor`].
 const MONITOR_STATE: &str = "watch";
+const GONE: &str = "the kernel stopped running while it was measured, as it does at a kexec";
 
 #[derive(Clone)]
 pub struct Options {
@@ -56,7 +57,11 @@ impl Default for Options {
     }
 }
 
-type Finished = (CheckReport, Outcome, LoadedBaseline);
+struct Finished {
+    /// None for a job that only looked for the kernel.
+    check: Option<(CheckReport, Outcome, LoadedBaseline)>,
+    kernel_is_gone: bool,
+}
 
 pub struct Session {
     engine: Engine,
@@ -67,6 +72,8 @@ pub struct Session {
     /// The Checks whose measurements have given the Oracle something to store.
     revised: HashSet<usize>,
     jobs: FuturesUnordered<BoxFuture<'static, Finished>>,
+    /// One of `jobs` is that of [`Session::confirm_kernel`].
+    confirming: bool,
     judge_states: HashMap<usize, SharedState>,
     /// None until the Oracle has said what was reported before. Counts only rise, so none is missed.
     monitor: Option<ChannelMonitor>,
@@ -82,38 +89,43 @@ impl Session {
         oracle: Oracle,
         options: Options,
     ) -> Result<Self> {
-        let mut link = Link::connect(hcm, keys, options.link).await?;
-        let indexes = primitives::resolve(&bundle.plan.primitives, &link.info)?;
-        let tuning = match options.tuning {
-            Some(tuning) => tuning,
-            None if link.status.emulated => Tuning::for_budget(calibrate(&mut link).await?),
-            None => Tuning::default(),
-        };
-        let models = bundle.plan.primitives.iter().map(|primitive| primitive.cost).collect();
-        let dispatch = Dispatch::new(capped(tuning, &link.info), indexes, models);
-        let (cpus, boot) = (link.info.cpus, link.status.boot_id.clone());
-        let mut engine = Engine { link, dispatch, inbox: Arc::default(), broken: None };
+        let mut opening = Opening::connect(hcm, keys, options.link, options.tuning).await?;
+        match opening.locate(&bundle).await {
+            Ok(located) => Self::begin(opening, bundle, located, oracle, options.node).await,
+            Err(mut error) if error.kind == ErrorKind::OtherKernel => {
+                if let Some(release) = opening.claimed_release(&bundle).await {
+                    error.cause += &format!("; it gives its release as {release}");
+                }
+                Err(error)
+            }
+            Err(error) => Err(error),
+        }
+    }
 
-        let (kernel, inbox) = (Kernel::default(), engine.inbox.clone());
-        let mut context =
-            Context { bundle, kernel, cpus, priority: i64::MAX >> 2, check: None, inbox };
-        let located = engine.complete(locate(context.clone()).boxed()).await;
-        let anchors;
-        (context.kernel, anchors) = engine.broken.clone().map_or(located, Err)?;
+    /// Starts on the kernel that `opening` has located. `node` is the node's name in the Oracle.
+    pub async fn begin(
+        mut opening: Opening,
+        bundle: Arc<Bundle>,
+        Located { kernel, anchors, .. }: Located,
+        oracle: Oracle,
+        node: String,
+    ) -> Result<Self> {
+        let context = opening.context(&bundle, kernel)?;
+        let (boot, engine) = (opening.engine.link.status.boot_id.clone(), opening.engine);
 
         // Another process may have had the node since its records were read.
-        let records = oracle.node(&options.node);
+        let records = oracle.node(&node);
         let _ = tokio::time::timeout(ORACLE_WAIT, records.reload()).await;
-        records.set_state(CURRENT_BOOT, &boot);
         let kernel = context.bundle.plan.target.id.clone();
         let mut session = Self {
             engine,
             context,
             anchors,
             oracle,
-            baselines: Baselines { records, node: options.node, kernel, boot },
+            baselines: Baselines { records, node, kernel, boot },
             revised: HashSet::new(),
             jobs: FuturesUnordered::new(),
+            confirming: false,
             judge_states: HashMap::new(),
             monitor: None,
             events: Vec::new(),
@@ -124,6 +136,7 @@ impl Session {
 
     /// Starts a measurement of the Bundle's Check `index`. [`Session::run_bin`] gives its report.
     pub fn submit(&mut self, index: usize, priority: i64) {
+        self.start_monitor();
         let check = &self.context.bundle.plan.checks[index];
         let loaded = self.baselines.load(check);
         let baselining = loaded.key.is_some()
@@ -136,7 +149,23 @@ impl Session {
             sample: check.sample.filter(|percent| *percent < 100.0 && !baselining),
         };
         let run = verdict::run(job, self.judge_states.entry(index).or_default().clone());
-        self.jobs.push(run.map(move |(report, outcome)| (report, outcome, loaded)).boxed());
+        let context = self.context.clone();
+        self.jobs.push(Box::pin(async move {
+            let (report, outcome) = run.await;
+            // What differs from a kernel that no longer runs is no finding.
+            let differs = matches!(report.status, CheckStatus::Changed | CheckStatus::Error);
+            let kernel_is_gone = differs && is_gone(context).await;
+            Finished { check: Some((report, outcome, loaded)), kernel_is_gone }
+        }));
+    }
+
+    /// Starts a test that the kernel still runs, which breaks the session if it fails. A kernel
+    /// that kexec has replaced can stay in memory, and would go on looking clean.
+    pub fn confirm_kernel(&mut self) {
+        if !std::mem::replace(&mut self.confirming, true) {
+            let test = is_gone(self.context.clone());
+            self.jobs.push(test.map(|gone| Finished { check: None, kernel_is_gone: gone }).boxed());
+        }
     }
 
     pub fn has_work(&self) -> bool {
@@ -155,9 +184,17 @@ impl Session {
         }
         self.observe();
         let mut reports = Vec::new();
-        for (mut report, outcome, loaded) in finished {
+        if finished.iter().any(|job| job.kernel_is_gone) {
+            let cure = "Scan it again, with the kernel that it runs now.";
+            self.engine.broken.get_or_insert(Error::other_kernel(GONE, cure));
+        }
+        self.confirming &= finished.iter().all(|job| job.check.is_some());
+        let gone = self.broken().is_some_and(|error| error.kind == ErrorKind::OtherKernel);
+        for (mut report, outcome, loaded) in finished.into_iter().filter_map(|job| job.check) {
             let check = &self.context.bundle.plan.checks[report.index];
-            if self.baselines.conclude(check, &loaded, outcome, &mut report) {
+            if gone {
+                report = CheckReport::bare(report.index, check, CheckStatus::Error, GONE);
+            } else if self.baselines.conclude(check, &loaded, outcome, &mut report) {
                 self.revised.insert(report.index);
             }
             report.in_band = self.engine.link.status.transport == Transport::InBand;
@@ -257,6 +294,11 @@ impl Session {
         &self.context.bundle
     }
 
+    /// Names this start of the kernel. It is the HCM's boot id, unless kexec started the kernel.
+    pub fn kernel_run(&self) -> &str {
+        &self.baselines.boot
+    }
+
     pub fn kernel(&self) -> Kernel {
         self.context.kernel
     }
@@ -311,37 +353,30 @@ impl Session {
         std::iter::from_fn(|| self.engine.advance(pin!(self.jobs.next())).flatten()).collect()
     }
 
-    fn observe(&mut self) {
-        let link = &mut self.engine.link;
-        if self.monitor.is_none()
-            && let Ok(saved) = self.baselines.records.state(MONITOR_STATE)
-        {
-            self.monitor =
-                Some(saved.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default());
+    /// Does nothing until the Oracle has been read, and no baseline is used before then.
+    fn start_monitor(&mut self) {
+        if self.monitor.is_some() {
+            return;
         }
+        let Ok(saved) = self.baselines.records.state(MONITOR_STATE) else { return };
+        let saved = saved.and_then(|text| serde_json::from_str(&text).ok());
+        let monitor = self.monitor.insert(saved.unwrap_or_default());
+        monitor.on_status(&self.engine.link.status, &mut self.events);
+        let (plan, Kernel { base, root, .. }) = (&self.context.bundle.plan, self.context.kernel);
+        // Unlike a Target's id, this is the same whichever file of one build was compiled for.
+        let build = plan.locate.identity.first().map(|identity| identity.digests.concat());
+        let place = format!("{:.16} {base:#x} {root:#x}", build.unwrap_or_default());
+        self.baselines.boot = monitor.on_kernel(&plan.target.name, place, &mut self.events);
+        self.baselines.records.set_state(CURRENT_BOOT, &self.baselines.boot);
+    }
+
+    fn observe(&mut self) {
+        self.start_monitor();
+        let link = &mut self.engine.link;
         if let Some(monitor) = &mut self.monitor {
             monitor.on_status(&link.status, &mut self.events);
             monitor.on_counts(link.counts, &mut self.events);
         }
         self.events.append(&mut link.events);
     }
-}
-
-fn capped(tuning: Tuning, info: &Info) -> Tuning {
-    let max_bin_ns = tuning.max_bin_ns.min(u64::from(info.max_bin_us) * 1000);
-    let target_bin_ns = tuning.target_bin_ns.min(max_bin_ns);
-    Tuning { max_bin_ns, target_bin_ns, task_ns: tuning.task_ns.min(target_bin_ns), ..tuning }
-}
-
-/// A budget for an emulated node, whose times say nothing of hardware's.
-async fn calibrate(link: &mut Link) -> Result<u64> {
-    let empty = Bin { budget_us: link.info.max_bin_us, ..Bin::default() };
-    let mut least = u64::MAX;
-    for _ in 0..4 {
-        let result = link.run(&empty).await?;
-        let own_ns = result.elapsed_ns.saturating_sub(result.verify_ns);
-        least = least.min(u64::from(own_ns) + u64::from(result.last_seal_ns));
-    }
-    let budget_ns = (least * EMULATED_BUDGET_FACTOR).max(20 * Tuning::DEFAULT_BUDGET_NS);
-    Ok(budget_ns.min(u64::from(link.info.max_bin_us) * 1000))
 }

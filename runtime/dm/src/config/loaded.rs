@@ -1,6 +1,6 @@
 //! A config with everything that it names loaded and checked. The daemon runs only on one of these.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,9 +9,9 @@ use rimm_bem::Keys;
 use rimm_error::{Error, ErrorKind, Explain, Result};
 
 use super::bundles::BundleLoader;
-use super::{Budget, Config, ConfiguredBundle, Group, Node, Override, Refresh, Rule, SEE};
+use super::group::{LoadedGroup, all_name_something};
+use super::{Config, Node, SEE, folder};
 use crate::outputs::Sink;
-use crate::workload;
 
 pub struct LoadedConfig {
     pub config: Config,
@@ -21,15 +21,6 @@ pub struct LoadedConfig {
     pub nodes: BTreeMap<String, NodeSpec>,
     /// What is allowed, and probably not meant.
     pub warnings: Vec<String>,
-}
-
-/// What the nodes of a group have in common.
-pub struct LoadedGroup {
-    pub name: String,
-    /// One for each kernel that the group may run.
-    pub bundles: Vec<Arc<ConfiguredBundle>>,
-    pub budget: Budget,
-    pub refresh: Refresh,
 }
 
 #[derive(Clone)]
@@ -100,17 +91,15 @@ impl LoadedConfig {
         if config.api.token_file.is_some() {
             crate::state::token(&config)?;
         }
-        let (mut loader, mut groups, mut warnings) =
-            (BundleLoader::new(&config)?, BTreeMap::new(), Vec::new());
-        for (name, group) in &config.groups {
-            let loaded_group = load_group(&config, name, group, &mut loader)
+        let (mut loader, mut groups) = (BundleLoader::new(&config)?, BTreeMap::new());
+        for name in config.groups.keys() {
+            let group = LoadedGroup::load(name, &mut loader)
                 .map_err(|error| error.context(format!("group {name}")))?;
-            let found =
-                loaded_group.bundles.iter().flat_map(|one| warnings_for(one, &loaded_group.budget));
-            warnings.extend(found.map(|warning| format!("group {name}: {warning}")));
-            groups.insert(name.clone(), Arc::new(loaded_group));
+            groups.insert(name.clone(), Arc::new(group));
         }
-        all_name_something(&config.overrides, groups.values().flat_map(|one| &one.bundles))?;
+        if groups.values().all(|group| !group.bundles.is_empty()) {
+            all_name_something(&config.overrides, groups.values().flat_map(|one| one.outlines()))?;
+        }
 
         if config.nodes.values().any(|node| node.hcm.is_some()) {
             rimm_hcm::tls::check_credentials(&config.credentials_folder())?;
@@ -123,6 +112,16 @@ impl LoadedConfig {
         if let Some(missing) = files.find(|path| !path.is_file()) {
             return Err(Error::not_found(format!("there is no file {}", missing.display()), SEE));
         }
+        Ok(Self::of_groups(config, keys, sinks, groups))
+    }
+
+    fn of_groups(
+        config: Config,
+        keys: Keys,
+        sinks: Vec<Arc<Sink>>,
+        groups: BTreeMap<String, Arc<LoadedGroup>>,
+    ) -> Self {
+        let mut warnings: Vec<_> = groups.values().flat_map(|group| group.warnings()).collect();
         let mut nodes = BTreeMap::new();
         for (name, node) in &config.nodes {
             let address = config.address(node);
@@ -131,77 +130,25 @@ impl LoadedConfig {
         if nodes.is_empty() {
             warnings.push("there are no nodes, so nothing is measured".into());
         }
-        Ok(Self { config, keys, sinks, groups, nodes, warnings })
+        Self { config, keys, sinks, groups, nodes, warnings }
     }
-}
 
-fn load_group(
-    config: &Config,
-    name: &str,
-    group: &Group,
-    loader: &mut BundleLoader,
-) -> Result<LoadedGroup> {
-    let (mut bundles, mut kernels) = (Vec::new(), HashSet::new());
-    for bundle in loader.of(group)? {
-        let kernel = bundle.plan.target.name.clone();
-        if !kernels.insert(bundle.plan.target.id.clone()) {
-            let cause = format!("two Bundles are for {kernel}, and a node runs only one");
-            return Err(Error::invalid(cause, "Give all the packs to one `rimm compile`."));
-        }
-        let configured = ConfiguredBundle::new(bundle, &[&config.overrides, &group.overrides]);
-        if configured.periods().iter().all(Option::is_none) {
-            return Err(Error::invalid(
-                format!("nothing is scheduled in the Bundle for {kernel}"),
-                "Enable a Check that has a schedule, or give one `every` under [overrides].",
-            ));
-        }
-        bundles.push(Arc::new(configured));
+    /// The groups whose folders have changed since they were read, each with a stamp of its folder
+    /// as it is now. This blocks.
+    pub(crate) fn changed_folders(&self) -> BTreeMap<String, Result<u64>> {
+        let changed = self.groups.iter().filter_map(|(name, group)| {
+            let now = folder::stamp(&self.config.at(self.config.groups[name].folder()?));
+            (now != Ok(group.folder.as_ref()?.stamp)).then(|| (name.clone(), now))
+        });
+        changed.collect()
     }
-    all_name_something(&group.overrides, bundles.iter())?;
-    let (budget, refresh) = (group.budget.or(config.budget), group.refresh.clone());
-    Ok(LoadedGroup { name: name.into(), bundles, budget, refresh })
-}
 
-/// A misspelt override would otherwise do nothing, and say nothing.
-fn all_name_something<'a>(
-    overrides: &BTreeMap<String, Override>,
-    bundles: impl Iterator<Item = &'a Arc<ConfiguredBundle>>,
-) -> Result<()> {
-    let rules = bundles.flat_map(|one| one.checks.iter().chain(&one.triggers));
-    let known: HashSet<String> = rules.flat_map(Rule::patterns).collect();
-    match overrides.keys().find(|pattern| !known.contains(*pattern)) {
-        Some(pattern) => Err(Error::invalid(
-            format!("the override {pattern:?} names no Check or trigger"),
-            "Write \"pack.name\", \"pack.*\" or \"*\". `rimm inspect BUNDLE` lists the names.",
-        )),
-        None => Ok(()),
-    }
-}
-
-fn warnings_for(configured: &ConfiguredBundle, budget: &Budget) -> Vec<String> {
-    let plan = &configured.bundle.plan;
-    let mut warnings = Vec::new();
-    for (trigger, rule) in plan.triggers.iter().zip(&configured.triggers) {
-        let needed = trigger.detect.checks();
-        if let Some(&check) = needed.iter().find(|&&check| rule.enabled && !configured.runs(check))
-        {
-            warnings.push(format!(
-                "the trigger {} needs {}, which does not run on {}",
-                rule.subject, configured.checks[check].subject, plan.target.name
-            ));
+    /// The same config, with what one group's folder holds now. This blocks, and may compile.
+    pub(crate) fn with_folder_read(&self, group: &str) -> Result<Self> {
+        let mut groups = self.groups.clone();
+        if let Some(group) = groups.get_mut(group) {
+            *group = Arc::new(group.with_folder_read(&mut BundleLoader::new(&self.config)?)?);
         }
+        Ok(Self::of_groups(self.config.clone(), self.keys.clone(), self.sinks.clone(), groups))
     }
-    let loads = workload::loads(configured, 1);
-    let each =
-        loads.iter().filter_map(|load| Some(load.costs_us.iter().sum::<f64>() / load.every_s?));
-    let (needed, allowed) =
-        (each.sum::<f64>(), budget.bin_us(false) * budget.bins_per_second(false));
-    if needed > allowed {
-        warnings.push(format!(
-            "the schedules for {} need about {needed:.0} µs of one CPU a second, and the budget \
-             gives {allowed:.0}",
-            plan.target.name
-        ));
-    }
-    warnings
 }

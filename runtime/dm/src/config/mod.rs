@@ -2,9 +2,13 @@
 
 mod budget;
 mod bundles;
+mod compiler;
 mod configured_bundle;
 pub mod edit;
+mod folder;
+mod group;
 mod loaded;
+mod stored_bundle;
 mod summary;
 mod time_span;
 mod validate;
@@ -20,7 +24,8 @@ use rimm_bundle::Severity;
 use rimm_error::{Error, Explain, Result};
 pub(crate) use summary::ConfigSummary;
 
-pub use loaded::{Address, LoadedConfig, LoadedGroup, NodeSpec};
+pub use group::{GroupBundle, LoadedGroup};
+pub use loaded::{Address, LoadedConfig, NodeSpec};
 use serde::{Deserialize, Serialize};
 pub use time_span::TimeSpan;
 pub(crate) use validate::is_host_and_port;
@@ -183,13 +188,22 @@ pub struct Refresh {
 #[serde(default, deny_unknown_fields)]
 pub struct Group {
     pub bundles: Vec<PathBuf>,
+    pub bundle_folder: Option<PathBuf>,
     pub packs: Vec<String>,
     pub kernels: Vec<Kernel>,
+    pub kernel_folder: Option<PathBuf>,
     pub plugins: Vec<String>,
     pub parameters: toml::Table,
     pub budget: Budget,
     pub overrides: BTreeMap<String, Override>,
     pub refresh: Refresh,
+}
+
+impl Group {
+    /// The folder of kernels or of Bundles that the daemon watches for this group.
+    fn folder(&self) -> Option<&PathBuf> {
+        self.kernel_folder.as_ref().or(self.bundle_folder.as_ref())
+    }
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -198,6 +212,7 @@ pub struct Kernel {
     pub image: PathBuf,
     pub symbols: Option<PathBuf>,
     pub modules: Option<PathBuf>,
+    pub types: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Deserialize)]

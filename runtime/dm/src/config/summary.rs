@@ -49,7 +49,10 @@ impl LoadedConfig {
             for (pattern, change) in &group.overrides {
                 summary.insert(format!("override {pattern} in {name}"), brief(change));
             }
-            for configured in &loaded_group.bundles {
+            if let Some(folder) = group.folder() {
+                summary.insert(format!("setting folder of {name}"), folder.display().to_string());
+            }
+            for configured in loaded_group.outlines() {
                 let plan = &configured.bundle.plan;
                 let place = format!("{name}, {} ({:.8})", plan.target.name, plan.target.id);
                 let bundle =

@@ -77,8 +77,14 @@ impl Config {
 
     fn validate_group(&self, group: &Group) -> Result<()> {
         let compiles = !group.packs.is_empty();
-        require(compiles == group.bundles.is_empty(), "give either `bundles` or `packs`")?;
-        require(compiles != group.kernels.is_empty(), "`packs` and `kernels` go together")?;
+        require(
+            compiles != (!group.bundles.is_empty() || group.bundle_folder.is_some()),
+            "give either `bundles` or `packs`; `bundle_folder` counts as `bundles`",
+        )?;
+        require(
+            compiles == (!group.kernels.is_empty() || group.kernel_folder.is_some()),
+            "`packs` and `kernels` go together; `kernel_folder` counts as `kernels`",
+        )?;
         require(
             compiles || group.parameters.is_empty() && group.plugins.is_empty(),
             "parameters and plugins are compiled into a Bundle: give `packs` and `kernels`, or \

@@ -4,6 +4,7 @@ mod alert_counts;
 mod commands;
 pub(crate) mod escalation_sync;
 mod escalations;
+mod folders;
 mod journal;
 mod load;
 mod oracle_tasks;
@@ -81,6 +82,7 @@ pub async fn run(path: &Path) -> Result<()> {
     tasks.spawn(oracle_tasks::overview(shared.clone()));
     tasks.spawn(oracle_tasks::records(shared.clone()));
     tasks.spawn(watchdog::run(shared.clone()));
+    tasks.spawn(folders::watch(shared.clone()));
     tasks.spawn(server.serve(shared.clone()));
     for name in Outputs::NAMES {
         tasks.spawn(outputs::deliver(shared.clone(), name));

@@ -1,6 +1,7 @@
 //! The state that the daemon's tasks share. Nothing here waits, for the Oracle or anything else.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,8 @@ pub struct Shared {
     pub new_alert: Notify,
     pub new_message: watch::Sender<()>,
     pub reloading: tokio::sync::Mutex<()>,
+    /// How many times the groups' folders have been found to hold nothing that waits to be read.
+    pub folder_readings: AtomicU64,
 }
 
 /// The Oracle's last answers, so that status needs no query and outlasts an outage.
@@ -71,6 +74,7 @@ impl Shared {
             new_alert: Notify::new(),
             new_message: watch::Sender::default(),
             reloading: tokio::sync::Mutex::default(),
+            folder_readings: AtomicU64::default(),
         }
     }
 

@@ -1,22 +1,19 @@
-//! The connection to a node, and the choice of its Bundle.
+//! The connection to a node.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rimm_bem::{Options, Session, Tuning};
-use rimm_error::{Error, ErrorKind, Result};
+use rimm_bem::{Keys, LinkOptions, Opening, Session, Tuning};
+use rimm_error::{Error, Result};
 use rimm_hcm::{Client, Hcm, Hosted, Reply, Status, async_trait};
 use rimm_inband::{Attestation, Nonce};
-use rimm_oracle::Oracle;
 
-use crate::config::{Address, ConfiguredBundle, LoadedConfig};
+use crate::config::Address;
 use crate::system::lock;
 
 /// A node can reboot in a pause as long as this.
 const PAUSE: Duration = Duration::from_millis(500);
-/// The firmware counts a handshake over its rate limit as a reject, which would be a false alarm.
-const HANDSHAKE_GAP: Duration = Duration::from_secs(1);
 
 /// Until when this daemon may touch its nodes. With no lease it has no end.
 #[derive(Clone, Default)]
@@ -70,35 +67,10 @@ impl NodeConnection {
         Ok(Self { hcm: Arc::new(hcm.into()), lease_deadline, attestation_key, met: None })
     }
 
-    /// Opens a session with whichever of its group's Bundles is for the node's kernel, trying
-    /// the one for the kernel `likely` first.
-    pub async fn identify(
-        &self,
-        loaded: &LoadedConfig,
-        oracle: &Oracle,
-        node: &str,
-        likely: &str,
-    ) -> Result<(Session, Arc<ConfiguredBundle>)> {
-        let gone = || Error::not_found(format!("the config has no node {node}"), "");
-        let mut bundles = loaded.nodes.get(node).ok_or_else(gone)?.group.bundles.clone();
-        bundles.sort_by_key(|configured| configured.bundle.plan.target.name != likely);
-        let mut failure: Option<Error> = None;
-        for configured in bundles {
-            let options = Options { node: node.into(), ..Options::default() };
-            let (hcm, bundle) =
-                (Box::new(Self { met: None, ..self.clone() }), configured.bundle.clone());
-            match Session::open(hcm, &loaded.keys, bundle, oracle.clone(), options).await {
-                Ok(session) => return Ok((session, configured)),
-                Err(error) if error.kind == ErrorKind::Unattested => return Err(error),
-                // Another Bundle may need fewer primitives, so each is tried; but "not this
-                // kernel" is the answer only if every one of them says so.
-                Err(error) => {
-                    failure = failure.filter(|f| f.kind != ErrorKind::OtherKernel).or(Some(error));
-                }
-            }
-            tokio::time::sleep(HANDSHAKE_GAP).await;
-        }
-        Err(failure.unwrap_or_else(gone))
+    /// Shakes hands with the Inspector of the node's current boot.
+    pub async fn open(&self, keys: &Keys) -> Result<Opening> {
+        let hcm = Box::new(Self { met: None, ..self.clone() });
+        Opening::connect(hcm, keys, LinkOptions::default(), None).await
     }
 }
 

@@ -5,9 +5,11 @@ mod enrol;
 mod finding_tracker;
 mod handle;
 mod interrupts;
+mod recognise;
 mod record;
 mod results;
 mod task;
+mod unknown_kernel;
 mod watch;
 
 pub(crate) use connection::LeaseDeadline;

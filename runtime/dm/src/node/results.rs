@@ -173,7 +173,12 @@ impl Results<'_> {
 
     /// Whether a trigger is undecided only because some of its Checks never run. It stays so for
     /// good, so its alert must end without them.
-    fn is_clear_in_what_runs(&self, trigger: usize, report: &TriggerReport, record: &Record) -> bool {
+    fn is_clear_in_what_runs(
+        &self,
+        trigger: usize,
+        report: &TriggerReport,
+        record: &Record,
+    ) -> bool {
         let plan = &self.configured.bundle.plan;
         let judged = [CheckStatus::Unchanged, CheckStatus::Changed].map(word);
         let mut consulted = plan.triggers[trigger].detect.checks();

@@ -1,16 +1,19 @@
 //! The task of one node: connect, watch, and start again whenever that ends.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rimm_error::{Error, ErrorKind, Result};
 use rimm_hcm::{Hcm, State, Transport};
 use rimm_scheduler::random_gap;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::connection::NodeConnection;
 use super::handle::{EXPECTED_BOOT, Node};
 use super::interrupts::{Interrupt, Interrupts};
+use super::recognise::{KnownKernel, recognise};
+use super::unknown_kernel::{self, Unrecognised};
 use super::watch;
 use crate::alert::Kind;
 use crate::daemon::Shared;
@@ -19,6 +22,7 @@ use crate::status::NodeState;
 use crate::system::lock;
 
 const RETRY: Duration = Duration::from_secs(1);
+const HANDSHAKE_GAP: Duration = Duration::from_secs(1);
 /// How long a node may take over a reset before it counts as silent.
 const BOOT_GRACE: Duration = Duration::from_secs(600);
 
@@ -27,6 +31,7 @@ struct NodeTask {
     node: Arc<Node>,
     connection: Option<NodeConnection>,
     schedule: Option<Schedule>,
+    unrecognised: Option<Unrecognised>,
 }
 
 /// Runs until it is aborted.
@@ -34,7 +39,7 @@ pub(crate) async fn run_node(shared: Arc<Shared>, node: Arc<Node>) {
     // This starts to read what the Oracle has of the node.
     shared.oracle.node(&node.name);
     let mut interrupts = Interrupts::new(&shared, &node);
-    let mut task = NodeTask { shared, node, connection: None, schedule: None };
+    let mut task = NodeTask { shared, node, connection: None, schedule: None, unrecognised: None };
     loop {
         let interrupt = tokio::select! {
             () = task.work() => continue,
@@ -81,39 +86,60 @@ impl NodeTask {
             self.node.set_state(NodeState::Connecting, "the node is booting");
             sleep(RETRY / 2).await;
         };
-        let (shared, name) = (&self.shared, &self.node.name);
+        let (shared, node) = (self.shared.clone(), self.node.clone());
+        let folder_readings = shared.folder_readings.load(Ordering::SeqCst);
         let mut reloads = shared.loaded.subscribe();
-        let likely = lock(&self.node.status).kernel.clone();
-        let found = connection.identify(&shared.loaded(), &shared.oracle, name, &likely).await;
-        match found {
-            Ok((session, configured)) => {
-                shared.clear(Kind::NoBundle, name, "");
-                watch::watch(shared, &self.node, session, configured, &mut self.schedule).await
+        let loaded = reloads.borrow().clone();
+        let gone = || Error::not_found(format!("the config has no node {}", node.name), "");
+        let group = loaded.nodes.get(&node.name).ok_or_else(gone)?.group.clone();
+        let opening = connection.open(&loaded.keys).await.inspect_err(|error| {
+            if error.kind == ErrorKind::Unattested {
+                shared.raise(Kind::Hcm.seen(&node.name, "", &error.cause));
             }
-            Err(error) if error.kind == ErrorKind::OtherKernel => {
-                let title = "the node runs a kernel that none of its group's Bundles is for";
-                let mut seen = Kind::NoBundle.seen(name, "", title);
-                seen.detail = serde_json::json!(error);
-                shared.raise(seen);
-                self.node.set_state(NodeState::NoBundle, title);
-                lock(&self.node.status).kernel.clear();
-                // A reload or a reboot may cure it, and so may time, if the kernel is still loading.
-                let again = Instant::now() + shared.loaded().config.alerts.recheck.0;
-                while Instant::now() < again && connection.status().await?.boot_id == boot {
-                    self.node.heard();
-                    if tokio::time::timeout(RETRY / 4, reloads.changed()).await.is_ok() {
-                        break;
-                    }
-                }
-                Ok(())
+        })?;
+        let (likely, timing) = (lock(&node.status).kernel.clone(), loaded.config.alerts);
+        drop(loaded);
+        let unknown = match recognise(opening, &group, &likely).await? {
+            Ok(kernel) => {
+                drop(group);
+                return self.watch(kernel, timing.error_after.0).await;
             }
-            Err(error) => {
-                if error.kind == ErrorKind::Unattested {
-                    shared.raise(Kind::Hcm.seen(name, "", &error.cause));
-                }
-                Err(error)
+            Err(unknown) => unknown,
+        };
+
+        let now = Instant::now();
+        let waiting = self.unrecognised.get_or_insert(Unrecognised { since: now, folder_readings });
+        let readings = group.has_folder().then_some(folder_readings);
+        let is_due = waiting.is_due(&unknown, readings, &timing, now);
+        let alert = unknown_kernel::alert(&node.name, &unknown, &group);
+        node.set_state(NodeState::NoBundle, &alert.title);
+        lock(&node.status).kernel.clear();
+        node.heard();
+        if is_due {
+            shared.raise(alert);
+        }
+        // The firmware counts a handshake over its rate limit as a reject, which would be a false alarm.
+        sleep(HANDSHAKE_GAP).await;
+        let again = now + unknown_kernel::pause(&timing, is_due);
+        while Instant::now() < again && connection.status().await?.boot_id == boot {
+            node.heard();
+            if timeout(RETRY / 4, reloads.changed()).await.is_ok() {
+                break;
             }
         }
+        Ok(())
+    }
+
+    /// A kernel that says that it is starting is believed only for `patience`, and counts as silent.
+    async fn watch(&mut self, mut kernel: KnownKernel, patience: Duration) -> Result<()> {
+        let began = Instant::now();
+        while began.elapsed() < patience && kernel.is_starting().await? {
+            self.node.set_state(NodeState::Connecting, "its kernel says that it is still starting");
+            sleep(RETRY).await;
+        }
+        self.unrecognised = None;
+        let (session, configured) = kernel.open(&self.shared.oracle, &self.node.name).await?;
+        watch::watch(&self.shared, &self.node, session, configured, &mut self.schedule).await
     }
 
     /// Resets the node to its gold image. The next session enrols it again.

@@ -11,6 +11,7 @@ use tokio::time::sleep_until;
 
 use super::connection::time_scale;
 use super::handle::{EXPECTED_BOOT, Node};
+use super::record::CheckState;
 use super::results::Results;
 use crate::alert::Kind;
 use crate::config::{Alerts, Budget, ConfiguredBundle};
@@ -33,6 +34,8 @@ struct Watch<'a> {
     key_serial: u64,
     scale: f64,
     threat: bool,
+    /// Every Check has been measured on this kernel.
+    swept: bool,
 }
 
 /// Ends with `Ok` when a reload calls for a new session.
@@ -46,7 +49,7 @@ pub async fn watch(
     let (mut reloads, mut escalations) =
         (shared.loaded.subscribe(), shared.escalations.subscribe());
     let (timing, key_serial) = (shared.loaded().config.alerts, shared.loaded().keys.serial());
-    lock(&node.record).begin(&configured, &session.node().boot_id, Instant::now());
+    lock(&node.record).begin(&configured, session.kernel_run(), Instant::now());
     let mut fresh = Schedule::new(configured.clone(), timing.recheck.0, Instant::now());
     schedule.iter().for_each(|old| fresh.inherit(old));
     let mut watch = Watch {
@@ -55,6 +58,7 @@ pub async fn watch(
         scale: time_scale(&session),
         budget: Budget::default(),
         threat: false,
+        swept: false,
         shared,
         node,
         session,
@@ -107,14 +111,15 @@ impl Watch<'_> {
         let loaded = self.shared.loaded();
         let Some(spec) = loaded.nodes.get(&self.node.name) else { return false };
         let digest = self.session.bundle().digest;
-        let same = spec.group.bundles.iter().find(|one| one.bundle.digest == digest);
-        let Some(configured) = same.filter(|_| loaded.keys.serial() == self.key_serial) else {
+        let same = spec.group.bundles.iter().find(|one| one.outline.bundle.digest == digest);
+        let Some(same) = same.filter(|_| loaded.keys.serial() == self.key_serial) else {
             return false;
         };
+        let configured = same.over(self.session.bundle().clone());
         (self.budget, self.timing) = (spec.group.budget, loaded.config.alerts);
         self.schedule.revise(configured.clone(), self.timing.recheck.0, Instant::now());
-        lock(&self.node.record).revise(configured, Instant::now());
-        (self.results.configured, self.results.timing) = (configured.clone(), self.timing);
+        lock(&self.node.record).revise(&configured, Instant::now());
+        (self.results.configured, self.results.timing) = (configured, self.timing);
         self.follow_escalations();
         true
     }
@@ -165,6 +170,10 @@ impl Watch<'_> {
             self.schedule.finished(&report, now);
             self.results.check(report, now);
         }
+        if !self.swept && !lock(&self.node.record).checks.iter().any(CheckState::is_pending) {
+            self.swept = true;
+            self.shared.clear(Kind::NoBundle, &self.node.name, "");
+        }
         let answered = self.session.totals().bins > bins;
         if answered {
             self.node.heard();
@@ -209,6 +218,7 @@ impl Watch<'_> {
             self.session.note_events_delivered();
         }
         self.session.refresh_status().await;
+        self.session.confirm_kernel();
         self.events();
         match self.schedule.overdue(self.timing.error_after.0, now).as_slice() {
             [] => self.shared.clear(Kind::Overdue, name, ""),

@@ -51,7 +51,7 @@ impl Live {
 
     async fn load_modules(&mut self, wanted: &BTreeSet<String>) -> Result<Modules> {
         if self.disposable && self.lab.ask("true").await.is_err() {
-            self.lab.reset().await?;
+            self.lab.reset(None).await?;
         }
         let boot_id = self.lab.status().await?.boot_id;
         if std::mem::replace(&mut self.boot_id, boot_id) != self.boot_id {

@@ -20,7 +20,7 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
     let mut bundles = Vec::new();
     for (group, loaded_group) in &loaded.groups {
         let nodes = loaded.config.nodes.values().filter(|node| node.group == *group).count();
-        for configured in &loaded_group.bundles {
+        for configured in loaded_group.outlines() {
             let scheduled = configured.periods().iter().flatten().count();
             let (kernel, checks) = (&configured.bundle.plan.target.name, configured.checks.len());
             bundles.push(json!({

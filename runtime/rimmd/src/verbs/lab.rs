@@ -59,11 +59,14 @@ enum Action {
         /// The node's folder.
         dir: PathBuf,
     },
-    /// Reboot a node from the image that it first booted, and wait for its shell.
+    /// Reboot a node from the firmware that it first booted, and wait for its shell.
     #[command(after_help = "Example: rimm lab reset node")]
     Reset {
         /// The node's folder.
         dir: PathBuf,
+        /// The machine to boot from now on, as JSON. `rimm lab reset --kernel` writes it.
+        #[arg(long, value_name = "JSON", value_parser = machine)]
+        machine: Option<Config>,
     },
     /// Save a node's memory and CPU state, for the hosted Inspector to measure.
     #[command(after_help = "Example: rimm lab snapshot node -o node.snapshot")]
@@ -156,8 +159,8 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
             lines.extend(paused.then(|| "Its CPUs are paused.".into()));
             (description, lines)
         }
-        Action::Reset { dir } => {
-            let status = Lab::open(&dir).await?.reset().await?;
+        Action::Reset { dir, machine } => {
+            let status = Lab::open(&dir).await?.reset(machine.as_ref()).await?;
             (json!(status), summary(&status))
         }
         Action::Snapshot { dir, output, replace } => {

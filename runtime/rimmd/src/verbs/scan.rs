@@ -74,14 +74,15 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
     let scan = rimm_dm::scan(&mut session, args.triggers).await?;
     session.refresh_status().await;
 
-    let (reboots, alerts): (Vec<_>, Vec<_>) =
-        session.take_events().into_iter().partition(|event| event.kind == EventKind::Rebooted);
+    let (notices, alerts): (Vec<_>, Vec<_>) =
+        session.take_events().into_iter().partition(|event| event.kind.is_notice());
     let mut document = json!(scan);
     document["triggers_only"] = json!(args.triggers);
     document["node"] = json!(session.node());
-    document["node"]["rebooted"] = json!(!reboots.is_empty());
+    document["node"]["rebooted"] =
+        json!(notices.iter().any(|event| event.kind == EventKind::Rebooted));
     document["alerts"] = json!(alerts);
-    document["notices"] = json!(reboots);
+    document["notices"] = json!(notices);
     document["failure"] = json!(session.broken());
     document["bins"] = json!(session.totals());
     document["bins"]["budget_ns"] = json!(session.tuning().max_bin_ns);

@@ -26,7 +26,7 @@ from rimm_dsl.errors import ErrorKind, RimmError
 _MODULE_ROOTS = ("lib/modules", "usr/lib/modules")
 _SYSTEM_MODULES = Path("/lib/modules")
 # Where a root keeps its kernels. UKIs are used only if it has no plain image.
-_PLACES = (
+PLACES = (
     ("*", "boot/*", *(f"{root}/*/vmlinu[xz]*" for root in _MODULE_ROOTS)),
     ("EFI/Linux/*", "efi/EFI/Linux/*", "boot/EFI/Linux/*", "boot/efi/EFI/Linux/*"),
 )
@@ -138,14 +138,14 @@ def _start(path: Path) -> bytes:
         raise unreadable(path, error, FORMS) from error
 
 
-def _boots(path: Path) -> bool:
+def boots(path: Path) -> bool:
     start = _start(path)
     return uki.is_uki(start) or (bzimage.is_bzimage(start) and bool(bzimage.release_of(start)))
 
 
 def _in_package(package: Package) -> list[Found]:
     """Those that boot, if there are any: some packages add a vmlinux of the same kernel."""
-    images = list(filter(_boots, package.images)) or package.images[:1]
+    images = list(filter(boots, package.images)) or package.images[:1]
     return [Found(_plain_image(image, package.path), package.path) for image in images]
 
 
@@ -167,7 +167,7 @@ def _only_one(kernels: list[Found], holder: Path) -> list[Found]:
     return kernels
 
 
-def _files_in(folder: Path, patterns: Iterable[str]) -> list[Path]:
+def files_in(folder: Path, patterns: Iterable[str]) -> list[Path]:
     """A root's absolute links lead out of it, to this machine's own files. Those do not count."""
     found = (path for pattern in patterns for path in sorted(folder.glob(pattern)))
     inside = folder.resolve()
@@ -181,19 +181,19 @@ def _files_in(folder: Path, patterns: Iterable[str]) -> list[Path]:
 
 
 def _packages_in(folder: Path) -> list[Package]:
-    files = (path for path in _files_in(folder, ["*"]) if 0 < path.stat().st_size <= MAX_ON_DISK)
+    files = (path for path in files_in(folder, ["*"]) if 0 < path.stat().st_size <= MAX_ON_DISK)
     return [unpacked(path) for path in files if is_archive(map_file(path))]
 
 
 def _in_folder(folder: Path) -> Found:
     """The one kernel in an unpacked root, or in a folder of images or packages."""
-    for patterns in _PLACES:
-        if images := list(filter(_boots, _files_in(folder, patterns))):
+    for patterns in PLACES:
+        if images := list(filter(boots, files_in(folder, patterns))):
             return _only_one([Found(_plain_image(x, x), x) for x in images], folder)[0]
     packages = _packages_in(folder)
     packaged = [found for package in packages for found in _in_package(package)]
-    bootable = [found for found in packaged if _boots(found.image)]
-    bare = [Found(x, x) for x in _files_in(folder, ("vmlinux", "boot/vmlinu[xz]-*"))]
+    bootable = [found for found in packaged if boots(found.image)]
+    bare = [Found(x, x) for x in files_in(folder, ("vmlinux", "boot/vmlinu[xz]-*"))]
     if not (kernels := _only_one(bootable or packaged or bare, folder)):
         raise RimmError(
             f"{folder} is a folder with no kernel in it",
@@ -249,7 +249,7 @@ def _other_release(holder: Path, built_for: str, release: str) -> RimmError:
 def _module_packages_beside(kernel: Found, release: str) -> Iterator[Path]:
     """Those of a split package that were saved with it. Their names spare opening all others."""
     if kernel.origin != kernel.image and is_archive(map_file(kernel.origin)):
-        for path in _files_in(kernel.origin.parent, ["*modules*"]):
+        for path in files_in(kernel.origin.parent, ["*modules*"]):
             if release in path.name and path.name.endswith(kernel.origin.suffix):
                 yield path
 

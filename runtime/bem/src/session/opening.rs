@@ -1,0 +1,104 @@
+//! A channel to a node whose kernel is not known yet. One handshake serves to try many Bundles.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use rimm_bundle::Bundle;
+use rimm_error::{Error, Result};
+use rimm_hcm::Hcm;
+use rimm_measure::{Context, Kernel};
+use rimm_wire::{Bin, Info};
+
+use super::engine::Engine;
+use super::primitives;
+use crate::dispatch::Dispatch;
+use crate::locate::{Located, locate, probe};
+use crate::{Keys, Link, LinkOptions, Tuning, release};
+
+/// An emulated node's budget is this many of its empty Bins, which is about what hardware gets.
+const EMULATED_BUDGET_FACTOR: u64 = 100;
+
+/// Its methods need only a Bundle's [outline](Bundle::outline).
+pub struct Opening {
+    pub(super) engine: Engine,
+    /// The digest of the Bundle whose primitives the engine has.
+    prepared_for: Option<[u8; 32]>,
+}
+
+impl Opening {
+    /// Shakes hands. With no `tuning`, the budget is the default or, in an emulator, a calibrated one.
+    pub async fn connect(
+        hcm: Box<dyn Hcm>,
+        keys: &Keys,
+        options: LinkOptions,
+        tuning: Option<Tuning>,
+    ) -> Result<Self> {
+        let mut link = Link::connect(hcm, keys, options).await?;
+        let tuning = match tuning {
+            Some(tuning) => tuning,
+            None if link.status.emulated => Tuning::for_budget(calibrate(&mut link).await?),
+            None => Tuning::default(),
+        };
+        let dispatch = Dispatch::new(capped(tuning, &link.info), Vec::new(), Vec::new());
+        let engine = Engine { link, dispatch, inbox: Arc::default(), broken: None };
+        Ok(Self { engine, prepared_for: None })
+    }
+
+    /// Finds and confirms the Bundle's kernel. If the node runs another, the error's kind says so.
+    pub async fn locate(&mut self, bundle: &Arc<Bundle>) -> Result<Located> {
+        let context = self.context(bundle, Kernel::default())?;
+        let located = self.engine.complete(locate(context).boxed()).await;
+        self.engine.broken.clone().map_or(located, Err)
+    }
+
+    /// The release that the node's kernel gives for itself, if it is of the Bundle's kind.
+    pub async fn claimed_release(&mut self, bundle: &Arc<Bundle>) -> Option<String> {
+        let context = self.context(bundle, Kernel::default()).ok()?;
+        self.engine.complete(release::claimed(context).boxed()).await
+    }
+
+    /// Whether the kernel says that it has not finished starting, and so is still patching itself.
+    pub async fn is_starting(&mut self, bundle: &Arc<Bundle>, located: &Located) -> Result<bool> {
+        let context = self.context(bundle, located.kernel)?;
+        let Some(starting) = &bundle.plan.locate.starting else { return Ok(false) };
+        let said = self.engine.complete(probe(&context, starting, 0).boxed()).await;
+        self.engine.broken.clone().map_or(Ok(said.is_ok_and(|word| word != 0)), Err)
+    }
+
+    /// Why nothing more can be tried on this channel.
+    pub fn broken(&self) -> Option<&Error> {
+        self.engine.broken.as_ref()
+    }
+
+    /// Fails if the firmware lacks one of the Bundle's primitives.
+    pub(super) fn context(&mut self, bundle: &Arc<Bundle>, kernel: Kernel) -> Result<Context> {
+        let Engine { link, dispatch, inbox, .. } = &mut self.engine;
+        if self.prepared_for != Some(bundle.digest) {
+            let indexes = primitives::resolve(&bundle.plan.primitives, &link.info)?;
+            let models = bundle.plan.primitives.iter().map(|primitive| primitive.cost).collect();
+            *dispatch = Dispatch::new(dispatch.tuning(), indexes, models);
+            self.prepared_for = Some(bundle.digest);
+        }
+        let (bundle, cpus, inbox) = (bundle.clone(), link.info.cpus, inbox.clone());
+        Ok(Context { bundle, kernel, cpus, priority: i64::MAX >> 2, check: None, inbox })
+    }
+}
+
+pub(super) fn capped(tuning: Tuning, info: &Info) -> Tuning {
+    let max_bin_ns = tuning.max_bin_ns.min(u64::from(info.max_bin_us) * 1000);
+    let target_bin_ns = tuning.target_bin_ns.min(max_bin_ns);
+    Tuning { max_bin_ns, target_bin_ns, task_ns: tuning.task_ns.min(target_bin_ns), ..tuning }
+}
+
+/// A budget for an emulated node, whose times say nothing of hardware's.
+async fn calibrate(link: &mut Link) -> Result<u64> {
+    let empty = Bin { budget_us: link.info.max_bin_us, ..Bin::default() };
+    let mut least = u64::MAX;
+    for _ in 0..4 {
+        let result = link.run(&empty).await?;
+        let own_ns = result.elapsed_ns.saturating_sub(result.verify_ns);
+        least = least.min(u64::from(own_ns) + u64::from(result.last_seal_ns));
+    }
+    let budget_ns = (least * EMULATED_BUDGET_FACTOR).max(20 * Tuning::DEFAULT_BUDGET_NS);
+    Ok(budget_ns.min(u64::from(link.info.max_bin_us) * 1000))
+}
