@@ -6,13 +6,15 @@ import pytest
 
 from guest_programs import allow_busybox, install_idler, start
 from harness import rimm
-from ima_story import ima_story
+from ima_story import START_IMA, ima_story
 from lab_nodes import booted
 from workload import repeating
 
 pytestmark = pytest.mark.lab
 
 CHURN = "ls / | cat; sh -c 'sleep 0.05' & /bin/busybox true; wait"
+LOG = "cat /sys/kernel/security/ima/ascii_runtime_measurements"
+MEASURE_READS = "measure func=FILE_CHECK mask=MAY_READ fowner=77"
 
 
 def findings(node, allowed):
@@ -79,3 +81,41 @@ def test_processes_that_come_and_go_raise_no_alarm(guest, tmp_path):
 def test_ima_is_appraised_on_6_12(kernel_612, tmp_path):
     with booted(kernel_612) as node:
         ima_story(node, tmp_path)
+
+
+@pytest.mark.full
+def test_what_ima_logs_on_a_healthy_machine(kernel, tmp_path):
+    (tmp_path / "empty.log").touch()
+    allowed = allow_busybox(tmp_path, tmp_path / "empty.log")
+
+    def appraisal(*settings, status):
+        return node.scan("linux-files", *allowed, *settings, status=status).checks["ima_appraisal"]
+
+    with booted(kernel, "--append", "ima_policy=critical_data") as node:
+        node.exec(START_IMA.replace("printf '", f"printf '{MEASURE_READS}\\n"))
+        assert "kernel_version" in node.exec(LOG)
+        assert appraisal(status=0)["status"] == "unchanged"
+
+        log = "/tmp/" + "a-long-name-" * 7 + ".log"
+        node.exec(f"touch {log}; chown 77 {log}; exec 5>>{log}; cat {log}")
+        (finding,) = appraisal(status=1)["findings"]
+        assert (finding["label"], "violation" in finding["message"]) == (log, True)
+        approved = "--set", f'ima_violations=["{log}"]'
+        assert appraisal(*approved, status=0)["status"] == "unchanged"
+
+        # The approval is of violations alone, and not of whatever that file may hold.
+        folder = "/tmp/containerd/" + "io.containerd.snapshotter.v1.overlayfs/" * 4
+        scripts = [f"{folder}one.sh", f"{folder}two.sh", log]
+        for script in scripts:
+            node.exec(f"mkdir -p {folder}; printf '#!/bin/sh\\n#{script}' >{script}")
+            node.exec(f"chmod +x {script}; {script}")
+        assert [x["label"] for x in appraisal(*approved, status=1)["findings"]] == scripts
+
+
+@pytest.mark.full
+def test_a_log_of_sha_1_digests_is_an_error(kernel, tmp_path):
+    with booted(kernel, "--append", "ima_hash=sha1") as node:
+        node.exec(START_IMA)
+        check = node.scan("linux-files", *allow_busybox(tmp_path), status=2).checks["ima_appraisal"]
+        assert (check["status"], check["findings"]) == ("error", [])
+        assert "ima_hash=sha256" in check["reason"]

@@ -9,6 +9,7 @@ from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.clauses import DEFAULT_EVERY_MS, Clauses
 from rimm_compiler.lowering.faults import reason
 from rimm_compiler.lowering.fingerprint import fingerprint
+from rimm_compiler.lowering.labels import whole_label
 from rimm_compiler.lowering.limits import MAX_GRANULE_BYTES, require_runnable
 from rimm_compiler.lowering.lowerer import Lowerer
 from rimm_compiler.lowering.measurement import (
@@ -61,6 +62,7 @@ class _Body(TypedDict, total=False):
     fingerprint: str
     steps: tuple[plan.Step, ...]
     judge: plan.Judge
+    whole_label: plan.WholeLabel | None
     bounds: tuple[plan.Bound, ...] | None
 
 
@@ -220,6 +222,7 @@ def _body(clauses: Clauses, measured: Measurement, guard: Guard | None, options:
         fingerprint=fingerprint(program, judge),
         steps=program.steps,
         judge=judge,
+        whole_label=whole_label(context, measured.step),
         # The runtime would look for the bounds of a Check that has several steps and lists none.
         bounds=bounds if bounds or len(program.sources) > 1 else None,
     )

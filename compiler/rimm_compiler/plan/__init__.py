@@ -23,6 +23,7 @@ from rimm_compiler.plan.checks import (
     DetectOr,
     Escalation,
     Trigger,
+    WholeLabel,
     checks_in,
 )
 from rimm_compiler.plan.expressions import Expression
@@ -132,5 +133,6 @@ __all__ = [
     "Trigger",
     "TriggerOutcome",
     "VerdictJudge",
+    "WholeLabel",
     "checks_in",
 ]

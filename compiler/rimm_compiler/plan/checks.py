@@ -8,6 +8,7 @@ from pydantic import Field
 from rimm_compiler.plan.base import Index, Model, OmittedIfEmpty, OmittedIfNone, Unsigned
 from rimm_compiler.plan.bounds import Bound
 from rimm_compiler.plan.judges import Judge
+from rimm_compiler.plan.locate import Probe
 from rimm_compiler.plan.steps import Step
 from rimm_dsl.clauses import EscalationScope, Severity
 
@@ -30,6 +31,16 @@ def _is_whole(percent: int) -> bool:
     return percent == 100
 
 
+class WholeLabel(Model):
+    """How to read a label that was cut. Given a record's key, `place` is the label's address.
+
+    `read` gives the next part of the text, from a given address.
+    """
+
+    place: Probe
+    read: tuple[Step, ...]
+
+
 class Check(Described):
     """One measurement. With `skipped` or `error`, it says why it has no steps and no judge."""
 
@@ -45,6 +56,7 @@ class Check(Described):
     fingerprint: OmittedIfEmpty[str] = ""
     steps: OmittedIfEmpty[tuple[Step, ...]] = ()
     judge: OmittedIfNone[Judge] = None
+    whole_label: OmittedIfNone[WholeLabel] = None
     # The runtime works them out for a Check that lists none.
     bounds: OmittedIfNone[tuple[Bound, ...]] = None
 

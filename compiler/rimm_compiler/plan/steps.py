@@ -37,6 +37,7 @@ class Primitive(Model):
     # For people to read. The firmware holds a primitive to the manifest that it was built from.
     reveals: tuple[str, ...] = ()
     findings: tuple[str, ...] = ()
+    errors: OmittedIfEmpty[tuple[Index, ...]] = ()
     cost: Cost
 
 

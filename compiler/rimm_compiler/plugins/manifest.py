@@ -168,6 +168,8 @@ class Judge(StrictModel):
     """Whether new records join the baseline, as in a log."""
     expect: bool = False
     """Whether a Check may give `expect` instead."""
+    errors: list[Name] = []
+    """The findings that only say that something cannot be judged. They make a Check an error."""
 
 
 class Result(StrictModel):
@@ -204,6 +206,8 @@ class Manifest(StrictModel):
             raise ManifestError(f"take more than {MAX_PARAMETER_BYTES} bytes", "parameters")
         if self.judge.kind == "verdict" and not self.findings:
             raise ManifestError("`verdict` needs an entry under [findings]", "judge", "kind")
+        if not set(self.judge.errors) <= set(self.findings):
+            raise ManifestError("must name entries under [findings]", "judge", "errors")
         return self
 
     @property
@@ -245,5 +249,6 @@ class Manifest(StrictModel):
             abi=f"{self.abi:016x}",
             reveals=tuple(self.plugin.reveals),
             findings=tuple(self.findings.values()),
+            errors=tuple(map(list(self.findings).index, self.judge.errors)),
             cost=plan.Cost(fixed_ns=self.cost.fixed_ns, per_kib_ns=self.cost.per_kib_ns),
         )

@@ -14,6 +14,7 @@ pub mod evidence;
 
 mod judge;
 mod keys;
+mod labels;
 mod link;
 mod locate;
 

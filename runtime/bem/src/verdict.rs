@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use rimm_measure::confirm::{Confirmation, Limits, Observation, Verdict};
 use rimm_measure::{Bounds, Finding, Job, Outcome, Sample};
 
-use crate::CheckReport;
 use crate::judge::{SharedState, judge};
+use crate::{CheckReport, labels};
 
 /// A mismatch that moves must be in this many measurements in a row, and last for this many times
 /// the Check's `settle`. A structure in mid-update may spoil as many measurements.
@@ -63,7 +63,7 @@ pub async fn run(mut job: Job, state: SharedState) -> (CheckReport, Outcome) {
     }
     let (status, reason) = outcome.status();
     let kept = |findings: &mut Vec<Finding>| findings.drain(..).take(MAX_FINDINGS).collect();
-    let report = CheckReport {
+    let mut report = CheckReport {
         findings: kept(&mut outcome.findings),
         transient: kept(&mut outcome.transient),
         vouched_by: outcome.source,
@@ -74,6 +74,7 @@ pub async fn run(mut job: Job, state: SharedState) -> (CheckReport, Outcome) {
         withheld: outcome.withheld.iter().map(|what| what.to_string()).collect(),
         ..CheckReport::bare(job.index, job.check(), status, reason)
     };
+    labels::complete(&job, &mut report.findings).await;
     (report, outcome)
 }
 

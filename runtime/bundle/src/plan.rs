@@ -48,6 +48,9 @@ pub struct Primitive {
     pub reveals: Vec<String>,
     #[serde(default)]
     pub findings: Vec<String>,
+    /// The codes of the findings that only say that something cannot be judged.
+    #[serde(default)]
+    pub errors: Vec<usize>,
     pub cost: Cost,
 }
 
@@ -151,8 +154,19 @@ pub struct Check {
     pub fingerprint: String,
     pub steps: Vec<Step>,
     pub judge: Option<Judge>,
+    pub whole_label: Option<WholeLabel>,
     /// None only until the Bundle is loaded.
     pub bounds: Option<Vec<Bound>>,
+}
+
+/// How to read the rest of a label that was cut.
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct WholeLabel {
+    /// Given a record's key, the label's address.
+    pub place: Probe,
+    /// They give the next part of the text, from the given address.
+    pub read: Vec<Step>,
 }
 
 impl Check {

@@ -58,7 +58,9 @@ impl Plan {
             Rule::Presence { step, witness } => *step < steps && self.steps_hold(witness),
             Rule::Least { .. } | Rule::Fixed { .. } => true,
         });
-        judged && sampled && bounded && self.steps_hold(&check.steps)
+        let mut labels = check.whole_label.iter().flat_map(|one| [&one.place.steps, &one.read]);
+        let labelled = labels.all(|steps| self.steps_hold(steps));
+        judged && sampled && bounded && labelled && self.steps_hold(&check.steps)
     }
 
     /// Whether every index in `steps` points at something.

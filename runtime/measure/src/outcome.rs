@@ -108,15 +108,25 @@ impl Outcome {
             for item in run.steps.iter().flat_map(|step| &step.items) {
                 outcome.withheld.extend(item.label_withheld.then_some("labels"));
                 outcome.withheld.extend(item.value_withheld.then_some("values"));
-                outcome
-                    .findings
-                    .extend((item.kind == RecordKind::Finding).then(|| job.verdict(item)));
+                if item.kind == RecordKind::Finding {
+                    outcome.add_verdict(job, item);
+                }
             }
         }
         // One CPU with nothing to measure must not hide what the others found.
         outcome.skipped = runs.iter().find_map(|run| Some(run.skipped.clone()?.1));
 
         outcome
+    }
+
+    fn add_verdict(&mut self, job: &Job, item: &Item) {
+        let finding = job.verdict(item);
+        if job.context.bundle.plan.primitives[item.primitive].errors.contains(&item.code.into()) {
+            let label = finding.label.map(|label| format!("{label}: ")).unwrap_or_default();
+            self.errors.push(label + &finding.message);
+        } else {
+            self.findings.push(finding);
+        }
     }
 
     /// The last step's records that a judge can compare. One whose value is withheld is an error.
