@@ -3,6 +3,7 @@
 import re
 import shlex
 from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
 from types import SimpleNamespace
 
 import pytest
@@ -51,7 +52,8 @@ def incident(tmp_path_factory, kernel, snapshot):
         web, _, database = (fleet.node(name) for name in ("Web-01", "web-02", LONG_NAME))
         fleet.nodes["web-03"] = {"group": "all", "lab": "absent"}
         groups = fleet.group((PACK / "watch.rimm").read_text() + CALLS)
-        daemon = fleet.daemon(groups=groups, alerts={"silence_after": "1h"}).start()
+        patient = {"silence_after": "1h", "error_after": "1h"}
+        daemon = fleet.daemon(groups=groups, alerts=patient).start()
         for name in ("Web-01", "web-02", LONG_NAME):
             until(lambda name=name: daemon.check(name, "calls").get("status") == "unchanged")
 
@@ -152,6 +154,45 @@ def test_a_refresh_keeps_the_focus_the_scroll_and_what_was_unfolded(browser, inc
     assert page.text(card(incident.five)).count("Where") == 5
     assert page.each("#map", "it.scrollLeft") == [60]
     assert page.run("return getSelection().toString()") == "CPU 1"
+
+
+def in_module(browser, incident, body, *arguments):
+    """Runs JavaScript beside the page's modules, with an element `#bench` of its own."""
+    StatusPage(browser, incident.daemon, "desktop")
+    return browser.execute_script(
+        f"""const {{ show, element }} = await import("./dom.js");
+        const {{ evidence }} = await import("./findings.js");
+        const bench = element("div", {{ id: "bench", tabindex: -1 }});
+        document.body.append(bench);
+        {body}""",
+        *arguments,
+    )
+
+
+def test_all_that_a_kernel_can_name_stays_text_in_its_own_order(browser, incident):
+    label = f"{HOSTILE}\u202e\n"
+    finding = dict.fromkeys(("message", "address", "label", "owner", "expected", "found"), label)
+    detail = {"findings": [finding | {"symbols": [label], "cpu": 0}], "subjects": [label]}
+    script = 'show("bench", ...evidence(arguments[0])); return [bench.innerText, bench.innerHTML]'
+    text, markup = in_module(browser, incident, script, detail)
+    assert text.count(HOSTILE + r"\u{202e}\u{a}") == 8 and "CPU 0" in text
+    assert "<img" not in markup and "<script" not in markup
+
+
+def test_the_focus_stays_with_its_item_in_every_new_order_and_outlasts_it(browser, incident):
+    script = """
+        const draw = (keys) =>
+            show("bench", ...[...keys].map((key) => element("button", { "data-key": key }, key)));
+        draw("abcd");
+        bench.children[1].focus();
+        return arguments[0].map((keys) => {
+            draw(keys);
+            const focused = document.activeElement;
+            return [bench.textContent, focused.dataset.key ?? focused.id];
+        });"""
+    orders = ["".join(keys) for keys in permutations("abcd")] + ["xb", "bya"]
+    seen = in_module(browser, incident, script, [*orders, "ay"])
+    assert seen == [*([keys, "b"] for keys in orders), ["ay", "bench"]]
 
 
 def test_the_filter_minds_no_case_and_narrows_the_alerts_too(browser, incident):
@@ -285,13 +326,12 @@ def test_a_node_over_mutual_tls_falls_silent_and_comes_back(browser, fleet, tmp_
         until(lambda: not daemon.alerts())
 
     # A silence must end with the next Result, however long other alerts take to resolve.
-    daemon.reload(alerts={"silence_after": "1s", "resolve_after": "1h"})
+    daemon.reload(alerts={"silence_after": "2s", "resolve_after": "1h"})
     page.shows("#alerts", "Check that it has power")
     page.shows("#nodes .badge", "high")
-    daemon.reload(alerts={"silence_after": "60s"})
     with hcm(served["address"]):
         until(lambda: "no Result" not in page.text("main") and "watching" in page.text("#nodes"))
-        assert daemon.alerts(kind="silence") == []
+        assert daemon.alerts(resolved=True, kind="silence")[-1]["resolved_at_ms"]
 
 
 @pytest.mark.full
