@@ -25,7 +25,7 @@ from rimm_dsl.source import Span
 UNKNOWN = "…"
 """Stands for the part of a name that only a kernel or a parameter decides."""
 
-built_in_primitives = cache(load_catalog)
+_built_in_primitives = cache(load_catalog)
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class _Reader(Lowerer):
     """Evaluates with no kernel, and gives every `has(...)` the same answer."""
 
     def __init__(self, has_everything: bool) -> None:
-        super().__init__(LANGUAGE, None, built_in_primitives())
+        super().__init__(LANGUAGE, None, _built_in_primitives())
         self._has_everything = has_everything
         self.was_asked = self.fills_gaps = False
         self.symbols: set[str] = set()

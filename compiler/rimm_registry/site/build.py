@@ -12,8 +12,10 @@ from pygments.formatters import HtmlFormatter
 from rimm_compiler.paths import locked_folder, put
 from rimm_compiler.templates import package_templates
 from rimm_dsl.errors import ErrorKind, RimmError
+from rimm_registry.contents import Contents
 from rimm_registry.indexing import dependencies, opened, overview_of, terms_of
-from rimm_registry.models import Entry
+from rimm_registry.models import Entry, History
+from rimm_registry.prospect import Prospect, predecessor
 from rimm_registry.repository import Repository, is_signed
 from rimm_registry.roots import role_of
 from rimm_registry.site.files import PackFiles
@@ -54,6 +56,14 @@ def _trusted_entries(repository: Repository) -> dict[str, Entry]:
     return {e.name: e for e in repository.index().search([]) if e.publisher in trusted}
 
 
+def _changes(prospect: Prospect, history: History, contents: Contents) -> list[str]:
+    """One pack that cannot be compared must not keep the catalogue from being built."""
+    try:
+        return [difference.line for difference in prospect.changes(history, contents)]
+    except RimmError as error:
+        return [f"The changes are not known: {error.cause}"]
+
+
 def _pack_page(
     repository: Repository, templates: Environment, entry: Entry, entries: dict[str, Entry]
 ) -> tuple[str, tuple[str, ...]]:
@@ -66,6 +76,7 @@ def _pack_page(
     contents = opened(repository, history, release)
     needed = dependencies(repository, contents)
     overview = overview_of(contents, needed)
+    prospect, previous = Prospect(repository), predecessor(history, release.version)
     page = templates.get_template("pack.html.j2").render(
         top="../../",
         entry=entry,
@@ -73,7 +84,9 @@ def _pack_page(
         release=release,
         contents=contents,
         overview=overview,
-        install=install_of(contents, needed, entries),
+        install=install_of(prospect, contents, needed),
+        previous=previous,
+        changes=_changes(prospect, history, contents) if previous else [],
         files=PackFiles(contents.files, entries),
     )
     return page, terms_of(overview)

@@ -120,10 +120,12 @@ def test_the_catalogue_can_be_searched_and_shows_markup_as_text(world, browser, 
 @pytest.mark.parametrize("screen", SCREENS)
 def test_a_reader_goes_from_a_search_to_an_installed_pack(world, browser, screen):
     world.run("publish", "linux-settings", "--registry", world.registry)
-    (guide := world.pack("guide") / "docs").mkdir()
+    (guide := world.pack("guide", "2.0.0") / "docs").mkdir()
     (guide / "read me.md").write_text(f"[back](../README.md) {'wide' * 60}\n\n# The end\n")
     (guide.parent / "README.md").write_text(LINKS)
+    slower = 'check idtr {\n  title "The IDT stays put"\n  every 1d\n  measure register(idtr)\n}\n'
     world.publish("guide")
+    world.publish("guide", "2.0.0", source=slower)
     world.admin("site")
     set_screen(browser, screen)
 
@@ -158,6 +160,10 @@ def test_a_reader_goes_from_a_search_to_an_installed_pack(world, browser, screen
         assert shown(browser, "#count") == ["1 of 2"]
 
         browser.get(f"{url}/catalogue/packs/guide/")
+        keep_screenshots(browser, f"changes-{screen}")
+        (change,) = shown(browser, "#changes li")
+        assert "Changes since 1.0.0" in shown(browser, "h2")
+        assert "check idtr" in change and "1d" in change
         assert fits(browser, screen)
         for link, target in [
             ("the Check", 'title "The IDT stays put"'),
