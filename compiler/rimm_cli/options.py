@@ -48,7 +48,10 @@ Json = Annotated[
     bool, typer.Option("--json", callback=_note_json, help="Print the result as one JSON document.")
 ]
 Packs = Annotated[
-    list[str], argument("PACK", "A folder, a .rimm file, or the name of a locked or shipped pack.")
+    list[str],
+    argument(
+        "PACK", "A pack's folder or a folder of them, a .rimm file, or a locked or shipped name."
+    ),
 ]
 Kernel = Annotated[list[Path] | None, option("--kernel", "IMAGE", _KERNEL)]
 Symbols = Annotated[Path | None, option("--symbols", "FILE", _SYMBOLS)]

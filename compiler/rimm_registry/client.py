@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from tuf.api import exceptions as tuf
-from tuf.api.metadata import Metadata, Snapshot, TargetFile, Targets
+from tuf.api.metadata import Metadata, Root, Snapshot, TargetFile, Targets
 from tuf.api.serialization import DeserializationError
 from tuf.ngclient import Updater
 
@@ -29,7 +29,7 @@ from rimm_registry.refusals import Refusals, revoked
 from rimm_registry.repository import stored_path
 from rimm_registry.roots import Anchor, keyless_publishers, owner_of, publisher_in, role_of
 from rimm_registry.rulings import Rulings
-from rimm_registry.transport import Transport, UnreachableError, base_url
+from rimm_registry.transport import Transport, UnreachableError, base_url, mirror_of
 
 _TELL = "Nothing was changed. Tell the registry's operator, or try another mirror."
 _ONLINE = "Run the command once without --offline."
@@ -82,7 +82,9 @@ class Client:
         self.anchor = anchor
         self.seen = seen
         """The newest snapshot version known. It rises once the registry has been read."""
-        self._url = base_url(location, project)
+        mirror = mirror_of(anchor.name)
+        self._url = base_url(mirror, Path.cwd()) if mirror else base_url(location, project)
+        self._shown = mirror or location
         self._offline = offline
         self._state = cache_dir("registry", anchor.id)
         self._transport = _CachedMetadata(self._state) if offline else Transport()
@@ -91,7 +93,7 @@ class Client:
         self._histories: dict[str, History | None] = {}
 
     def _refusal(self, error: Exception, what: str) -> RimmError:
-        here = f"the registry at {self.location}"
+        here = f"the registry at {self._shown}"
         file = self._transport.last_url.rpartition("/")[2]
         match error:
             case UnreachableError():
@@ -99,7 +101,7 @@ class Client:
                 return Unreachable(f"cannot read {here}: {error}", cure)
             case tuf.DownloadHTTPError(status_code=404) if file == "timestamp.json":
                 return Unreachable(
-                    f"there is no registry at {self.location}: {error}",
+                    f"there is no registry at {self._shown}: {error}",
                     "Give the folder or URL that holds root.json and metadata/.",
                 )
             case tuf.DownloadLengthMismatchError():
@@ -171,14 +173,17 @@ class Client:
         self._hear(distrusted=keyless_publishers(self._targets))
         return updater
 
+    def _verified(self, path: str, sha256: str, length: int) -> bytes:
+        content = self._transport.download_bytes(f"{self._url}/{path}", length)
+        TargetFile(length, {"sha256": sha256}, path).verify_length_and_hashes(content)
+        return content
+
     def _download(self, path: str, sha256: str, length: int) -> bytes:
         if not (len(sha256) == 64 and sha256.isalnum()):
             raise tuf.RepositoryError(f"{path} has no SHA-256 digest")
         content = cached(sha256)
         if content is None:
-            url = f"{self._url}/targets/{stored_path(path, sha256)}"
-            content = self._transport.download_bytes(url, length)
-            TargetFile(length, {"sha256": sha256}, path).verify_length_and_hashes(content)
+            content = self._verified(f"targets/{stored_path(path, sha256)}", sha256, length)
             write_atomically(cache_dir("registry", "files") / sha256, content)
         return content
 
@@ -245,6 +250,21 @@ class Client:
             withdrawn = Refusals.read(self.anchor.id).withdrawn
             self._histories[name] = history and history.marked(withdrawn)
         return self._histories[name]
+
+    def verified_metadata(self) -> tuple[list[bytes], bytes]:
+        """Each root from the anchor on, and the timestamp, as they are now."""
+        with locked(self._state / "lock"), self._explained("its index"):
+            self._refresh()
+            first = self.anchor.metadata.signed.version
+            last = Metadata[Root].from_file(str(self._state / "root.json")).signed.version
+            paths = [f"root_history/{n}.root.json" for n in range(first, last + 1)]
+            roots = [(self._state / path).read_bytes() for path in paths]
+            return roots, (self._state / "timestamp.json").read_bytes()
+
+    def file(self, path: str, sha256: str, length: int) -> bytes:
+        """Any file of the registry whose digest is known. It is not cached."""
+        with self._explained(path):
+            return self._verified(path, sha256, length)
 
     def from_cache(self) -> "Client":
         """This registry as it was last seen, for as long as that has not expired."""

@@ -24,13 +24,16 @@ class OwnPack:
     folder: Path
     name: str
     dependencies: Mapping[str, str]
+    """Those that come from a registry, and not by a path."""
 
     @classmethod
     def find(cls, folder: Path) -> "OwnPack | None":
         if not (folder / MANIFEST).is_file():
             return None
         pack = identify({MANIFEST: (folder / MANIFEST).read_bytes()}, folder)
-        return cls(folder, pack.name, pack.summary.dependencies)
+        manifest, needs = pack.pack().manifest, pack.summary.dependencies
+        paths = manifest.paths if manifest else {}
+        return cls(folder, pack.name, {x: needs[x] for x in needs if x not in paths})
 
     def contents(self) -> Contents:
         return read_contents(self.folder)
@@ -44,6 +47,8 @@ class OwnPack:
         for name, versions in ranges.items():
             if versions is None:
                 table.pop(name, None)
+            elif isinstance(table.get(name), dict):
+                table[name]["version"] = versions
             else:
                 table[name] = versions
         content = saved_like(original, tomlkit.dumps(document))

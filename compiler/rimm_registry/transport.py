@@ -1,11 +1,11 @@
 """Reads a registry's files from a folder or a web host, and gives up on one that never ends."""
 
 import asyncio
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from os import SEEK_END
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote, urlsplit
@@ -30,6 +30,18 @@ class UnreachableError(DownloadError):
 
 def is_url(location: str) -> bool:
     return "://" in location
+
+
+def mirror_of(registry: str) -> str | None:
+    """The place that `RIMM_MIRRORS` gives for the registry of this name."""
+    for entry in filter(str.strip, os.environ.get("RIMM_MIRRORS", "").split(",")):
+        name, _, location = (part.strip() for part in entry.partition("="))
+        if not location:
+            cause = f"RIMM_MIRRORS has `{name}`, which gives no place"
+            raise RimmError(cause, "Write NAME=DIR_OR_URL, with commas between several.")
+        if name == registry:
+            return location
+    return None
 
 
 def base_url(location: str, project: Path) -> str:
@@ -122,7 +134,7 @@ class Transport(FetcherInterface):
     def download_file(self, url: str, max_length: int) -> Iterator[IO[bytes]]:
         self._limit = max_length
         with super().download_file(url, max_length) as file:
-            self.fell_short = file.seek(0, SEEK_END) < max_length
+            self.fell_short = file.seek(0, os.SEEK_END) < max_length
             file.seek(0)
             yield file
 

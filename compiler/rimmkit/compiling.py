@@ -24,6 +24,7 @@ from rimmkit.basics import (
 )
 from rimmkit.kernels import kernels_of
 from rimmkit.locked import plugin_folders, refuse_withdrawn, require_usable, resolver
+from rimmkit.workspace import members
 
 Packs = Pack | StrPath | Iterable[Pack | StrPath]
 
@@ -63,7 +64,25 @@ class Compiled:
 
 
 def _listed(packs: Packs) -> list[Pack | StrPath]:
-    return [packs] if isinstance(packs, Pack | str | Path) else list(packs)
+    """A folder of packs stands for them all."""
+    found: list[Pack | StrPath] = []
+    for pack in [packs] if isinstance(packs, Pack | str | Path) else packs:
+        found += [pack] if isinstance(pack, Pack) else members(Path(pack)) or [pack]
+    return found
+
+
+def by_listed_kernel(packs: Packs) -> dict[str, list[Pack | StrPath]]:
+    """For each kernel that their manifests list, the packs that list it or list none."""
+    listed = _listed(packs)
+    if any(not isinstance(pack, Pack) and is_bundle(Path(pack)) for pack in listed):
+        return {}
+    manifests = [find_pack(pack, resolver()).manifest for pack in listed]
+    lists = [manifest.pack.kernels if manifest else [] for manifest in manifests]
+    return {
+        kernel: [pack for pack, own in zip(listed, lists, strict=True) if kernel in own or not own]
+        for kernels in lists
+        for kernel in kernels
+    }
 
 
 def check(

@@ -6,16 +6,19 @@ from pathlib import Path
 from rimm_compiler.pack import Pack, Resolver, shipped_pack
 from rimm_compiler.paths import state_dir
 from rimmkit.basics import Paths, StrPath, paths_of
+from rimmkit.workspace import pack_by_path
 
 
 def resolver(packs: Iterable[StrPath] = ()) -> Resolver:
-    """Finds a name among the locked packs, near these paths or here, and else the shipped."""
+    """Finds a name by a path in a manifest, else among the locked packs, else the shipped."""
     paths = [Path(pack) for pack in packs if Path(pack).exists()]
     starts = [*(path if path.is_dir() else path.parent for path in paths), Path.cwd()]
 
     def resolve(name: str) -> Pack | None:
         from rimm_registry.installed import locked_pack  # Slow to import, and often not needed.
 
+        if nearby := pack_by_path(name, starts[:-1]):
+            return nearby
         for start in starts:
             if locked := locked_pack(name, start.resolve()):
                 return Pack.from_files(locked.folder, locked.files)

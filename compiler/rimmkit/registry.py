@@ -16,6 +16,7 @@ from rimm_registry.audit import Audit, audit
 from rimm_registry.create import create
 from rimm_registry.keyring import public_key, publisher_key_path
 from rimm_registry.keys import ensure_key
+from rimm_registry.mirror import mirror as copy_registry
 from rimm_registry.models import History
 from rimm_registry.repository import Repository, keys_folder
 from rimm_registry.review import Review
@@ -23,6 +24,7 @@ from rimm_registry.roots import role_of
 from rimm_registry.rotation import RoleState
 from rimm_registry.serve import make_server, url_of
 from rimm_registry.site import DEFAULT_FOLDER, build_site
+from rimm_registry.sources import browse
 from rimm_registry.submission import SUBMISSIONS, Submission
 from rimmkit.basics import SILENT, Kernels, Listener, Paths, StrPath, path_of, paths_of, words_of
 from rimmkit.workbench import workbench
@@ -67,6 +69,14 @@ class KeyPair:
 class Catalogue:
     index: Path
     packs: int
+
+
+@dataclass(frozen=True)
+class Mirror:
+    name: str
+    """The registry's."""
+    packs: int
+    expires: datetime
 
 
 @dataclass(frozen=True)
@@ -262,6 +272,16 @@ def site(folder: StrPath, output: StrPath | None = None, *, url: str = "") -> Ca
     """Build a searchable catalogue of static pages."""
     place = Path(output or Path(folder, DEFAULT_FOLDER))
     return Catalogue(place / "index.html", build_site(Path(folder), place, url))
+
+
+def mirror(source: StrPath, folder: StrPath, *, root: StrPath | None = None) -> Mirror:
+    """Copy a registry to a folder, or bring that copy up to date. Needs no key."""
+    known = Path(folder, "root.json")
+    anchor = path_of(root) or (known if known.is_file() else None)
+    sources, alias = browse(Path.cwd(), str(source), anchor, offline=False)
+    assert alias
+    packs, copy = copy_registry(sources[alias], Path(folder)), Repository(Path(folder))
+    return Mirror(copy.anchor.name, packs, rotation.require_unexpired(copy))
 
 
 def serve(folder: StrPath, *, host: str = "127.0.0.1", port: int = 0) -> Server:

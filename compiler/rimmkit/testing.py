@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rimm_compiler.bundle import Bundle
+from rimm_compiler.fetch.sources import fetch_kernel
+from rimm_compiler.pack import Pack
 from rimm_compiler.paths import require_replaceable, write_atomically
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_firmware import build_hosted
@@ -15,6 +17,7 @@ from rimm_lab.rimmd import Progress, ask_rimmd
 from rimm_lab.snapshots import cached_snapshot
 from rimmkit.basics import (
     SILENT,
+    Kernel,
     Kernels,
     Listener,
     Paths,
@@ -24,7 +27,7 @@ from rimmkit.basics import (
     paths_of,
     words_of,
 )
-from rimmkit.compiling import Packs, bundles_for
+from rimmkit.compiling import Packs, bundle_for, bundles_for, by_listed_kernel
 from rimmkit.junit import MAGIC, junit_xml
 from rimmkit.kernels import kernels_of
 from rimmkit.locked import plugin_folders
@@ -91,6 +94,11 @@ def _misfits(bundle: Path, only: Sequence[str]) -> Iterator[DrilledCheck]:
             )
 
 
+def _runnable(bundle: Path) -> set[tuple[str, str]]:
+    checks = Bundle.read(bundle).typed_plan.checks
+    return {(x.pack, x.name) for x in checks if x.steps and not x.imported}
+
+
 def _require_writable(report: Path) -> None:
     if not report.absolute().parent.is_dir():
         cure = "Make it, or choose another place."
@@ -116,7 +124,7 @@ def test(
     firmware: StrPath | None = None,
     listener: Listener = SILENT,
 ) -> Tested:
-    """Run the `test` blocks of packs on each kernel.
+    """Run the `test` blocks of packs on each kernel, or else on those that the packs list.
 
     They run on `snapshots` or `nodes`, one for each kernel; or with `live` on a node that is booted
     for them; or else on a snapshot that is taken once and cached.
@@ -127,7 +135,13 @@ def test(
     if junit:
         _require_writable(Path(junit))
     chosen, folders = kernels_of(kernels, listener), plugin_folders(plugins)
-    bundles = bundles_for(packs, chosen, folders, settings, listener)
+    packs = packs if isinstance(packs, Pack | str | Path) else list(packs)
+    if listed := {} if chosen or snapshots or nodes else by_listed_kernel(packs):
+        chosen = [Kernel(fetch_kernel(name, listener.progress)) for name in listed]
+        pairs = zip(listed.values(), chosen, strict=True)
+        bundles = [bundle_for(some, kernel, folders, settings, listener) for some, kernel in pairs]
+    else:
+        bundles = bundles_for(packs, chosen, folders, settings, listener)
     if (given := snapshots or nodes) and len(given) != len(bundles):
         flag = "--snapshot" if snapshots else "--node"
         cause = f"there are {len(bundles)} kernels and {len(given)} {flag} options"
@@ -141,7 +155,8 @@ def test(
         snapshot, node = (each[n] if each else None for each in (snapshots, nodes))
         machine = machines[n] if machines else None
         place = Place(machine, snapshot, node, live, path_of(firmware), folders)
-        tested.kernels.append(run_tests(bundle, place, listener.progress, parts))
+        tested.kernels.append(report := run_tests(bundle, place, listener.progress, parts))
+        tested.covered.update(_runnable(bundle) - {(x.pack, x.name) for x in report.uncovered})
     if junit:
         write_atomically(Path(junit), junit_xml(tested))
     return tested

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from rimm_lab.reports import MeasuredNode, Report
@@ -55,6 +55,8 @@ class KernelTests(Report):
 @dataclass(frozen=True)
 class Tested:
     kernels: list[KernelTests]
+    covered: set[tuple[str, str]] = field(default_factory=set)
+    """The pack and name of each Check that a test covers on some kernel."""
 
     @property
     def tests(self) -> list[PackTest]:
@@ -76,8 +78,10 @@ class Tested:
             return 1
         if summary["error"] or "error" in drills or not summary["passed"]:
             return 2
-        uncovered = any(kernel.uncovered for kernel in self.kernels)
-        return int(strict and bool(summary["skipped"] or uncovered))
+        passed = {(x.pack, x.name) for x in self.tests if x.status == "passed"}
+        never_ran = {(x.pack, x.name) for x in self.tests} - passed
+        uncovered = {(x.pack, x.name) for k in self.kernels for x in k.uncovered} - self.covered
+        return int(strict and bool(never_ran or uncovered))
 
     def to_json(self) -> dict[str, object]:
         """One document for all the kernels."""

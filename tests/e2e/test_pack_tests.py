@@ -149,3 +149,35 @@ def test_a_live_run_goes_on_after_a_test_kills_its_guest(kernel, tmp_path):
     }"""
     done = rimm("test", write(tmp_path, tests), "--kernel", kernel, "--live", "--json", status=2)
     assert not_passed(done) == {"deadly": "error"}
+
+
+GUARDED = """check NAME {
+  when GUARD has(module.mem)
+  measure register(cr0, mask: bit(16))
+  expect bit(16)
+}
+test "NAME is seen" {
+  when GUARD has(module.mem)
+  tamper register(cr0, clear: bit(16))
+  expect NAME changed
+}
+"""
+
+
+@pytest.mark.full
+def test_a_folder_of_packs_runs_on_its_listed_kernels_which_together_cover_it(tmp_path):
+    manifest = '[pack]\nname = "{}"\nversion = "1.0.0"\nkernels = {}\n'
+    old, new = (
+        GUARDED.replace("NAME", x).replace("GUARD", y) for x, y in (("old", "not"), ("new", ""))
+    )
+    for name, kernels, text in (
+        ("both", '["6.1-cloud", "6.12-cloud"]', old + new),
+        ("one", '["6.1-cloud"]', old),
+    ):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "pack.toml").write_text(manifest.format(name, kernels))
+        (tmp_path / name / "checks.rimm").write_text(text)
+    tests = rimm("test", tmp_path, "--strict", "--json").json["tests"]
+    passed = [(x["pack"], x["name"]) for x in tests if x["status"] == "passed"]
+    assert passed == [("both", "old is seen"), ("one", "old is seen"), ("both", "new is seen")]
+    rimm("test", tmp_path, "--kernel", "6.1-cloud", "--strict", status=1)

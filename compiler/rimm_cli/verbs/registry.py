@@ -1,5 +1,6 @@
 """`rimm registry`."""
 
+import shlex
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -11,8 +12,8 @@ import rimmkit
 from rimm_cli import options
 from rimm_cli.help import Verb
 from rimm_cli.options import Json, Plugins, argument, flag, option
-from rimm_cli.output import TERMINAL, print_columns, print_json, say
-from rimm_cli.sharing import Keys, Submit
+from rimm_cli.output import TERMINAL, counted, print_columns, print_json, say
+from rimm_cli.sharing import Keys, Root, Submit
 from rimm_cli.views.project import show_submitted
 from rimm_cli.views.review import show_reviews
 
@@ -397,6 +398,26 @@ def site(
     """
     catalogue = rimmkit.registry.site(folder, output, url=url)
     say(f"Wrote {catalogue.index}; packs: {catalogue.packs}")
+
+
+@app.command()
+def mirror(
+    source: Annotated[
+        str, argument("SOURCE", "The registry's URL or folder, or its name in rimm.lock.")
+    ],
+    folder: Annotated[Path, argument("DIR", "The folder of the copy.")],
+    root: Root = None,
+) -> None:
+    """Copy a registry for a site that cannot reach it, or bring that copy up to date.
+
+    Example: rimm registry mirror https://packs.example copy --root root.json
+    """
+    copy = rimmkit.registry.mirror(source, folder, root=root)
+    say(
+        f"{folder} has {counted(copy.packs, 'pack')}, valid until {copy.expires:%Y-%m-%d %H:%M} UTC"
+    )
+    setting = shlex.quote(f"{copy.name}={folder.absolute()}")
+    say(f"To use it in place of the registry, set RIMM_MIRRORS={setting}")
 
 
 @app.command()

@@ -35,7 +35,7 @@ def test(
         Path | None, option("--junit", "FILE", "Also write the results as JUnit XML.")
     ] = None,
     strict: Annotated[
-        bool, flag("--strict", "Exit 1 if a test is skipped, or if no test covers a Check.")
+        bool, flag("--strict", "Exit 1 if a test runs on no kernel, or a Check is covered on none.")
     ] = False,
     symbols: options.SymbolsEach = None,
     modules: options.ModulesEach = None,
@@ -53,6 +53,7 @@ def test(
     """Run the test blocks of packs: clean, then tampered, then clean again.
 
     Unless you choose another place, they run on a snapshot of the kernel, which is booted once.
+    Without --kernel, they run on each kernel that pack.toml lists.
 
     Example: rimm test my-pack --kernel vmlinuz
     """

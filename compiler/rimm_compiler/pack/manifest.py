@@ -5,7 +5,15 @@ from typing import Annotated, Any, Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+)
 
 from rimm_compiler.toml_text import TomlError, line_of, parse_toml
 from rimm_dsl.codes import Code
@@ -64,12 +72,38 @@ class Requires(_Table):
     plugins: dict[str, VersionRange] = Field({}, description="Primitives, with version ranges.")
 
 
+class Nearby(_Table):
+    """A dependency that is developed beside the pack."""
+
+    path: str = Field(description="Its folder, from this one. Only the author's machine uses it.")
+    version: VersionRange = Field("*", description="The range that a registry must meet.")
+
+
+# Each has a space, so that no key of a manifest is taken for one.
+_AS_RANGE, _AS_TABLE = "a range", "a table"
+Dependency = Annotated[
+    Annotated[VersionRange, Tag(_AS_RANGE)] | Annotated[Nearby, Tag(_AS_TABLE)],
+    Discriminator(lambda given: _AS_TABLE if isinstance(given, dict | Nearby) else _AS_RANGE),
+]
+
+
 class PackManifest(_Table):
     """The `pack.toml` of a rimmkit pack."""
 
     pack: About
-    dependencies: dict[PackName, VersionRange] = Field({}, description="The packs it imports.")
+    declared: dict[PackName, Dependency] = Field(
+        {}, alias="dependencies", title="Dependencies", description="The packs it imports."
+    )
     requires: Requires = Field(default_factory=Requires)
+
+    @property
+    def dependencies(self) -> dict[str, str]:
+        """The range of each."""
+        return {name: x if isinstance(x, str) else x.version for name, x in self.declared.items()}
+
+    @property
+    def paths(self) -> dict[str, str]:
+        return {name: x.path for name, x in self.declared.items() if isinstance(x, Nearby)}
 
 
 _TABLES: dict[tuple[str, ...], type[_Table]] = {
@@ -96,14 +130,17 @@ def parse_manifest(source: Source) -> tuple[PackManifest | None, list[Diagnostic
 
 
 def _problem(source: Source, error: Any) -> Diagnostic:
-    keys = [key for key in error["loc"] if isinstance(key, str) and key != "[key]"]
+    marks = ("[key]", _AS_RANGE, _AS_TABLE)
+    keys = [key for key in error["loc"] if isinstance(key, str) and key not in marks]
+    table = _TABLES.get(tuple(keys[:-1]), Nearby)
     name, help = ".".join(keys), ""
     if error["type"] == "missing":
         message = f"`{name}` is missing"
-        help = 'the least is [pack] with name = "my-checks" and version = "0.1.0"'
+        least = '[pack] with name = "my-checks" and version = "0.1.0"'
+        help = "the least is " + ('{ path = "../other" }' if table is Nearby else least)
     elif error["type"] == "extra_forbidden":
         message = f"unknown key `{name}`"
-        help = choose_from(keys[-1], _TABLES[tuple(keys[:-1])].model_fields)
+        help = choose_from(keys[-1], [x.alias or key for key, x in table.model_fields.items()])
     elif error["type"] == "string_pattern_mismatch":
         message = f"`{error['input']}` cannot name a pack"
         help = "use lower-case words joined by hyphens, such as `my-checks`"

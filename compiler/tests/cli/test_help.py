@@ -35,7 +35,7 @@ def test_the_example_parses(words):
 
 
 def test_every_verb_that_compiles_for_a_kernel_takes_all_its_files():
-    only_boot = {"rimm lab up", "rimm impact"}
+    only_boot = {"rimm lab up", "rimm lab reset", "rimm impact"}
     for words, command in VERBS.items():
         options = {name: option for option in command.params for name in option.opts}
         if "--kernel" in options:
