@@ -86,7 +86,8 @@ def test_stray_smis_a_reboot_and_silence_are_alerts(fleet):
     assert daemon.verified("a").alerts() == []
 
     node.awake.clear()
-    daemon.reload(alerts={"silence_after": "1s"})
+    # A silence ends with the next Result, however long other alerts take to resolve.
+    daemon.reload(alerts={"silence_after": "1s", "resolve_after": "1h"})
     until(lambda: daemon.alerts(kind="silence"))
     assert daemon.rimmd("status", status=1)["nodes"][0]["state"] == "silent"
     node.awake.set()

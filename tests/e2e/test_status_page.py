@@ -307,6 +307,7 @@ def test_a_daemon_that_hangs_is_not_taken_for_a_healthy_one(browser, fleet):
     until(lambda: not page.text("#stale"))
 
 
+@pytest.mark.full
 def test_a_node_over_mutual_tls_falls_silent_and_comes_back(browser, fleet, tmp_path):
     node, operator, server = fleet.node("remote"), tmp_path / "operator", tmp_path / "server"
     rimm("hcm", "certify", server, "--host", "127.0.0.1", "--credentials", operator)
