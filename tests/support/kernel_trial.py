@@ -38,7 +38,7 @@ NEWEST = Setting("newest-cloud", "max")
 # Each flavour and each choice of mitigations is tried on an old kernel and on a new one.
 MATRIX = (
     Setting("5.10-cloud", "max"),
-    Setting("5.10-generic", "Nehalem", OFF),
+    Setting("5.10-generic", "IvyBridge", OFF),
     Setting("6.1-generic", "Skylake-Server"),
     Setting("6.12-cloud", "EPYC", OFF),
     Setting("6.16-cloud", "EPYC"),
@@ -113,7 +113,9 @@ def try_kernel(setting: Setting, folder: Path) -> Trial:
         rimm("compile", *PACKS, "--kernel", kernel, *site, "-o", bundle)
 
         def scan():
-            return rimm("scan", bundle, "--node", node.folder, "--json", status=None).json["checks"]
+            done = rimm("scan", bundle, "--node", node.folder, "--json", status=None)
+            assert "checks" in done.json, done.output
+            return done.json["checks"]
 
         if "ima_measurements" in target.symbols:
             node.exec(START_IMA)

@@ -13,7 +13,7 @@ from rimm_compiler.os.linux.image.target import as_linux
 from rimm_compiler.os.linux.modules import REGIONS
 from rimm_compiler.walks.model import Walk
 from rimm_compiler.walks.terms import Field, load, text
-from rimm_dsl.words import Word, apply, choose
+from rimm_dsl.words import MASK, Word, apply, choose
 
 MODULE_SECTIONS = "reference/code/module/"
 _KPROBE_BUCKETS = 64
@@ -116,9 +116,11 @@ class Lists:
             calls = self._hash(table, table.element)
             site, to = (read(calls.element, f"ftrace_func_entry.{n}") for n in ("ip", "direct"))
             if jumps_to_trampolines(target):
-                # The lowest bit of the address asks for a jump.
-                jumps, calls = calls.where(to & 1), calls.where(apply("eq", to & 1, 0))
-                yield _Entries(Registry.JUMPS, "BPF trampoline", jumps, site, to - 1, to - 1)
+                # To ask for a jump, a kernel sets the lowest bit, or clears the highest.
+                plain = (to | 1 << 63) & (MASK - 1)
+                marked = apply("xor", to, plain)
+                jumps, calls = calls.where(marked), calls.where(apply("eq", marked, 0))
+                yield _Entries(Registry.JUMPS, "BPF trampoline", jumps, site, plain, plain)
             yield _Entries(Registry.TRAMPOLINES, "BPF trampoline", calls, site, to, owner=to)
         if self._has("bpf_dispatcher_xdp", "bpf_dispatcher.image"):
             # The dispatcher alternates between the halves of its page.
