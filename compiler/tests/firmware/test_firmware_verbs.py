@@ -78,7 +78,7 @@ def test_a_folder_that_is_not_edk2_is_refused(key, tmp_path):
 )
 def test_a_bad_policy_is_named(tmp_path, text, message):
     (tmp_path / "policy.toml").write_text(f"{text}\n")
-    with pytest.raises(RimmError, match=f"policy.toml: .*{message}"):
+    with pytest.raises(RimmError, match=f"policy.toml[: ].*{message}"):
         load_policy("board", tmp_path / "policy.toml")
 
 

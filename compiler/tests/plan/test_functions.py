@@ -140,7 +140,7 @@ def test_a_function_has_one_layout():
     assert format_source(Source("export let f (a,b=1)=a+b let g ( )=f (\n1,\n)")) == tidy
 
 
-BUILT_IN = [*LANGUAGE.functions, *LANGUAGE.lazy_functions, *LANGUAGE.measurements, "memory"]
+BUILT_IN = sorted({*LANGUAGE.functions, *LANGUAGE.lazy_functions, *LANGUAGE.measurements, "memory"})
 
 
 def test_a_pack_may_take_the_name_of_any_built_in_call(target):

@@ -24,7 +24,8 @@ def package(files, ending=".zst", packer=zstandard.compress):
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     body = packer(data.getvalue())
-    return b"!<arch>\n" + f"{'data.tar' + ending:48}{len(body):<10}`\n".encode() + body
+    header = f"!<arch>\n{'data.tar' + ending:48}{len(body):<10}`\n"
+    return header.encode() + body + b"\n" * (len(body) % 2)  # `ar` pads a member of odd size
 
 
 @pytest.mark.parametrize("packer", PACKERS)
@@ -57,8 +58,8 @@ def test_vmlinux_gives_sizes_and_relocations(tiny, write):
 def test_each_compression_of_a_package(tiny, write, ending, packer, refusal):
     files = {"./boot/vmlinuz-5.4.0-tiny": bzimage((tiny / "vmlinux").read_bytes())}
     whole = package(files, ending, packer)
-    # An odd member is padded, and a signed package has one more after its data.
-    assert load_target(write(whole + b"\n_gpgbuilder")).name == "Linux 5.4.0-tiny"
+    # A signed package has one more member after its data.
+    assert load_target(write(whole + b"_gpgbuilder")).name == "Linux 5.4.0-tiny"
     assert "truncated or damaged" in refusal(write(whole[:600]))
 
 
