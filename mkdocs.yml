@@ -32,6 +32,7 @@ nav:
       - guides/kernel-updates.md
       - guides/in-band.md
       - guides/baselines.md
+      - guides/machines.md
       - guides/files.md
       - guides/case-study.md
   - How it works:

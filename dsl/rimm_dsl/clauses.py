@@ -34,6 +34,7 @@ CLAUSES = {
     "check": {
         "measure": "The call of a primitive. The one required clause.",
         "expect": "The allowed value, range or string, or a list of them, in place of a baseline.",
+        "unless": "A condition under which a value that `expect` does not allow is no finding.",
         "baseline": "How long a baseline lasts: `boot`, `node`, `kernel` or `auto`.",
         "sample": "The share of granules to measure each time, from `1%` to `100%`.",
         "granule": "The bytes under one digest: a power of two from 16 to `1MiB`.",

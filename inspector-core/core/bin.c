@@ -15,10 +15,6 @@
 #define CLOSING_BYTES 1024U
 #define CLOSING_BYTES_A_TASK 64U
 
-// A stalled clock or a descheduled emulator must not decide alone when to give up on a CPU.
-#define FEWEST_ROLL_CALLS 64U
-#define MOST_ROLL_CALLS (1U << 24)
-
 _Static_assert(RIMM_FIRST_TASK_ROOM + RIMM_MAX_CURSOR + MAX_TASKS * sizeof(wire_entry) +
                        sizeof(wire_header) + sizeof(wire_result) + WIRE_SIGNATURE_SIZE +
                        WIRE_TAG_SIZE <=
@@ -90,28 +86,6 @@ static void set_terms(const wire_bin *head, rimm_clock clock, size_t capacity) {
   shared->time_phases = head->options & WIRE_OPTION_TIME_PHASES;
   shared->room = capacity - sizeof(wire_result) - bin->count * sizeof(wire_entry) -
                  RIMM_FIRST_TASK_ROOM - RIMM_MAX_CURSOR;
-}
-
-// Finds out which of the CPUs that Tasks name are in SMM. The save state of any other is stale.
-static void call_roll(void) {
-  rimm_shared *shared = &bin->shared;
-  uint64_t wait_ns = rimm_host.policy.cpu_wait_us * 1000ULL;
-  uint32_t calls = 0;
-  rimm_fill(shared->presence, RIMM_UNASKED, rimm_host.cpus);
-  shared->presence[shared->lead_cpu] = RIMM_PRESENT;
-  for (size_t i = 0; i < bin->count; i++) {
-    uint32_t cpu = bin->slots[i].wire->cpu;
-    while (cpu < rimm_host.cpus && shared->presence[cpu] == RIMM_UNASKED) {
-      if (rimm_platform_cpu_present(cpu)) {
-        shared->presence[cpu] = RIMM_PRESENT;
-      } else if (++calls >= MOST_ROLL_CALLS ||
-                 (calls >= FEWEST_ROLL_CALLS &&
-                  rimm_platform_now_ns() - shared->entered_ns > wait_ns)) {
-        shared->presence[cpu] = RIMM_ABSENT;
-      }
-      rimm_pause();
-    }
-  }
 }
 
 static bool reads_msrs(const rimm_slot *slot) {
@@ -220,7 +194,7 @@ size_t rimm_run_bin(rimm_bytes text, rimm_clock clock, uint8_t *result, size_t c
   }
   const wire_bin *head = (const wire_bin *)text.bytes;
   set_terms(head, clock, capacity);
-  call_roll();
+  rimm_call_roll(&bin->shared, bin->slots, bin->count);
   run_tasks(head->options & WIRE_OPTION_ONE_CPU);
   uint64_t finished = rimm_platform_now_ns();
   size_t length = assemble(result);

@@ -10,8 +10,10 @@ static void require_present(rimm_worker *worker, uint32_t cpu) {
   if (cpu == RIMM_NO_CPU) {
     rimm_end_task(worker, RIMM_BAD_PARAMETERS, cpu);
   }
-  if (cpu >= rimm_host.cpus || worker->shared->presence[cpu] != RIMM_PRESENT) {
-    rimm_end_task(worker, RIMM_CPU_ABSENT, cpu);
+  rimm_status standing =
+      cpu < rimm_host.cpus ? worker->shared->roll.standing[cpu] : RIMM_CPU_ABSENT;
+  if (standing != RIMM_OK) {
+    rimm_end_task(worker, standing, cpu);
   }
   rimm_speculation_barrier();
 }

@@ -10,9 +10,7 @@
 #define USER 4ULL
 #define LARGE 0x80ULL
 #define NO_EXECUTE (1ULL << 63)
-#define FRAME 0x000FFFFFFFFFF000ULL
 
-#define CR0_PG (1ULL << 31)
 #define CR4_LA57 (1ULL << 12)
 #define EFER_LMA (1ULL << 10)
 #define EFER_NXE (1ULL << 11)
@@ -31,7 +29,8 @@ static bool is_leaf(const rimm_region *at) {
 static rimm_status descend(rimm_region *at, uint64_t address) {
   const uint8_t *bytes;
   at->shift -= LEVEL_BITS;
-  at->entry_address = (at->entry & FRAME) + (address >> at->shift) % ENTRIES * sizeof at->entry;
+  at->entry_address =
+      (at->entry & RIMM_FRAME) + (address >> at->shift) % ENTRIES * sizeof at->entry;
   rimm_status status = rimm_access(rimm_pa(at->entry_address), sizeof at->entry, &bytes);
   if (status != RIMM_OK) {
     at->entry = 0;
@@ -91,7 +90,7 @@ static rimm_status walk(rimm_worker *worker, const rimm_tables *tables, uint64_t
                             .entry_address = rimm_pa(at.entry_address)};
   if (status == RIMM_OK) {
     bool executable = (at.allowed & NO_EXECUTE) || !tables->no_execute;
-    mapping->physical = rimm_pa((at.entry & FRAME & ~(size - 1)) + offset);
+    mapping->physical = rimm_pa((at.entry & RIMM_FRAME & ~(size - 1)) + offset);
     mapping->permissions = (at.allowed & WRITABLE ? RIMM_PAGE_WRITABLE : 0) |
                            (at.allowed & USER ? RIMM_PAGE_USER : 0) |
                            (executable ? RIMM_PAGE_EXECUTABLE : 0);
@@ -114,7 +113,7 @@ static void confine_root(rimm_worker *worker, const rimm_tables *given) {
   uint32_t cpu = cpu_for(worker, true);
   uint64_t idt = rimm_register_of(worker, cpu, RIMM_IDTR_BASE);
   rimm_tables own = *given;
-  own.root = rimm_register_of(worker, cpu, RIMM_CR3) & FRAME;
+  own.root = rimm_register_of(worker, cpu, RIMM_CR3) & RIMM_FRAME;
   rimm_mapping by_own;
   rimm_mapping by_given;
   if (given->root != own.root && (walk(worker, &own, idt, &by_own) != RIMM_OK ||
@@ -124,20 +123,34 @@ static void confine_root(rimm_worker *worker, const rimm_tables *given) {
   }
 }
 
+// The number of levels that a Task gives with its root, or 0. A confined build takes none, since a
+// walk of one level too many would read a page of data as a table.
+static unsigned levels_given(uint64_t root) {
+  unsigned levels = root % RIMM_PAGE_SIZE;
+  return (levels == 4 || levels == 5) && !rimm_confined() ? levels : 0;
+}
+
 static const rimm_tables *tables_for(rimm_worker *worker, rimm_root root) {
   rimm_tables *tables = &worker->tables[root];
   if (tables->levels) {
     return tables;
   }
   uint64_t given = root == RIMM_ROOT_TASK ? worker->slot->wire->root : 0;
+  unsigned levels = levels_given(given);
+  if (levels && worker->slot->wire->cpu == RIMM_NO_CPU) {
+    // No CPU is asked, as any of them may be running a guest with a mode of its own.
+    *tables = (rimm_tables){.root = given & RIMM_FRAME, .levels = levels, .no_execute = true};
+    return tables;
+  }
   uint32_t cpu = cpu_for(worker, given);
   uint64_t efer = rimm_register_of(worker, cpu, RIMM_EFER);
-  if (!(efer & EFER_LMA) || !(rimm_register_of(worker, cpu, RIMM_CR0) & CR0_PG)) {
+  if (!(efer & EFER_LMA) || !(rimm_register_of(worker, cpu, RIMM_CR0) & RIMM_CR0_PG)) {
     rimm_end_task(worker, RIMM_NO_PAGING, cpu);
   }
-  tables->root = (given ? given : rimm_register_of(worker, cpu, RIMM_CR3)) & FRAME;
+  tables->root = (given ? given : rimm_register_of(worker, cpu, RIMM_CR3)) & RIMM_FRAME;
   tables->no_execute = efer & EFER_NXE;
-  tables->levels = rimm_register_of(worker, cpu, RIMM_CR4) & CR4_LA57 ? 5 : 4;
+  unsigned own_levels = rimm_register_of(worker, cpu, RIMM_CR4) & CR4_LA57 ? 5 : 4;
+  tables->levels = levels ? levels : own_levels;
   if (given) {
     confine_root(worker, tables);
   }
@@ -194,7 +207,7 @@ rimm_status rimm_translate_under(rimm_task *task, rimm_physical root, rimm_virtu
                                  rimm_mapping *mapping) {
   rimm_worker *worker = rimm_worker_of(task);
   rimm_tables tables = *tables_for(worker, RIMM_ROOT_TASK);
-  tables.root = root.value & FRAME;
+  tables.root = root.value & RIMM_FRAME;
   confine_root(worker, &tables);
   return translate(worker, &tables, address.value, mapping);
 }

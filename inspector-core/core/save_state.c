@@ -5,6 +5,10 @@
 
 #include "rimm_inspector.h"
 
+#define AMD_SVM_STATE 0x2D8
+#define INTEL_ENABLE_EPT 0x2E0
+#define EFER_SVME (1ULL << 12)
+
 // Offsets are from SMBASE + 0xFC00. A width of 0 means that the register is not saved.
 typedef struct {
   uint16_t offset;
@@ -43,4 +47,13 @@ bool rimm_saved_register(rimm_save_state_layout layout, const uint8_t *state, ri
     *value |= rimm_load(state + at.high_half, 4) << 32;
   }
   return at.width != 0;
+}
+
+// Intel tells only of a guest that runs under EPT. In AMD's word, the low three bits are not all 0
+// for any guest, and a guest's EFER always has SVME.
+bool rimm_saved_in_guest(rimm_save_state_layout layout, const uint8_t *state) {
+  if (layout == RIMM_SAVE_STATE_INTEL) {
+    return state[INTEL_ENABLE_EPT] & 1;
+  }
+  return (state[AMD_SVM_STATE] & 7) && (rimm_load(state + amd[RIMM_EFER].offset, 8) & EFER_SVME);
 }

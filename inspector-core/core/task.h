@@ -11,10 +11,19 @@
 
 #define RIMM_REGIONS 16U
 #define RIMM_ISLANDS 32U
-#define RIMM_LAST_STATUS RIMM_NO_CPUID
+#define RIMM_LAST_STATUS RIMM_CPU_IN_GUEST
+
+#define RIMM_CR0_PG (1ULL << 31)
+#define RIMM_FRAME 0x000FFFFFFFFFF000ULL // the bits of CR3 or of an entry that are an address
 
 // The first Task can count on this much of the Result, whatever the others write.
 #define RIMM_FIRST_TASK_ROOM 12288U
+
+typedef struct {
+  uint8_t standing[RIMM_MAX_CPUS]; // RIMM_OK, or the status of a Task that asks for its state
+  uint16_t missing[RIMM_MAX_CPUS];
+  uint64_t parked_at[RIMM_MAX_CPUS]; // where it was first seen parked in this boot, or 0
+} rimm_roll;
 
 // What the CPUs share while they run one Bin. Only `room` changes once they have started.
 typedef struct {
@@ -27,11 +36,9 @@ typedef struct {
   uint32_t sharers;
   uint32_t lead_cpu;
   bool time_phases;
-  uint8_t presence[RIMM_MAX_CPUS];
+  rimm_roll roll;
   _Alignas(64) size_t room; // bytes of the Result that no Task has claimed
 } rimm_shared;
-
-enum { RIMM_UNASKED, RIMM_PRESENT, RIMM_ABSENT };
 
 // One Task of the Bin, and how it ended.
 typedef struct {
@@ -192,6 +199,10 @@ bool rimm_unit_fits(rimm_worker *worker, uint64_t now);
 
 // Whether the deadline is so near that the next unit should be half the usual. The caller obeys.
 bool rimm_halve_unit(rimm_worker *worker);
+
+// roll.c
+
+void rimm_call_roll(rimm_shared *shared, const rimm_slot *slots, size_t count);
 
 // cpu.c
 

@@ -99,6 +99,9 @@ typedef enum { RIMM_SAVE_STATE_AMD, RIMM_SAVE_STATE_INTEL } rimm_save_state_layo
 bool rimm_saved_register(rimm_save_state_layout layout, const uint8_t *state, rimm_register_id id,
                          uint64_t *value);
 
+// Whether that save state is a guest's, as the SMI came while the CPU ran a virtual machine.
+bool rimm_saved_in_guest(rimm_save_state_layout layout, const uint8_t *state);
+
 // ---- Provided by the platform -------------------------------------------------------------------
 
 // A fast clock, on any CPU, that stays below 2^63. The OS may be able to move it between SMIs, to
@@ -110,8 +113,16 @@ uint64_t rimm_platform_steady_ns(void);
 
 uint32_t rimm_platform_lead_cpu(void);
 
-// Whether another CPU has entered SMM. It does not wait.
-bool rimm_platform_cpu_present(uint32_t cpu);
+// Whether the firmware keeps this number for a CPU that is not plugged in.
+bool rimm_platform_cpu_vacant(uint32_t cpu);
+
+// Whether another CPU has entered SMM. It does not wait, and is true at most once for a CPU before
+// rimm_platform_await_hailed(), after which each such CPU is idle again.
+bool rimm_platform_hail(uint32_t cpu);
+void rimm_platform_await_hailed(void);
+
+// About a CPU that is present.
+bool rimm_platform_cpu_in_guest(uint32_t cpu);
 
 // Has another CPU call rimm_help(argument), and does not wait for it. False if it is not in SMM.
 bool rimm_platform_start_helper(uint32_t cpu, void *argument);

@@ -47,6 +47,9 @@ typedef enum {
   RIMM_INCOMPLETE = 17,
   RIMM_CONFINED = 18,
   RIMM_NO_CPUID = 19,
+  RIMM_CPU_VACANT = 20,
+  RIMM_CPU_PARKED = 21,
+  RIMM_CPU_IN_GUEST = 22,
 } rimm_status;
 
 // ---- The Task -----------------------------------------------------------------------------------
@@ -277,12 +280,12 @@ typedef enum {
   RIMM_REGISTER_COUNT,
 } rimm_register_id;
 
-// What the Task's CPU held when the SMI came. Ends the Task with RIMM_CPU_ABSENT, or with
-// RIMM_WITHHELD if the processor does not save that register.
+// What the Task's CPU held when the SMI came. Ends the Task with a RIMM_CPU_* status if that is not
+// the monitored system's state, or with RIMM_WITHHELD if the processor does not save the register.
 uint64_t rimm_register(rimm_task *task, rimm_register_id id);
 
 // An MSR of the Task's CPU, for a primitive with RIMM_READS_MSRS. Ends the Task with
-// RIMM_MSR_DENIED, RIMM_MSR_MISSING or RIMM_CPU_ABSENT.
+// RIMM_MSR_DENIED, RIMM_MSR_MISSING or a RIMM_CPU_* status.
 uint64_t rimm_msr(rimm_task *task, uint32_t index);
 
 typedef enum { RIMM_EAX, RIMM_EBX, RIMM_ECX, RIMM_EDX } rimm_cpuid_register;

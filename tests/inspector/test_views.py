@@ -106,3 +106,24 @@ def test_save_states_are_read_as_edk2s_own_structures_lay_them_out(
     includes = [f"-I{edk2}/MdePkg/Include{part}" for part in ("", "/X64")]
     said = run_c(tmp_path, text, CORE / "core/save_state.c", "-fshort-wchar", *includes).split()
     assert said == [b"equal" if name in members else b"absent" for name in REGISTERS]
+
+
+@pytest.mark.parametrize(
+    ("layout", "header", "members", "in_guest"),
+    [
+        ("AMD", "QemuSmramSaveStateMap.h", [".IA32_EFER = 0x1D01, .SVM_Guest = 8",
+         ".IA32_EFER = 0x1D01, .SVM_Guest = 2", ".IA32_EFER = 0x1D01, .SVM_Guest = 1",
+         ".IA32_EFER = 0xD01, .SVM_Guest = 1"], b"0110"),
+        ("INTEL", "Intel/SmramSaveStateMap.h", [".EptVmxControl = 1", ".EnEptVmxControl = 1"],
+         b"01"),
+    ],
+)  # fmt: skip
+def test_a_save_state_tells_of_a_guest(tmp_path, layout, header, members, in_guest):
+    edk2 = fetch_edk2()
+    (found,) = (path for name in ("MdePkg", "OvmfPkg") for path in (edk2 / name).rglob(header))
+    structure = "QEMU_SMRAM_SAVE_STATE_MAP64" if layout == "AMD" else "SMRAM_SAVE_STATE_MAP64"
+    asked = f"rimm_saved_in_guest(RIMM_SAVE_STATE_{layout}, (void *)&({structure})"
+    body = "".join(f'printf("%d", {asked}{{{given}}}));' for given in members)
+    text = f'#undef NULL\n#include <Base.h>\n#include "{found}"\nint main() {{{body}}}'
+    includes = [f"-I{edk2}/MdePkg/Include{part}" for part in ("", "/X64")]
+    assert run_c(tmp_path, text, CORE / "core/save_state.c", "-fshort-wchar", *includes) == in_guest

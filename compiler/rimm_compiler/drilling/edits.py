@@ -11,7 +11,7 @@ def number(step: Step, name: str) -> Word:
     return argument if isinstance(argument, int | Expr) else 0
 
 
-def flip(address: Word, bits: int = 1, width: int = 1) -> Change:
+def flip(address: Word, bits: Word = 1, width: int = 1) -> Change:
     return Change(Memory(address, width), xor=bits)
 
 

@@ -7,7 +7,7 @@ from rimm_compiler.lowering.changes import Change, Msr, Page, Register
 from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.drills import Drill
 from rimm_compiler.lowering.steps import Step
-from rimm_dsl.words import MASK
+from rimm_dsl.words import MASK, Expr
 
 # The lowest bit of the frame in an entry for 4 KiB, 2 MiB and 1 GiB.
 FRAME_BITS = (1 << 12, 1 << 21, 1 << 30)
@@ -36,6 +36,8 @@ def value(_: Context, step: Step) -> Iterator[Drill]:
     at, width = number(step, "at"), number(step, "width")
     if step.argument("text"):
         yield Drill("a letter of the text", [[flip(at, bit)] for bit in (1, 2)])
+    elif isinstance(width, int) and isinstance(mask := step.argument("mask"), Expr):
+        yield Drill("the bits of the mask", [[flip(at, mask, width)]])
     elif isinstance(width, int):
         yield Drill("a bit of the value", [[flip(at, bit, width)] for bit in _bits(step, width)])
 

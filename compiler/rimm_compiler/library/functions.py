@@ -180,7 +180,7 @@ def _percpu(call: Call) -> Value:
 
 @EXTENSION.function("cpu()")
 def _cpu(_: Call) -> Value:
-    """The number of the CPU being measured. The Check runs once for each."""
+    """The kernel's number for the CPU being measured. The Check runs once for each."""
     return Integer(CPU)
 
 

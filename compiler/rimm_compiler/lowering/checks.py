@@ -11,6 +11,7 @@ from rimm_compiler.lowering.faults import reason
 from rimm_compiler.lowering.fingerprint import fingerprint
 from rimm_compiler.lowering.labels import whole_label
 from rimm_compiler.lowering.limits import MAX_GRANULE_BYTES, require_runnable
+from rimm_compiler.lowering.locate import Probe
 from rimm_compiler.lowering.lowerer import Lowerer
 from rimm_compiler.lowering.measurement import (
     Allowed,
@@ -63,6 +64,7 @@ class _Body(TypedDict, total=False):
     steps: tuple[plan.Step, ...]
     judge: plan.Judge
     whole_label: plan.WholeLabel | None
+    unless: plan.Probe | None
     bounds: tuple[plan.Bound, ...] | None
 
 
@@ -112,6 +114,8 @@ def _lower(lowerer: Lowerer, block: Block) -> LoweredCheck:
                     _refine(clauses, measured, options, expected)
                     guard = _guard(clauses, *condition) if condition else None
                     body = _body(clauses, measured, guard, options)
+                    if "unless" in clauses:
+                        body["unless"] = _unless(clauses, body["per_cpu"])
         except Skip as skip:
             body = _Body(skipped=str(skip))
     entry = plan.Check(
@@ -192,6 +196,27 @@ def _guard(clauses: Clauses, condition: Expr, why: str) -> Guard:
     step = clauses.context.step("rimm.value", at=BASE, width=1)
     step = step.having(only=condition, if_empty=plan.IfEmpty(status="skipped", reason=why))
     return Guard(step, f"`{clauses['when'].span.one_line}`")
+
+
+def _unless(clauses: Clauses, per_cpu: bool) -> plan.Probe | None:
+    """A program of its own, so that it costs nothing until a value is not the expected one."""
+    node = clauses["unless"].value
+    word = clauses.context.condition(node, clauses.scope).word
+    if "expect" not in clauses:
+        message = "`unless` excuses a value that `expect` does not allow, and there is no `expect`"
+        clauses.conflict("unless", message, "to skip a Check, use `when`")
+    elif isinstance(word, int):
+        if word:
+            message = "this is always true, so the Check could find nothing"
+            clauses.conflict("unless", message, "to skip a Check, use `when`")
+    else:
+        program = clauses.context.program()
+        program.expression(word)
+        if not per_cpu and (uses_cpu(word) or any(x.depends_on_cpu for x in program.sources)):
+            message = "this differs from one CPU to the next, and what the Check measures does not"
+            clauses.conflict("unless", message, other="measure")
+        return Probe(f"`unless {node.span.one_line}`", word).entry(clauses.context)
+    return None
 
 
 def _is_narrow(step: Step, judge: plan.Judge) -> bool:

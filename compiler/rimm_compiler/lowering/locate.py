@@ -46,6 +46,8 @@ class Recipe:
     fallback: Sequence[Identity] = ()
     starting: Probe | None = None
     banner: plan.Banner | None = None
+    cpu_number: Probe | None = None
+    guests: Probe | None = None
 
     def entry(self, context: Context) -> plan.Locate:
         return plan.Locate(
@@ -56,6 +58,8 @@ class Recipe:
             fallback=tuple(identity.entry(context) for identity in self.fallback),
             starting=self.starting.entry(context) if self.starting else None,
             banner=self.banner,
+            cpu_number=self.cpu_number.entry(context) if self.cpu_number else None,
+            guests=self.guests.entry(context) if self.guests else None,
         )
 
 

@@ -48,3 +48,5 @@ class Locate(Model):
     fallback: tuple[Identity, ...] = ()
     starting: OmittedIfNone[Probe] = None
     banner: OmittedIfNone[Banner] = None
+    cpu_number: OmittedIfNone[Probe] = None
+    guests: OmittedIfNone[Probe] = None

@@ -237,3 +237,26 @@ def test_only_a_value_of_less_than_a_word_is_known_to_be_no_address(plan):
 def test_a_plugins_name_means_what_it_meant_before_a_built_in_took_it(tmp_path, name, owner):
     rimm("plugin", "new", tmp_path / name, "--namespace", "acme")
     assert load_catalog([tmp_path / name])[name].identity == f"{owner}/{name}"
+
+
+def test_unless_is_a_program_of_its_own_and_leaves_the_checks_steps_alone(plan):
+    text = "check c {{ measure register(cr0, mask: 1) expect 1 {} }}"
+    plain, never, excused = (
+        plan(text.format(clause))["checks"][0]
+        for clause in ("", "unless has(@absent)", "unless read(@jiffies) == 0")
+    )
+    unless = excused.pop("unless")
+    assert plain == never == excused
+    assert (unless["name"], len(unless["steps"])) == ("`unless read(@jiffies) == 0`", 1)
+
+
+@pytest.mark.parametrize(
+    "clauses",
+    [
+        "measure register(cr0, mask: 1) unless read(@jiffies) == 0",
+        "measure register(cr0, mask: 1) expect 1 unless true",
+        "measure value(@modules) expect 1 unless cpu() == 0",
+    ],
+)
+def test_an_unless_that_cannot_mean_what_it_says_is_refused(faults, clauses):
+    assert faults(f"check c {{ {clauses} }}") == ["clause-conflict"]

@@ -20,6 +20,7 @@ QUICK = (
     "memory",
     "physical",
     "register",
+    "cpu_state",
     "msr",
     "translate",
     "value",

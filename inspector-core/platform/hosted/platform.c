@@ -70,8 +70,31 @@ uint64_t rimm_platform_now_ns(void) {
 
 uint64_t rimm_platform_steady_ns(void) { return read_clock(CLOCK_MONOTONIC); }
 
+static bool find_entry(uint32_t cpu, uint64_t index, uint64_t *value) {
+  const hosted_cpu *state = &hosted_cpus[cpu];
+  for (size_t i = 0; i < state->msr_count && i < WIRE_SNAPSHOT_MSRS; i++) {
+    if (state->msrs[i].index == index) {
+      *value = state->msrs[i].value;
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool stands_as(uint32_t cpu, rimm_status standing) {
+  uint64_t value;
+  return find_entry(cpu, WIRE_SNAPSHOT_STANDING, &value) && value == standing;
+}
+
 uint32_t rimm_platform_lead_cpu(void) { return 0; }
-bool rimm_platform_cpu_present(uint32_t cpu) { return cpu != hosted_absent_cpu; }
+bool rimm_platform_cpu_vacant(uint32_t cpu) { return stands_as(cpu, RIMM_CPU_VACANT); }
+bool rimm_platform_cpu_in_guest(uint32_t cpu) { return stands_as(cpu, RIMM_CPU_IN_GUEST); }
+
+bool rimm_platform_hail(uint32_t cpu) {
+  return cpu != hosted_absent_cpu && !stands_as(cpu, RIMM_CPU_ABSENT);
+}
+
+void rimm_platform_await_hailed(void) {}
 
 bool rimm_platform_start_helper(uint32_t cpu, void *argument) {
   if (cpu >= workers || cpu == hosted_absent_cpu) {
@@ -87,14 +110,7 @@ bool rimm_platform_register(uint32_t cpu, rimm_register_id id, uint64_t *value) 
 }
 
 bool rimm_platform_msr(uint32_t cpu, const rimm_msr_rule *rule, uint64_t *value) {
-  const hosted_cpu *state = &hosted_cpus[cpu];
-  for (size_t i = 0; i < state->msr_count && i < WIRE_SNAPSHOT_MSRS; i++) {
-    if (state->msrs[i].index == rule->index) {
-      *value = state->msrs[i].value;
-      return true;
-    }
-  }
-  return false;
+  return find_entry(cpu, rule->index, value);
 }
 
 // No PAUSE: a hypervisor takes the core from a guest that loops on it.

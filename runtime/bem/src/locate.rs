@@ -62,14 +62,17 @@ pub async fn locate(mut context: Context) -> Result<Located> {
     for (base, names) in candidates {
         why = "the kernel that is there has another identity";
         for cpu in 0..context.cpus {
-            context.kernel = Kernel { base, root: 0 };
+            context.kernel = Kernel { base, ..Kernel::default() };
             let Ok(root @ 1..) = probe(&context, &recipe.root, cpu).await else { continue };
-            context.kernel.root = root;
-            let likeness = likeness(&context, recipe).await?;
-            if likeness != Likeness::Other {
-                let (kernel, exact) = (context.kernel, likeness == Likeness::Exact);
-                let anchors = names.into_iter().map(String::from).collect();
-                return Ok(Located { kernel, anchors, exact });
+            // The kernel's own tables tell its paging mode, so that no CPU has to later.
+            for levels in [4, 5] {
+                context.kernel = Kernel { base, root, levels };
+                let likeness = likeness(&context, recipe).await?;
+                if likeness != Likeness::Other {
+                    let (kernel, exact) = (context.kernel, likeness == Likeness::Exact);
+                    let anchors = names.into_iter().map(String::from).collect();
+                    return Ok(Located { kernel, anchors, exact });
+                }
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use rimm_bundle::{Check, Severity};
 use rimm_hcm::Transport;
-use rimm_measure::{CheckStatus, Finding, ValueSource};
+use rimm_measure::{CheckStatus, Finding, LeftOut, ValueSource};
 use rimm_wire::Platform;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,9 @@ pub struct CheckReport {
     /// How many CPUs it was measured on. It is 0 for a Check that belongs to no CPU.
     #[serde(default)]
     pub cpus: u16,
+    /// The CPUs that held nothing of the kernel to measure.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cpus_left_out: Vec<LeftOut>,
     /// Names for what it was judged against. An alert ends only with a match against the same.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub against: Vec<String>,
@@ -63,6 +66,7 @@ impl CheckReport {
             bytes: 0,
             elements: 0,
             cpus: 0,
+            cpus_left_out: Vec::new(),
             against: Vec::new(),
             withheld: Vec::new(),
             in_band: false,

@@ -71,6 +71,7 @@ pub async fn run(mut job: Job, state: SharedState) -> (CheckReport, Outcome) {
         elements: outcome.tally.elements,
         bytes: outcome.tally.bytes.measured,
         cpus: outcome.tally.cpus.measured as u16,
+        cpus_left_out: outcome.left_out.clone(),
         withheld: outcome.withheld.iter().map(|what| what.to_string()).collect(),
         ..CheckReport::bare(job.index, job.check(), status, reason)
     };

@@ -82,6 +82,14 @@ impl Expr {
         }
     }
 
+    pub fn uses_cpu_number(&self) -> bool {
+        match self {
+            Self::Binary(_, sides) => sides.iter().any(Self::uses_cpu_number),
+            Self::If(parts) => parts.iter().any(Self::uses_cpu_number),
+            other => *other == Self::Cpu,
+        }
+    }
+
     /// The parts of this that refer to an earlier step, each with that step.
     pub fn words(&self) -> Vec<(usize, &Self)> {
         match self {

@@ -72,6 +72,10 @@ pub struct Locate {
     /// Whole pages, which tell less. They count only where the firmware digests nothing smaller.
     #[serde(default)]
     pub fallback: Vec<Identity>,
+    /// The system's number for the CPU that it is run for. Without it, that is the firmware's.
+    pub cpu_number: Option<Probe>,
+    /// Not 0 while the system has virtual machines. Only then may a CPU be running a guest.
+    pub guests: Option<Probe>,
     /// Not 0 while the kernel says that it is still starting.
     pub starting: Option<Probe>,
     pub banner: Option<Banner>,
@@ -155,6 +159,8 @@ pub struct Check {
     pub steps: Vec<Step>,
     pub judge: Option<Judge>,
     pub whole_label: Option<WholeLabel>,
+    /// Run after a value that is not expected. If it is not 0, that value is no finding.
+    pub unless: Option<Probe>,
     /// None only until the Bundle is loaded.
     pub bounds: Option<Vec<Bound>>,
 }
@@ -184,18 +190,22 @@ impl Check {
         self.steps.iter().position(|step| step.only.is_some() && step.if_empty.is_some())
     }
 
+    /// The expressions that its judge compares with.
+    pub fn expected(&self) -> Vec<&Expr> {
+        let Some(Judge::Expect { any_of }) = &self.judge else { return Vec::new() };
+        let expressions = any_of.iter().flat_map(|allowed| match allowed {
+            Allowed::Value { value } => vec![value],
+            Allowed::Range { low, high } => vec![low, high],
+            Allowed::Bytes { .. } => Vec::new(),
+        });
+        expressions.collect()
+    }
+
     /// The steps that measure what the Check is about. The others only prepare for them.
     pub fn subjects(&self) -> Vec<usize> {
         let mut preparing: HashSet<usize> = self.steps.iter().flat_map(Step::needs).collect();
         preparing.extend(self.guard());
-        if let Some(Judge::Expect { any_of }) = &self.judge {
-            let used = any_of.iter().flat_map(|allowed| match allowed {
-                Allowed::Value { value } => value.words(),
-                Allowed::Range { low, high } => [low.words(), high.words()].concat(),
-                Allowed::Bytes { .. } => Vec::new(),
-            });
-            preparing.extend(used.map(|(step, _)| step));
-        }
+        preparing.extend(self.expected().into_iter().flat_map(Expr::words).map(|(step, _)| step));
         let steps = 0..self.steps.len();
         steps.filter(|step| step + 1 == self.steps.len() || !preparing.contains(step)).collect()
     }

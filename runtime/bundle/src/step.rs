@@ -42,22 +42,29 @@ impl Step {
         })
     }
 
-    /// The earlier steps whose records this one uses.
-    pub fn needs(&self) -> Vec<usize> {
+    fn expressions(&self) -> Vec<&Expr> {
         let mut used: Vec<&Expr> = self.relocations.iter().map(|one| &one.value).collect();
         used.extend(self.span.iter().flat_map(|span| [&span.start, &span.length]));
         used.extend(&self.only);
         if let Root::At(root) = &self.root {
             used.push(root);
         }
-        let mut steps: Vec<_> = self.lists().chain(self.each).collect();
         for part in &self.data {
             if let DataPart::Words { words, .. } = part {
                 used.extend(words);
             }
         }
-        steps.extend(used.into_iter().flat_map(Expr::words).map(|(step, _)| step));
-        steps
+        used
+    }
+
+    /// The earlier steps whose records this one uses.
+    pub fn needs(&self) -> Vec<usize> {
+        let words = self.expressions().into_iter().flat_map(Expr::words);
+        self.lists().chain(self.each).chain(words.map(|(step, _)| step)).collect()
+    }
+
+    pub fn uses_cpu_number(&self) -> bool {
+        self.expressions().into_iter().any(Expr::uses_cpu_number)
     }
 }
 

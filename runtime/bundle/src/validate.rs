@@ -13,6 +13,7 @@ impl Plan {
     pub(crate) fn validate(&self) -> Result<()> {
         let locate = &self.locate;
         let probes = locate.anchors.iter().chain([&locate.root]).chain(&locate.starting);
+        let probes = probes.chain(&locate.cpu_number).chain(&locate.guests);
         let probes = probes.map(|probe| &probe.steps);
         let mut identities = locate.identity.iter().chain(&locate.fallback);
         let mut programs = probes.chain(identities.clone().map(|identity| &identity.steps));
@@ -58,9 +59,10 @@ impl Plan {
             Rule::Presence { step, witness } => *step < steps && self.steps_hold(witness),
             Rule::Least { .. } | Rule::Fixed { .. } => true,
         });
+        let excused = check.unless.as_ref().is_none_or(|probe| self.steps_hold(&probe.steps));
         let mut labels = check.whole_label.iter().flat_map(|one| [&one.place.steps, &one.read]);
         let labelled = labels.all(|steps| self.steps_hold(steps));
-        judged && sampled && bounded && labelled && self.steps_hold(&check.steps)
+        judged && sampled && bounded && labelled && excused && self.steps_hold(&check.steps)
     }
 
     /// Whether every index in `steps` points at something.

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
-use rimm_bundle::{Check, Step};
+use rimm_bundle::{Check, Expr, Step};
 
-use crate::{Context, Run, Sample};
+use crate::cpus::refuse_shared_numbers;
+use crate::{Context, LeftOut, Run, Sample};
 
 /// What a Check measured, by names that its judge chose. The Oracle stores these.
 pub type Values = BTreeMap<String, Vec<u8>>;
@@ -35,11 +36,26 @@ impl Job {
     }
 
     /// Runs `steps`, which are the Check's or its first few: once, or once for each CPU.
-    pub async fn run_steps(&self, steps: &[Step], sample: Option<Sample>) -> Vec<Run> {
+    /// Each CPU either has a run or is left out.
+    pub async fn run_steps(
+        &self,
+        steps: &[Step],
+        sample: Option<Sample>,
+    ) -> (Vec<Run>, Vec<LeftOut>) {
         let cpus: Vec<_> = match self.check().per_cpu {
             true => (0..self.context.cpus).map(Some).collect(),
             false => vec![None],
         };
-        join_all(cpus.into_iter().map(|cpu| self.context.run(steps, cpu, sample))).await
+        let numbered = self.check().expected().into_iter().any(Expr::uses_cpu_number);
+        let run = |cpu| async move {
+            match numbered {
+                true => self.context.run_numbered(steps, cpu, sample).await,
+                false => self.context.run(steps, cpu, sample).await,
+            }
+        };
+        let mut runs = join_all(cpus.into_iter().map(run).collect::<Vec<_>>()).await;
+        refuse_shared_numbers(&mut runs);
+        let left_out = self.context.leave_out_cpus(&mut runs).await;
+        (runs, left_out)
     }
 }

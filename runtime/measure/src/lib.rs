@@ -5,6 +5,7 @@
 //! in an [`Outcome`], and [`confirm`] decides whether a mismatch has lasted for long enough to count.
 
 pub mod confirm;
+mod cpus;
 mod describe;
 mod finding;
 mod job;
@@ -13,6 +14,7 @@ mod outcome;
 mod program;
 mod tally;
 
+pub use cpus::{Absence, LeftOut};
 pub use finding::Finding;
 pub use job::{Job, StoredValues, Values};
 pub use measurement::{Gap, Item, Measured, Request};

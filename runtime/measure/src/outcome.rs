@@ -9,7 +9,7 @@ use std::time::Duration;
 use rimm_wire::RecordKind;
 use serde::{Deserialize, Serialize};
 
-use crate::{Count, Finding, Item, Job, Run, Tally, Values};
+use crate::{Count, Finding, Item, Job, LeftOut, Run, Tally, Values};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -69,6 +69,8 @@ pub struct Outcome {
     /// How many records were judged.
     pub records: u64,
     pub tally: Tally,
+    /// The CPUs that were not asked for, in ascending order.
+    pub left_out: Vec<LeftOut>,
     pub withheld: BTreeSet<&'static str>,
     pub update: BaselineUpdate,
     /// None if the Check has no guard or bound, or they could not be read.
@@ -86,10 +88,13 @@ pub enum Bounds {
 
 impl Outcome {
     /// Starts from what every judge agrees on: gaps are errors, and finding records are findings.
-    pub fn of(job: &Job, runs: &[Run]) -> Self {
+    pub fn of(job: &Job, runs: &[Run], left_out: Vec<LeftOut>) -> Self {
         let (check, mut outcome) = (job.check(), Self::default());
         let subjects = check.subjects();
-        outcome.tally.cpus.asked = if check.per_cpu { job.context.cpus.into() } else { 0 };
+        if check.per_cpu {
+            outcome.tally.cpus.asked = u64::from(job.context.cpus) - left_out.len() as u64;
+        }
+        outcome.left_out = left_out;
         for run in runs {
             let on_cpu = run.cpu.map(|cpu| format!("CPU {cpu}: ")).unwrap_or_default();
             outcome.errors.extend(run.gaps().map(|gap| format!("{on_cpu}{}", gap.reason)));
@@ -158,7 +163,22 @@ impl Outcome {
         self.unmeasured().is_none() && self.unsure.is_none() && self.skipped.is_none()
     }
 
+    /// Whether the node has this CPU in this boot, and it was asked for.
+    pub fn covers(&self, job: &Job, cpu: u16) -> bool {
+        cpu < job.context.cpus && self.left_out.binary_search_by_key(&cpu, |one| one.cpu).is_err()
+    }
+
     pub fn status(&self) -> (CheckStatus, String) {
+        let (status, reason) = self.judgement();
+        let mut parts = LeftOut::describe(&self.left_out);
+        if status == CheckStatus::Skipped {
+            parts.clear();
+        }
+        parts.splice(..0, Some(reason).filter(|reason| !reason.is_empty()));
+        (status, parts.join("; "))
+    }
+
+    fn judgement(&self) -> (CheckStatus, String) {
         let unmeasured = self.unmeasured().or(self.unsure.clone());
         if let Some(first) = self.findings.first() {
             let mut reason = match self.findings.len() {

@@ -22,6 +22,15 @@ pub struct Kernel {
     pub base: u64,
     /// The physical address of the kernel's own top page table.
     pub root: u64,
+    /// How many levels its page tables have. With 0, the mode of a CPU decides.
+    pub levels: u8,
+}
+
+impl Kernel {
+    /// A Task's `root`, for one of this kernel's top page tables.
+    pub fn task_root(&self, table: u64) -> u64 {
+        table & !0xfff | u64::from(self.levels)
+    }
 }
 
 /// A request as a program hands it in.
@@ -81,6 +90,8 @@ pub struct Run {
     base: u64,
     given: Option<u64>,
     pub cpu: Option<u16>,
+    /// The system's own number for that CPU, if it was asked for.
+    pub(crate) cpu_number: Option<Result<u64, Gap>>,
     /// One entry for each step. After a stop, the later ones are empty.
     pub steps: Vec<Measured>,
     /// The step that said that there is nothing to measure, if one did, and why.
@@ -147,7 +158,10 @@ impl Scope for RecordScope<'_> {
     }
 
     fn cpu(&self) -> Result<u64> {
-        Ok(self.run.cpu.unwrap_or(0).into())
+        match &self.run.cpu_number {
+            Some(number) => number.clone().map_err(|gap| gap.error()),
+            None => Ok(self.run.cpu.unwrap_or(0).into()),
+        }
     }
 
     fn given(&self) -> Result<u64> {
@@ -192,6 +206,17 @@ impl Context {
         self.run_given(steps, cpu, sample, None).await
     }
 
+    /// The same, for a caller whose own expressions may use the system's number for the CPU.
+    pub async fn run_numbered(
+        &self,
+        steps: &[Step],
+        cpu: Option<u16>,
+        sample: Option<Sample>,
+    ) -> Run {
+        let cpu_number = self.number_of(cpu).await;
+        self.carry_out(Run { cpu_number, ..self.begin(cpu) }, steps, sample).await
+    }
+
     /// The same for steps that are given a word.
     pub async fn run_given(
         &self,
@@ -200,7 +225,22 @@ impl Context {
         sample: Option<Sample>,
         given: Option<u64>,
     ) -> Run {
-        let mut run = Run { base: self.kernel.base, given, cpu, steps: Vec::new(), skipped: None };
+        let numbered = cpu.filter(|_| steps.iter().any(Step::uses_cpu_number));
+        let cpu_number = self.number_of(numbered).await;
+        self.carry_out(Run { given, cpu_number, ..self.begin(cpu) }, steps, sample).await
+    }
+
+    pub(crate) fn begin(&self, cpu: Option<u16>) -> Run {
+        let base = self.kernel.base;
+        Run { base, given: None, cpu, cpu_number: None, steps: Vec::new(), skipped: None }
+    }
+
+    pub(crate) async fn carry_out(
+        &self,
+        mut run: Run,
+        steps: &[Step],
+        sample: Option<Sample>,
+    ) -> Run {
         for (index, step) in steps.iter().enumerate() {
             let sample = sample.filter(|_| index + 1 == steps.len());
             let mut measured = self.step(step, &run, sample).await;
@@ -235,6 +275,9 @@ impl Context {
     }
 
     async fn step(&self, step: &Step, run: &Run, sample: Option<Sample>) -> Measured {
+        if let Some(Err(gap)) = run.cpu_number.as_ref().filter(|_| step.uses_cpu_number()) {
+            return Measured { gaps: vec![gap.clone()], ..Measured::default() };
+        }
         let sources: Vec<Option<(usize, &Item)>> = match step.each {
             Some(each) => usable(&run.steps[each]).map(|item| Some((each, item))).collect(),
             None => vec![None],
@@ -283,11 +326,11 @@ impl Context {
             span = Some(start..end.ok_or_else(wrong)?);
         }
         let (root, cpu) = match &step.root {
-            Root::Kernel => (self.kernel.root, scope.run.cpu),
+            Root::Kernel => (self.kernel.task_root(self.kernel.root), scope.run.cpu),
             Root::Cpu => (0, scope.run.cpu.or(Some(0))),
             Root::At(address) => match address.evaluate(scope)? {
-                0 => return Err(unmeasured("the page-table root is 0")),
-                root => (root, scope.run.cpu),
+                0..0x1000 => return Err(unmeasured("the page-table root is 0")),
+                root => (self.kernel.task_root(root), scope.run.cpu),
             },
         };
         let Step { primitive, granule, split, .. } = *step;

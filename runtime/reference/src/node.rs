@@ -44,7 +44,8 @@ pub struct Entry {
 
 impl Node<'_> {
     pub fn request(&self, span: Range<u64>) -> Request {
-        let (primitive, root) = (self.rules.primitive, self.job.context.kernel.root);
+        let kernel = self.job.context.kernel;
+        let (primitive, root) = (self.rules.primitive, kernel.task_root(kernel.root));
         Request { primitive, root, granule: PAGE, span: Some(span), ..Request::default() }
     }
 

@@ -21,6 +21,9 @@ impl Status {
     pub const UNMAPPED: Self = Self(3);
     pub const INCOMPLETE: Self = Self(17);
     pub const CONFINED: Self = Self(18);
+    pub const CPU_VACANT: Self = Self(20);
+    pub const CPU_PARKED: Self = Self(21);
+    pub const CPU_IN_GUEST: Self = Self(22);
 
     /// The failure in words. `detail` is the address, MSR or CPU that it is about.
     pub fn describe(self, detail: u64) -> String {
@@ -45,6 +48,9 @@ impl Status {
                    more"
                 .into(),
             19 => format!("CPUID leaf {detail:#x} was not recorded at boot, or in this snapshot"),
+            20 => "no CPU is plugged into this slot".into(),
+            21 => "the CPU has not been started".into(),
+            22 => "the CPU was running a guest, whose state is not the kernel's".into(),
             other => format!("the Inspector gave status {other}"),
         }
     }

@@ -5,6 +5,7 @@ import struct
 from rimm_compiler import plan
 from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.locate import PAGE, Probe, Recipe, gate_handler, image_bytes
+from rimm_compiler.os.linux import cpus
 from rimm_compiler.target import Target
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_dsl.words import GIVEN, MASK, Word, apply
@@ -143,4 +144,6 @@ def locate(context: Context) -> Recipe:
         fallback,
         starting=_starting(context),
         banner=_banner(context),
+        cpu_number=cpus.cpu_number(context),
+        guests=cpus.guests(context),
     )

@@ -52,4 +52,5 @@ def locate(context: Context) -> Recipe:
         first = content.rfind(b"\0", 0, date) + 1
         length = content.index(b"\0", date) - first
         identities.append(image_bytes(context, "build time", constants + first, length))
-    return Recipe(anchors, _ALIGN, Probe("idle_pg_table", root), identities)
+    guests = Probe("a hypervisor always has guests", 1)
+    return Recipe(anchors, _ALIGN, Probe("idle_pg_table", root), identities, guests=guests)

@@ -47,6 +47,7 @@ STATIC EFI_STATUS Describe(rimm_machine *Machine) {
   Machine->policy = rimm_built_policy;
   Machine->platform = WIRE_PLATFORM_SMM;
   Machine->cpus = (UINT32)gSmst->NumberOfCpus;
+  FindCpuService();
   rimm_record_cpuid(Leaves);
   Machine->leaves = Leaves;
   Machine->leaf_count = RIMM_RECORDED_LEAVES;

@@ -23,6 +23,9 @@ EFI_STATUS CalibrateClock(VOID);
 /** Finds the ACPI power-management timer, and checks that it runs. Needs boot services. **/
 EFI_STATUS FindTimer(VOID);
 
+/** Finds the service that tells an empty CPU slot from a CPU that is late. **/
+VOID FindCpuService(VOID);
+
 /** Copies the machine's RAM and SMRAM ranges into SMRAM. Needs boot services. **/
 EFI_STATUS CaptureMemoryMap(rimm_machine *Machine);
 

@@ -30,6 +30,8 @@ const FREE_BURST: i64 = 64;
 /// Bounds on one request, so that a hostile structure cannot hold us or fill our memory.
 const MAX_RESUMPTIONS: u32 = 100_000;
 const MAX_STALLS: u32 = 32;
+/// How many more SMIs look for a CPU outside its guest.
+const GUEST_RETRIES: u32 = 3;
 const MAX_RECORDS: usize = 1 << 20;
 const MAX_GAPS: usize = 4096;
 
@@ -283,6 +285,9 @@ impl Dispatch {
     fn settle(&mut self, pending: PendingTask, answer: TaskResult) {
         if answer.status == Status::NOT_RUN {
             return self.requeue(pending);
+        }
+        if answer.status == Status::CPU_IN_GUEST && pending.stalls < GUEST_RETRIES {
+            return self.requeue(PendingTask { stalls: pending.stalls + 1, ..pending });
         }
         let Some(open) = self.requests.get_mut(&pending.request) else { return };
         open.queued -= 1;

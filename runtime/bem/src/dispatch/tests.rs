@@ -204,3 +204,18 @@ fn a_burst_of_requests_from_one_check_starves_no_other() {
     assert!((0..3).all(|_| run(&mut dispatch) > 0));
     assert!(register.try_recv().unwrap().is_some());
 }
+
+#[test]
+fn a_task_whose_cpu_ran_a_guest_is_sent_again_a_few_times() {
+    for (in_guest_for, gaps) in [(GUEST_RETRIES, 0), (GUEST_RETRIES + 1, 1)] {
+        let mut dispatch = dispatch();
+        let mut answered = submit(&mut dispatch, 0..PAGE, 0);
+        for _ in 0..in_guest_for {
+            assert_eq!(dispatch.fill().tasks.len(), 1);
+            let tasks = vec![TaskResult { status: Status::CPU_IN_GUEST, ..TaskResult::default() }];
+            dispatch.absorb(BinResult { tasks, ..BinResult::default() });
+        }
+        drain(&mut dispatch, 100);
+        assert_eq!(answered.try_recv().unwrap().unwrap().gaps.len(), gaps);
+    }
+}

@@ -1,5 +1,6 @@
 //! The `expect` judge, which compares values with those that the Check states.
 
+use futures_util::future::join_all;
 use rimm_bundle::Allowed;
 use rimm_error::Result;
 
@@ -15,8 +16,32 @@ enum Resolved<'a> {
     Range(u64, u64),
 }
 
-pub fn compare(job: &Job, run: &Run, any_of: &[Allowed], outcome: &mut Outcome) {
-    let last = run.steps.len() - 1;
+/// Adds a finding for each value that is not allowed, and that the Check's `unless` does not excuse.
+pub async fn compare(job: &Job, runs: &[Run], any_of: &[Allowed], outcome: &mut Outcome) {
+    let mut wrong: Vec<_> =
+        runs.iter().map(|run| (run.cpu, mismatches(job, run, any_of, outcome))).collect();
+    wrong.retain(|(_, findings)| !findings.is_empty());
+    if let Some(probe) = &job.check().unless {
+        let asked: Vec<_> = wrong.iter().map(|(cpu, _)| job.context.holds(probe, *cpu)).collect();
+        let mut holds = join_all(asked).await.into_iter();
+        let excused = wrong.extract_if(.., |_| holds.next() == Some(true));
+        outcome.note = excuse_note(&probe.name, &Vec::from_iter(excused.map(|(cpu, _)| cpu)));
+    }
+    outcome.findings.extend(wrong.into_iter().flat_map(|(_, findings)| findings));
+}
+
+fn excuse_note(excuse: &str, cpus: &[Option<u16>]) -> Option<String> {
+    let place = match cpus {
+        [] => return None,
+        [None, ..] => String::new(),
+        [Some(cpu)] => format!(" on CPU {cpu}"),
+        [Some(cpu), more @ ..] => format!(" on CPU {cpu} and {} more", more.len()),
+    };
+    Some(format!("{excuse} allows another value{place}"))
+}
+
+fn mismatches(job: &Job, run: &Run, any_of: &[Allowed], outcome: &mut Outcome) -> Vec<Finding> {
+    let (last, mut findings) = (run.steps.len() - 1, Vec::new());
     for item in outcome.comparable(run) {
         let scope = run.at(Some((last, item)));
         let resolved = any_of.iter().map(|allowed| {
@@ -31,9 +56,10 @@ pub fn compare(job: &Job, run: &Run, any_of: &[Allowed], outcome: &mut Outcome) 
         match resolved.collect::<Result<Vec<_>>>() {
             Err(error) => outcome.errors.push(error.cause),
             Ok(allowed) if allowed.iter().any(|allowed| allowed.admits(item)) => {}
-            Ok(allowed) => outcome.findings.push(mismatch(job, item, &allowed)),
+            Ok(allowed) => findings.push(mismatch(job, item, &allowed)),
         }
     }
+    findings
 }
 
 fn mismatch(job: &Job, item: &Item, allowed: &[Resolved]) -> Finding {

@@ -22,8 +22,8 @@ pub type SharedState = Arc<Mutex<JudgeState>>;
 
 /// Runs `steps`, and starts the outcome. A guard or a bound that has given way is a finding in it.
 async fn measure(job: &Job, steps: &[Step], sample: Option<Sample>) -> (Vec<Run>, Outcome) {
-    let runs = job.run_steps(steps, sample).await;
-    let mut outcome = Outcome::of(job, &runs);
+    let (runs, left_out) = job.run_steps(steps, sample).await;
+    let mut outcome = Outcome::of(job, &runs, left_out);
     bounds::hold(job, &runs, &mut outcome).await;
     (runs, outcome)
 }
@@ -79,7 +79,7 @@ pub async fn judge(
             ValueSource::Baseline
         }
         Judge::Expect { any_of } => {
-            runs.iter().for_each(|run| expect::compare(job, run, any_of, &mut outcome));
+            expect::compare(job, &runs, any_of, &mut outcome).await;
             ValueSource::Expect
         }
         Judge::Same { left, right, left_name, right_name, subset } => {

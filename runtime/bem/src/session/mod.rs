@@ -231,7 +231,7 @@ impl Session {
 
     /// Runs `steps` for `cpu`, and gives their records.
     pub async fn run_steps(&mut self, steps: &[Step], cpu: u16) -> Run {
-        self.engine.complete(self.context.run(steps, Some(cpu), None).boxed()).await
+        self.engine.complete(self.context.run_numbered(steps, Some(cpu), None).boxed()).await
     }
 
     /// Runs `steps` for `cpu`, and works out `values` from their records.

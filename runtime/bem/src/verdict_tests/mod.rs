@@ -2,6 +2,7 @@
 
 mod bounds;
 mod completeness;
+mod cpus;
 mod reboot;
 
 use std::pin::pin;
@@ -31,7 +32,8 @@ fn bundle(check: Value) -> Arc<Bundle> {
         "primitives": (["rimm/value", "rimm/walk"].map(|name| {
             json!({"name": name, "version": "1.0.0", "abi": "0", "cost": {"fixed_ns": 1}})
         })),
-        "locate": {"anchors": [], "align": 1, "identity": [], "root": {"name": "", "steps": [], "value": 0}},
+        "locate": {"anchors": [], "align": 1, "identity": [], "root": {"name": "", "steps": [], "value": 0},
+                   "guests": {"name": "", "steps": [{"primitive": 0}], "value": ["word", 0, 0]}},
         "checks": [check],
     })
     .to_string();
@@ -69,7 +71,7 @@ impl Scene {
         mut answer: impl FnMut(&Request) -> Measured,
     ) -> (CheckReport, Outcome) {
         let Self { base, cpus, boot, stored, sample } = self;
-        let (bundle, kernel) = (bundle(check), Kernel { base, root: 4096 });
+        let (bundle, kernel) = (bundle(check), Kernel { base, root: 4096, levels: 4 });
         let context =
             Context { bundle, kernel, cpus, priority: 0, check: None, inbox: Arc::default() };
         let inbox = context.inbox.clone();

@@ -41,13 +41,16 @@ impl DrillRunner<'_> {
             return Ok((Outcome::Error, reason.clone()));
         }
         let before = self.tester.settled([self.check].into()).await?.remove(&self.check);
+        let left_out = before.as_ref().map(|one| one.cpus_left_out.clone()).unwrap_or_default();
         if let Some(before) = before.filter(|report| report.status != CheckStatus::Unchanged) {
             return Ok((Outcome::Skipped, described(&before)));
         }
         let drills = self.bundle.plan.drills.iter().filter(|drill| drill.check == self.check);
         let (blinding, drills): (Vec<_>, Vec<_>) = drills.partition(|drill| drill.blinding);
         let per_cpu = self.bundle.plan.checks[self.check].per_cpu;
-        let cpus = (0..self.tester.session.info().cpus).map(|cpu| per_cpu.then_some(cpu));
+        let is_measured = |cpu: &u16| left_out.iter().all(|one| one.cpu != *cpu);
+        let cpus = (0..self.tester.session.info().cpus).filter(is_measured);
+        let cpus = cpus.map(|cpu| per_cpu.then_some(cpu));
         for cpu in cpus.take(if per_cpu { usize::MAX } else { 1 }) {
             let mut found = None;
             for drill in &drills {

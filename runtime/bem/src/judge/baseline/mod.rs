@@ -50,7 +50,7 @@ fn compare_with(job: &Job, items: &[&Item], grows: bool, outcome: &mut Outcome) 
         return;
     };
     let Renewal { values: mut expected, first_sights, mut notes } =
-        Renewal::of(job, stored, &entries);
+        Renewal::of(job, outcome, stored, &entries);
     let renewed = expected != *stored;
 
     let (mut differing, mut added) = (Vec::new(), 0);
@@ -65,7 +65,7 @@ fn compare_with(job: &Job, items: &[&Item], grows: bool, outcome: &mut Outcome) 
         }
     }
     for (name, value) in measured(&expected) {
-        let absent = renewal::cpu_of(name).is_some_and(|cpu| cpu >= job.context.cpus);
+        let absent = renewal::cpu_of(name).is_some_and(|cpu| !outcome.covers(job, cpu));
         if !saw_all || absent {
             values.entry(name.clone()).or_insert_with(|| value.clone());
         } else if !values.contains_key(name) {

@@ -9,7 +9,7 @@ use rimm_oracle::{BOOT_ENTRY, Values};
 use rimm_wire::RecordKind;
 
 use super::entry::Entry;
-use rimm_measure::Job;
+use rimm_measure::{Job, Outcome};
 
 /// The upper half with five-level paging, less its last 16 MiB, where negative numbers lie.
 const VIRTUAL: std::ops::Range<u64> = 0xff00_0000_0000_0000..0xffff_ffff_ff00_0000;
@@ -25,13 +25,17 @@ pub struct Renewal {
 }
 
 impl Renewal {
-    pub fn of(job: &Job, stored: &Values, entries: &[Entry]) -> Self {
+    pub fn of(job: &Job, outcome: &Outcome, stored: &Values, entries: &[Entry]) -> Self {
         let mut renewal = Self { values: stored.clone(), first_sights: false, notes: Vec::new() };
         let cpus = job.context.cpus;
-        let new: Vec<_> = new_cpus(stored, cpus).filter(|_| job.check().per_cpu).collect();
+        let is_measured = |cpu: &u16| job.check().per_cpu && outcome.covers(job, *cpu);
+        let new: BTreeSet<_> = new_cpus(stored, cpus).filter(is_measured).collect();
         let (of_new, of_known): (Vec<_>, Vec<_>) =
             entries.iter().partition(|entry| entry.item.cpu.is_some_and(|cpu| new.contains(&cpu)));
         if is_of_another_boot(stored, &job.boot) {
+            // A CPU that is left out now may come later in this boot, and is then a new one.
+            let may_come = |cpu| cpu < cpus && !outcome.covers(job, cpu);
+            renewal.values.retain(|name, _| !cpu_of(name).is_some_and(may_come));
             renewal.reboot(&of_known, cpus);
             renewal.values.insert(BOOT_ENTRY.into(), job.boot.clone().into());
         }
