@@ -134,11 +134,14 @@ impl Node {
         if let Some(reason) = &boot.progress.borrow().panic {
             return Err(panicked(reason));
         }
-        let held = match hold_smis || runs_kexec(command) || may_bring_a_cpu_online(command) {
+        let kexec = match runs_kexec(command) {
+            true => Some(Kexec::begin(&boot).await?),
+            false => None,
+        };
+        let held = match hold_smis || may_bring_a_cpu_online(command) {
             true => Some(boot.hold_smis().await?),
             false => None,
         };
-        let kexec = runs_kexec(command).then(|| Kexec::begin(&boot));
         let stuck = async {
             loop {
                 boot.until(|progress| progress.paused).await;
@@ -174,9 +177,11 @@ impl Node {
 struct Kexec<'a>(&'a Boot);
 
 impl<'a> Kexec<'a> {
-    fn begin(boot: &'a Boot) -> Self {
+    async fn begin(boot: &'a Boot) -> Result<Self> {
+        // An SMI that is under way ends first, and later ones are refused.
+        let _gate = boot.hold_smis().await?;
         boot.progress.send_modify(|progress| progress.up = false);
-        Self(boot)
+        Ok(Self(boot))
     }
 }
 
