@@ -22,9 +22,11 @@ from rimm_compiler.os.linux.code.forms import (
     shape,
 )
 from rimm_compiler.os.linux.code.reference import Reference
+from rimm_compiler.os.linux.code.shapes import Shapes
 from rimm_compiler.os.linux.code.sites import SITE
-from rimm_compiler.os.linux.code.unit import fixups
+from rimm_compiler.os.linux.code.unit import KernelUnit, fixups
 from rimm_compiler.pack import Pack
+from rimm_compiler.target.symbols import SymbolTable
 
 SAMPLE = FORMATS / "version-1.reference"
 
@@ -91,6 +93,16 @@ def test_a_jump_is_merged_only_with_nops_that_it_passes_over_exactly():
     assert x86.NOPS[7] in x86.nop_styles(b"\xe9\x02\0\0\0\x90\x90")
     for jump in (b"\xeb\x04", b"\xeb\x06", b"\x74\x05"):
         assert x86.nop_styles(jump + b"\x90" * 5) == (jump + b"\x90" * 5, jump + x86.NOPS[5])
+
+
+def test_the_call_depth_return_thunk_is_known_by_its_earlier_name(kernel_612):
+    target = load_target(kernel_612)
+    symbols, earlier = target.symbols, {"call_depth_return_thunk": "__x86_return_skl"}
+    names = [earlier.get(name, name) for name in symbols.row_names]
+    target.symbols = SymbolTable(symbols.rows, names, [s.name for s in target.sections])
+    thunk = target.symbols.address("__x86_return_skl") - target.link_base
+    forms = Shapes(target, KernelUnit(target)).returning(x86.JUMP).forms
+    assert branch(x86.JUMP, Rule.AT, thunk) in forms
 
 
 def sample():

@@ -31,6 +31,8 @@ _INLINED = {
     "__SCT__queued_spin_unlock": b"\x3e\x3e\xc6\x07\x00",
 }
 _LONGEST_CS_PADDING = 3
+# How the names of return thunks end. The second is that of call-depth tracking in Linux 6.2 to 6.6.
+_RETURN_THUNKS = ("_return_thunk", "__x86_return_skl")
 
 
 class Shapes:
@@ -47,7 +49,7 @@ class Shapes:
         self._return_thunks = [
             symbol.address - target.link_base
             for name in target.symbols.names()
-            if name.endswith("_return_thunk") and not name.startswith(("__pfx_", "__cfi_"))
+            if name.endswith(_RETURN_THUNKS) and not name.startswith(("__pfx_", "__cfi_"))
             for symbol in target.symbols.lookup(name)
             if symbol.is_function and symbol.address - target.link_base < kernel.text_end
         ]
