@@ -18,6 +18,14 @@ pytestmark = pytest.mark.lab
 TEXT = "check text { measure code(@_stext .. @_etext) }"
 SMALL = "check small { measure code(extent(@__x64_sys_vhangup)) }"
 MODULES = 'check modules { measure module_code(allow: "*") }'
+FORGOTTEN_KEXEC = """
+import linux-hidden as hidden
+
+test "the page of a forgotten image is seen" {
+  tamper memory(@kexec_image, value: 0)
+  expect hidden.executable_heap changed
+}
+"""
 UNUSED_WITH_FRED = {"idt", "idt_placement", "idt_targets"}
 UNUSED_WITH_FRED |= {"syscall_entry_32", "sysenter_entry", "syscall_flags"}
 
@@ -97,6 +105,25 @@ def test_a_constant_that_has_no_variable_is_held_to_its_other_sites(edited, site
     assert places(edited, edited.scan(status=1).checks["text"]) == {site}
 
 
+@pytest.mark.full
+def test_a_jump_to_a_bpf_trampoline_is_legal_only_as_it_is_registered(edited, sites):
+    site = min(at for at in sites("ftrace site") if at >= edited.address("vfs_write"))
+    jump = edited.read(site, 5)
+    assert jump.startswith(x86.JUMP)
+    for other in (x86.CALL + jump[1:], jump[:1] + bytes([jump[1] ^ 0x10]) + jump[2:]):
+        edited.write(site, other)
+        assert places(edited, edited.scan(status=1).checks["text"]) == {site}
+
+
+@pytest.mark.full
+def test_the_page_of_a_kexec_image_is_excused_only_while_it_is_loaded(newest, tmp_path):
+    (tmp_path / "kexec.rimm").write_text(FORGOTTEN_KEXEC)
+    place = ["--kernel", fetch_kernel(NEWEST.kernel), "--snapshot", newest[1]]
+    report = rimm("test", tmp_path / "kexec.rimm", *place, "-k", "forgotten", "--json").json
+    assert [test["status"] for test in report["tests"]] == ["passed"]
+
+
+@pytest.mark.full
 def test_an_unknown_form_is_one_error_and_hides_no_change(edited, sites):
     returns = sites("return site")
     for site in returns:

@@ -1,5 +1,5 @@
-// Attaches two BPF programs that do nothing, and keeps them until it is killed: one to the entry of
-// the function with the BTF id given, and one to the loopback device's XDP hook.
+// Attaches BPF programs that do nothing, and keeps them until it is killed: to the entry and the
+// exit of the function with the BTF id given, and to the loopback device's XDP hook.
 
 #include <linux/bpf.h>
 #include <stdio.h>
@@ -45,7 +45,10 @@ int main(int count, char **arguments) {
   if (count != 2) {
     return 2;
   }
-  attach(BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, strtoul(arguments[1], NULL, 10), 0, 0);
+  unsigned function = strtoul(arguments[1], NULL, 10);
+  attach(BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, function, 0, 0);
+  // With this one, a recent kernel jumps to the trampoline in place of calling it.
+  attach(BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT, function, 0, 0);
   attach(BPF_PROG_TYPE_XDP, BPF_XDP, 0, LOOPBACK, XDP_PASS);
   puts("attached");
   fflush(stdout);
