@@ -158,6 +158,7 @@ def test_running_a_registry(read):
     assert [role["threshold"] for role in roles if role["role"] == "root"] == [2]
 
 
+@pytest.mark.full
 def test_recovery(read, tmp_path):
     reader = read("recovery", env={"RIMM_CACHE": tmp_path / "cache", "XDG_STATE_HOME": tmp_path})
 
