@@ -96,6 +96,7 @@ pub async fn is_gone(context: Context) -> bool {
     }
     match locate(Context { kernel: Kernel::default(), ..context.clone() }).await {
         Ok(found) => (found.kernel.base, found.kernel.root) != (kernel.base, kernel.root),
+        Err(_) if stops_short(&context, recipe).await => false,
         Err(error) if error.kind == ErrorKind::OtherKernel => {
             // Page tables that were tampered with hide a kernel that is still entered.
             let bases = join_all(recipe.anchors.iter().map(|one| probe(&context, one, 0))).await;
@@ -138,4 +139,12 @@ async fn matching(context: &Context, tests: &[Identity]) -> Option<usize> {
 fn matches(identity: &Identity, run: &Run) -> bool {
     let found = run.items().iter().map(|item| hex::encode(&item.value));
     found.eq(identity.digests.iter().map(|digest| digest.to_ascii_lowercase()))
+}
+
+/// Whether the Inspector leaves a test of the identity unfinished, which says nothing of the kernel.
+async fn stops_short(context: &Context, recipe: &Locate) -> bool {
+    let tests = recipe.identity.iter().chain(&recipe.fallback);
+    let runs = join_all(tests.map(|one| context.run(&one.steps, None, None))).await;
+    let mut gaps = runs.iter().flat_map(Run::gaps);
+    gaps.any(|gap| gap.status.is_none_or(|status| status == Status::INCOMPLETE))
 }
