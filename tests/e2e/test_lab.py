@@ -140,9 +140,9 @@ def test_a_snapshot_is_sparse_and_has_the_msrs_that_the_firmware_may_read(snapsh
         file.seek(40 + 1160 + 8 * 17)
         saved = set(memoryview(file.read(1024)).cast("Q")[::2])
     policy = tomllib.loads((ROOT / "inspector-core/policy.toml").read_text())
-    # The emulated CPU lacks these three.
+    # The emulated CPU lacks these.
     missing = {msr["name"] for msr in policy["msrs"] if msr["index"] not in saved}
-    assert missing == {"FEATURE_CONTROL", "SPEC_CTRL", "DS_AREA"}
+    assert missing == {"FEATURE_CONTROL", "SPEC_CTRL", "DS_AREA", "FRED_CONFIG"}
 
 
 def test_a_snapshot_replaces_a_file_only_when_asked(node, tmp_path):

@@ -17,6 +17,8 @@ import pytest
 import zstandard
 
 from harness import rimm
+from rimm_compiler import api
+from rimm_compiler.lowering import limits
 from rimm_compiler.os.linux.image.bzimage import payload_of
 from rimm_compiler.target.compression import decompress
 from rimm_registry import archive
@@ -292,7 +294,7 @@ def test_a_huge_module_or_symbol_file_is_not_read(target, tmp_path, kernel):
 
 
 @pytest.mark.lab
-def test_a_bin_and_a_result_of_64_kib(capped, tmp_path, kernel, snapshot):
+def test_a_bin_and_a_result_of_64_kib(capped, tmp_path, kernel, snapshot, monkeypatch):
     def allowing(count):
         others = f"[0x1000 * n .. 0x1000 * n + 1 for n in 1 .. {count}]"
         return f"pointers(@sys_call_table, count: 8, within: [@_stext .. @_etext] + {others})"
@@ -303,8 +305,14 @@ def test_a_bin_and_a_result_of_64_kib(capped, tmp_path, kernel, snapshot):
         # Its digests fill a Result several times over.
         "check many_results { measure memory(@_stext, length: 12MiB) }\n"
     )
-    place = ["--kernel", kernel, "--snapshot", snapshot, "--oracle", "oracle", "--json"]
-    checks = capped("scan", "a.rimm", *place, status=2, memory=2 * GIB, seconds=300).checks
+    refusal = capped("check", "a.rimm", "--kernel", kernel, status=1, memory=2 * GIB)
+    assert (refusal.stdout + refusal.stderr).count(f"the limit is {limits.MAX_TASK_BYTES:,}") == 1
+
+    # The runtime holds the limit too, for a Bundle whose compiler did not.
+    monkeypatch.setattr(limits, "MAX_TASK_BYTES", MIB)
+    api.compile(tmp_path / "a.rimm", api.load_target(kernel)).write(tmp_path / "a.bundle")
+    place = ["--snapshot", snapshot, "--oracle", "oracle", "--json"]
+    checks = capped("scan", "a.bundle", *place, status=2, memory=2 * GIB, seconds=300).checks
     assert (checks["fits"]["status"], checks["many_results"]["status"]) == (
         "unchanged",
         "baselined",
