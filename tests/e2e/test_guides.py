@@ -3,6 +3,7 @@
 The page `NAME.md` is followed by `test_NAME`.
 """
 
+import re
 import shutil
 from contextlib import ExitStack
 from pathlib import Path
@@ -138,6 +139,13 @@ def test_lab(read):
 @pytest.mark.lab
 def test_testing(read):
     assert "1 passed" in read("testing").finish()
+
+
+def test_kernel_updates(read, kernel):
+    reader = read("kernel-updates")
+    (reader.folder / "kernels").mkdir()
+    (reader.folder / "kernels/vmlinuz").symlink_to(kernel)
+    assert re.search(r"^6\.1\.\S+ +[1-9][\d,]* +/\S+/kernels/vmlinuz$", reader.finish(), re.M)
 
 
 def test_kernels(read):

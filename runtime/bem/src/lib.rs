@@ -17,6 +17,8 @@ mod keys;
 mod labels;
 mod link;
 mod locate;
+#[cfg(test)]
+mod locate_tests;
 
 mod monitor;
 mod release;

@@ -89,21 +89,35 @@ pub async fn locate(mut context: Context) -> Result<Located> {
 /// is not gone, and the Checks' findings stand.
 pub async fn is_gone(context: Context) -> bool {
     let (recipe, kernel) = (&context.bundle.plan.locate, context.kernel);
-    let (root, likeness) = join(probe(&context, &recipe.root, 0), likeness(&context, recipe)).await;
+    let (witness, likeness) = join(witness(&context), likeness(&context, recipe)).await;
     let is_intact = likeness.is_ok_and(|likeness| likeness != Likeness::Other);
-    if is_intact && root == Ok(kernel.root) {
+    if is_intact && witness.is_none_or(|(_, root)| root == Some(kernel.root)) {
         return false;
     }
+    let cpu = witness.map_or(0, |(cpu, _)| cpu);
     match locate(Context { kernel: Kernel::default(), ..context.clone() }).await {
         Ok(found) => (found.kernel.base, found.kernel.root) != (kernel.base, kernel.root),
         Err(_) if stops_short(&context, recipe).await => false,
         Err(error) if error.kind == ErrorKind::OtherKernel => {
             // Page tables that were tampered with hide a kernel that is still entered.
-            let bases = join_all(recipe.anchors.iter().map(|one| probe(&context, one, 0))).await;
+            let bases = join_all(recipe.anchors.iter().map(|one| probe(&context, one, cpu))).await;
             !is_intact || bases.iter().filter(|base| **base == Ok(kernel.base)).count() < 2
         }
         Err(_) => false,
     }
+}
+
+/// The first CPU whose page tables can be read, and the root that they lead to, if any. One that
+/// runs a guest, or nothing, says nothing of the kernel.
+async fn witness(context: &Context) -> Option<(u16, Option<u64>)> {
+    let root = &context.bundle.plan.locate.root;
+    for cpu in 0..context.cpus {
+        let run = context.run(&root.steps, Some(cpu), None).await;
+        if run.gaps().all(|gap| gap.status == Some(Status::UNMAPPED)) {
+            return Some((cpu, run.complete().and_then(|run| run.evaluate(&root.value)).ok()));
+        }
+    }
+    None
 }
 
 pub async fn probe(context: &Context, probe: &Probe, cpu: u16) -> Result<u64> {
