@@ -90,7 +90,8 @@ pub async fn locate(mut context: Context) -> Result<Located> {
 pub async fn is_gone(context: Context) -> bool {
     let (recipe, kernel) = (&context.bundle.plan.locate, context.kernel);
     let (witness, likeness) = join(witness(&context), likeness(&context, recipe)).await;
-    let is_intact = likeness.is_ok_and(|likeness| likeness != Likeness::Other);
+    let is_intact = likeness.is_ok_and(|likeness| likeness != Likeness::Other)
+        || is_unmeasurable(&context, &recipe.identity).await;
     if is_intact && witness.is_none_or(|(_, root)| root == Some(kernel.root)) {
         return false;
     }
@@ -105,6 +106,13 @@ pub async fn is_gone(context: Context) -> bool {
         }
         Err(_) => false,
     }
+}
+
+/// Whether a test fails for a reason that says nothing of the kernel, as when a primitive stops short.
+async fn is_unmeasurable(context: &Context, tests: &[Identity]) -> bool {
+    let runs = join_all(tests.iter().map(|one| context.run(&one.steps, None, None))).await;
+    let mut gaps = runs.iter().flat_map(Run::gaps);
+    gaps.any(|gap| !matches!(gap.status, Some(Status::UNMAPPED | Status::CONFINED)))
 }
 
 /// The first CPU whose page tables can be read, and the root that they lead to, if any. One that

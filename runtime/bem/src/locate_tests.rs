@@ -22,6 +22,10 @@ const IN_GUEST: Cpu = (Ok(ELSEWHERE), Err(Status::CPU_IN_GUEST));
 
 /// The kernel's identity can be read through `roots`.
 fn gone(cpus: &[Cpu], roots: &[u64]) -> bool {
+    gone_with(cpus, |root| Ok(roots.contains(&root).into()))
+}
+
+fn gone_with(cpus: &[Cpu], identity: impl Fn(u64) -> Result<u64, Status>) -> bool {
     let sample = include_bytes!("../../../tests/formats/version-1.bundle");
     let mut bundle = Bundle::parse(sample.to_vec()).unwrap();
     let steps = |code: &str| json!([{"primitive": 0, "parameters": code}]);
@@ -46,7 +50,7 @@ fn gone(cpus: &[Cpu], roots: &[u64]) -> bool {
         }
         for asked in inbox.lock().unwrap().drain(..) {
             let (anchor, root) = cpus[usize::from(asked.request.cpu.unwrap_or(0))];
-            let identity = Ok(roots.contains(&(asked.request.root & !0xfff)).into());
+            let identity = identity(asked.request.root & !0xfff);
             let mut answer = Measured::default();
             match [anchor, root, identity][usize::from(asked.request.parameters[0])] {
                 Ok(word) => answer.items.push(Item::bare(0, word.to_le_bytes().into())),
@@ -67,6 +71,12 @@ fn a_kernel_that_no_cpu_uses_is_gone_though_its_memory_is_whole() {
 #[test]
 fn another_kernel_in_the_same_place_is_noticed() {
     assert!(gone(&[RUNS_IT; 2], &[]));
+}
+
+#[test]
+fn an_identity_that_was_not_measured_is_no_other_identity() {
+    assert!(!gone_with(&[RUNS_IT; 2], |_| Err(Status::INCOMPLETE)));
+    assert!(gone_with(&[RUNS_IT; 2], |_| Err(Status::UNMAPPED)));
 }
 
 #[test]
