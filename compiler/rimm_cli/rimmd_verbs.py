@@ -123,8 +123,11 @@ def hand_over(verb: str, as_json: bool, /, **values: object) -> NoReturn:
             operands[argument.last] += map(str, value if isinstance(value, list) else [value])
     first, last = operands[False], operands[True]
     words = [*verb.split(), *flags({"json": as_json, **options})]
+    # `--` keeps an operand from being read as an option, unless the verb has its own use for it.
+    takes_last = any(x.last for x in _arguments(verb))
+    words += [*first, "--", *last] if takes_last else ["--", *first]
     sys.stdout.flush()
-    os.execv(rimmd_path(), ["rimmd", *words, *([*first, "--", *last] if last else ["--", *first])])
+    os.execv(rimmd_path(), ["rimmd", *words])
 
 
 def forward(app: Verb, *verbs: str) -> None:
