@@ -38,18 +38,19 @@ section() {
 run() {
 	job=/run/rimm-$1
 	printf %b "$2" >"$job.sh"
-	setsid sh "$job.sh" >"$job.out" 2>"$job.err" 3>&- &
+	setsid sh "$job.sh" >"$job.out" 2>"$job.err" 3>&- 5>&- &
 	echo $! >"$job.pid"
 	wait $!
 	status=$?
-	set -C
-	until true >/run/rimm-port; do usleep 20000; done
+	until read -r _ <&5; do :; done
+	# No process starts after the answer, so a snapshot that follows it catches none half made.
 	{
 		section out "$job.out"
 		section err "$job.err"
+		rm "$job".*
 		echo "rimm end $1 $status"
 	} >&3
-	rm /run/rimm-port "$job".*
+	echo >&5
 }
 
 # A job's pid file exists from its request to its end, but is empty until the job has started. The
@@ -84,6 +85,11 @@ if [ -x /bin/rimm-agent ]; then
 		(while :; do rimm-agent /dev/ttyS2 || sleep 1; done &)
 	} 4<>/dev/ttyS2
 fi
+
+# The job that has taken the one line in this pipe may write to the port.
+mknod /run/rimm-port p
+exec 5<>/run/rimm-port
+echo >&5
 
 exec 3<>/dev/ttyS1
 stty raw -echo clocal 115200 <&3

@@ -129,7 +129,6 @@ def try_kernel(setting: Setting, folder: Path) -> Trial:
         node.exec(f"modprobe -a {MODULES}", status=None)
         modules = int(node.exec("wc -l </proc/modules"))
         checks = scan()
-        # No command comes between the scan and this, so no process is caught as it starts.
         rimm("lab", "snapshot", node.folder, "-o", snapshot)
         node.assert_alive()
     report = rimm("test", bundle, "--snapshot", snapshot, "--json", status=None).json
