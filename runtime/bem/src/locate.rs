@@ -91,14 +91,13 @@ pub async fn is_gone(context: Context) -> bool {
     let (recipe, kernel) = (&context.bundle.plan.locate, context.kernel);
     let (witness, likeness) = join(witness(&context), likeness(&context, recipe)).await;
     let is_intact = likeness.is_ok_and(|likeness| likeness != Likeness::Other)
-        || is_unmeasurable(&context, &recipe.identity).await;
+        || stops_short(&context, recipe).await;
     if is_intact && witness.is_none_or(|(_, root)| root == Some(kernel.root)) {
         return false;
     }
     let cpu = witness.map_or(0, |(cpu, _)| cpu);
     match locate(Context { kernel: Kernel::default(), ..context.clone() }).await {
         Ok(found) => (found.kernel.base, found.kernel.root) != (kernel.base, kernel.root),
-        Err(_) if stops_short(&context, recipe).await => false,
         Err(error) if error.kind == ErrorKind::OtherKernel => {
             // Page tables that were tampered with hide a kernel that is still entered.
             let bases = join_all(recipe.anchors.iter().map(|one| probe(&context, one, cpu))).await;
@@ -106,13 +105,6 @@ pub async fn is_gone(context: Context) -> bool {
         }
         Err(_) => false,
     }
-}
-
-/// Whether a test fails for a reason that says nothing of the kernel, as when a primitive stops short.
-async fn is_unmeasurable(context: &Context, tests: &[Identity]) -> bool {
-    let runs = join_all(tests.iter().map(|one| context.run(&one.steps, None, None))).await;
-    let mut gaps = runs.iter().flat_map(Run::gaps);
-    gaps.any(|gap| !matches!(gap.status, Some(Status::UNMAPPED | Status::CONFINED)))
 }
 
 /// The first CPU whose page tables can be read, and the root that they lead to, if any. One that
