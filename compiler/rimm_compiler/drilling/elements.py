@@ -124,7 +124,10 @@ def any_walk(context: Context, step: Step) -> Iterator[Drill]:
         return
     fields = (field for name in step.arguments for field in _fields(step, name))
     loads = ((field.word, 1) if field.text else place_of(field.word) for field in fields)
-    places = [loaded[0] for loaded in loads if loaded][:_MAX_FIELDS]
+    # A digest is changed where it lies. With a changed pointer or size, it could not be judged.
+    digests = zip(_fields(step, "digest"), _fields(step, "size"), strict=False)
+    ends = [start.word + size.word - 1 for start, size in digests]
+    places = [*ends, *(loaded[0] for loaded in loads if loaded)][:_MAX_FIELDS]
     if places:
         found = records(context, walk, places)
         yield Drill("a field", [[flip(found.word(n))] for n in range(len(places))], each=found)
