@@ -26,14 +26,14 @@ def both_cpus_in_user_mode(node):
 
 def assert_drills_are_found(node, tmp_path):
     def findings(scan):
-        return [finding for check in scan["checks"] for finding in check["findings"]]
+        return [finding for check in scan.checks for finding in check.findings]
 
     code, slot, gate, smep = map(findings, run_drills(node.folder, node.kernel, tmp_path))
     assert [len(code), len(slot), len(smep)] == [1, 1, 1]
-    assert "__x64_sys_acct" in code[0]["symbols"]
-    assert "sys_call_table" in slot[0]["symbols"]
+    assert "__x64_sys_acct" in code[0].symbols
+    assert "sys_call_table" in slot[0].symbols
     assert gate
-    assert smep[0]["cpu"] == 1
+    assert smep[0].cpu == 1
 
 
 def test_linux_6_1_with_four_levels(node, tmp_path):
