@@ -20,6 +20,7 @@ check text { measure code(@_stext .. @_etext) }
 check tracing { measure tracing() }
 """
 CALL, JUMP = b"\xe8", b"\xe9"
+IN_DATA = {"IDT gate", "option string"}
 A_SCAN = 250  # changed pages: a report lists up to 256 one by one
 
 
@@ -73,7 +74,7 @@ def is_legal(edited, reference, site):
 def seeded_changes(edited, reference):
     """Batches of (offset, site): 500 inside sites, of each kind in turn, and 500 outside."""
     rng, size = random.Random(5), edited.address("_etext") - edited.target.link_base
-    kinds = sorted({shape.kind for shape in reference.shapes} - {"IDT gate"})
+    kinds = sorted({shape.kind for shape in reference.shapes} - IN_DATA)
     by_kind = [sites_of(reference, kind) for kind in kinds]
     batches, turn = [{} for _ in range(1000 // A_SCAN)], 0
     for batch in batches:
@@ -115,6 +116,24 @@ def test_a_thousand_changed_bytes_are_each_found_unless_legal(edited, reference)
     print(f"found {dict(found)}, legal {dict(legal)}")
     assert found[None] == 500 and found.total() + legal.total() == 1000
     assert len(found) == 1 + 13 and legal.total() < 20
+
+
+def test_an_option_string_may_be_split_at_its_commas_and_no_more(
+    snapshot_612, kernel_612, reference, tmp_path
+):
+    pack = "check data { measure code(@__start_rodata .. @__start_ro_after_init) }"
+    edited = EditedSnapshot(snapshot_612, kernel_612, pack, tmp_path)
+    site = sites_of(reference, "option string")[0]
+    at = edited.target.link_base + int(site["at"])
+    whole = edited.read(at, int(site["end"] - site["at"]))
+    edited.write(at, whole.replace(b",", b"\0"))
+    assert edited.scan().statuses == {"data": "unchanged"}
+    edited.write(at, b"?")
+    (finding,) = edited.scan(status=1).checks["data"]["findings"]
+    assert finding["site"] == "option string"
+    edited.undo()
+    assert edited.scan().statuses == {"data": "unchanged"}
+    edited.path.unlink()
 
 
 def test_redirections_that_nothing_registered_are_found(edited, reference):
