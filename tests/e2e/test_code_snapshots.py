@@ -26,11 +26,9 @@ A_SCAN = 250  # changed pages: a report lists up to 256 one by one
 
 @pytest.fixture(scope="module")
 def _edited(snapshot_612, kernel_612, tmp_path_factory):
-    edited = EditedSnapshot(snapshot_612, kernel_612, PACK, tmp_path_factory.mktemp("edited"))
-    yield edited
-    edited.undo()
-    assert set(edited.scan().statuses.values()) == {"unchanged"}
-    edited.path.unlink()
+    folder = tmp_path_factory.mktemp("edited")
+    with EditedSnapshot(snapshot_612, kernel_612, PACK, folder) as edited:
+        yield edited
 
 
 @pytest.fixture
@@ -122,18 +120,15 @@ def test_an_option_string_may_be_split_at_its_commas_and_no_more(
     snapshot_612, kernel_612, reference, tmp_path
 ):
     pack = "check data { measure code(@__start_rodata .. @__start_ro_after_init) }"
-    edited = EditedSnapshot(snapshot_612, kernel_612, pack, tmp_path)
-    site = sites_of(reference, "option string")[0]
-    at = edited.target.link_base + int(site["at"])
-    whole = edited.read(at, int(site["end"] - site["at"]))
-    edited.write(at, whole.replace(b",", b"\0"))
-    assert edited.scan().statuses == {"data": "unchanged"}
-    edited.write(at, b"?")
-    (finding,) = edited.scan(status=1).checks["data"]["findings"]
-    assert finding["site"] == "option string"
-    edited.undo()
-    assert edited.scan().statuses == {"data": "unchanged"}
-    edited.path.unlink()
+    with EditedSnapshot(snapshot_612, kernel_612, pack, tmp_path) as edited:
+        site = sites_of(reference, "option string")[0]
+        at = edited.target.link_base + int(site["at"])
+        whole = edited.read(at, int(site["end"] - site["at"]))
+        edited.write(at, whole.replace(b",", b"\0"))
+        assert edited.scan().statuses == {"data": "unchanged"}
+        edited.write(at, b"?")
+        (finding,) = edited.scan(status=1).checks["data"]["findings"]
+        assert finding["site"] == "option string"
 
 
 def test_redirections_that_nothing_registered_are_found(edited, reference):

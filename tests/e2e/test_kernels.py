@@ -49,11 +49,8 @@ def newest(tmp_path_factory):
 @pytest.fixture(scope="module")
 def _edited(newest, tmp_path_factory):
     kernel, folder = fetch_kernel(NEWEST.kernel), tmp_path_factory.mktemp("edited")
-    edited = EditedSnapshot(newest[1], kernel, f"{TEXT}\n{SMALL}", folder)
-    yield edited
-    edited.undo()
-    assert set(edited.scan().statuses.values()) == {"unchanged"}
-    edited.path.unlink()
+    with EditedSnapshot(newest[1], kernel, f"{TEXT}\n{SMALL}", folder) as edited:
+        yield edited
 
 
 @pytest.fixture

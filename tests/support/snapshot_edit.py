@@ -33,6 +33,15 @@ class EditedSnapshot:
         self._origin = offset - self.address("init_top_pgt")
         self._loaded_at = root - self.address("init_top_pgt")
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        """With every edit undone, each Check must be clean again."""
+        self.undo()
+        assert set(self.scan().statuses.values()) == {"unchanged"}
+        self.path.unlink()
+
     def address(self, name):
         return self.target.symbols.address(name)
 
