@@ -208,7 +208,7 @@ def test_the_filter_minds_no_case_and_narrows_the_alerts_too(browser, incident):
     narrows("WEB-02 ", [], ["web-02"])
     narrows("Protection web-01", [incident.trigger], [])
     narrows("LOW sys_call_table", [incident.five, incident.many], [])
-    narrows("all DB0", [incident.five], [LONG_NAME])
+    narrows(f"all {LONG_NAME[:24].upper()}", [incident.five], [LONG_NAME])
     assert page.text(".verdict").endswith("the worst critical")
 
 
