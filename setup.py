@@ -15,7 +15,7 @@ from setuptools_rust import RustBin, Strip
 # What `rimm_compiler.paths.shipped` finds, and what of each stays behind.
 SHIPPED = {
     "inspector-core": (),
-    "inspector-plugins": ("*.py",),
+    "inspector-plugins": ("test_*.py",),
     "examples/packs": (),
 }
 

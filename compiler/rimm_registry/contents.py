@@ -11,8 +11,9 @@ from rimm_compiler.pack import MANIFEST, Pack, PackManifest, shipped_pack_names
 from rimm_compiler.pack.files import no_source_in
 from rimm_compiler.pack.sources import find_sources, is_source
 from rimm_compiler.paths import shipped
-from rimm_compiler.plugins import Plugin, load_plugin
+from rimm_compiler.plugins import Plugin
 from rimm_compiler.plugins.loader import MANIFEST as PLUGIN_MANIFEST
+from rimm_compiler.plugins.loader import read_plugin
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry import archive
 from rimm_registry.archive import Files
@@ -59,7 +60,7 @@ def _plugin(content: bytes, folder: Path) -> Plugin:
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, PLUGIN_MANIFEST).write_bytes(content)
         try:
-            return Plugin(folder, load_plugin(Path(scratch)).manifest)
+            return Plugin(folder, read_plugin(Path(scratch)).manifest)
         except RimmError as error:
             raise RimmError(
                 error.cause.replace(scratch, str(folder)), error.cure, error.kind

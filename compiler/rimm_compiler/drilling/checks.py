@@ -25,7 +25,6 @@ _MAKERS: dict[str, Maker] = {
     "rimm/translate": state.translate,
     "rimm/memory": spans.digests,
     "rimm/physical": spans.digests,
-    "rimm/code": spans.digests,
     "rimm/mapping": spans.mapping,
     "rimm/table": spans.table,
     "rimm/pointers": elements.pointers,
@@ -47,12 +46,13 @@ def _of_measurement(context: Context, measured: Measurement) -> Iterator[Drill]:
         yield from measured.drills()
     elif isinstance(judge, Same):
         yield from elements.same(context, judge)
-    elif not isinstance(judge, plan.MissingReference):
+    elif isinstance(judge, plan.ReferenceJudge):
         # Code that is allowed by its name is not measured.
-        has_exceptions = isinstance(judge, plan.ReferenceJudge) and judge.allow
+        for drill in spans.digests(context, measured.step):
+            yield replace(drill, sure=not judge.allow)
+    elif not isinstance(judge, plan.MissingReference):
         for step in measured.steps:
-            for drill in _of_step(context, step):
-                yield replace(drill, sure=False) if has_exceptions else drill
+            yield from _of_step(context, step)
 
 
 def _blinding(check: LoweredCheck, measured: Measurement) -> Iterator[Drill]:

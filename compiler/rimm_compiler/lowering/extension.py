@@ -1,7 +1,7 @@
 """How functions, tampers, measurements and systems join the language.
 
 A module makes an `Extension`, and defines things with its decorators. `rimm_compiler.language`
-lists the extensions. A primitive that uses the general judges needs none: its manifest is enough.
+lists the extensions. A plugin's is made from its manifest, by `compile_steps`.
 
 A signature reads `name(a: address | range, b?: number, mode?: 'fast' | 'slow', c)`. `number` is an
 integer or a size, `place` is an address or an integer, and a parameter that accepts `type` takes a
@@ -92,7 +92,7 @@ class Extension:
         return _defining(self.measurements, signature)
 
     def lowering(self, primitive: str) -> Callable[[Lowering], Lowering]:
-        """For a primitive, such as `rimm/code`, that needs more than its manifest says."""
+        """For a primitive, such as `rimm/walk`, that needs more than its manifest says."""
         return _keeping(self.lowerings, primitive)
 
     def converter(self, parameter_type: str) -> Callable[[Converter], Converter]:
@@ -129,7 +129,7 @@ class Language:
     """
 
     def __init__(self, extensions: Iterable[Extension], systems: Mapping[str, System]) -> None:
-        parts = list(extensions)
+        parts = self._parts = list(extensions)
         self.functions = _merged(part.functions for part in parts)
         self.lazy_functions = _merged(part.lazy_functions for part in parts)
         self.tampers = _merged(part.tampers for part in parts)
@@ -138,6 +138,9 @@ class Language:
         self.converters = _merged(part.converters for part in parts)
         (self.module_symbol,) = (part.module_symbol for part in parts if part.module_symbol)
         self._systems = systems
+
+    def including(self, extensions: Iterable[Extension]) -> "Language":
+        return Language([*self._parts, *extensions], self._systems)
 
     def system_of(self, target: Target) -> System:
         if target.os not in self._systems:

@@ -8,16 +8,16 @@ from rimm_compiler.walks.model import Walk
 from rimm_compiler.walks.terms import MAX_TEXT, Field
 from rimm_dsl.words import GIVEN
 
-# The primitives of logs, whose records have their element as key and often a path as label.
-_OF_LOGS = ("rimm/ima", "rimm/history")
 _PART = 256
 
 
 def whole_label(context: Context, step: Step) -> plan.WholeLabel | None:
     """None unless the label is one string, which the element alone leads to."""
-    if step.plugin.identity not in _OF_LOGS:
+    manifest = step.plugin.manifest
+    name = next((name for name, x in manifest.parameters.items() if x.whole), None)
+    if name is None:
         return None
-    match step.arguments.get("over"), step.arguments.get("label"):
+    match step.arguments.get(manifest.walk_before(name) or ""), step.arguments.get(name):
         case Walk(levels=[_]), (Field() as label) | [Field() as label] if label.text >= MAX_TEXT:
             over, field = Walk().objects(GIVEN), [Field(label.word)]
             place = context.step("rimm.walk", over=over, closing=False, field=field).word()

@@ -1,6 +1,7 @@
 """The context that knows the language, and so can evaluate calls."""
 
 from rimm_compiler.lowering.calls import Call
+from rimm_compiler.lowering.compile_steps import with_plugins
 from rimm_compiler.lowering.context import Context, SystemSymbols, errors_at
 from rimm_compiler.lowering.extension import Language, built_in_name
 from rimm_compiler.lowering.measurement import Measurement
@@ -28,7 +29,7 @@ class Lowerer(Context):
     def __init__(self, language: Language, target: Target | None, catalog: Catalog) -> None:
         symbols = language.system_of(target).symbols if target else SystemSymbols()
         super().__init__(target, catalog, symbols)
-        self.language = language
+        self.language = with_plugins(language, catalog)
 
     def module_symbol(self, module: str, name: str, span: Span) -> Value:
         return self.language.module_symbol(self, module, name, span)

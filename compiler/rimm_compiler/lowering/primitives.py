@@ -1,15 +1,18 @@
 """A call of a primitive. All that is known of it comes from the primitive's manifest."""
 
+from contextlib import suppress
+
 from rimm_compiler import plan
 from rimm_compiler.lowering.calls import Call
-from rimm_compiler.lowering.measurement import Expect, Judge, Measurement
+from rimm_compiler.lowering.measurement import Expect, Judge, Measurement, Same
+from rimm_compiler.lowering.references import allowing, allowlist_of
 from rimm_compiler.lowering.steps import Step
 from rimm_compiler.plugins import ArgumentError, Plugin, Range, encode
 from rimm_dsl import values
 from rimm_dsl.codes import Code
 from rimm_dsl.signatures import Parameter, Signature
 from rimm_dsl.source import Span
-from rimm_dsl.words import unsigned
+from rimm_dsl.words import MASK, unsigned
 
 
 def signature_of(plugin: Plugin) -> Signature:
@@ -30,10 +33,12 @@ def step_of(call: Call, plugin: Plugin, **more: object) -> Step:
         if name in call and name not in more:
             arguments[name] = call.converters.get(parameter.type, _argument)(call, name)
     try:
-        return Step(plugin, encode(plugin.manifest, arguments), arguments)
+        step = Step(plugin, encode(plugin.manifest, arguments), arguments)
     except ArgumentError as error:
         code = Code.EMPTY_RANGE if error.is_empty else Code.BAD_VALUE
         raise call.error(error.parameter, error.cause, error.cure, code) from None
+    empty = plugin.manifest.judge.if_empty
+    return step.having(if_empty=plan.IfEmpty(**empty.model_dump())) if empty else step
 
 
 def _argument(call: Call, name: str) -> object:
@@ -69,11 +74,40 @@ def by_manifest(call: Call, plugin: Plugin) -> Measurement:
             judge = plan.BaselineJudge(scope=declared.scope, grows=declared.grows)
         case "verdict":
             judge = plan.VerdictJudge()
-        case "allow":
-            judge = plan.AllowJudge()
-        case _ if may_expect:
+        case _ if declared.lack and not may_expect:
+            message = f"the judge of `{plugin.identity}` has nothing to compare with"
+            raise call.error("", message, declared.lack)
+        case "allow" if not declared.lack:
+            judge = _allow(call, step)
+        case "same" if declared.against:
+            view = step.arguments[declared.against]
+            assert isinstance(view, Step)
+            names = f"`{call.node.function.text}`", f"`{call.span(declared.against).one_line}`"
+            return Measurement(view, Same(step, view, *names, declared.subset))
+        case _:
             judge = Expect(())
-        case kind:
-            message = f"the judge `{kind}` needs more than the manifest of `{plugin.identity}` says"
-            raise call.error("", message, "give the plugin the judge `baseline` or `verdict`")
     return Measurement(step, judge, may_expect=may_expect)
+
+
+def _allow(call: Call, step: Step) -> plan.AllowJudge:
+    declared = step.plugin.manifest.judge
+    allowed, labels = [], None
+    if declared.allowlist:
+        key = step.argument(declared.key) if declared.key else None
+        entries = allowlist_of(call, str(step.argument(declared.allowlist)), str(key or ""))
+        allowed += [entry.sha256 for entry in entries]
+    if name := declared.values:
+        allowed += [_record_value(call, name, value) for value in call.each(name, values.Value)]
+    if declared.labels:
+        labels = [label.value for label in call.each(declared.labels, values.String)]
+    return allowing(call, allowed, labels, declared.message)
+
+
+def _record_value(call: Call, name: str, value: values.Value) -> bytes:
+    """A number as `rimm_emit_word` writes it, or the bytes that a string spells in hex."""
+    if isinstance(value, values.Integer | values.Size):
+        return (value.constant(call.span(name)) & MASK).to_bytes(8, "little")
+    if isinstance(value, values.String):
+        with suppress(ValueError):
+            return bytes.fromhex(value.value)
+    raise call.error(name, f"each of `{name}` must be a number, or a string of hex digits")

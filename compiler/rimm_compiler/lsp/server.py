@@ -53,6 +53,8 @@ class Server(LanguageServer):
         whole = types.TextDocumentSyncKind.Full
         super().__init__("rimm", version("rimmkit"), text_document_sync_kind=whole)
         self.settings = settings
+        # An editor's settings may come with the folder that it opened, so they run no code.
+        self._named_plugins = settings.plugins
         self.packs = Workspace(resolver_near, load_catalog())
         self.positions = Positions()
         self._marked: set[str] = set()
@@ -73,7 +75,9 @@ class Server(LanguageServer):
                 self.packs.target = load_target(
                     kernel, place(settings.symbols), place(settings.modules), place(settings.types)
                 )
-            self.packs.catalog = load_catalog(filter(None, map(place, settings.plugins)))
+            self.packs.catalog = load_catalog(
+                self._named_plugins, untrusted=filter(None, map(place, settings.plugins))
+            )
         except (RimmError, ValidationError, OSError) as error:
             self.window_show_message(types.ShowMessageParams(types.MessageType.Error, str(error)))
         self.check_soon()

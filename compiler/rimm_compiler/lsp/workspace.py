@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rimm_compiler.driver import build
 from rimm_compiler.language import LANGUAGE
+from rimm_compiler.lowering.compile_steps import with_plugins
 from rimm_compiler.lowering.primitives import signature_of
 from rimm_compiler.pack import MANIFEST, Pack, Resolver
 from rimm_compiler.pack.sources import Sources, find_sources
@@ -57,13 +58,14 @@ class View:
         }
 
     def _built_in_calls(self, keyword: str) -> dict[str, Signature]:
+        language = with_plugins(LANGUAGE, self.catalog)
         if keyword == "measure":
             primitives = {name: signature_of(x) for name, x in self.catalog.calls().items()}
-            return primitives | {name: x.signature for name, x in LANGUAGE.measurements.items()}
+            return primitives | {name: x.signature for name, x in language.measurements.items()}
         if keyword == "tamper":
-            return {name: x.signature for name, x in LANGUAGE.tampers.items()}
-        functions = {name: x.signature for name, x in LANGUAGE.functions.items()}
-        return functions | {name: x.signature for name, x in LANGUAGE.lazy_functions.items()}
+            return {name: x.signature for name, x in language.tampers.items()}
+        functions = {name: x.signature for name, x in language.functions.items()}
+        return functions | {name: x.signature for name, x in language.lazy_functions.items()}
 
     def imports(self) -> Iterator[tuple[syntax.Import, Pack]]:
         """Those that can be loaded. The others have their diagnostics."""

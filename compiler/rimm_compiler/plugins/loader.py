@@ -1,14 +1,17 @@
 """Reads plugin folders: the built-in ones, and those that `--plugin` names."""
 
+import symtable
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from rimm_compiler.paths import shipped
-from rimm_compiler.plugins.manifest import BUILT_IN, Manifest, ManifestError
+from rimm_compiler.plugins.additions import MEASURE
+from rimm_compiler.plugins.manifest import BUILT_IN, Manifest
+from rimm_compiler.plugins.model import ManifestError
 from rimm_compiler.toml_text import TomlError, line_of, parse_toml
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_dsl.source import Source
@@ -29,8 +32,11 @@ Model = TypeVar("Model", bound=BaseModel)
 
 @dataclass(frozen=True)
 class Plugin:
+    """Only a `trusted` one may run its compile step: it is built in, or the operator named it."""
+
     folder: Path
     manifest: Manifest
+    trusted: bool = False
 
     @property
     def identity(self) -> str:
@@ -43,6 +49,17 @@ class Plugin:
     @property
     def templates(self) -> list[Path]:
         return sorted(self.folder.glob("*.c.j2"))
+
+    @property
+    def compile_step(self) -> Path | None:
+        return self.folder / self.manifest.compile.step if self.manifest.compile else None
+
+    def call_name(self, name: str) -> str:
+        """How a pack writes a function or a measurement that this plugin adds.
+
+        It always has the namespace, so neither a plugin nor a release can change a pack's meaning.
+        """
+        return name if self.built_in else f"{self.manifest.plugin.namespace}.{name}"
 
 
 @dataclass(frozen=True)
@@ -149,7 +166,8 @@ def read_model(path: Path, model: type[Model]) -> Model:
         raise RimmError("\n".join(problems), _CURE) from None
 
 
-def load_plugin(folder: Path) -> Plugin:
+def read_plugin(folder: Path) -> Plugin:
+    """A plugin as its manifest describes it. Its compile step will not run."""
     folder = folder.parent if folder.name == MANIFEST else folder
     path = folder / MANIFEST
     if not path.is_file():
@@ -168,15 +186,69 @@ def load_plugin(folder: Path) -> Plugin:
     return plugin
 
 
-def load_catalog(folders: Iterable[Path] = ()) -> Catalog:
-    """The built-in primitives and those in `folders`, in an order that ignores the caller's."""
+def _defined_in_step(plugin: Plugin) -> set[str]:
+    """The names that the compile step defines, found without running it."""
+    if not (path := plugin.compile_step):
+        return set()
+    if not path.is_file():
+        cause = f"{place_of(plugin.folder / MANIFEST, 'compile', 'step')}: there is no {path}"
+        raise RimmError(cause, "Put the compile step beside the manifest.", ErrorKind.NOT_FOUND)
+    try:
+        symbols = symtable.symtable(read_source(path), str(path), "exec").get_symbols()
+    except (SyntaxError, ValueError) as error:
+        line, message = getattr(error, "lineno", 0) or 1, getattr(error, "msg", error)
+        raise RimmError(f"{path}:{line}: {message}", "Correct the Python.") from None
+    return {x.get_name() for x in symbols if x.is_assigned() or x.is_imported()}
+
+
+def require_complete(plugin: Plugin) -> None:
+    """Refuse a plugin whose judge has nothing to compare with, or whose step lacks a function."""
+    path, manifest, defined = plugin.folder / MANIFEST, plugin.manifest, _defined_in_step(plugin)
+    for table, name in manifest.additions:
+        if name not in defined:
+            cause = f"{place_of(path, table, name)}: {plugin.compile_step} defines no `{name}`"
+            raise RimmError(cause, f"Add `def {name}(call, plugin):` to it.")
+    if (cure := manifest.judge.lack) and not manifest.judge.expect and MEASURE not in defined:
+        raise RimmError(
+            f"{place_of(path, 'judge', 'kind')}: the judge `{manifest.judge.kind}` has nothing to "
+            "compare with",
+            f"{cure}; or define `{MEASURE}` in a compile step.",
+        )
+
+
+def load_plugin(folder: Path) -> Plugin:
+    """The plugin in a folder that the operator named. Compiling with it may run its code."""
+    plugin = read_plugin(folder)
+    require_complete(plugin)
+    return replace(plugin, trusted=True)
+
+
+def _refuse_namesakes(plugins: Iterable[Plugin]) -> None:
+    first: dict[str, Plugin] = {}
+    for plugin in plugins:
+        about = plugin.manifest.plugin
+        for name in (about.name, *(name for _, name in plugin.manifest.additions)):
+            if other := first.get(call := f"{about.namespace}.{name}"):
+                raise RimmError(
+                    f"{other.folder} and {plugin.folder} both define `{call}`",
+                    "Leave one out, or change its namespace or that name.",
+                )
+            first[call] = plugin
+
+
+def load_catalog(folders: Iterable[Path] = (), untrusted: Iterable[Path] = ()) -> Catalog:
+    """The built-in primitives and those in `folders`, in an order that ignores the caller's.
+
+    The operator must have named each of `folders`. Of `untrusted`, only the manifests are used.
+    """
     built_in = (path.parent for path in shipped("inspector-plugins").glob(f"*/{MANIFEST}"))
     found: dict[str, Plugin] = {}
-    for plugin in map(load_plugin, [*built_in, *folders]):
+    for plugin in (*map(load_plugin, [*built_in, *folders]), *map(read_plugin, untrusted)):
         first = found.setdefault(plugin.identity, plugin)
         if first.folder != plugin.folder:
             raise RimmError(
                 f"{first.folder} and {plugin.folder} are both `{plugin.identity}`",
                 "Leave one out, or change its namespace or name.",
             )
+    _refuse_namesakes(found.values())
     return Catalog(tuple(sorted(found.values(), key=lambda p: (not p.built_in, p.identity))))

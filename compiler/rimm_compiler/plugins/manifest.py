@@ -4,14 +4,16 @@ import hashlib
 import json
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from rimm_compiler import plan
+from rimm_compiler.plugins.additions import Addition, CallName, Compile
+from rimm_compiler.plugins.judge import Judge
+from rimm_compiler.plugins.model import ManifestError, Name, StrictModel, Text, Word
 from rimm_compiler.plugins.reveals import DeclaredReveal
 from rimm_compiler.plugins.template import Encoder
 from rimm_compiler.plugins.types import parameter_types
 from rimm_compiler.plugins.types.base import ParameterType, Slot
-from rimm_dsl.clauses import BaselineScope
 
 BUILT_IN = "rimm"
 MAX_PARAMETER_BYTES = 1024
@@ -24,30 +26,10 @@ return short signed sizeof static static_assert struct switch thread_local true 
 unix unsigned void volatile while"""
 
 
-class ManifestError(ValueError):
-    """A rule that spans several keys is broken. `keys` leads to the one to point at."""
-
-    def __init__(self, message: str, *keys: str) -> None:
-        super().__init__(message)
-        self.keys = keys
-
-
 def _not_c(name: str) -> str:
     if name in _C_WORDS.split():
         raise ValueError(f"`{name}` is a word of C, and cannot name a member of a struct")
     return name
-
-
-# Names are the only manifest text that reaches C. Single underscores keep `a__b` unambiguous.
-Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9]*(_[a-z0-9]+)*$", max_length=31)]
-Text = Annotated[str, Field(min_length=1, max_length=4000)]
-Word = Annotated[int, Field(ge=0, lt=1 << 64)]
-
-
-class StrictModel(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, strict=True, use_attribute_docstrings=True
-    )
 
 
 class Identity(StrictModel):
@@ -59,6 +41,8 @@ class Identity(StrictModel):
     """major.minor.patch"""
     summary: Text
     description: str = ""
+    license: str = ""
+    """An SPDX expression."""
     example: str = ""
     """A Check that uses it."""
     reads: list[Read] = []
@@ -79,6 +63,8 @@ class Parameter(StrictModel):
     choices: Annotated[list[Name], Field(max_length=256)] = []
     relative: bool = False
     row: Annotated[int, Field(ge=1, le=4096)] = 1
+    whole: bool = False
+    """This field is the records' label, their key is the element, and findings show all of it."""
 
     @property
     def kind(self) -> ParameterType:
@@ -101,7 +87,7 @@ class Parameter(StrictModel):
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
-        for key in ("min", "max", "choices", "relative", "row"):
+        for key in ("min", "max", "choices", "relative", "row", "whole"):
             if key in self.model_fields_set and key not in self.kind.options:
                 raise ManifestError(f"does not apply to the type `{self.type}`", key)
         if "choices" in self.kind.options and not 0 < len(set(self.choices)) == len(self.choices):
@@ -159,19 +145,6 @@ class Cost(StrictModel):
     per_kib_ns: Annotated[int, Field(ge=0, le=10**9)] = 0
 
 
-class Judge(StrictModel):
-    kind: plan.JudgeKind
-    """How a Check without `expect` is judged."""
-    scope: BaselineScope = "auto"
-    """How long a baseline lasts."""
-    grows: bool = False
-    """Whether new records join the baseline, as in a log."""
-    expect: bool = False
-    """Whether a Check may give `expect` instead."""
-    errors: list[Name] = []
-    """The findings that only say that something cannot be judged. They make a Check an error."""
-
-
 class Result(StrictModel):
     kind: Literal["digests", "value"]
     doc: Text
@@ -189,6 +162,11 @@ class Manifest(StrictModel):
     results: dict[Name, Result] = {}
     findings: Annotated[dict[Name, Text], Field(max_length=256)] = {}
     """The text of each finding. Its position is its code."""
+    compile: Compile | None = None
+    functions: dict[CallName, Addition] = {}
+    """The calls that give a value."""
+    measurements: dict[CallName, Addition] = {}
+    """The calls after `measure`, besides the primitive's own."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -208,7 +186,26 @@ class Manifest(StrictModel):
             raise ManifestError("`verdict` needs an entry under [findings]", "judge", "kind")
         if not set(self.judge.errors) <= set(self.findings):
             raise ManifestError("must name entries under [findings]", "judge", "errors")
+        for key, name, kind in self.judge.inputs():
+            if name not in self.parameters or self.parameters[name].type != kind:
+                raise ManifestError(f"must name a parameter of type `{kind}`", "judge", key)
+            if self.parameters[name].optional and key in ("allowlist", "against"):
+                raise ManifestError("must name a parameter that is not optional", "judge", key)
+        for table, name in self.additions:
+            if not self.compile:
+                raise ManifestError('needs `step = "compile.py"` under [compile]', table, name)
         return self
+
+    @property
+    def additions(self) -> list[tuple[str, str]]:
+        """The table and the name of each call that the compile step adds to the language."""
+        tables = {"functions": self.functions, "measurements": self.measurements}
+        return [(table, name) for table, names in tables.items() for name in names]
+
+    def walk_before(self, field: str) -> str | None:
+        """The `walk` parameter that a `field` parameter belongs to."""
+        before = list(self.parameters)[: list(self.parameters).index(field)]
+        return next((x for x in reversed(before) if self.parameters[x].type == "walk"), None)
 
     @property
     def identity(self) -> str:

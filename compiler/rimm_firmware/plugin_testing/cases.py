@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from rimm_compiler.plugins.codec import encode
 from rimm_compiler.plugins.loader import Plugin, place_of, read_model
-from rimm_compiler.plugins.manifest import ManifestError, StrictModel, Word
+from rimm_compiler.plugins.model import ManifestError, StrictModel, Word
 from rimm_compiler.plugins.template import Template
 from rimm_compiler.plugins.values import ArgumentError, Range
 from rimm_dsl.errors import RimmError

@@ -7,7 +7,8 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from rimm_compiler.plugins.loader import Plugin, load_plugin
-from rimm_compiler.plugins.manifest import BUILT_IN, Name
+from rimm_compiler.plugins.manifest import BUILT_IN
+from rimm_compiler.plugins.model import Name
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_firmware.plugins.generate import own_templates
 

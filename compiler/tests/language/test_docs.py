@@ -11,6 +11,7 @@ from golden import assert_parts_current, markdown_table
 from harness import ROOT
 from rimm_compiler import api
 from rimm_compiler.language import LANGUAGE
+from rimm_compiler.lowering.compile_steps import with_plugins
 from rimm_compiler.pack import PackManifest
 from rimm_compiler.pack.manifest import parse_manifest
 from rimm_compiler.plugins import load_catalog
@@ -64,12 +65,13 @@ def test_the_reference_tables_are_current():
         rows = [(f"`{word}`", text) for word, text in CLAUSES[kind].items() if word not in less]
         return markdown_table(["Clause", "Meaning"], rows)
 
+    language = with_plugins(LANGUAGE, load_catalog())
     parts = {
         "check": clauses("check"),
         "trigger": clauses("trigger", less=CLAUSES["check"]),
         "test": clauses("test"),
-        "functions": calls(LANGUAGE.functions, LANGUAGE.lazy_functions),
-        "measurements": calls(LANGUAGE.measurements),
+        "functions": calls(language.functions, language.lazy_functions),
+        "measurements": calls(language.measurements),
         "tampers": calls(LANGUAGE.tampers),
     }
     assert_parts_current(REFERENCE, parts)

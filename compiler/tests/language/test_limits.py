@@ -7,6 +7,7 @@ from language_strategies import damaged, programs, seeded, untidy
 from rimm_compiler import driver
 from rimm_compiler.language import LANGUAGE
 from rimm_compiler.lowering import units
+from rimm_compiler.lowering.compile_steps import with_plugins
 from rimm_compiler.lowering.primitives import signature_of
 from rimm_compiler.plugins import load_catalog
 from rimm_dsl import evaluator
@@ -82,7 +83,10 @@ def test_the_deepest_nesting_allowed_compiles(plan):
 def anything():
     plugins = list(load_catalog())
     definitions = {**LANGUAGE.functions, **LANGUAGE.lazy_functions}
-    others = [*LANGUAGE.tampers.values(), *LANGUAGE.measurements.values()]
+    others = [
+        *LANGUAGE.tampers.values(),
+        *with_plugins(LANGUAGE, load_catalog()).measurements.values(),
+    ]
     calls = [x.signature for x in others] + [signature_of(plugin) for plugin in plugins]
     signatures = calls + [x.signature for x in definitions.values()]
     names = {x.name for signature in signatures for x in signature.parameters if x.name[0] != "."}

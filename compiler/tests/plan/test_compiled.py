@@ -106,11 +106,12 @@ def plugin_with(folder, old, new):
     return [folder]
 
 
-@pytest.mark.parametrize("kind", ["same", "reference"])
-def test_a_judge_that_a_manifest_cannot_fill_is_a_diagnostic(target, tmp_path, kind):
-    pack = api.Pack.from_text("check c { measure detour(@_stext, @_stext .. @_etext) }")
-    (found,) = api.check(pack, target, plugins=plugin_with(tmp_path, "verdict", kind)).diagnostics
-    assert f"the judge `{kind}` needs more" in found.message
+@pytest.mark.parametrize("kind", ["same", "allow", "reference"])
+def test_a_judge_that_a_manifest_does_not_fill_is_refused_at_load(target, tmp_path, kind):
+    pack = api.Pack.from_text("check c { measure msr(1) }")
+    with pytest.raises(RimmError, match=rf"toml:\d+: the judge `{kind}` has nothing") as refused:
+        api.check(pack, target, plugins=plugin_with(tmp_path, "verdict", kind))
+    assert "compile step" in refused.value.cure
 
 
 def test_a_diagnostics_code_does_not_follow_from_its_words(target, tmp_path):

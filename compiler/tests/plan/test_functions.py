@@ -5,7 +5,10 @@ import pytest
 from harness import FORMATS
 from rimm_compiler import api
 from rimm_compiler.language import LANGUAGE
+from rimm_compiler.library import functions
 from rimm_compiler.lowering import clauses
+from rimm_compiler.lowering.compile_steps import with_plugins
+from rimm_compiler.plugins import load_catalog
 from rimm_dsl import evaluator, values
 from rimm_dsl.formatter import format_source
 from rimm_dsl.source import Source
@@ -140,7 +143,8 @@ def test_a_function_has_one_layout():
     assert format_source(Source("export let f (a,b=1)=a+b let g ( )=f (\n1,\n)")) == tidy
 
 
-BUILT_IN = sorted({*LANGUAGE.functions, *LANGUAGE.lazy_functions, *LANGUAGE.measurements, "memory"})
+MEASUREMENTS = with_plugins(LANGUAGE, load_catalog()).measurements
+BUILT_IN = sorted({*LANGUAGE.functions, *LANGUAGE.lazy_functions, *MEASUREMENTS, "memory"})
 
 
 def test_a_pack_may_take_the_name_of_any_built_in_call(target):
@@ -179,7 +183,7 @@ def test_a_let_that_is_named_like_a_choice_may_depend_on_that_choice(target):
 
 
 def test_a_new_measurement_gives_way_to_a_plugin(target, monkeypatch):
-    monkeypatch.setitem(LANGUAGE.measurements, "detour", LANGUAGE.measurements["tracing"])
+    monkeypatch.setitem(functions.EXTENSION.measurements, "detour", MEASUREMENTS["tracing"])
     text = (
         "check a { measure detour(@_stext, @_stext .. @_etext) } check b { measure rimm.detour() }"
     )

@@ -2,11 +2,10 @@
 
 from rimm_compiler.lowering.context import SystemSymbols
 from rimm_compiler.lowering.extension import System
-from rimm_compiler.os.linux import allowlists, module_symbols, trees
-from rimm_compiler.os.linux.code import language as code
+from rimm_compiler.os.linux import module_symbols, trees
 from rimm_compiler.os.linux.locate import locate
 
-EXTENSIONS = (allowlists.EXTENSION, code.EXTENSION, module_symbols.EXTENSION, trees.EXTENSION)
+EXTENSIONS = (module_symbols.EXTENSION, trees.EXTENSION)
 
 SYSTEM = System(
     locate,

@@ -75,19 +75,6 @@ class String(ParameterType):
         out.parameters += value.encode().ljust(width, b"\0")
 
 
-class FilePath(ParameterType):
-    name = "path"
-    doc = "A file that the compiler reads for the judge. It is not sent to the Inspector"
-    accepts = ("string",)
-
-    def slots(self, parameter: Options) -> tuple[Slot, ...]:
-        return ()
-
-    def encode(self, parameter: Options, value: object, out: Encoder) -> None:
-        if not isinstance(value, str):
-            raise ValueError("must be a string")
-
-
 TYPES = (
     *(
         Number(f"u{8 * width}", width, ("integer", "size"), f"An unsigned {8 * width}-bit number")
@@ -99,5 +86,4 @@ TYPES = (
     Boolean(),
     Choice(),
     String(),
-    FilePath(),
 )

@@ -51,6 +51,7 @@ class FieldType(ParameterType):
         "C gets a `rimm_table` for `rimm_walk_field`, `rimm_walk_take` and `rimm_walk_label`"
     )
     accepts = ("field", "formula", "type", "list", "integer", "size", "address", "boolean")
+    options = ("whole",)
     libraries = ("walk",)
 
     def slots(self, parameter: Options) -> tuple[Slot, ...]:

@@ -1,33 +1,38 @@
-"""`code`, `module_code` and `tracing`: the measurements of the `reference` judge."""
+"""Gives the `reference` judge the kernel's bytes and patch sites, and its modules'."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from rimm_compiler import plan
-from rimm_compiler.drilling.elements import place_of, writing
-from rimm_compiler.lowering.calls import Call
-from rimm_compiler.lowering.context import Context
-from rimm_compiler.lowering.drills import Drill
-from rimm_compiler.lowering.extension import Extension
-from rimm_compiler.lowering.measurement import Measurement, Skip
-from rimm_compiler.lowering.primitives import step_of
-from rimm_compiler.lowering.steps import Step
-from rimm_compiler.os.linux.code.lists import MODULE_SECTIONS, Lists
-from rimm_compiler.plugins import Plugin
-from rimm_compiler.target.store import Stored
-from rimm_dsl import values, words
-from rimm_dsl.codes import Code
-
-EXTENSION = Extension()
+from rimm_compiler.sdk import (
+    Call,
+    Code,
+    Drill,
+    Measurement,
+    Plugin,
+    Skip,
+    Step,
+    step_of,
+    values,
+    words,
+)
+from rimm_compiler.sdk.linux import (
+    MODULE_SECTIONS,
+    Lists,
+    MissingReference,
+    ReferenceJudge,
+    ReferenceSubject,
+    Stored,
+    kernel_reference,
+    module_references,
+    place_of,
+    writing,
+)
 
 _KERNEL_SECTION = "reference/code/kernel"
 _PAGE = 4096
 
 
 def _kernel(call: Call) -> Stored:
-    # Imported here, as its instruction decoder is slow to load and most packs never need it.
-    from rimm_compiler.os.linux.code.build import kernel_reference
-
     def load() -> Stored:
         stored = kernel_reference(call.target)
         if stored.tables:
@@ -37,28 +42,32 @@ def _kernel(call: Call) -> Stored:
     return call.context.once(_KERNEL_SECTION, load)
 
 
-def _placeholder(call: Call) -> Step:
+def _placeholder(call: Call, plugin: Plugin) -> Step:
     """The least use of `code`, for a Check whose judge does all its own measuring."""
-    return call.context.step("rimm.code", at=words.BASE, length=1)
+    return call.context.step(plugin, at=words.BASE, length=1)
 
 
-def _refusal(call: Call, problem: str) -> Measurement:
+def _refusal(call: Call, plugin: Plugin, problem: str) -> Measurement:
     """A Check that is an error on every scan, so that nobody takes the code for verified."""
     message = f"the code of {call.target.name} cannot be judged: {problem}"
     help = "this Check will end as `error`; a newer rimmkit may know this kernel"
     call.context.report(call.error("", message, help, Code.UNKNOWN_PATCH_SITES))
     return Measurement(
-        _placeholder(call), plan.MissingReference(problem=message, summary=(message,))
+        _placeholder(call, plugin), MissingReference(problem=message, summary=(message,))
     )
 
 
 def _judge(
-    call: Call, subject: plan.ReferenceSubject, summary: Sequence[str], problems: dict[str, str]
-) -> plan.ReferenceJudge:
+    call: Call,
+    plugin: Plugin,
+    subject: ReferenceSubject,
+    summary: Sequence[str],
+    problems: dict[str, str],
+) -> ReferenceJudge:
     context, target = call.context, call.target
-    return plan.ReferenceJudge(
+    return ReferenceJudge(
         subject=subject,
-        primitive=context.usage.number(context.primitive_calls["rimm.code"]),
+        primitive=context.usage.number(plugin),
         kernel=_KERNEL_SECTION,
         relocatable=len(target.relocations.add64) > 0,
         allow=tuple(name.value for name in call.each("allow", values.String)),
@@ -71,11 +80,10 @@ def _coverage(unvalidated: int, size: int) -> str:
     return f"{unvalidated:,} of {size:,} bytes are not validated ({unvalidated / max(size, 1):.4%})"
 
 
-@EXTENSION.lowering("rimm/code")
-def _code(call: Call, plugin: Plugin) -> Measurement:
+def measure(call: Call, plugin: Plugin) -> Measurement:
     step, kernel = step_of(call, plugin), _kernel(call)
     if problem := kernel.facts.get("problem"):
-        return _refusal(call, problem)
+        return _refusal(call, plugin, problem)
     at = call["at"]
     start = words.image_offset(at.start if isinstance(at, values.Range) else call.word("at"))
     length = at.length if isinstance(at, values.Range) else call.word("length")
@@ -102,19 +110,12 @@ def _code(call: Call, plugin: Plugin) -> Measurement:
     if part["sites"] and length == part["end"] - part["start"]:
         counts = sorted(part["sites"].items(), key=lambda item: -item[1])
         summary.append("sites: " + ", ".join(f"{kind} {count:,}" for kind, count in counts))
-    return Measurement(step, _judge(call, "image", summary, {}), live=False)
+    return Measurement(step, _judge(call, plugin, "image", summary, {}), live=False)
 
 
-@EXTENSION.measurement("module_code(allow?: list | string)")
-def _module_code(call: Call) -> Measurement:
-    """The code of every loaded module, judged against its `.ko` file.
-
-    A module with no file is a finding, unless `allow` names it.
-    """
-    from rimm_compiler.os.linux.code.build import module_references
-
+def module_code(call: Call, plugin: Plugin) -> Measurement:
     if problem := _kernel(call).facts.get("problem"):
-        return _refusal(call, problem)
+        return _refusal(call, plugin, problem)
     if not call.target.has_types:
         raise Skip("this kernel has no BTF, so its list of modules cannot be read")
     if not (listed := Lists(call.context).modules()):
@@ -130,32 +131,26 @@ def _module_code(call: Call) -> Measurement:
         _coverage(modules.facts["unvalidated"], modules.facts["bytes"]),
         *(f"{name} cannot be judged: {problem}" for name, problem in problems.items()),
     ]
-    step = call.context.step("rimm.code", at=listed.word(2), length=listed.word(1))
-    judge = _judge(call, "modules", summary, problems)
+    step = call.context.step(plugin, at=listed.word(2), length=listed.word(1))
+    judge = _judge(call, plugin, "modules", summary, problems)
     return Measurement(step.having(each=listed), judge, live=False)
 
 
-@EXTENSION.measurement("tracing(allow?: list | string)")
-def _tracing(call: Call) -> Measurement:
-    """The ftrace sites, kprobes, BPF trampolines and live patches that the kernel has registered.
-
-    Each is a finding, unless `allow` names its function or its owner. A final `*` matches any
-    ending.
-    """
+def tracing(call: Call, plugin: Plugin) -> Measurement:
     if not call.target.has_types:
         raise Skip("this kernel has no BTF, so its registrations cannot be read")
     if hint := call.target.missing_symbol_hint():
         raise Skip(hint)
-    judge = _judge(call, "registrations", (), {})
+    judge = _judge(call, plugin, "registrations", (), {})
     if not judge.lists or not any(registry.kind for registry in judge.lists.registries):
         raise Skip("this kernel has no ftrace, kprobes or live patching")
-    drills = partial(_tracing_drills, call.context)
-    return Measurement(_placeholder(call), judge, live=False, drills=drills)
+    drills = partial(_tracing_drills, call)
+    return Measurement(_placeholder(call, plugin), judge, live=False, drills=drills)
 
 
-def _tracing_drills(context: Context) -> Iterator[Drill]:
-    if sites := Lists(context).traceable():
+def _tracing_drills(call: Call) -> Iterator[Drill]:
+    if sites := Lists(call.context).traceable():
         walk, flags, enabled = sites
         if place := place_of(flags):
             writes = [(place[0], flags | enabled, place[1])]
-            yield writing(context, "a function that is marked as traced", walk, writes)
+            yield writing(call.context, "a function that is marked as traced", walk, writes)
