@@ -11,7 +11,7 @@
 
 #define RIMM_REGIONS 16U
 #define RIMM_ISLANDS 32U
-#define RIMM_LAST_STATUS RIMM_CPU_IN_GUEST
+#define RIMM_LAST_STATUS RIMM_TOO_DEEP
 
 #define RIMM_CR0_PG (1ULL << 31)
 #define RIMM_FRAME 0x000FFFFFFFFFF000ULL // the bits of CR3 or of an entry that are an address

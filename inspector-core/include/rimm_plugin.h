@@ -50,6 +50,7 @@ typedef enum {
   RIMM_CPU_VACANT = 20,
   RIMM_CPU_PARKED = 21,
   RIMM_CPU_IN_GUEST = 22,
+  RIMM_TOO_DEEP = 23,
 } rimm_status;
 
 // ---- The Task -----------------------------------------------------------------------------------

@@ -14,7 +14,7 @@ STACK_WORDS = 16
 # In the order of the enumeration in rimm_walk_field.c.
 OPERATIONS = (
     *("constant", "element", "index", "slot", "end", "skip_if_zero", "offset", "load"),
-    *("add", "sub", "mul", "div", "and", "or", "xor", "shl", "shr", "eq", "lt"),
+    *("add", "sub", "mul", "div", "and", "or", "xor", "shl", "shr", "eq", "lt", "load_text"),
 )
 _OF_A_LEVEL = ("element", "index", "slot")
 
@@ -28,7 +28,7 @@ def _instruction(name: str, operand: Word = 0, width: int = 0) -> Instruction:
 def needs_inspector(word: object) -> bool:
     """Whether a word depends on an element, so that the runtime cannot work it out."""
     return isinstance(word, Expr) and (
-        word.operator in (*_OF_A_LEVEL, "load", "offset")
+        word.operator in (*_OF_A_LEVEL, "load", "load_text", "offset")
         or any(map(needs_inspector, word.operands))
     )
 
@@ -45,7 +45,7 @@ def _code(word: Word, below: int = 0) -> list[Instruction]:
     match name, operands:
         case "offset", (base, by):
             return [*_code(base, below), _instruction(name, by)]
-        case "load", (base, at, int(width)):
+        case "load" | "load_text", (base, at, int(width)):
             return [*_code(base, below), _instruction(name, at, width)]
     if name != "if":
         return [*_code(operands[0], below), *_code(operands[1], below + 1), _instruction(name)]

@@ -6,8 +6,10 @@ from rimm_compiler.walks.terms import both
 from rimm_dsl.words import MASK, Expr, Word
 
 # In the order of the enumeration in rimm_walk_parts.h.
-KINDS = ("objects", "array", "xarray", "maple", "list", "hlist", "chain", "rbtree")
+KINDS = ("objects", "array", "xarray", "maple", "list", "hlist", "chain", "rbtree", "descent")
+LINKED_KINDS = ("list", "hlist", "chain", "rbtree")
 MAX_LEVELS = 7
+MAX_GENERATIONS = 256
 DEFAULT_LIMIT = 1 << 20
 
 
@@ -82,6 +84,21 @@ class Walk:
     def chain(self, head: Word, next: int = 0, link: int = 0) -> "Walk":
         """From the pointer at `head` to a null one."""
         return self.nest(Level("chain", (head,), (link, next)))
+
+    def descent(self, top: int, *parents: Word, with_root: bool = False) -> "Walk":
+        """Repeats the levels after `top`, with each element that they give in place of that one's.
+
+        `parents` lead from each of those levels to the one before it, starting with the innermost.
+        """
+        return self.nest(Level("descent", parents, (top, with_root)))
+
+    @property
+    def repeated(self) -> range:
+        """The levels that a descent repeats. It is the level after them."""
+        for depth, level in enumerate(self.levels):
+            if level.kind == "descent":
+                return range(level.layout[0] + 1, depth)
+        return range(0)
 
     def where(self, condition: Word) -> "Walk":
         """Only the elements for which `condition` is not 0."""

@@ -8,6 +8,7 @@ from rimm_compiler.walks.terms import Field, load, offset
 from rimm_dsl.words import Word
 
 _FIELD_KEYS = {"at", "width", "through", "level", "text"}
+_STRUCTURES = [kind for kind in KINDS if kind != "descent"]
 
 
 def _numbers(*values: object) -> None:
@@ -40,8 +41,8 @@ def walk_from(tables: Any) -> Walk:
     for table in tables if isinstance(tables, list) else [tables]:
         given = dict(table) if isinstance(table, dict) else {"kind": "objects", "head": table}
         kind = given.pop("kind", None)
-        if kind not in KINDS or "head" not in given:
-            raise ValueError(f"must have a `head` and a `kind`, one of {', '.join(KINDS)}")
+        if kind not in _STRUCTURES or "head" not in given:
+            raise ValueError(f"must have a `head` and a `kind`, one of {', '.join(_STRUCTURES)}")
         head = field_from(given.pop("head"), walk).word
         until, where = given.pop("until", None), given.pop("where", None)
         counts = {"count": field_from(given.pop("count"), walk).word} if "count" in given else {}

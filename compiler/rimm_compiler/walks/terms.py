@@ -1,6 +1,6 @@
 """Words that the Inspector works out for each element of a walk.
 
-They are the Bundle's expressions with five more forms, so the two mix freely: whatever does not
+They are the Bundle's expressions with six more forms, so the two mix freely: whatever does not
 depend on an element is left to the runtime.
 """
 
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from rimm_dsl.words import Expr, Word, apply, choose
 
 MAX_TEXT = 64
+MAX_WHOLE_TEXT = 256
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,12 @@ def offset(base: Word, by: int) -> Word:
 
 def text(address: Word, most: int = MAX_TEXT) -> Field:
     return Field(address, most)
+
+
+def text_words(field: Field) -> list[Word]:
+    """A string's bytes, with zeros after its end. Nothing past that end is read."""
+    starts = range(0, field.text, 8)
+    return [Expr("load_text", field.word, at, min(8, field.text - at)) for at in starts]
 
 
 def both(first: Word, second: Word) -> Word:

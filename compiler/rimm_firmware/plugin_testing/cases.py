@@ -19,7 +19,7 @@ Status = Literal[
     "ok", "partial", "not_run", "unmapped", "smram", "not_ram", "msr_denied", "msr_missing",
     "cpu_absent", "no_paging", "bad_parameters", "unknown_primitive", "too_large", "step_limit",
     "result_full", "withheld", "inconsistent", "incomplete", "confined", "no_cpuid", "cpu_vacant",
-    "cpu_parked", "cpu_in_guest",
+    "cpu_parked", "cpu_in_guest", "too_deep",
 ]  # fmt: skip
 Register = Literal[
     "cr0", "cr3", "cr4", "efer", "idtr_base", "idtr_limit", "gdtr_base", "gdtr_limit", "ldtr_base",

@@ -19,7 +19,7 @@ from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_firmware.plugins.generate import entry_symbol, plugin_files, stem
 from rimm_firmware.plugins.stack import deepest_stack
 
-MAX_STACK_BYTES = 4096
+MAX_STACK_BYTES = 4608
 
 _FLAGS = """-std=gnu11 -O2 -g -ffreestanding -fno-pie -fno-common -fno-stack-protector -mno-red-zone
 -fno-asynchronous-unwind-tables -fno-optimize-sibling-calls -ffunction-sections -fcallgraph-info=su

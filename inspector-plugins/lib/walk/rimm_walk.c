@@ -6,8 +6,9 @@
 
 #define WORD sizeof(uint64_t)
 #define GAP_ROOM (RIMM_RECORD_SIZE + WORD)
-// How often a walk may lose its place and go back before it gives up.
+// How often a walk may lose its place and go back before it gives up. A long one may more often.
 #define MAX_SETBACKS 256U
+#define MOVES_A_SETBACK 64U
 
 _Static_assert(sizeof(rimm_walk_state) <= RIMM_MAX_CURSOR, "the state must fit in a cursor");
 
@@ -49,12 +50,14 @@ static bool parse(rimm_walk *walk, rimm_bytes rest) {
       return false;
     }
     level->layout = layout.bytes;
+    if (level->kind == RIMM_WALK_DESCENT) {
+      if (walk->descent != 0 || walk->level_count == 1) {
+        return false;
+      }
+      walk->descent = walk->level_count - 1;
+    }
   }
   return rest.length == 0 && walk->level_count != 0;
-}
-
-static bool is_linked(const rimm_walk *walk, size_t depth) {
-  return walk->levels[depth].kind >= RIMM_WALK_LIST;
 }
 
 static size_t cursor_size(size_t depth) {
@@ -69,17 +72,18 @@ static bool value_or(rimm_walk *walk, rimm_bytes code, uint64_t absent, uint64_t
   return read;
 }
 
-static bool head_of(rimm_walk *walk, size_t depth, uint64_t *head) {
+bool rimm_walk_head(rimm_walk *walk, size_t depth, uint64_t *head) {
   const rimm_walk_level *level = &walk->levels[depth];
-  return value_or(walk, level->kind == RIMM_WALK_OBJECTS ? RIMM_NO_BYTES : level->start, 1, head);
+  bool headless = level->kind == RIMM_WALK_OBJECTS || level->kind == RIMM_WALK_DESCENT;
+  return value_or(walk, headless ? RIMM_NO_BYTES : level->start, 1, head);
 }
 
 // A null head is an empty structure inside an element, but no place for a walk to start.
-static bool enter(rimm_walk *walk, size_t depth) {
+bool rimm_walk_enter(rimm_walk *walk, size_t depth) {
   rimm_walk_frame *frame = &walk->state.frames[depth];
   rimm_fill(frame, 0, sizeof(*frame));
   walk->state.depth = (uint16_t)(depth + 1);
-  bool read = head_of(walk, depth, &frame->head);
+  bool read = rimm_walk_head(walk, depth, &frame->head);
   frame->ended = frame->head == 0 || !read;
   return read && (depth != 0 || frame->head != 0 || rimm_walk_fault(walk, RIMM_UNMAPPED, 0));
 }
@@ -87,22 +91,30 @@ static bool enter(rimm_walk *walk, size_t depth) {
 // Checks the cursor's pointers from the outside in, and drops all that lies within a stale one.
 static void recover(rimm_walk *walk) {
   rimm_walk_state *state = &walk->state;
+  const uint16_t setbacks = state->setbacks;
   for (size_t depth = 0; depth < state->depth; depth++) {
     rimm_walk_frame *frame = &state->frames[depth];
     uint64_t head;
-    if (frame->ended) {
+    if (rimm_walk_is_first_repeated(walk, depth) && !rimm_walk_recover_descent(walk)) {
+      state->held = false;
+      break;
+    }
+    if (frame->ended || walk->levels[depth].kind == RIMM_WALK_DESCENT) {
       continue;
     }
-    if (head_of(walk, depth, &head) && head != frame->head) {
+    if (rimm_walk_head(walk, depth, &head) && head != frame->head) {
       state->setbacks++;
       *frame = (rimm_walk_frame){.head = head, .ended = head == 0};
-    } else if (is_linked(walk, depth) ? rimm_walk_recover_linked(walk, depth)
-                                      : rimm_walk_recover_indexed(walk, depth)) {
+    } else if (rimm_walk_is_linked(walk, depth) ? rimm_walk_recover_linked(walk, depth)
+                                                : rimm_walk_recover_indexed(walk, depth)) {
       continue;
     }
     frame->element = 0;
     state->depth = (uint16_t)(depth + 1);
     state->held = false;
+  }
+  if (state->setbacks != setbacks) {
+    state->descent.visits = 0; // what comes twice now is no cycle
   }
   // Only stale pointers were followed. The moves to come will meet any fault that lasts.
   rimm_excuse(walk->task);
@@ -120,9 +132,23 @@ void rimm_walk_open(rimm_walk *walk, rimm_task *task, rimm_table description) {
     rimm_copy(state, task->cursor.bytes, task->cursor.length);
     if (state->depth > walk->level_count || task->cursor.length != cursor_size(state->depth)) {
       walk->status = RIMM_BAD_PARAMETERS;
-    } else {
-      recover(walk);
     }
+  }
+  if (walk->status == RIMM_OK && walk->descent != 0 && !rimm_walk_descent_is_sound(walk)) {
+    walk->status = RIMM_BAD_PARAMETERS;
+  }
+  if (walk->status == RIMM_OK && task->cursor.length != 0) {
+    recover(walk);
+  }
+}
+
+// Leaves the innermost level, which has ended.
+static void leave(rimm_walk *walk) {
+  rimm_walk_state *state = &walk->state;
+  if (state->generation == 0 || !rimm_walk_is_first_repeated(walk, state->depth - 1U)) {
+    state->depth--;
+  } else if (!rimm_walk_ascend(walk)) {
+    rimm_walk_report(walk);
   }
 }
 
@@ -133,8 +159,9 @@ static bool move(rimm_walk *walk, size_t depth) {
   uint64_t last = 0;
   uint64_t wanted = 0;
   frame->element = 0;
-  bool moved = is_linked(walk, depth) ? rimm_walk_move_linked(walk, depth)
-                                      : rimm_walk_move_indexed(walk, depth);
+  bool moved = level->kind == RIMM_WALK_DESCENT   ? rimm_walk_move_descent(walk)
+               : rimm_walk_is_linked(walk, depth) ? rimm_walk_move_linked(walk, depth)
+                                                  : rimm_walk_move_indexed(walk, depth);
   if (!moved || (frame->element != 0 && !value_or(walk, level->until, 0, &last))) {
     rimm_walk_report(walk);
     last = 1;
@@ -153,7 +180,7 @@ static bool within_limits(rimm_walk *walk) {
   if (state->moves > walk->limit) {
     return rimm_walk_fault(walk, RIMM_STEP_LIMIT, state->frames[state->depth - 1].head);
   }
-  return state->setbacks <= MAX_SETBACKS ||
+  return state->setbacks <= MAX_SETBACKS + state->moves / MOVES_A_SETBACK ||
          rimm_walk_fault(walk, RIMM_INCONSISTENT, state->frames[state->depth - 1].head);
 }
 
@@ -177,7 +204,7 @@ bool rimm_walk_next(rimm_walk *walk, size_t room) {
         break;
       }
       if (state->frames[depth - 1].ended) {
-        state->depth--;
+        leave(walk);
         continue;
       }
       if (!move(walk, depth - 1)) {
@@ -190,7 +217,8 @@ bool rimm_walk_next(rimm_walk *walk, size_t room) {
       rimm_note_walk(walk->task, RIMM_WALK_ADVANCED);
       return true;
     }
-    if (!enter(walk, depth)) {
+    if (rimm_walk_is_first_repeated(walk, depth) ? !rimm_walk_begin_descent(walk)
+                                                 : !rimm_walk_enter(walk, depth)) {
       rimm_walk_report(walk);
     }
   }
@@ -205,9 +233,12 @@ rimm_status rimm_walk_close(rimm_walk *walk) {
   if (walk->status != RIMM_PARTIAL) {
     return walk->status;
   }
-  for (size_t depth = 0; depth < walk->state.depth; depth++) {
-    if (is_linked(walk, depth) && !walk->state.frames[depth].ended) {
+  for (size_t depth = walk->state.depth; depth-- > 0;) {
+    if (rimm_walk_is_linked(walk, depth) && !walk->state.frames[depth].ended) {
       rimm_walk_look_ahead(walk, depth);
+    }
+    if (rimm_walk_is_first_repeated(walk, depth)) {
+      rimm_walk_look_up(walk);
     }
   }
   return rimm_suspend(walk->task, 0, &walk->state, cursor_size(walk->state.depth));

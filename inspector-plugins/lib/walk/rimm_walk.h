@@ -56,19 +56,37 @@ typedef struct {
   uint64_t ended;
 } rimm_walk_frame;
 
+#define RIMM_WALK_LINEAGE 3U
+
+// The nearest ancestors of a walk that descends.
+typedef struct {
+  uint64_t above[RIMM_WALK_LINEAGE - 1]; // the grandparent, and its parent
+  uint32_t digests[RIMM_WALK_LINEAGE];   // of the way to the root from the parent, and from those
+} __attribute__((packed)) rimm_walk_lineage;
+
+// Where a walk that descends is within its tree.
+typedef struct {
+  uint64_t root;
+  uint64_t parent;                 // when the walk was suspended
+  rimm_walk_lineage lineage;       // likewise
+  uint32_t visits, last, tortoise; // of Brent's cycle detection
+} rimm_walk_descent;
+
 // The cursor.
 typedef struct {
   uint64_t own[4];   // the caller's. Zeroed for each new element
   uint64_t kept[2];  // the caller's. Zeroed once
   uint64_t elements; // how many have been visited
   uint64_t moves;
-  uint32_t setbacks;
-  uint16_t depth; // how many frames are in use
+  uint16_t setbacks;
+  uint16_t generation; // how far the current parent is from the root
+  uint16_t depth;      // how many frames are in use
   uint16_t held;
+  rimm_walk_descent descent;
   rimm_walk_frame frames[RIMM_WALK_MAX_LEVELS];
 } rimm_walk_state;
 
-// About 1.7 KiB. Only `state.own`, `state.kept` and `state.elements` are for the caller.
+// About 1.8 KiB. Only `state.own`, `state.kept` and `state.elements` are for the caller.
 typedef struct {
   rimm_task *task;
   rimm_status status;
@@ -77,6 +95,7 @@ typedef struct {
   bool ended; // and the core has been told
   uint64_t limit;
   size_t level_count;
+  size_t descent; // the level that descends, or 0
   rimm_walk_level levels[RIMM_WALK_MAX_LEVELS];
   rimm_walk_state state;
 } rimm_walk;

@@ -30,12 +30,14 @@ enum {
   SHR,
   EQ,
   LT,
+  // This takes one.
+  LOAD_TEXT,
   OPERATIONS,
 };
 
 typedef struct {
   uint32_t operation;
-  uint32_t width; // of a LOAD
+  uint32_t width; // of a LOAD or a LOAD_TEXT
   uint64_t operand;
 } instruction;
 
@@ -92,6 +94,52 @@ static bool pushed(const rimm_walk *walk, instruction now, uint64_t *word) {
   return true;
 }
 
+// A page at a time, since text may end just before a hole.
+static bool read_text(rimm_walk *walk, uint64_t address, char *to, size_t most, size_t *length) {
+  *length = 0;
+  while (address != 0 && *length < most) {
+    uint64_t from = address + *length;
+    size_t piece = rimm_min(most - *length, RIMM_PAGE_SIZE - from % RIMM_PAGE_SIZE);
+    if (!rimm_walk_read(walk, from, to + *length, piece)) {
+      return false;
+    }
+    size_t found = rimm_text(to + *length, piece).length;
+    *length += found;
+    if (found < piece) {
+      break;
+    }
+  }
+  return true;
+}
+
+// Replaces the address of a string by `width` bytes of it from `operand` on, with 0 after its end.
+static bool load_text(rimm_walk *walk, instruction now, uint64_t *word) {
+  const uint64_t address = *word;
+  size_t length = sizeof(*word);
+  for (uint64_t at = 0; at <= now.operand; at += sizeof(*word)) {
+    *word = 0;
+    if (address == 0 || length < sizeof(*word)) {
+      break;
+    }
+    char part[sizeof(*word)];
+    if (!read_text(walk, address + at, part, at == now.operand ? now.width : sizeof(part),
+                   &length)) {
+      return false;
+    }
+    rimm_copy(word, part, length);
+  }
+  return true;
+}
+
+static bool load(rimm_walk *walk, instruction now, uint64_t *word) {
+  if (now.operation == LOAD_TEXT) {
+    return load_text(walk, now, word);
+  }
+  const uint64_t place = *word + now.operand;
+  *word = 0;
+  return rimm_walk_read(walk, place, word, now.width);
+}
+
 bool rimm_walk_evaluate(rimm_walk *walk, rimm_bytes *code, rimm_walk_value *value) {
   uint64_t stack[STACK_WORDS];
   size_t size = 0;
@@ -104,7 +152,8 @@ bool rimm_walk_evaluate(rimm_walk *walk, rimm_bytes *code, rimm_walk_value *valu
       }
       continue;
     }
-    if (size < (now.operation < ADD ? 1U : 2U)) {
+    const bool takes_two = now.operation >= ADD && now.operation <= LT;
+    if (size < (takes_two ? 2U : 1U)) {
       break;
     }
     uint64_t *top = &stack[size - 1];
@@ -113,7 +162,7 @@ bool rimm_walk_evaluate(rimm_walk *walk, rimm_bytes *code, rimm_walk_value *valu
       value->text = now.operand;
       return true;
     }
-    if (now.operation >= ADD) {
+    if (takes_two) {
       top[-1] = combine(now.operation, top[-1], *top);
       size--;
     } else if (now.operation == SKIP_IF_ZERO) {
@@ -123,14 +172,14 @@ bool rimm_walk_evaluate(rimm_walk *walk, rimm_bytes *code, rimm_walk_value *valu
       size_t skipped = *top == 0 ? now.operand * sizeof(now) : 0;
       *code = (rimm_bytes){code->bytes + skipped, code->length - skipped};
       size--;
-    } else if (now.width > sizeof(*top)) {
+    } else if (now.width > sizeof(*top) ||
+               (now.operation == LOAD_TEXT && now.operand >= RIMM_MAX_VALUE)) {
       break;
     } else if (*top != 0 && now.operation == OFFSET) {
       *top += now.operand;
     } else if (*top != 0) {
       value->place = *top + now.operand;
-      *top = 0;
-      if (!rimm_walk_read(walk, value->place, top, now.width)) {
+      if (!load(walk, now, top)) {
         *code = rimm_walk_skip(*code, 1);
         return false;
       }
@@ -172,24 +221,6 @@ bool rimm_walk_field(rimm_walk *walk, rimm_table field, uint64_t *value) {
   bool read = rimm_walk_take(walk, &field, &whole);
   *value = whole.word;
   return read;
-}
-
-// A page at a time, since text may end just before a hole.
-static bool read_text(rimm_walk *walk, uint64_t address, char *to, size_t most, size_t *length) {
-  *length = 0;
-  while (address != 0 && *length < most) {
-    uint64_t from = address + *length;
-    size_t piece = rimm_min(most - *length, RIMM_PAGE_SIZE - from % RIMM_PAGE_SIZE);
-    if (!rimm_walk_read(walk, from, to + *length, piece)) {
-      return false;
-    }
-    size_t found = rimm_text(to + *length, piece).length;
-    *length += found;
-    if (found < piece) {
-      break;
-    }
-  }
-  return true;
 }
 
 static size_t write_decimal(uint64_t number, char *to, size_t most) {

@@ -197,6 +197,28 @@ void rimm_walk_look_ahead(rimm_walk *walk, size_t depth) {
   frame->stamps.ahead = stamp_of(in, ahead->first);
 }
 
+static uint64_t node_of(structure in) {
+  return in.frame->element + rimm_walk_layout(in.level, LINK);
+}
+
+// A node that has left its list may have been linked to itself.
+bool rimm_walk_is_member(rimm_walk *walk, size_t depth) {
+  structure in = structure_at(walk, depth);
+  uint64_t next;
+  return rimm_walk_head(walk, depth, &in.head) && is_member(in, node_of(in)) &&
+         successor(in, node_of(in), &next) && next != node_of(in);
+}
+
+uint32_t rimm_walk_stamp(rimm_walk *walk, size_t depth) {
+  structure in = structure_at(walk, depth);
+  return stamp_of(in, node_of(in));
+}
+
+void rimm_walk_stand_at_element(rimm_walk *walk, size_t depth) {
+  structure in = structure_at(walk, depth);
+  in.frame->at = (rimm_walk_pair){UNKNOWN, node_of(in)};
+}
+
 static bool stays(structure in) {
   rimm_walk_frame *frame = in.frame;
   rimm_walk_pair onward = {frame->at.second, frame->ahead.first};
@@ -221,9 +243,15 @@ bool rimm_walk_recover_linked(rimm_walk *walk, size_t depth) {
     return true;
   }
   frame->resume = 0;
+  // Only its neighbours may have changed. Then what is left of the element must not be passed by.
+  bool unfinished = frame->element != 0 && (depth + 1 < walk->state.depth || walk->state.held) &&
+                    rimm_walk_is_member(walk, depth) &&
+                    rimm_walk_stamp(walk, depth) == frame->stamps.node;
   if (frame->ahead.first == 0) {
-    frame->ended = true;
-  } else if (is_intact(in, frame->ahead, frame->stamps.ahead)) {
+    frame->ended = !unfinished;
+    return unfinished;
+  }
+  if (!unfinished && is_intact(in, frame->ahead, frame->stamps.ahead)) {
     frame->resume = frame->ahead.first;
   } else {
     walk->state.setbacks++;

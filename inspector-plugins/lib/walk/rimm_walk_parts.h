@@ -17,8 +17,13 @@ enum {
   RIMM_WALK_HLIST,
   RIMM_WALK_CHAIN,
   RIMM_WALK_RBTREE,
+  RIMM_WALK_DESCENT,
   RIMM_WALK_KINDS,
 };
+
+static inline bool rimm_walk_is_linked(const rimm_walk *walk, size_t depth) {
+  return walk->levels[depth].kind >= RIMM_WALK_LIST && walk->levels[depth].kind <= RIMM_WALK_RBTREE;
+}
 
 static inline uint64_t rimm_walk_layout(const rimm_walk_level *level, size_t word) {
   uint64_t value;
@@ -58,9 +63,16 @@ bool rimm_walk_evaluate(rimm_walk *walk, rimm_bytes *code, rimm_walk_value *valu
 // `code` less its first `count` fields.
 rimm_bytes rimm_walk_skip(rimm_bytes code, uint64_t count);
 
+// Where a level's structure is, for the elements of the levels before it.
+bool rimm_walk_head(rimm_walk *walk, size_t depth, uint64_t *head);
+
+// Makes this level the innermost in use, and stands before its first element.
+bool rimm_walk_enter(rimm_walk *walk, size_t depth);
+
 // A move sets the frame's element, which stays 0 over a hole, or else marks the frame as ended.
 bool rimm_walk_move_indexed(rimm_walk *walk, size_t depth);
 bool rimm_walk_move_linked(rimm_walk *walk, size_t depth);
+bool rimm_walk_move_descent(rimm_walk *walk);
 
 // After the system has run: whether the frame's element is still in its place. If it is not, the
 // frame is left where the next move misses nothing.
@@ -69,5 +81,24 @@ bool rimm_walk_recover_linked(rimm_walk *walk, size_t depth);
 
 // Before the system runs: notes the nodes ahead, in case this one goes.
 void rimm_walk_look_ahead(rimm_walk *walk, size_t depth);
+
+// Of a linked level's element, whatever the rest of its frame says.
+bool rimm_walk_is_member(rimm_walk *walk, size_t depth);
+uint32_t rimm_walk_stamp(rimm_walk *walk, size_t depth);
+void rimm_walk_stand_at_element(rimm_walk *walk, size_t depth);
+
+// The rest is for a walk that descends. Its first repeated level is entered with
+// rimm_walk_begin_descent(), and below the root, it is left with rimm_walk_ascend().
+bool rimm_walk_descent_is_sound(const rimm_walk *walk);
+bool rimm_walk_is_first_repeated(const rimm_walk *walk, size_t depth);
+bool rimm_walk_begin_descent(rimm_walk *walk);
+bool rimm_walk_ascend(rimm_walk *walk);
+
+// Before the system runs: notes the ancestors, and gives the root's level its own element back.
+void rimm_walk_look_up(rimm_walk *walk);
+
+// After it has run: whether the ancestors are the same. If they are not, the walk stands before the
+// children of the nearest one that is.
+bool rimm_walk_recover_descent(rimm_walk *walk);
 
 #endif

@@ -38,6 +38,10 @@ impl Status {
             10 => "the primitive refused its parameters".into(),
             11 => "the firmware does not have this primitive".into(),
             12 => "the Task is larger than the firmware's cap on bytes a Task".into(),
+            13 if detail != 0 => "the walk was stopped at its step limit: give it a higher \
+                                  `limit:`, or shorten it with `until:`, `depth:` or an outer \
+                                  walk's `where:`"
+                .into(),
             13 => "the primitive was stopped at the step limit".into(),
             14 => "the primitive overfilled its result".into(),
             15 => "withheld: the firmware does not allow what this primitive reveals".into(),
@@ -51,6 +55,10 @@ impl Status {
             20 => "no CPU is plugged into this slot".into(),
             21 => "the CPU has not been started".into(),
             22 => "the CPU was running a guest, whose state is not the kernel's".into(),
+            23 => format!(
+                "the tree at {detail:#x} is deeper than the limit of 256 generations: give \
+                 `descendants` a `depth:`, or leave that branch out with `where:`"
+            ),
             other => format!("the Inspector gave status {other}"),
         }
     }
