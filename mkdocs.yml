@@ -26,6 +26,7 @@ nav:
       - guides/recovery.md
   - Extend the firmware:
       - guides/primitives.md
+      - guides/references.md
       - guides/porting.md
   - Operate:
       - guides/operations.md
@@ -59,6 +60,7 @@ nav:
       - reference/simulator.md
       - reference/registry.md
       - reference/plugin-sdk.md
+      - reference/compile-steps.md
       - reference/scripting.md
       - reference/python-api.md
       - reference/firmware.md

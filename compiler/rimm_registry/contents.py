@@ -19,6 +19,8 @@ from rimm_registry import archive
 from rimm_registry.archive import Files
 from rimm_registry.models import History, Kind, Release, Summary, check_name, reading
 
+_COMPILE_STEP = " Its compile step is code that runs as you, in each command that you name it to."
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -44,6 +46,7 @@ class Contents:
             f"The plugin {self.plugin.identity} {declared.version} "
             f"reads: {', '.join(declared.reads) or 'nothing'}; "
             f"reveals: {', '.join(declared.reveals) or 'only digests'}."
+            + (_COMPILE_STEP if self.plugin.compile_step else "")
         )
 
 
@@ -73,7 +76,9 @@ def identify(files: Files, folder: Path) -> Contents:
             plugin = _plugin(files[PLUGIN_MANIFEST], folder)
             declared = plugin.manifest.plugin
             name = check_name(f"{declared.namespace}-{declared.name}".replace("_", "-"), "plugin")
-            summary = Summary(version=declared.version, description=declared.summary)
+            summary = Summary(
+                version=declared.version, description=declared.summary, license=declared.license
+            )
             return Contents(name, summary, files, folder, plugin)
         if MANIFEST not in files:
             raise RimmError(

@@ -18,7 +18,7 @@ def resolver_among(available: Mapping[str, Contents]) -> Resolver:
 
 
 def catalog_among(available: Mapping[str, Contents], folders: Sequence[Path] = ()) -> Catalog:
-    """Compiling reads only a plugin's manifest, so those being installed can take part."""
+    """Plugins that are being installed take part by their manifests. Only `folders` run code."""
     plugins = {c.plugin.identity: c.plugin for c in available.values() if c.plugin}
     plugins |= {plugin.identity: plugin for plugin in load_catalog(folders)}
     return Catalog(tuple(plugins.values()))

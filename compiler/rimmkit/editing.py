@@ -9,7 +9,7 @@ from rimm_dsl.diagnostics import CompileError, Diagnostic
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimmkit.basics import KernelLike, Paths, path_of, paths_of
 from rimmkit.kernels import kernels_of
-from rimmkit.locked import plugin_folders, resolver
+from rimmkit.locked import plugin_folder, plugin_folders, resolver
 
 
 @dataclass(frozen=True)
@@ -61,4 +61,4 @@ def serve_editor(kernel: KernelLike | None = None, plugins: Paths = None) -> Non
     for given in kernels_of(kernel):
         settings.kernel, settings.symbols = Path(given.image), path_of(given.symbols)
         settings.modules, settings.types = path_of(given.modules), path_of(given.types)
-    make_server(settings, lambda file: resolver([file.parent])).start_io()
+    make_server(settings, lambda file: resolver([file.parent]), plugin_folder).start_io()

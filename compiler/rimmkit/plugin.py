@@ -21,7 +21,7 @@ from rimmkit.basics import (
     path_of,
 )
 from rimmkit.kernels import kernels_of, machine_of
-from rimmkit.locked import plugin_folders
+from rimmkit.locked import plugin_folder, plugin_folders
 
 __all__ = ["Outcome", "describe", "reference_page"]
 
@@ -40,9 +40,19 @@ class PluginTested:
         return {"plugin": self.plugin, "passed": self.passed, "tests": tests}
 
 
-def new(folder: StrPath, *, namespace: str | None = None, name: str | None = None) -> Plugin:
-    """Write a primitive that works, with its tests and a pack."""
-    return scaffold(Path(folder), namespace, name)
+def new(
+    folder: StrPath,
+    *,
+    namespace: str | None = None,
+    name: str | None = None,
+    copy: StrPath | None = None,
+) -> Plugin:
+    """Write a primitive that works, with its tests and a pack.
+
+    With `copy`, the folder or name of another plugin, it is that plugin under the new name.
+    """
+    original = load_plugin(plugin_folder(copy)) if copy else None
+    return scaffold(Path(folder), namespace, name, original)
 
 
 def catalog(plugins: Paths = None) -> Catalog:
@@ -64,8 +74,8 @@ def test(
 
     With a kernel, a snapshot or `live`, the tests of its pack run too, if all else has passed.
     """
-    plugin = load_plugin(Path(folder))
-    stages = [run_stages(plugin, seconds)]
+    plugin = load_plugin(plugin_folder(folder))
+    stages = [_compile_step(plugin), run_stages(plugin, seconds)]
     if live or kernel or snapshot:
         stages.append(_pack_tests(plugin, kernel, snapshot, live, listener))
     tested = PluginTested(plugin.identity, [])
@@ -74,6 +84,18 @@ def test(
             tested.tests.append(outcome)
             each(outcome)
     return tested
+
+
+def _compile_step(plugin: Plugin) -> Iterator[Outcome]:
+    if plugin.compile_step:
+        from rimm_compiler.lowering.compile_steps import try_loading  # Most have no step.
+
+        try:
+            try_loading(plugin)
+        except RimmError as error:
+            yield Outcome("step", plugin.compile_step.name, "failed", str(error))
+        else:
+            yield Outcome("step", plugin.compile_step.name, "passed", "it loads")
 
 
 def _pack_tests(

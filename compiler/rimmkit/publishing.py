@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rimm_compiler.paths import require_replaceable, write_atomically
+from rimm_compiler.plugins.loader import require_complete
 from rimm_registry import archive, signing
 from rimm_registry import publish as releasing
-from rimm_registry.contents import read_contents
+from rimm_registry.contents import Contents, read_contents
 from rimm_registry.keys import own_key
 from rimm_registry.models import Release
 from rimm_registry.publish import Destination
 from rimmkit.basics import SILENT, Kernels, Listener, Paths, StrPath, paths_of
+from rimmkit.locked import installed_plugin
 from rimmkit.workbench import workbench
 
 
@@ -51,9 +53,17 @@ class Signed:
     """The key's public half, if it lies beside the key."""
 
 
+def _contents(source: StrPath) -> Contents:
+    installed = None if Path(source).exists() else installed_plugin(str(source))
+    contents = read_contents(installed or source)
+    if contents.plugin and contents.folder.is_dir():
+        require_complete(contents.plugin)
+    return contents
+
+
 def pack(source: StrPath = ".", output: StrPath | None = None) -> Archive:
     """Write a reproducible archive of a pack or plugin."""
-    contents = read_contents(source)
+    contents = _contents(source)
     path = Path(output or f"{contents.name}-{contents.summary.version}{archive.SUFFIX}")
     data = archive.build(contents.files)
     require_replaceable(path, archive.MAGIC, "an archive")
@@ -73,7 +83,7 @@ def publish(
     listener: Listener = SILENT,
 ) -> Published:
     """Sign a pack and add it to a registry, once its tests have passed on each of `kernels`."""
-    contents, to = read_contents(source), Destination(Path(registry), paths_of(keys), submit)
+    contents, to = _contents(source), Destination(Path(registry), paths_of(keys), submit)
     bench = workbench(kernels, plugins, listener)
     publisher, release = releasing.publish(to, contents, bench, listener.note)
     return Published(contents.name, publisher, submit, release)

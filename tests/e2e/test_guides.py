@@ -207,6 +207,14 @@ def test_primitives(read):
     reader.run("rimm plugin test detour")
 
 
+@pytest.mark.lab
+@pytest.mark.full
+def test_references(read):
+    output = read("references").finish()
+    for passed in ("a changed digit is seen", "a changed entry is seen", "a changed path is seen"):
+        assert re.search(f"passed +pack +{passed}", output)
+
+
 def test_porting(read):
     reader = read("porting")
     shutil.copy(root_public_key(), reader.folder)

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from guest_programs import allow_busybox
 from harness import ROOT, SUPPORT, rimm
 from ima_story import ima_story
 from lab_nodes import booted
@@ -12,6 +13,7 @@ pytestmark = pytest.mark.lab
 
 DRILLS = sorted(ROOT.glob("inspector-plugins/*/pack/*.rimm"))
 BASIC = {"memory", "physical", "register", "msr", "translate", "value", "mapping", "table"}
+NOT_ALLOWED = "the file is not on the allow-list"
 SOURCES = ("compiler", "dsl", "inspector-core", "inspector-plugins", "examples/plugins")
 
 
@@ -25,14 +27,17 @@ def outside(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plugins")
     shutil.copytree(ROOT / "examples/plugins/detour", folder / "detour")
     shutil.copytree(SUPPORT / "unruly", folder / "unruly")
+    shutil.copytree(ROOT / "examples/plugins/golden", folder / "golden")
+    rimm("plugin", "new", folder / "appraise", "--namespace", "acme", "--copy", "ima")
     return folder
 
 
 @pytest.fixture(scope="module")
 def extended(outside, kernel):
-    """A node whose firmware has both plugins, and the source files that building it changed."""
+    """A node whose firmware has these plugins, and the source files that building it changed."""
     before = source_times()
-    plugins = ["--plugin", outside / "detour", "--plugin", outside / "unruly"]
+    names = ("detour", "unruly", "golden", "appraise")
+    plugins = [word for name in names for word in ("--plugin", outside / name)]
     rimm("firmware", "build", *plugins, "-o", outside / "firmware.fd")
     changed = source_times().items() ^ before.items()
     with booted(kernel, "--firmware", outside / "firmware.fd") as running:
@@ -79,9 +84,30 @@ def test_the_core_stops_an_unruly_plugin_by_name(extended, outside):
     node.assert_alive()
 
 
-def test_ima_is_appraised(extended, tmp_path):
+def test_ima_is_appraised_and_so_by_a_copy_of_its_plugin(extended, outside, tmp_path):
     """Here, as it spoils a node for other tests, and this one is not shared."""
-    ima_story(extended[0], tmp_path)
+    node, _ = extended
+    ima_story(node, tmp_path)
+
+    pack = shutil.copytree(ROOT / "examples/packs/linux-files", tmp_path / "pack") / "ima.rimm"
+    pack.write_text(pack.read_text().replace("measure ima(", "measure acme.appraise("))
+    copy = (pack, "--plugin", outside / "appraise")
+    (finding,) = node.scan(*copy, *allow_busybox(tmp_path), status=1).checks["ima_appraisal"][
+        "findings"
+    ]
+    assert (finding["label"], finding["message"]) == ("/tmp/idler", NOT_ALLOWED)
+    (tmp_path / "sums").write_text(node.exec("sha256sum /tmp/idler"))
+    allowed = allow_busybox(tmp_path, "--sha256sum", tmp_path / "sums")
+    report = rimm("test", *copy, *allowed, "--kernel", node.kernel, "--node", node.folder, "--json")
+    assert {test["status"] for test in report.json["tests"]} == {"passed"}
+
+
+def test_memory_is_compared_with_a_file_from_smm(extended, outside):
+    node, _ = extended
+    golden = (outside / "golden/pack/golden.rimm", "--plugin", outside / "golden")
+    report = rimm("test", *golden, "--kernel", node.kernel, "--node", node.folder, "--json")
+    assert [test["status"] for test in report.json["tests"]] == ["passed"] * 3
+    node.assert_alive()
 
 
 def test_firmware_without_the_plugin_names_the_command_that_mends_it(node, outside):

@@ -32,13 +32,16 @@ def new(
     name: Annotated[
         str | None, option("--name", "NAME", "The primitive's name. The default is the folder's.")
     ] = None,
+    copy: Annotated[
+        Path | None, option("--copy", "PLUGIN", "Start from this plugin: its folder, or its name.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a primitive that works, with its tests and a pack.
 
     Example: rimm plugin new my-primitive --namespace acme
     """
-    plugin = rimmkit.plugin.new(folder, namespace=namespace, name=name)
+    plugin = rimmkit.plugin.new(folder, namespace=namespace, name=name, copy=copy)
     if as_json:
         print_json(rimmkit.plugin.describe(plugin))
     else:
@@ -55,7 +58,12 @@ def _show(outcome: "rimmkit.plugin.Outcome") -> None:
 
 @app.command()
 def test(
-    folder: Folder,
+    folder: Annotated[
+        Path,
+        options.argument(
+            "DIR", "The plugin's folder, or the name of an installed or built-in one."
+        ),
+    ],
     seconds: Annotated[int, option("--seconds", "N", "How long to fuzz.", min=0)] = 3,
     live: Annotated[
         bool, flag("--live", "Run the tests of its pack from SMM, in a lab node.")

@@ -46,6 +46,8 @@ def _of_measurement(context: Context, measured: Measurement) -> Iterator[Drill]:
         yield from measured.drills()
     elif isinstance(judge, Same):
         yield from elements.same(context, judge)
+    elif isinstance(judge, plan.BytesJudge):
+        yield from spans.digests(context, measured.step)
     elif isinstance(judge, plan.ReferenceJudge):
         # Code that is allowed by its name is not measured.
         for drill in spans.digests(context, measured.step):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from rimm_compiler.lowering.context import Context
+from rimm_compiler.plugins import Plugin
 from rimm_compiler.target import Target
 from rimm_dsl import syntax, values
 from rimm_dsl.codes import Code
@@ -25,6 +26,8 @@ class Call:
     values: dict[str, Value]
     spans: dict[str, Span]
     converters: Mapping[str, Converter]
+    # While a converter runs, the primitive whose parameter it fills.
+    primitive: Plugin | None = None
 
     def __contains__(self, name: str) -> bool:
         return name in self.values

@@ -69,6 +69,15 @@ def _module(path: Path, source: str) -> ModuleType:
     return module
 
 
+def try_loading(plugin: Plugin) -> None:
+    """Run the top level of a trusted plugin's step. If that fails, raise what a call would say."""
+    assert plugin.trusted and plugin.compile_step
+    try:
+        _module(plugin.compile_step, read_source(plugin.compile_step))
+    except (Exception, SystemExit) as error:
+        raise RimmError(*_failure(plugin, error)) from None
+
+
 def _print_to_stderr(*parts: object, **options: object) -> None:
     printing: Callable[..., None] = builtins.print
     printing(*parts, **({"file": sys.stderr} | options))
@@ -112,8 +121,11 @@ def _blaming(call: Call, plugin: Plugin) -> Iterator[None]:
     except _MEANT:
         raise
     except (Exception, SystemExit) as error:
-        path = str(plugin.compile_step)
-        lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == path]
-        place = f"{path}:{lines[-1]}" if lines else path
-        message = f"the compile step of `{plugin.identity}` failed: {type(error).__name__}: {error}"
-        raise call.error("", message, f"mend {place}", Code.REQUIREMENT) from None
+        raise call.error("", *_failure(plugin, error), Code.REQUIREMENT) from None
+
+
+def _failure(plugin: Plugin, error: BaseException) -> tuple[str, str]:
+    path = str(plugin.compile_step)
+    lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if x.filename == path]
+    cause = f"the compile step of `{plugin.identity}` failed: {type(error).__name__}: {error}"
+    return cause, f"mend {path}:{lines[-1]}" if lines else f"mend {path}"

@@ -13,6 +13,7 @@ from rimm_compiler.lowering.layouts import TypeValue
 from rimm_compiler.lowering.measurement import Measurement
 from rimm_compiler.lowering.program import Program, Usage
 from rimm_compiler.lowering.steps import Step
+from rimm_compiler.pack import Pack
 from rimm_compiler.plugins import Catalog, Plugin, encode
 from rimm_compiler.target import Symbol, Target
 from rimm_dsl import syntax, words
@@ -56,6 +57,9 @@ class Context(Evaluator):
         self.faults = Faults()
         self.usage = Usage()
         self.sections: dict[str, Section] = {}
+        self.packs: list[Pack] = []
+        # The strings that the operator gave as the values of parameters.
+        self.given_strings: set[str] = set()
         self._reported: dict[tuple[Source, int, str], Diagnostic] = {}
         self._kept: dict[Hashable, object] = {}
 

@@ -57,6 +57,7 @@ Judge = (
     | plan.BaselineJudge
     | plan.VerdictJudge
     | plan.AllowJudge
+    | plan.BytesJudge
     | plan.ReferenceJudge
     | plan.MissingReference
 )

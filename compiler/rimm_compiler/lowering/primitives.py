@@ -1,9 +1,12 @@
 """A call of a primitive. All that is known of it comes from the primitive's manifest."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from rimm_compiler import plan
 from rimm_compiler.lowering.calls import Call
+from rimm_compiler.lowering.comparing import comparing
+from rimm_compiler.lowering.files import read_file
 from rimm_compiler.lowering.measurement import Expect, Judge, Measurement, Same
 from rimm_compiler.lowering.references import allowing, allowlist_of
 from rimm_compiler.lowering.steps import Step
@@ -28,7 +31,7 @@ def signature_of(plugin: Plugin) -> Signature:
 
 def step_of(call: Call, plugin: Plugin, **more: object) -> Step:
     """The step for a call of `plugin`, with `more` arguments added or replaced."""
-    arguments = dict(more)
+    arguments, call = dict(more), replace(call, primitive=plugin)
     for name, parameter in plugin.manifest.parameters.items():
         if name in call and name not in more:
             arguments[name] = call.converters.get(parameter.type, _argument)(call, name)
@@ -66,7 +69,10 @@ def _plain(value: values.Value, span: Span) -> object:
 
 def by_manifest(call: Call, plugin: Plugin) -> Measurement:
     """One step, under the judge that the manifest names."""
-    step, declared = step_of(call, plugin), plugin.manifest.judge
+    declared = plugin.manifest.judge
+    if declared.file:
+        return _by_file(call, plugin, declared.file)
+    step = step_of(call, plugin)
     may_expect = declared.expect or declared.kind == "expect"
     judge: Judge
     match declared.kind:
@@ -87,6 +93,17 @@ def by_manifest(call: Call, plugin: Plugin) -> Measurement:
         case _:
             judge = Expect(())
     return Measurement(step, judge, may_expect=may_expect)
+
+
+def _by_file(call: Call, plugin: Plugin, parameter: str) -> Measurement:
+    """A call that gives an address and no length covers as many bytes as the file has."""
+    content, span = read_file(call, plugin, parameter), plugin.manifest.span
+    if not content:
+        raise call.error(parameter, "the reference file is empty", code=Code.EMPTY_RANGE)
+    assert span
+    is_sized = span.length in call.values or isinstance(call.values.get(span.range), values.Range)
+    more = {span.length: len(content)} if span.length and not is_sized else {}
+    return comparing(call, step_of(call, plugin, **more), content, plugin.manifest.judge.message)
 
 
 def _allow(call: Call, step: Step) -> plan.AllowJudge:

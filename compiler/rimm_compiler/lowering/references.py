@@ -1,4 +1,4 @@
-"""What a judge compares with: the files that a call names, and their content in the Bundle."""
+"""What a judge compares with, as sections of the Bundle; and the judge `allow`."""
 
 import hashlib
 from collections.abc import Iterable
@@ -25,8 +25,8 @@ def allowlist_of(call: Call, path: str, key: str = "") -> list[Entry]:
         )
 
 
-def _section(call: Call, kind: str, content: bytes) -> str:
-    """Named by its content, so that a Check's fingerprint covers it."""
+def add_reference(call: Call, kind: str, content: bytes) -> str:
+    """Add a section, and give its name. That follows from its content, so fingerprints cover it."""
     name = f"reference/{kind}/{hashlib.sha256(content).hexdigest()[:16]}"
     call.context.add_section(name, content)
     return name
@@ -44,6 +44,6 @@ def allowing(
     return plan.AllowJudge(
         labels=None if labels is None else tuple(sorted(set(labels))),
         values=tuple(value.hex() for value in allowed if len(value) != _DIGEST_BYTES),
-        section=_section(call, "allow", digests) if digests else None,
+        section=add_reference(call, "allow", digests) if digests else None,
         message=message,
     )

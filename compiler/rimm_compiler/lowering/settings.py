@@ -11,7 +11,7 @@ from rimm_dsl.errors import RimmError
 from rimm_dsl.parser import parse_source
 from rimm_dsl.scope import Binding, Namespace, Scope
 from rimm_dsl.source import Source
-from rimm_dsl.values import Integer, List, Size, String, Unknown, Value
+from rimm_dsl.values import Integer, List, Size, String, Unknown, Value, flatten
 
 Settings = Mapping[str, object]
 
@@ -33,6 +33,8 @@ def apply_settings(context: Context, units: Iterable[Unit], settings: Settings) 
             raise RimmError(f"no pack has a parameter `{key}`", did_you_mean(key, known, listed))
         chosen |= dict.fromkeys(known.get(key, []), key)
     given = {x: _value(context, x, key, settings[key]) for x, key in chosen.items()}
+    parts = (part for value in given.values() for part in flatten(value))
+    context.given_strings |= {part.value for part in parts if isinstance(part, String)}
     # Working out the defaults may have evaluated other definitions from them.
     for unit in units:
         for binding in unit.bindings.values():

@@ -69,6 +69,7 @@ class Linker:
         context = self._context
         unit = Unit(pack.name, pack=pack, is_root=self._roots.get(key) is pack)
         self.units[key] = unit
+        context.packs.append(pack)
         unmet = unmet_requirements(pack, context.catalog)
         context.diagnostics += [*pack.diagnostics, *unmet]
         unit.incomplete = bool(pack.diagnostics)

@@ -81,6 +81,7 @@ def _values(view: View, cursor: Cursor) -> Iterator[CompletionItem]:
     if wants_block(cursor):
         return
     if cursor.owner:
+        yield from _calls(view.calls(""), cursor.owner)
         owner = type_at(view, cursor.owner)
         owner = owner.target if owner and owner.kind == "pointer" else owner
         for member in owner.members if owner else ():

@@ -38,6 +38,10 @@ _SYMBOL_KINDS = {
 }
 
 
+# Gives a plugin's folder, from its path or name and the folder to look from.
+PluginFinder = Callable[[Path, Path], Path]
+
+
 class Settings(BaseModel):
     """From the command line, and then from the editor."""
 
@@ -49,12 +53,17 @@ class Settings(BaseModel):
 
 
 class Server(LanguageServer):
-    def __init__(self, settings: Settings, resolver_near: Callable[[Path], Resolver]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        resolver_near: Callable[[Path], Resolver],
+        plugin_near: PluginFinder,
+    ) -> None:
         whole = types.TextDocumentSyncKind.Full
         super().__init__("rimm", version("rimmkit"), text_document_sync_kind=whole)
         self.settings = settings
         # An editor's settings may come with the folder that it opened, so they run no code.
-        self._named_plugins = settings.plugins
+        self._named_plugins, self._plugin_near = settings.plugins, plugin_near
         self.packs = Workspace(resolver_near, load_catalog())
         self.positions = Positions()
         self._marked: set[str] = set()
@@ -75,9 +84,9 @@ class Server(LanguageServer):
                 self.packs.target = load_target(
                     kernel, place(settings.symbols), place(settings.modules), place(settings.types)
                 )
-            self.packs.catalog = load_catalog(
-                self._named_plugins, untrusted=filter(None, map(place, settings.plugins))
-            )
+            listed = (x.expanduser() for x in settings.plugins if x not in self._named_plugins)
+            others = [self._plugin_near(plugin, base) for plugin in listed]
+            self.packs.catalog = load_catalog(self._named_plugins, untrusted=others)
         except (RimmError, ValidationError, OSError) as error:
             self.window_show_message(types.ShowMessageParams(types.MessageType.Error, str(error)))
         self.check_soon()
@@ -197,9 +206,11 @@ def _formatting(ls: Server, params: types.DocumentFormattingParams) -> list[type
     return []
 
 
-def make_server(settings: Settings, resolver_near: Callable[[Path], Resolver]) -> Server:
+def make_server(
+    settings: Settings, resolver_near: Callable[[Path], Resolver], plugin_near: PluginFinder
+) -> Server:
     """`resolver_near` gives the way to find imported packs for a file."""
-    server = Server(settings, resolver_near)
+    server = Server(settings, resolver_near, plugin_near)
     server.feature(types.INITIALIZE)(_initialize)
     server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)(_configured)
     server.feature(types.TEXT_DOCUMENT_DID_OPEN)(_edited)

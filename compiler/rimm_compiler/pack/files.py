@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rimm_compiler.pack.data import read_inside
 from rimm_compiler.pack.manifest import MANIFEST, PackManifest, parse_manifest
 from rimm_compiler.pack.sources import SUFFIX, find_sources, has_suffix, is_source
 from rimm_compiler.paths import shipped
@@ -32,6 +33,8 @@ class Pack:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     # What lies in the folder and adds no Check, though it may seem to.
     notes: list[str] = field(default_factory=list)
+    # The files that came with it in memory, and are not source.
+    _data: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     @classmethod
     def from_files(cls, folder: Path, files: Mapping[str, bytes | str]) -> "Pack":
@@ -40,6 +43,8 @@ class Pack:
         for path in sorted(files):
             if path == MANIFEST or is_source(path):
                 pack._add(path, files[path], str(folder / path))
+            elif isinstance(content := files[path], bytes):
+                pack._data[path] = content
         return pack
 
     @classmethod
@@ -75,6 +80,13 @@ class Pack:
     def require_content(self) -> None:
         if self.is_empty:
             raise nothing_in(self.path / (self.only or ""))
+
+    def data(self, reader: str, name: str) -> bytes:
+        """The file that the file `reader` calls `name`. It never leaves the folder."""
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(reader), name))
+        if path in self._data:
+            return self._data[path]
+        return read_inside(self.path.parent if self.is_lone else self.path, path)
 
     def neighbour(self, importer: str, name: str) -> "Pack":
         """What `import "name"` in the file `importer` refers to. It never leaves the folder."""

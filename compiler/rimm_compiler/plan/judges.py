@@ -9,7 +9,7 @@ from rimm_compiler.plan.expressions import Expression
 from rimm_compiler.plan.steps import Step
 from rimm_dsl.clauses import BaselineScope
 
-JudgeKind = Literal["baseline", "expect", "verdict", "same", "allow", "reference"]
+JudgeKind = Literal["baseline", "expect", "verdict", "same", "allow", "bytes", "reference"]
 ReferenceSubject = Literal["image", "modules", "registrations"]
 
 
@@ -67,6 +67,20 @@ class AllowJudge(Model):
     labels: OmittedIfNone[tuple[str, ...]] = None
     values: OmittedIfEmpty[tuple[Hex, ...]] = ()
     section: OmittedIfNone[str] = None
+    message: OmittedIfEmpty[str] = ""
+
+
+class BytesJudge(Model):
+    """The digests are those of the bytes in `section`, laid over the last step's span.
+
+    The section `moved` lists the numbers in them that move with the kernel. If they are `pinned`,
+    they are right only for a kernel that runs where it was linked.
+    """
+
+    kind: Literal["bytes"] = "bytes"
+    section: str
+    moved: OmittedIfNone[str] = None
+    pinned: OmittedIfEmpty[bool] = False
     message: OmittedIfEmpty[str] = ""
 
 
@@ -135,6 +149,7 @@ Judge = Annotated[
     | Annotated[VerdictJudge, Tag("verdict")]
     | Annotated[SameJudge, Tag("same")]
     | Annotated[AllowJudge, Tag("allow")]
+    | Annotated[BytesJudge, Tag("bytes")]
     | Annotated[ReferenceJudge, Tag("reference")]
     | Annotated[MissingReference, Tag("missing reference")],
     Discriminator(_tag_of),

@@ -17,7 +17,7 @@ def encode(manifest: Manifest, arguments: Mapping[str, object]) -> Template:
             known = ", ".join(manifest.parameters) or "none"
             raise ArgumentError(name, f"`{call}` has no parameter `{name}`", f"It takes: {known}.")
     for name, parameter in manifest.parameters.items():
-        if parameter.required and name not in arguments:
+        if parameter.required and parameter.slots and name not in arguments:
             raise ArgumentError(name, f"`{call}` needs `{name}`", parameter.doc)
 
     out = Encoder(_span(manifest, manifest.span, arguments) if manifest.span else None)

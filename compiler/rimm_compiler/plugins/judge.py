@@ -17,8 +17,9 @@ _INPUTS = {
     "values": ("allow", "list"),
     "labels": ("allow", "list"),
     "against": ("same", "view"),
+    "file": ("reference", "path"),
 }
-_OPTIONS = {"message": ("allow",), "subset": ("same",)}
+_OPTIONS = {"message": ("allow", "reference"), "subset": ("same",)}
 
 
 class IfEmpty(StrictModel):
@@ -53,6 +54,8 @@ class Judge(StrictModel):
     """For `same`, the `view` parameter whose elements the records' keys are compared with."""
     subset: bool = False
     """For `same`, whether that view may have more elements."""
+    file: Name | None = None
+    """For `reference`, the `path` parameter that names the file whose bytes the span must hold."""
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
@@ -79,5 +82,5 @@ class Judge(StrictModel):
             "allow": 'Under [judge], add `allowlist = "NAME"` for a parameter of type `path`, or '
             '`values = "NAME"` or `labels = "NAME"` for one of type `list`',
             "same": 'Under [judge], add `against = "NAME"` for a parameter of type `view`',
-            "reference": "Choose another judge",
+            "reference": 'Under [judge], add `file = "NAME"` for a parameter of type `path`',
         }.get(self.kind)

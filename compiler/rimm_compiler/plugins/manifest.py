@@ -186,11 +186,24 @@ class Manifest(StrictModel):
             raise ManifestError("`verdict` needs an entry under [findings]", "judge", "kind")
         if not set(self.judge.errors) <= set(self.findings):
             raise ManifestError("must name entries under [findings]", "judge", "errors")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_judged(self) -> Self:
         for key, name, kind in self.judge.inputs():
             if name not in self.parameters or self.parameters[name].type != kind:
                 raise ManifestError(f"must name a parameter of type `{kind}`", "judge", key)
-            if self.parameters[name].optional and key in ("allowlist", "against"):
+            if self.parameters[name].optional and key in ("allowlist", "against", "file"):
                 raise ManifestError("must name a parameter that is not optional", "judge", key)
+        written = {result.kind for result in self.results.values()}
+        if self.judge.file and not (self.span and "digests" in written):
+            raise ManifestError("needs a [span], and a result of kind `digests`", "judge", "file")
+        if self.judge.against and "value" not in written:
+            raise ManifestError("needs a result of kind `value`", "judge", "against")
+        return self
+
+    @model_validator(mode="after")
+    def _has_its_step(self) -> Self:
         for table, name in self.additions:
             if not self.compile:
                 raise ManifestError('needs `step = "compile.py"` under [compile]', table, name)

@@ -6,13 +6,16 @@ The built-in plugins import nothing of the compiler but this package.
 from rimm_compiler.allowlist.model import Entry
 from rimm_compiler.library.walks.views import view_of
 from rimm_compiler.lowering.calls import Call
+from rimm_compiler.lowering.comparing import Moved, Reference, comparing, image_bytes
 from rimm_compiler.lowering.drills import Drill
+from rimm_compiler.lowering.files import read_file
 from rimm_compiler.lowering.measurement import Between, Expect, Measurement, Same, Skip
 from rimm_compiler.lowering.primitives import by_manifest, step_of
 from rimm_compiler.lowering.references import allowing, allowlist_of
 from rimm_compiler.lowering.steps import Step
 from rimm_compiler.plan import BaselineJudge, IfEmpty, VerdictJudge
 from rimm_compiler.plugins import Plugin, Range
+from rimm_compiler.sdk.cache import cached
 from rimm_dsl import values, words
 from rimm_dsl.codes import Code
 
@@ -26,8 +29,10 @@ __all__ = [
     "Expect",
     "IfEmpty",
     "Measurement",
+    "Moved",
     "Plugin",
     "Range",
+    "Reference",
     "Same",
     "Skip",
     "Step",
@@ -35,6 +40,10 @@ __all__ = [
     "allowing",
     "allowlist_of",
     "by_manifest",
+    "cached",
+    "comparing",
+    "image_bytes",
+    "read_file",
     "step_of",
     "values",
     "view_of",

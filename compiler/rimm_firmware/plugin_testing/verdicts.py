@@ -79,8 +79,16 @@ def check_case(plugin: Plugin, case: Case, driver: Driver, machine: int) -> None
     for what, found, wanted in _comparisons(plugin, case, whole):
         if found != wanted:
             raise Failure(f"{what}: expected {wanted}, found {found}")
-    if _status(whole) == "ok" and not whole.records and manifest.judge.kind != "allow":
+    if (
+        _status(whole) == "ok"
+        and not whole.records
+        and manifest.judge.kind not in ("allow", "same")
+    ):
         raise Failure("it gives no record, which the runtime takes for an error")
+    granule = 1 << task.granule_shift
+    granules = len(range(task.start & -granule, task.start + task.length, granule))
+    if manifest.judge.file and _status(whole) == "ok" and len(_digests(whole)) != granules:
+        raise Failure("the judge `reference` needs one digest for each granule of the span")
 
     ways = {"stopped at every chance": driver.run(machine, [task], 0)}
     if manifest.span and manifest.span.split:

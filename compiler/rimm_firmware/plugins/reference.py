@@ -26,6 +26,12 @@ def _traits(manifest: Manifest) -> list[str]:
     return [text for text, holds in traits.items() if holds]
 
 
+def _calls(plugin: Plugin) -> list[str]:
+    """The signatures of the functions and measurements that it adds."""
+    added = plugin.manifest.functions | plugin.manifest.measurements
+    return [str(call.signature(plugin.call_name(name))) for name, call in added.items()]
+
+
 def reference_page(catalog: Catalog) -> str:
     """The reference page of these primitives, in Markdown."""
     templates = own_templates().overlay()
@@ -36,7 +42,8 @@ def reference_page(catalog: Catalog) -> str:
         "traits": _traits,
     }
     manifests = [plugin.manifest for plugin in catalog]
-    return templates.get_template("reference.md.j2").render(manifests=manifests)
+    calls = {plugin.identity: _calls(plugin) for plugin in catalog}
+    return templates.get_template("reference.md.j2").render(manifests=manifests, calls=calls)
 
 
 def describe(plugin: Plugin) -> dict[str, object]:
@@ -48,6 +55,9 @@ def describe(plugin: Plugin) -> dict[str, object]:
         "folder": str(plugin.folder),
         "reads": manifest.plugin.reads,
         "judge": manifest.judge.kind,
+        "license": manifest.plugin.license,
+        "compile_step": manifest.compile and manifest.compile.step,
+        "calls": _calls(plugin),
         "parameters": {
             name: value.model_dump(exclude_unset=True)
             for name, value in manifest.parameters.items()

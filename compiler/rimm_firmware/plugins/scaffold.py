@@ -2,11 +2,15 @@
 
 import getpass
 import re
+import shutil
 from pathlib import Path
+from typing import cast
 
+import tomlkit
 from pydantic import TypeAdapter, ValidationError
+from tomlkit.items import Table
 
-from rimm_compiler.plugins.loader import Plugin, load_plugin
+from rimm_compiler.plugins.loader import MANIFEST, Plugin, load_plugin, read_source
 from rimm_compiler.plugins.manifest import BUILT_IN
 from rimm_compiler.plugins.model import Name
 from rimm_dsl.errors import ErrorKind, RimmError
@@ -37,7 +41,12 @@ def _user() -> str:
         return ""
 
 
-def scaffold(folder: Path, namespace: str | None = None, name: str | None = None) -> Plugin:
+def scaffold(
+    folder: Path,
+    namespace: str | None = None,
+    name: str | None = None,
+    original: Plugin | None = None,
+) -> Plugin:
     """Fill `folder`, which must be new or empty. The names default to the user's and its own."""
     names = {
         "namespace": namespace or _derived(_user(), "local"),
@@ -57,10 +66,34 @@ def scaffold(folder: Path, namespace: str | None = None, name: str | None = None
             ErrorKind.EXISTS,
         )
 
+    if original:
+        _copy(original, folder, names)
+    else:
+        _write_sample(folder, names)
+    return load_plugin(folder)
+
+
+def _copy(original: Plugin, folder: Path, names: dict[str, str]) -> None:
+    """The original's pack and example stay behind, as they call the original."""
+    if folder.resolve().is_relative_to(original.folder):
+        raise RimmError(f"{folder} is inside the plugin that it would copy", "Name another folder.")
+    left_out = shutil.ignore_patterns(".*", "__pycache__", "test_*.py", "pack")
+    shutil.copytree(
+        original.folder, folder, ignore=left_out, copy_function=shutil.copyfile, dirs_exist_ok=True
+    )
+    manifest = tomlkit.parse(read_source(folder / MANIFEST))
+    about = cast(Table, manifest["plugin"])
+    about.update(names)
+    about.pop("example", None)
+    (folder / MANIFEST).write_text(manifest.as_string())
+    for template in original.templates[:1]:
+        (folder / template.name).rename(folder / f"{names['name']}.c.j2")
+
+
+def _write_sample(folder: Path, names: dict[str, str]) -> None:
     templates = own_templates()
     for source in templates.list_templates(filter_func=lambda path: path.startswith(_FOLDER)):
         relative = source.removeprefix(_FOLDER).removesuffix(".j2")
         path = folder / relative.replace("NAME", names["name"])
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(templates.get_template(source).render(names))
-    return load_plugin(folder)

@@ -12,6 +12,7 @@ from harness import FORMATS, ROOT
 from rimm_compiler import plan
 from rimm_compiler.bundle import Bundle
 from rimm_compiler.plan.schema import schema_text
+from rimm_compiler.plugins.judge import Kind
 
 SCHEMA = json.loads(schema_text())
 
@@ -33,10 +34,11 @@ def test_no_member_may_hold_just_anything():
     assert [name for name, model in models.items() if not is_typed(model)] == []
 
 
-def test_a_manifest_can_name_every_judge():
+def test_every_judge_that_a_manifest_can_name_is_in_the_schema():
     judges = SCHEMA["$defs"]["Check"]["properties"]["judge"]["oneOf"]
     models = [SCHEMA["$defs"][judge["$ref"].rpartition("/")[2]] for judge in judges]
     assert {x["properties"]["kind"]["const"] for x in models} == set(get_args(plan.JudgeKind))
+    assert set(get_args(Kind)) <= set(get_args(plan.JudgeKind))
 
 
 def test_a_released_plan_is_valid_and_loses_nothing():

@@ -1,5 +1,8 @@
 import pytest
 
+from made_up_kernel import made_up_kernel
+from rimm_compiler import api
+
 MANIFEST = """\
 format = 1
 
@@ -37,3 +40,10 @@ def write_plugin(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def target(tmp_path_factory):
+    path = tmp_path_factory.mktemp("kernel") / "vmlinux"
+    path.write_bytes(made_up_kernel())
+    return api.load_target(path)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -68,6 +69,7 @@ def editor(tmp_path_factory, kernel):
     (folder / "pack.toml").write_text(MANIFEST)
     (folder / "shared.rimm").write_text(SHARED)
     command = [RIMM, "lsp", "--stdio", "--plugin", ROOT / "examples/plugins/detour"]
+    command += ["--plugin", ROOT / "examples/plugins/golden"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         client = Editor(process, folder)
         start = {"processId": None, "rootUri": folder.as_uri(), "capabilities": {}}
@@ -104,6 +106,9 @@ def test_diagnostics_follow_the_buffer_and_count_in_utf16(editor):
         ("check a { severity ¦", "critical", "measure"),
         ("check a { measure ¦", "detour", "sizeof"),
         ("check a { measure example.¦", "detour", "memory"),
+        ("check a { measure example.as¦", "as_built", "string_at"),
+        ("let a = example.¦", "string_at", "as_built"),
+        ("let a = example.string_at(¦", "text:", "at:"),
         ("check a { measure detour(@schedule, ¦", "within:", "length:"),
         ("check a { measure register(c¦", "cr4", "idtr"),
         ('test "a" { tamper memory(@idt_table,\n x¦', "xor:", "length:"),
@@ -144,6 +149,7 @@ def test_completion_is_bounded_quotes_odd_symbols_and_keeps_out_of_prose(editor)
         ("let a = size¦of(list_head)", "sizeof("),
         ("check a { measure det¦our(@schedule) }", "does not begin with a jump"),
         ("check a { measure detour(@schedule, wi¦thin: core.text) }", "Where a jump at its entry"),
+        ('let a = example.stri¦ng_at("a")', "that holds this string"),
         ("check a { sam¦ple 10% }", "share of granules"),
         ("let a = ga¦te(3)", "# One of them.\nexport let gate(vector, size = 16) ="),
         ("let a = ga¦tes", "# The gates.\nexport let gates = @idt_table"),
@@ -209,3 +215,18 @@ def test_a_kernel_that_does_not_load_is_reported_and_the_rest_goes_on(editor, ke
     assert "missing-vmlinuz" in editor.messages.pop()
     choose(str(kernel))
     assert "Linux 6.1" in editor.ask("hover", "let a = @idt_¦table")["contents"]["value"]
+
+
+def test_the_editors_settings_run_no_compile_step(editor):
+    plugin = shutil.copytree(ROOT / "examples/plugins/golden", editor.folder / ".plugin")
+    manifest = plugin / "plugin.toml"
+    manifest.write_text(manifest.read_text().replace('"example"', '"acme"'))
+    (plugin / "compile.py").write_text(f"open({str(plugin / 'ran')!r}, 'w').close()")
+    settings = {"rimm": {"plugins": [".plugin"]}}
+    editor.send("workspace/didChangeConfiguration", {"settings": settings})
+    text = 'check a { title "A" measure acme.as_built(@idt_table .. @idt_table + 8) }'
+    (refusal,) = editor.diagnostics(text)
+    assert "you did not name it" in refusal["message"]
+    assert not (plugin / "ran").exists()
+    named = editor.diagnostics(text.replace("acme", "example"))
+    assert [found for found in named if found["severity"] == 1] == []

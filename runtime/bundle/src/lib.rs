@@ -21,8 +21,8 @@ pub use bound::{Bound, Rule};
 pub use container::Bundle;
 pub use expr::{Expr, Operator, Scope};
 pub use plan::{
-    Allowed, Banner, BaselineScope, Check, Cost, Detect, Escalate, EscalateScope, Identity, Judge,
-    Locate, Pack, Plan, Primitive, Probe, Severity, Target, Trigger, WholeLabel,
+    Allowed, Banner, BaselineScope, BytesJudge, Check, Cost, Detect, Escalate, EscalateScope,
+    Identity, Judge, Locate, Pack, Plan, Primitive, Probe, Severity, Target, Trigger, WholeLabel,
 };
 pub use reference::{KernelLists, ModuleList, ReferenceJudge, ReferenceRules, Registry, Subject};
 pub use scenario::{

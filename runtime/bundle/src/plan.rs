@@ -246,7 +246,22 @@ pub enum Judge {
         #[serde(default)]
         message: String,
     },
+    Bytes(BytesJudge),
     Reference(ReferenceJudge),
+}
+
+/// The last step's span holds the bytes of a section.
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct BytesJudge {
+    pub section: String,
+    /// A section that lists the numbers in those bytes that move with the kernel.
+    pub moved: Option<String>,
+    /// The bytes are right only for a kernel that runs where it was linked.
+    #[serde(default)]
+    pub pinned: bool,
+    #[serde(default)]
+    pub message: String,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]

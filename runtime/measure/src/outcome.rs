@@ -30,6 +30,8 @@ pub enum ValueSource {
     Expect,
     Baseline,
     AllowList,
+    /// Bytes that a plugin took from a file, or derived while the pack was compiled.
+    Reference,
     /// A rule that needs no stored value: a primitive's verdict, or two views that must agree.
     Rule,
 }

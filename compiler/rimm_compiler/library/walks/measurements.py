@@ -36,9 +36,9 @@ def _walk_argument(call: Call, name: str) -> Walk:
 @EXTENSION.converter("field")
 def _field_argument(call: Call, name: str) -> list[Field]:
     """Fields belong to the nearest walk before them in the manifest."""
-    plugin = call.context.primitive_calls[call.node.function.text]
+    assert call.primitive
     within = OUTSIDE
-    for other, parameter in plugin.manifest.parameters.items():
+    for other, parameter in call.primitive.manifest.parameters.items():
         if other == name:
             break
         if parameter.type == "walk" and other in call:

@@ -4,6 +4,7 @@
 
 pub mod baseline;
 mod bounds;
+mod bytes;
 mod expect;
 mod sets;
 
@@ -97,6 +98,11 @@ pub async fn judge(
                 Err(error) => outcome.errors.push(error.cause),
             }
             ValueSource::AllowList
+        }
+        Judge::Bytes(judge) => {
+            let compared = bytes::compare(job, &runs, judge, &mut outcome);
+            outcome.errors.extend(compared.err().map(|error| error.cause));
+            ValueSource::Reference
         }
         Judge::Verdict | Judge::Reference(_) => ValueSource::Rule,
     });

@@ -1,6 +1,7 @@
 //! Checks judged against scripted measurements, for the orders of events that no node gives at will.
 
 mod bounds;
+mod bytes;
 mod completeness;
 mod cpus;
 mod reboot;
@@ -25,7 +26,7 @@ use rimm_measure::{Item, Kernel, Measured, Request};
 
 const BASE: u64 = 0xffff_ffff_8100_0000;
 
-fn bundle(check: Value) -> Arc<Bundle> {
+fn bundle(check: Value, sections: &[(&str, Vec<u8>)]) -> Arc<Bundle> {
     let plan = json!({
         "target": {"id": "t", "name": "Test", "link_base": BASE, "size": 1 << 24},
         "packs": [],
@@ -37,8 +38,12 @@ fn bundle(check: Value) -> Arc<Bundle> {
         "checks": [check],
     })
     .to_string();
-    let head = b"RIMMBNDL\x01\0\0\0\x01\0\0\0\x04\0\x01\0";
-    let body = [head, &(plan.len() as u64).to_le_bytes()[..], b"plan", plan.as_bytes()].concat();
+    let mut body =
+        [&b"RIMMBNDL\x01\0\0\0"[..], &(1 + sections.len() as u32).to_le_bytes()].concat();
+    for (name, content) in [("plan", plan.into_bytes())].iter().chain(sections) {
+        body.extend([name.len() as u8, 0, u8::from(*name == "plan"), 0]);
+        body.extend([&(content.len() as u64).to_le_bytes()[..], name.as_bytes(), content].concat());
+    }
     Arc::new(Bundle::parse([&body[..], &crypto::sha256(&[&body])].concat()).unwrap())
 }
 
@@ -56,11 +61,19 @@ struct Scene {
     boot: &'static str,
     stored: StoredValues,
     sample: Option<f64>,
+    sections: Vec<(&'static str, Vec<u8>)>,
 }
 
 impl Default for Scene {
     fn default() -> Self {
-        Self { base: BASE, cpus: 1, boot: "one", stored: StoredValues::default(), sample: None }
+        Self {
+            base: BASE,
+            cpus: 1,
+            boot: "one",
+            stored: StoredValues::default(),
+            sample: None,
+            sections: Vec::new(),
+        }
     }
 }
 
@@ -70,8 +83,8 @@ impl Scene {
         check: Value,
         mut answer: impl FnMut(&Request) -> Measured,
     ) -> (CheckReport, Outcome) {
-        let Self { base, cpus, boot, stored, sample } = self;
-        let (bundle, kernel) = (bundle(check), Kernel { base, root: 4096, levels: 4 });
+        let Self { base, cpus, boot, stored, sample, sections } = self;
+        let (bundle, kernel) = (bundle(check, &sections), Kernel { base, root: 4096, levels: 4 });
         let context =
             Context { bundle, kernel, cpus, priority: 0, check: None, inbox: Arc::default() };
         let inbox = context.inbox.clone();
