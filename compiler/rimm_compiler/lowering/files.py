@@ -7,10 +7,11 @@ a Bundle. The operator may name any file, as the value of a parameter.
 from pathlib import Path
 
 from rimm_compiler.lowering.calls import Call
-from rimm_compiler.lowering.context import Context, errors_at
+from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.faults import BadInput
 from rimm_compiler.pack.data import read_data, read_inside
 from rimm_compiler.plugins import Plugin
+from rimm_dsl.codes import Code
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_dsl.source import Span
 
@@ -31,9 +32,11 @@ def read_file(call: Call, plugin: Plugin, parameter: str) -> bytes:
     if not name or not name.isprintable():
         help = "give a file's name; `when` can skip the Check while there is none"
         raise call.error(parameter, f"`{parameter}` names no file", help)
-    with errors_at(call.span(parameter), BadInput):
+    try:
         if parameter not in call:
             return read_inside(plugin.folder, name)
         if name in call.context.given_strings:
             return read_data(Path(name))
         return pack_file(call.context, call.span(), name)
+    except RimmError as error:
+        raise BadInput(Code.BAD_VALUE, error.cause, call.span(parameter), help=error.cure) from None

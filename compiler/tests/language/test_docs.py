@@ -31,8 +31,9 @@ PAGES = [x for x in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))) if 
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_example_compiles(page, compiled, target):
+def test_every_example_compiles(page, compiled, target, monkeypatch):
     """Alone, or else after the page's earlier ones."""
+    monkeypatch.chdir(ROOT / "examples/plugins/golden/pack")  # It has the file that one names.
     catalog = load_catalog(path.parent for path in ROOT.glob("examples/plugins/*/plugin.toml"))
     earlier = ""
     for block in blocks(page, "rimm"):
