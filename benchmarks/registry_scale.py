@@ -1,9 +1,10 @@
-"""`add` and `search` in a registry of 5,000 packs against one of 500, over HTTP on loopback.
+"""`add`, `search` and `registry verify` with 5,000 packs against 500, over HTTP on loopback.
 
     python benchmarks/registry_scale.py
 
 Each run starts with an empty cache and an empty project. The figures are medians of CPU time from
 interleaved runs: of the whole command, and of its work alone, without Python's start-up.
+`verify` reads every pack, so it runs once.
 """
 
 import json
@@ -68,20 +69,25 @@ def cost(arguments: list[str], expected: str) -> list[float]:
     return list(json.loads(done.stdout.splitlines()[-1]))
 
 
+def report(title: str, runs: list[list[list[float]]]) -> None:
+    for part, label in enumerate(("whole command", "work alone")):
+        small, large = (statistics.median(run[n][part] for run in runs) for n in (0, 1))
+        figures = f"{small:.2f} s -> {large:.2f} s, ratio {large / small:.2f}"
+        print(f"{title}, {label}: {figures}", flush=True)
+
+
 def compare(work: Path, shape: str) -> None:
-    trust = {}
-    for size in SIZES:
-        folder = work / f"registry-{SHAPES[shape]}-{size}"
+    trust, folders = {}, {size: work / f"registry-{SHAPES[shape]}-{size}" for size in SIZES}
+    for size, folder in folders.items():
         fill(folder, size, SHAPES[shape])
         server = make_server(folder)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         trust[size] = ["--registry", url_of(server), "--root", str(folder / "root.json")]
     for command in (["add", "p0-43"], ["search", "table43,"]):
         runs = [[cost([*command, *trust[size]], "p0-43") for size in SIZES] for _ in range(RUNS)]
-        for part, label in enumerate(("whole command", "work alone")):
-            small, large = (statistics.median(run[n][part] for run in runs) for n in (0, 1))
-            figures = f"{small:.2f} s -> {large:.2f} s, ratio {large / small:.2f}"
-            print(f"{shape}, {command[0]}, {label}: {figures}", flush=True)
+        report(f"{shape}, {command[0]}", runs)
+    verify = [cost(["registry", "verify", str(folders[size])], "Valid") for size in SIZES]
+    report(f"{shape}, verify", [verify])
 
 
 if __name__ == "__main__":

@@ -24,6 +24,8 @@ class Workbench:
     tester: Tester
     kernels: Sequence[Kernel] = ()
     plugins: Sequence[Path] = ()
+    own: Sequence[Path] = ()
+    """Packs that are not being shared, so that they may depend on others by path."""
 
     def with_listed_kernels(self, contents: Contents) -> "Workbench":
         """This bench, or if it has no kernel, one with those that the pack's manifest lists."""
@@ -37,7 +39,8 @@ class Workbench:
 
     def _build(self, contents: Contents, available: Mapping[str, Contents]) -> Matrix:
         targets = [kernel.load() for kernel in self.kernels]
-        catalog, resolve = catalog_among(available, self.plugins), resolver_among(available)
+        catalog = catalog_among(available, self.plugins)
+        resolve = resolver_among(available, self.own)
         return build_matrix([contents.pack()], targets, catalog=catalog, resolve=resolve)
 
     def _compiled(self, contents: Contents, available: Mapping[str, Contents], cure: str) -> Matrix:

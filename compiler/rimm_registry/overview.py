@@ -7,7 +7,6 @@ as if the kernel had everything and once as if it had nothing, and the two lists
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
 
 from rimm_compiler.language import LANGUAGE
 from rimm_compiler.lowering.clauses import Clauses, Description
@@ -24,8 +23,6 @@ from rimm_dsl.source import Span
 
 UNKNOWN = "…"
 """Stands for the part of a name that only a kernel or a parameter decides."""
-
-_built_in_primitives = cache(load_catalog)
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ class _Reader(Lowerer):
     """Evaluates with no kernel, and gives every `has(...)` the same answer."""
 
     def __init__(self, has_everything: bool) -> None:
-        super().__init__(LANGUAGE, None, _built_in_primitives())
+        super().__init__(LANGUAGE, None, load_catalog())
         self._has_everything = has_everything
         self.was_asked = self.fills_gaps = False
         self.symbols: set[str] = set()

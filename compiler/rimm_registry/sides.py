@@ -4,13 +4,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rimm_compiler.pack import Pack, Resolver, shipped_pack
+from rimm_compiler.pack.nearby import pack_by_path
 from rimm_compiler.plugins import Catalog, load_catalog
 from rimm_registry.contents import Contents
 from rimm_registry.diffing import Side
 
 
-def resolver_among(available: Mapping[str, Contents]) -> Resolver:
+def resolver_among(available: Mapping[str, Contents], own: Sequence[Path] = ()) -> Resolver:
+    """`own` are the user's own packs, whose dependencies by path come first."""
+
     def resolve(name: str) -> Pack | None:
+        if nearby := pack_by_path(name, own):
+            return nearby
         found = available.get(name)
         return found.pack() if found and found.kind == "pack" else shipped_pack(name)
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Literal
 
 from rimm_compiler.pack import Pack, Resolver, shipped_pack
+from rimm_compiler.pack.nearby import pack_by_path
 from rimm_compiler.paths import shipped, state_dir
 from rimm_compiler.plugins.loader import MANIFEST
 from rimm_compiler.plugins.manifest import BUILT_IN
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimmkit.basics import Paths, StrPath, paths_of
-from rimmkit.workspace import pack_by_path
 
 
 def resolver(packs: Iterable[StrPath] = ()) -> Resolver:

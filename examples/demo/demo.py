@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from rimmkit import ScanReport
 
 RIMM = Path(sys.executable).with_name("rimm")
 PACK = Path(__file__).with_name("demo.rimm")
+# An emulator takes milliseconds to enter and leave SMM, so it is quicker with a few long Bins.
+LONG_BINS = ("--budget-us", "25000")
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,9 @@ def rimm(*arguments: str | Path, status: int = 0) -> str:
     return done.stdout
 
 
-def scan(node: Path, bundle: Path, changed: str = "") -> ScanReport:
+def scan(arguments: Sequence[str | Path], changed: str = "") -> ScanReport:
     """Scan, and insist that everything was verified and that only `changed` changed."""
-    answer = rimm("scan", bundle, "--node", node, "--strict", "--json", status=1 if changed else 0)
+    answer = rimm("scan", *arguments, "--strict", "--json", status=1 if changed else 0)
     report = ScanReport.model_validate_json(answer)
     show_scan(report)
     others = {check.name: check.status for check in report.checks if check.status != "unchanged"}
@@ -73,22 +76,23 @@ def scan(node: Path, bundle: Path, changed: str = "") -> ScanReport:
     return report
 
 
-def run_drills(node: Path, kernel: Path, folder: Path) -> list[ScanReport]:
+def run_drills(node: Path, kernel: Path, folder: Path, *options: str) -> list[ScanReport]:
     """Scan clean, detect each drill, and scan clean again. Returns the scans that detected."""
     bundle = folder / "demo.bundle"
+    arguments: list[str | Path] = [bundle, "--node", node, *options]
     rimm("compile", PACK, "--kernel", kernel, "-o", bundle)
     out.print(Rule("A healthy kernel"))
-    scan(node, bundle)
+    scan(arguments)
     detections = []
     for drill in DRILLS:
         out.print(Rule(f"Drill: {drill.title}"))
         rimm("drill", drill.kind, node, *drill.arguments)
         try:
-            detections.append(scan(node, bundle, drill.check))
+            detections.append(scan(arguments, drill.check))
         finally:
             rimm("drill", "undo", node)
     out.print(Rule("All undone"))
-    scan(node, bundle)
+    scan(arguments)
     rimm("lab", "exec", node, "--", "true")
     return detections
 
@@ -101,7 +105,7 @@ def main(kernel: Path) -> None:
         out.print(Rule("Booting"))
         try:
             rimm("lab", "up", node, "--kernel", kernel)
-            run_drills(node, kernel, folder)
+            run_drills(node, kernel, folder, *LONG_BINS)
         except DemoError as error:
             sys.exit(f"The demo failed: {error}")
         except KeyboardInterrupt:

@@ -11,7 +11,7 @@ from rimm_compiler.fetch.sources import fetch_edk2, fetch_kernel
 
 pytestmark = pytest.mark.lab
 
-run_drills = runpy.run_path(ROOT / "examples/demo/demo.py")["run_drills"]
+DEMO = runpy.run_path(ROOT / "examples/demo/demo.py")
 
 
 @contextmanager
@@ -24,11 +24,12 @@ def both_cpus_in_user_mode(node):
         node.exec(f"kill {' '.join(pids)}")
 
 
-def assert_drills_are_found(node, tmp_path):
+def assert_drills_are_found(node, tmp_path, *options):
     def findings(scan):
         return [finding for check in scan.checks for finding in check.findings]
 
-    code, slot, gate, smep = map(findings, run_drills(node.folder, node.kernel, tmp_path))
+    scans = DEMO["run_drills"](node.folder, node.kernel, tmp_path, *options)
+    code, slot, gate, smep = map(findings, scans)
     assert [len(code), len(slot), len(smep)] == [1, 1, 1]
     assert "__x64_sys_acct" in code[0].symbols
     assert "sys_call_table" in slot[0].symbols
@@ -38,7 +39,7 @@ def assert_drills_are_found(node, tmp_path):
 
 def test_linux_6_1_with_four_levels(node, tmp_path):
     assert "la57" not in node.exec("grep -m1 ^flags /proc/cpuinfo")
-    assert_drills_are_found(node, tmp_path)
+    assert_drills_are_found(node, tmp_path, *DEMO["LONG_BINS"])
 
 
 def test_linux_6_12_with_five_levels_and_pti_under_load(node_612, tmp_path):

@@ -3,6 +3,7 @@
 import symtable
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -236,14 +237,18 @@ def _refuse_namesakes(plugins: Iterable[Plugin]) -> None:
             first[call] = plugin
 
 
+@cache
+def _built_in() -> tuple[Plugin, ...]:
+    return tuple(load_plugin(x.parent) for x in shipped("inspector-plugins").glob(f"*/{MANIFEST}"))
+
+
 def load_catalog(folders: Iterable[Path] = (), untrusted: Iterable[Path] = ()) -> Catalog:
     """The built-in primitives and those in `folders`, in an order that ignores the caller's.
 
     The operator must have named each of `folders`. Of `untrusted`, only the manifests are used.
     """
-    built_in = (path.parent for path in shipped("inspector-plugins").glob(f"*/{MANIFEST}"))
     found: dict[str, Plugin] = {}
-    for plugin in (*map(load_plugin, [*built_in, *folders]), *map(read_plugin, untrusted)):
+    for plugin in (*_built_in(), *map(load_plugin, folders), *map(read_plugin, untrusted)):
         first = found.setdefault(plugin.identity, plugin)
         if first.folder != plugin.folder:
             raise RimmError(

@@ -12,6 +12,7 @@ from rimm_compiler import api, plan
 from rimm_compiler.pack import Pack, shipped_pack_names
 from rimm_dsl import syntax
 from rimm_dsl.clauses import SEVERITIES
+from rimm_lab.xen import fetch_xen
 from rimm_registry.contents import read_contents
 from rimm_registry.diffing import Side, compare
 from rimm_registry.diffing.differences import may_have_baseline
@@ -19,7 +20,6 @@ from rimm_registry.diffing.meaning import meaning_of
 from rimm_registry.diffing.versions import understatement
 
 SEEDED = {"derandomize": True, "database": None, "deadline": None}
-LINUX = [name for name in shipped_pack_names() if name.startswith("linux-")]
 
 
 def differences(old, new, targets=()):
@@ -163,10 +163,16 @@ def assert_named(name, edit, target):
     return changed
 
 
+def target_of(name, kernel):
+    if name == "xen":
+        return api.load_target(fetch_xen(), symbols=f"{fetch_xen()}.map")
+    return api.load_target(kernel)
+
+
 @pytest.mark.parametrize("count", [3, pytest.param(60, marks=pytest.mark.full)])
-@pytest.mark.parametrize("name", LINUX)
+@pytest.mark.parametrize("name", shipped_pack_names())
 def test_one_change_in_a_shipped_pack_always_names_its_checks(name, count, kernel):
-    target, seen = api.load_target(kernel), set()
+    target, seen = target_of(name, kernel), set()
 
     @settings(max_examples=count, **SEEDED)
     @given(st.integers(0, 1 << 30))
@@ -205,9 +211,9 @@ def test_comments_and_layout_name_nothing(name):
     holds()
 
 
-@pytest.mark.parametrize("name", LINUX)
+@pytest.mark.parametrize("name", shipped_pack_names())
 def test_it_knows_without_a_kernel_which_checks_there_are_and_which_have_baselines(name, kernel):
-    checks = [x for x in api.check(name, api.load_target(kernel)).checks if not x.imported]
+    checks = [x for x in api.check(name, target_of(name, kernel)).checks if not x.imported]
     assert {x.name for x in compare(None, side(name))} >= {x.name for x in checks}
     meaning = meaning_of(side(name))
     for check in (x for x in checks if isinstance(x.judge, plan.BaselineJudge)):
