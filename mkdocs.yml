@@ -54,6 +54,7 @@ nav:
       - reference/diagnostics.md
       - reference/cli.md
       - reference/scan.md
+      - reference/findings.md
       - reference/errors.md
       - reference/config.md
       - reference/daemon-api.md

@@ -192,7 +192,8 @@ def _worth_showing(diagnostics: list[Diagnostic], packs: Sequence[Pack]) -> list
 
 def _bundle(context: Context, packs: list[Pack], result: Compilation) -> Bundle:
     target = context.target
-    locate = LANGUAGE.system_of(target).locate(context).entry(context)
+    system = LANGUAGE.system_of(target)
+    locate, owners = system.locate(context).entry(context), system.owners(context)
     if context.usage.undecided:
         cause = f"a value was left undecided, although {target.name} was given"
         raise RimmError(cause, "Report this, with the pack.", ErrorKind.INTERNAL)
@@ -203,6 +204,7 @@ def _bundle(context: Context, packs: list[Pack], result: Compilation) -> Bundle:
         packs=tuple(plan.Pack(name=pack.name, version=pack.version) for pack in packs),
         primitives=context.usage.entries(),
         locate=locate,
+        owners=owners,
         checks=tuple(result.checks),
         triggers=tuple(result.triggers),
         tests=tuple(result.tests),

@@ -29,6 +29,8 @@ class Failure(Report):
 class MeasuredNode(Report):
     """What took a measurement, and of which kernel."""
 
+    name: str = ""
+    """The node's folder, or the file that was measured."""
     platform: str
     """`hosted` if the hosted Inspector measured a snapshot."""
     transport: str

@@ -1,8 +1,47 @@
 """What a scan found. docs/reference/scan.md describes each member."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from rimm_lab.reports import Failure, MeasuredNode, Report
+
+
+class Named(Report):
+    """An address, and what is known of it."""
+
+    address: str
+    name: str | None = None
+    owner: str | None = None
+    """`kernel`, `none`, or a kind and a name such as `module dummy`. None if nobody can tell."""
+
+
+class Excerpt(Report):
+    """The bytes around a change, in hex."""
+
+    address: str
+    code: bool
+    expected: str
+    """Empty if nothing says what belongs there."""
+    found: str
+
+
+class Explanation(Report):
+    place: Named | None = None
+    leads_to: Named | None = None
+    excerpts: Sequence[Excerpt] = ()
+    names: Sequence[Named] = ()
+    """The addresses that the excerpts may refer to."""
+
+
+class About(Report):
+    """What the author of a Check or a trigger tells whoever reads its report."""
+
+    description: str = ""
+    tags: Sequence[str] = ()
+    attack: Sequence[str] = ()
+    """The ATT&CK techniques among the tags, such as `T1014`."""
+    references: Sequence[str] = ()
+    false_positives: Sequence[str] = ()
 
 
 class Finding(Report):
@@ -15,9 +54,12 @@ class Finding(Report):
     owner: str | None = None
     found: str | None = None
     expected: str | None = None
+    cause: str | None = None
+    """The judge's words, where `message` is the Check's own."""
+    explanation: Explanation | None = None
 
 
-class CheckReport(Report):
+class CheckReport(About):
     pack: str
     name: str
     title: str
@@ -35,8 +77,12 @@ class CheckReport(Report):
     cpus: int
 
 
-class TriggerReport(Report):
+class TriggerReport(About):
+    pack: str
     name: str
+    title: str
+    severity: str
+    reason: str
     status: Literal["clear", "detected", "error"]
     ran: list[str]
 
@@ -59,6 +105,8 @@ class Outcome(Report):
 
 
 class ScanReport(Report):
+    time: str = ""
+    """When the scan began, as in RFC 3339."""
     node: MeasuredNode
     checks: list[CheckReport]
     triggers: list[TriggerReport]

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from rimm_dsl.errors import RimmError
 from rimm_lab.rimmd import require_valid, running, silent
 from rimmkit.basics import SILENT, KernelLike, Listener, Paths, Settings, StrPath
 from rimmkit.compiling import Packs, bundle_for
 from rimmkit.locked import plugin_folders
 from rimmkit.scan_report import ScanReport
 from rimmkit.snapshot_oracle import snapshot_oracle
+from rimmkit.source import require_one, source_options
 
 
 def scan(
@@ -33,22 +33,15 @@ def scan(
     A node's alerts are reported by one scan only. If `deliver` raises, as when it cannot store the
     report, the next scan reports them again.
     """
-    if (node is None) == (snapshot is None):
-        raise RimmError("a scan needs one thing to measure", "Give --node DIR or --snapshot FILE.")
+    require_one(node, snapshot)
     require_valid("scan", budget_us=budget_us)
     folders = plugin_folders(plugins)
     bundle = bundle_for(packs, kernel, folders, settings, listener)
-    hosted = None
-    if snapshot is not None:
-        from rimm_firmware import build_hosted  # A scan of a node does without.
-
-        hosted, oracle = build_hosted(folders), oracle or snapshot_oracle()
+    if node is None:
+        oracle = oracle or snapshot_oracle()
     with running(
         "scan",
         bundle,
-        node=node,
-        snapshot=snapshot,
-        hosted=hosted,
         oracle=oracle or None,
         triggers=triggers,
         strict=strict,
@@ -57,6 +50,7 @@ def scan(
         budget_us=budget_us,
         relayed=True,
         progress=listener.progress,
+        **source_options(node, snapshot, folders),
     ) as run:
         report = ScanReport.model_validate(run.parse(run.output.readline()))
         deliver(report)

@@ -40,6 +40,7 @@ CLAUSES = {
         "granule": "The bytes under one digest: a power of two from 16 to `1MiB`.",
         "settle": "How long a mismatch in live state must last before it counts, up to `1m`.",
         "priority": "From 0 (the default) to 1000. Higher runs first.",
+        "message": "What a finding says, with placeholders such as `{label}` and `{found}`.",
         **_DESCRIBED,
     },
     "trigger": {

@@ -21,6 +21,7 @@ from rimm_compiler.lowering.measurement import (
     Skip,
     judge_entry,
 )
+from rimm_compiler.lowering.messages import message_of
 from rimm_compiler.lowering.steps import Step, uses_cpu
 from rimm_compiler.lowering.units import Block
 from rimm_dsl import values
@@ -124,6 +125,7 @@ def _lower(lowerer: Lowerer, block: Block) -> LoweredCheck:
         priority=priority or 0,
         settle_ms=options.settle_ms or 0,
         imported=not block.runs,
+        message=message_of(clauses),
         **description,
         **body,
     )

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from rimm_compiler import plan
 from rimm_compiler.lowering.calls import Call, Converter
 from rimm_compiler.lowering.changes import Change
 from rimm_compiler.lowering.context import Context, SystemSymbols
@@ -111,6 +112,7 @@ class System:
 
     locate: Callable[[Context], Recipe]
     symbols: SystemSymbols
+    owners: Callable[[Context], plan.Owners | None] = lambda _: None
 
 
 def _merged(tables: Iterable[Mapping[str, F]]) -> dict[str, F]:

@@ -47,6 +47,7 @@ from rimm_compiler.plan.judges import (
     VerdictJudge,
 )
 from rimm_compiler.plan.locate import Banner, Identity, Locate, Probe
+from rimm_compiler.plan.owners import OwnerList, Owners
 from rimm_compiler.plan.steps import (
     DEFAULT_GRANULE,
     Cost,
@@ -112,6 +113,8 @@ __all__ = [
     "MissingReference",
     "ModuleList",
     "MsrChange",
+    "OwnerList",
+    "Owners",
     "Pack",
     "PageChange",
     "PageTables",

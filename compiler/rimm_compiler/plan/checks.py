@@ -57,6 +57,7 @@ class Check(Described):
     steps: OmittedIfEmpty[tuple[Step, ...]] = ()
     judge: OmittedIfNone[Judge] = None
     whole_label: OmittedIfNone[WholeLabel] = None
+    message: OmittedIfNone[str] = None
     unless: OmittedIfNone[Probe] = None
     # The runtime works them out for a Check that lists none.
     bounds: OmittedIfNone[tuple[Bound, ...]] = None

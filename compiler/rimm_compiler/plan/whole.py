@@ -1,8 +1,9 @@
 """The plan as a whole."""
 
-from rimm_compiler.plan.base import Model, Unsigned
+from rimm_compiler.plan.base import Model, OmittedIfNone, Unsigned
 from rimm_compiler.plan.checks import Check, Trigger
 from rimm_compiler.plan.locate import Locate
+from rimm_compiler.plan.owners import Owners
 from rimm_compiler.plan.steps import Primitive
 from rimm_compiler.plan.tests import Drill, Test
 
@@ -28,6 +29,7 @@ class Plan(Model):
     packs: tuple[Pack, ...]
     primitives: tuple[Primitive, ...]
     locate: Locate
+    owners: OmittedIfNone[Owners] = None
     checks: tuple[Check, ...]
     triggers: tuple[Trigger, ...] = ()
     tests: tuple[Test, ...] = ()

@@ -22,7 +22,7 @@ _VERBS = {
     "changed": "changes",
     "reworded": "rewords",
 }
-_PROSE = {"title", "description", "tags", "references", "false_positives", "otherwise"}
+_PROSE = {"title", "description", "tags", "references", "false_positives", "otherwise", "message"}
 _TUNING = {"every", "on", "severity", "priority", "settle", "sample"}
 _MEASURED = {"measure", "expect", "when", "granule", "baseline"}
 

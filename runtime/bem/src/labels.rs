@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use rimm_bundle::WholeLabel;
-use rimm_measure::{Context, Finding, Job};
+use rimm_measure::{Context, Finding, Job, parse_address};
 
 /// The Inspector cuts a label to this many bytes.
 const CUT_AT: usize = 64;
@@ -14,7 +14,7 @@ pub async fn complete(job: &Job, findings: &mut [Finding]) {
     let Some(recipe) = &job.check().whole_label else { return };
     let completions = findings.iter_mut().map(|finding| async move {
         let label = finding.label.as_mut().filter(|label| label.len() >= CUT_AT)?;
-        let key = u64::from_str_radix(finding.address.as_ref()?.strip_prefix("0x")?, 16).ok()?;
+        let key = parse_address(finding.address.as_ref()?)?;
         let whole = read(&job.context, recipe, key).await;
         // The cut may have split a character, and the name may have changed since.
         let start = label.trim_end_matches(char::REPLACEMENT_CHARACTER);

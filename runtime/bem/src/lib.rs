@@ -11,6 +11,7 @@ mod cost;
 mod crypto;
 mod dispatch;
 pub mod evidence;
+mod explain;
 
 mod judge;
 mod keys;
@@ -33,6 +34,6 @@ pub use dispatch::{BinStats, Totals};
 pub use keys::{Keys, read_public_key};
 pub use link::{Link, LinkOptions};
 pub use locate::Located;
-pub use report::{CheckReport, Event, EventKind, NodeReport};
+pub use report::{About, CheckReport, Event, EventKind, NodeReport};
 pub use rimm_measure::{CheckStatus, Finding, Item, Kernel, Run};
 pub use session::{Opening, Options, Session};

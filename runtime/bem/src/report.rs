@@ -14,6 +14,8 @@ pub struct CheckReport {
     pub pack: String,
     pub name: String,
     pub title: String,
+    #[serde(flatten)]
+    pub about: About,
     pub severity: Severity,
     pub status: CheckStatus,
     pub reason: String,
@@ -43,6 +45,41 @@ pub struct CheckReport {
     pub in_band: bool,
 }
 
+/// What the author of a Check or a trigger tells whoever reads its report.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct About {
+    pub description: String,
+    pub tags: Vec<String>,
+    /// The ATT&CK techniques among the tags: `attack.t1205.002` gives `T1205.002`.
+    pub attack: Vec<String>,
+    pub references: Vec<String>,
+    pub false_positives: Vec<String>,
+}
+
+impl About {
+    pub fn new(
+        description: &str,
+        tags: &[String],
+        references: &[String],
+        harmless: &[String],
+    ) -> Self {
+        let is_number = |part: &str| !part.is_empty() && part.bytes().all(|c| c.is_ascii_digit());
+        let technique = |tag: &String| {
+            let tag = tag.to_ascii_uppercase();
+            let number = tag.strip_prefix("ATTACK.T")?;
+            number.splitn(2, '.').all(is_number).then(|| format!("T{number}"))
+        };
+        Self {
+            description: description.into(),
+            tags: tags.into(),
+            attack: tags.iter().filter_map(technique).collect(),
+            references: references.into(),
+            false_positives: harmless.into(),
+        }
+    }
+}
+
 impl CheckReport {
     /// A report with nothing measured.
     pub fn bare(
@@ -56,6 +93,12 @@ impl CheckReport {
             pack: check.pack.clone(),
             name: check.name.clone(),
             title: check.title.clone(),
+            about: About::new(
+                &check.description,
+                &check.tags,
+                &check.references,
+                &check.false_positives,
+            ),
             severity: check.severity,
             status,
             reason: reason.into(),

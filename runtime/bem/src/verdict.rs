@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use rimm_measure::confirm::{Confirmation, Limits, Observation, Verdict};
 use rimm_measure::{Bounds, Finding, Job, Outcome, Sample};
 
+use crate::explain::explain;
 use crate::judge::{SharedState, judge};
 use crate::{CheckReport, labels};
 
@@ -61,9 +62,12 @@ pub async fn run(mut job: Job, state: SharedState) -> (CheckReport, Outcome) {
     if job.check().live || matches!(outcome.bounds, Some(Bounds::Broken(_))) {
         outcome = confirm(&mut job, &state, outcome, sample).await;
     }
+    let reported = outcome.findings.len().min(MAX_FINDINGS);
+    labels::complete(&job, &mut outcome.findings[..reported]).await;
+    explain(&job, &mut outcome.findings[..reported]).await;
     let (status, reason) = outcome.status();
     let kept = |findings: &mut Vec<Finding>| findings.drain(..).take(MAX_FINDINGS).collect();
-    let mut report = CheckReport {
+    let report = CheckReport {
         findings: kept(&mut outcome.findings),
         transient: kept(&mut outcome.transient),
         vouched_by: outcome.source,
@@ -75,7 +79,6 @@ pub async fn run(mut job: Job, state: SharedState) -> (CheckReport, Outcome) {
         withheld: outcome.withheld.iter().map(|what| what.to_string()).collect(),
         ..CheckReport::bare(job.index, job.check(), status, reason)
     };
-    labels::complete(&job, &mut report.findings).await;
     (report, outcome)
 }
 

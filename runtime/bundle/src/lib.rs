@@ -7,6 +7,7 @@
 mod bound;
 mod container;
 mod expr;
+mod owners;
 mod plan;
 mod reference;
 mod scenario;
@@ -20,6 +21,7 @@ mod validate;
 pub use bound::{Bound, Rule};
 pub use container::Bundle;
 pub use expr::{Expr, Operator, Scope};
+pub use owners::{OwnerList, Owners};
 pub use plan::{
     Allowed, Banner, BaselineScope, BytesJudge, Check, Cost, Detect, Escalate, EscalateScope,
     Identity, Judge, Locate, Pack, Plan, Primitive, Probe, Severity, Target, Trigger, WholeLabel,

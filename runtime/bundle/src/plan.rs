@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bound, Drill, Expr, ReferenceJudge, Step, Test};
+use crate::{Bound, Drill, Expr, Owners, ReferenceJudge, Step, Test};
 
 #[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -13,6 +13,7 @@ pub struct Plan {
     pub packs: Vec<Pack>,
     pub primitives: Vec<Primitive>,
     pub locate: Locate,
+    pub owners: Option<Owners>,
     pub checks: Vec<Check>,
     #[serde(default)]
     pub triggers: Vec<Trigger>,
@@ -159,6 +160,8 @@ pub struct Check {
     pub steps: Vec<Step>,
     pub judge: Option<Judge>,
     pub whole_label: Option<WholeLabel>,
+    /// What its findings say in place of the judge's words, with placeholders in braces.
+    pub message: Option<String>,
     /// Run after a value that is not expected. If it is not 0, that value is no finding.
     pub unless: Option<Probe>,
     /// None only until the Bundle is loaded.

@@ -22,6 +22,8 @@ impl Plan {
             && identities.all(|identity| !identity.digests.is_empty())
             && programs.all(|steps| self.steps_hold(steps));
         require(recipe, "recipe for finding", &self.target.name)?;
+        let mut owners = self.owners.iter().flat_map(|owners| owners.step_lists());
+        require(owners.all(|steps| self.steps_hold(steps)), "lists of", &self.target.name)?;
         for check in &self.checks {
             let never_runs = check.skipped.is_some() || check.error.is_some();
             require(never_runs || self.check_holds(check), "Check", &check.name)?;

@@ -25,6 +25,7 @@ mod trigger;
 pub mod workload;
 
 pub use node::{Enrolment, enrol};
-pub use scan::{ScanReport, TriggerReport, scan};
+pub use outputs::ocsf;
+pub use scan::{ScanReport, TriggerReport, scan, scan_document};
 pub use system::operator;
 pub use trigger::{Evaluation, TriggerStatus, evaluate};

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use rimm_bem::{CheckReport, CheckStatus, Session};
+use rimm_bem::{About, CheckReport, CheckStatus, EventKind, Session};
 use rimm_bundle::{Severity, Trigger};
 use rimm_error::Result;
+use rimm_oracle::now_ms;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
+use crate::text::time;
 use crate::trigger::{Evaluation, TriggerStatus, evaluate};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -22,6 +25,8 @@ pub struct TriggerReport {
     pub pack: String,
     pub name: String,
     pub title: String,
+    #[serde(flatten)]
+    pub about: About,
     pub severity: Severity,
     pub status: TriggerStatus,
     pub reason: String,
@@ -62,6 +67,12 @@ pub(crate) fn conclude(
         pack: trigger.pack.clone(),
         name: trigger.name.clone(),
         title: trigger.title.clone(),
+        about: About::new(
+            &trigger.description,
+            &trigger.tags,
+            &trigger.references,
+            &trigger.false_positives,
+        ),
         severity: trigger.severity,
         status,
         reason: causes.collect::<Vec<_>>().join("; "),
@@ -90,4 +101,25 @@ pub async fn scan(session: &mut Session, triggers_only: bool) -> Result<ScanRepo
             return Ok(ScanReport { checks: known.into_values().collect(), triggers });
         }
     }
+}
+
+/// The JSON of a scan that began at `began_ms`, on what is called `name`. It takes the session's events.
+pub fn scan_document(session: &mut Session, scan: &ScanReport, name: &str, began_ms: i64) -> Value {
+    let (notices, alerts): (Vec<_>, Vec<_>) =
+        session.take_events().into_iter().partition(|event| event.kind.is_notice());
+    let mut document = json!(scan);
+    document["time"] = json!(time(began_ms));
+    document["duration_ms"] = json!((now_ms() - began_ms).max(0));
+    document["version"] = json!(env!("CARGO_PKG_VERSION"));
+    document["packs"] = json!(session.bundle().plan.packs);
+    document["node"] = json!(session.node());
+    document["node"]["name"] = json!(name);
+    document["node"]["rebooted"] =
+        json!(notices.iter().any(|event| event.kind == EventKind::Rebooted));
+    document["alerts"] = json!(alerts);
+    document["notices"] = json!(notices);
+    document["failure"] = json!(session.broken());
+    document["bins"] = json!(session.totals());
+    document["bins"]["budget_ns"] = json!(session.tuning().max_bin_ns);
+    document
 }

@@ -23,15 +23,10 @@ impl Job {
 
     /// A value as words where it can be some, else as bytes in hex.
     pub fn show_value(&self, item: &Item) -> String {
-        let length = item.value.len();
-        if item.kind == RecordKind::Digests
-            || length > 64
-            || (length > 8 && !length.is_multiple_of(8))
-        {
-            return hex::encode(&item.value);
+        match &words_of(item)[..] {
+            [] => hex::encode(&item.value),
+            words => Vec::from_iter(words.iter().map(|word| self.show_word(*word))).join(", "),
         }
-        let words = (0..).map_while(|index| item.word(index));
-        words.map(|word| self.show_word(word)).collect::<Vec<_>>().join(", ")
     }
 
     /// A finding about `length` bytes at `address`, with the symbols that lie there.
@@ -59,6 +54,7 @@ impl Job {
             cpu: item.cpu,
             label: Some(item.label.clone()).filter(|label| !label.is_empty()),
             found: (!item.value.is_empty() && !item.value_withheld).then(|| self.show_value(item)),
+            words: words_of(item),
             ..finding
         }
     }
@@ -72,4 +68,12 @@ impl Job {
             text.unwrap_or_else(|| format!("finding {} of {}", item.code, primitive.name)),
         )
     }
+}
+
+/// None for a value that is no list of words.
+fn words_of(item: &Item) -> Vec<u64> {
+    let length = item.value.len();
+    let is_words = length <= 8 || (length <= 64 && length.is_multiple_of(8));
+    let words = (0..).map_while(|index| item.word(index));
+    words.filter(|_| is_words && item.kind != RecordKind::Digests).collect()
 }

@@ -7,6 +7,7 @@
 pub mod confirm;
 mod cpus;
 mod describe;
+mod explanation;
 mod finding;
 mod job;
 mod measurement;
@@ -15,6 +16,7 @@ mod program;
 mod tally;
 
 pub use cpus::{Absence, LeftOut};
+pub use explanation::{Excerpt, Explanation, Named, parse_address};
 pub use finding::Finding;
 pub use job::{Job, StoredValues, Values};
 pub use measurement::{Gap, Item, Measured, Request};

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use openssl::sha::sha256;
 
+use crate::excerpt::Excerpts;
 use crate::node::{Module, Node, PAGE};
 use crate::page::{INT3, Page, SuspectSite};
 use crate::sweep::SweepResult;
@@ -17,6 +18,8 @@ const FLOOD: usize = 256;
 const EXAMPLES: usize = 8;
 /// A page that differs is measured again in blocks of this size, to say where.
 const BLOCK: u64 = 64;
+/// So many findings in pages, and as many at sites, show the bytes that differ.
+const WITH_BYTES: usize = 20;
 
 /// Names for addresses in the kernel and in its modules.
 pub struct AddressNames<'a> {
@@ -88,7 +91,8 @@ impl AddressNames<'_> {
         }
     }
 
-    async fn in_page(&self, page: &Page, expected: &[u8], digest: &[u8]) -> Finding {
+    async fn in_page(&self, fault: Excerpts<'_>, expected: &[u8], with_bytes: bool) -> Finding {
+        let (page, digest) = (fault.page, &fault.inspection.digest);
         let request =
             Request { granule: BLOCK, split: true, ..self.node.request(page.span.clone()) };
         let blocks = self.node.job.context.measure(request).await.items;
@@ -97,7 +101,8 @@ impl AddressNames<'_> {
             let bytes = expected.get(start..).and_then(|rest| rest.get(..block.length as usize));
             bytes.is_some_and(|bytes| sha256(bytes)[..] != block.value)
         });
-        let changed = (differing.map(|block| block.key..block.key + block.length))
+        let differing = Vec::from_iter(differing.map(|block| block.key..block.key + block.length));
+        let changed = (differing.iter().cloned())
             .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
             .unwrap_or(page.span.clone());
         let message = format!(
@@ -108,7 +113,11 @@ impl AddressNames<'_> {
             self.describe(changed.start),
         );
         let found = Some(hex::encode(digest));
-        Finding { found, ..self.finding(page, page.span.start, &changed, message) }
+        let explanation = if with_bytes { fault.in_blocks(differing).await } else { None };
+        let first = explanation.as_ref().and_then(|known| known.excerpts.first());
+        let exact = first.and_then(|one| Some(one.address + one.first_change()? as u64));
+        let changed = exact.unwrap_or(changed.start).clamp(changed.start, changed.end)..changed.end;
+        Finding { found, explanation, ..self.finding(page, page.span.start, &changed, message) }
     }
 
     pub async fn report(&self, mut swept: SweepResult, outcome: &mut Outcome) {
@@ -144,14 +153,20 @@ impl AddressNames<'_> {
         // A site that crosses the edge of a page is a fault of both.
         let mut reported = HashSet::new();
         let mut in_pages = Vec::new();
+        let mut at_sites = 0;
         for (page, found) in faults {
+            let fault = Excerpts { node: self.node, page, inspection: found };
             let fresh =
                 found.suspect_sites.iter().filter(|suspect| reported.insert(suspect.address));
-            outcome
-                .findings
-                .extend(fresh.take(EXAMPLES).map(|suspect| self.at_site(page, suspect)));
-            let differs = found.differs_from.iter();
-            in_pages.extend(differs.map(|bytes| self.in_page(page, bytes, &found.digest)));
+            for suspect in fresh.take(EXAMPLES).collect::<Vec<_>>() {
+                at_sites += 1;
+                let explanation =
+                    if at_sites <= WITH_BYTES { fault.at_site(suspect).await } else { None };
+                outcome.findings.push(Finding { explanation, ..self.at_site(page, suspect) });
+            }
+            if let Some(bytes) = &found.differs_from {
+                in_pages.push(self.in_page(fault, bytes, in_pages.len() < WITH_BYTES));
+            }
         }
         outcome.findings.extend(futures_util::future::join_all(in_pages).await);
     }

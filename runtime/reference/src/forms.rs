@@ -67,6 +67,11 @@ impl Form {
         Some(Self { fixed, holes })
     }
 
+    /// Its bytes, with zeros in the holes.
+    pub fn code(&self) -> Vec<u8> {
+        self.fixed.iter().map(|byte| byte.unwrap_or(0)).collect()
+    }
+
     pub fn fits(&self, bytes: &[Option<u8>]) -> bool {
         agree(self.fixed.iter().copied(), bytes)
     }

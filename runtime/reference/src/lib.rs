@@ -3,9 +3,11 @@
 //! It knows x86, and no operating system: the sites, their forms and the way to every list come
 //! from the Bundle. The BEM uses it through [`Judge`].
 
+mod excerpt;
 mod facts;
 mod findings;
 mod forms;
+mod function_names;
 mod judge;
 mod modules;
 mod node;
@@ -19,4 +21,5 @@ mod sweep;
 mod tests;
 mod unknown_forms;
 
+pub use function_names::FunctionNames;
 pub use judge::{Judge, State};

@@ -57,6 +57,27 @@ impl MeasuredSite<'_> {
         parts.map(|(_, hole)| Some(self.value(hole)? << hole.shift)).sum()
     }
 
+    /// Of the forms that the Reference knows in full, the one that is most like the measured bytes.
+    pub fn nearest_form(&self) -> Option<Vec<u8>> {
+        let filled = self.placed.object.shape(self.site).forms.iter().filter_map(|form| {
+            let mut code = form.code();
+            for hole in &form.holes {
+                let (space, offset) = match hole.rule {
+                    Rule::At => (hole.space, hole.offset),
+                    Rule::Own => (self.site.space, self.site.operand.into()),
+                    _ => return None,
+                };
+                let value = self.placed.address(space.into(), offset.wrapping_add(hole.delta))?;
+                let stored = (value.wrapping_sub(self.origin(hole)) >> hole.shift).to_le_bytes();
+                code[hole.at..][..hole.width].copy_from_slice(&stored[..hole.width]);
+            }
+            Some(code)
+        });
+        filled.min_by_key(|code| {
+            code.iter().zip(self.bytes).filter(|(a, b)| Some(**a) != **b).count()
+        })
+    }
+
     fn origin(&self, hole: &Hole) -> u64 {
         let end = self.address().wrapping_add((hole.at + hole.width) as u64);
         if hole.relative { end } else { 0 }

@@ -6,7 +6,9 @@
 #[macro_use]
 mod output;
 mod evidence_file;
+mod findings;
 mod outcome;
+mod source;
 mod verbs;
 
 use clap::Parser;

@@ -19,6 +19,7 @@ impl Status {
     pub const PARTIAL: Self = Self(1);
     pub const NOT_RUN: Self = Self(2);
     pub const UNMAPPED: Self = Self(3);
+    pub const WITHHELD: Self = Self(15);
     pub const INCOMPLETE: Self = Self(17);
     pub const CONFINED: Self = Self(18);
     pub const CPU_VACANT: Self = Self(20);

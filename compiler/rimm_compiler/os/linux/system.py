@@ -4,6 +4,7 @@ from rimm_compiler.lowering.context import SystemSymbols
 from rimm_compiler.lowering.extension import System
 from rimm_compiler.os.linux import module_symbols, trees
 from rimm_compiler.os.linux.locate import locate
+from rimm_compiler.os.linux.owners import owners
 
 EXTENSIONS = (module_symbols.EXTENSION, trees.EXTENSION)
 
@@ -15,4 +16,5 @@ SYSTEM = System(
         per_cpu_offsets="__per_cpu_offset",
         padding_prefixes=("__pfx_",),
     ),
+    owners,
 )

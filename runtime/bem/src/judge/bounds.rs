@@ -42,7 +42,7 @@ pub async fn hold(job: &Job, runs: &[Run], outcome: &mut Outcome) {
             let held = record.get(&name).and_then(|entry| held_in(entry, this_boot));
             match breach(job, run, bound, held.unwrap_or(word), word, outcome).await {
                 Ok(Some(finding)) => {
-                    outcome.findings.push(Finding { cpu: run.cpu, ..finding });
+                    outcome.findings.push(Finding { cpu: run.cpu, of_a_bound: true, ..finding });
                     broken = true;
                 }
                 // A word that led nowhere must not become the one that is held.

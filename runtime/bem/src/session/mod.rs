@@ -234,6 +234,20 @@ impl Session {
         self.engine.complete(self.context.run_numbered(steps, Some(cpu), None).boxed()).await
     }
 
+    /// Runs `steps` once for each of `turns`: a CPU and a given word, either of which may be none.
+    pub async fn run_each(
+        &mut self,
+        steps: &[Step],
+        turns: &[(Option<u16>, Option<u64>)],
+    ) -> Vec<Run> {
+        let context = &self.context;
+        let runs = turns.iter().map(|&(cpu, given)| match cpu {
+            Some(_) => context.run_numbered(steps, cpu, None).boxed(),
+            None => context.run_given(steps, None, None, given).boxed(),
+        });
+        self.engine.complete(futures_util::future::join_all(runs)).await
+    }
+
     /// Runs `steps` for `cpu`, and works out `values` from their records.
     pub async fn evaluate(
         &mut self,

@@ -132,12 +132,20 @@ impl Default for Transients {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Outputs {
+    pub format: Option<MessageFormat>,
     pub jsonl: Option<PathBuf>,
     pub syslog: Option<String>,
     pub webhook: Option<String>,
     pub webhook_token_file: Option<PathBuf>,
     pub webhook_ca: Option<PathBuf>,
     pub webhook_secret_in_clear: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MessageFormat {
+    Rimm,
+    Ocsf,
 }
 
 impl Outputs {
@@ -182,6 +190,8 @@ pub struct Refresh {
     pub severity: Option<Severity>,
     pub every: Option<TimeSpan>,
     pub cooldown: Option<TimeSpan>,
+    /// How long a refresh may wait for the evidence to be taken.
+    pub evidence_within: Option<TimeSpan>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -82,7 +82,7 @@ impl LoadedConfig {
         });
         brief(json!({
             "jsonl": outputs.jsonl, "syslog": outputs.syslog, "webhook": webhook,
-            "webhook_ca": outputs.webhook_ca,
+            "webhook_ca": outputs.webhook_ca, "format": outputs.format,
         }))
     }
 }

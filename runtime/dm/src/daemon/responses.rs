@@ -27,7 +27,10 @@ pub fn respond(shared: &Arc<Shared>, alert: &Alert, raised: RaiseOutcome, seen_a
         let (shared, loaded, command, alert) =
             (shared.clone(), loaded.clone(), command.clone(), alert.clone());
         let mut stop = shared.commands.0.subscribe();
+        let node = shared.node(&seen.key.node);
+        let delay = node.and_then(|node| node.requests.commands.clone().try_read_owned().ok());
         tokio::spawn(async move {
+            let _refresh_waits = delay;
             let (name, mut fate) = (&command.run[0], "was never started");
             let work = async {
                 let _turn = RUNNING.acquire().await;
@@ -51,8 +54,7 @@ pub fn respond(shared: &Arc<Shared>, alert: &Alert, raised: RaiseOutcome, seen_a
         && concerns(seen, &spec.group.refresh.on, spec.group.refresh.severity)
         && alert.acknowledged_at_ms.is_none()
     {
-        let why = format!("alert {}: {} {}", alert.id, seen.key.kind, seen.key.subject);
-        node.requests.refresh(why, seen_at);
+        node.requests.refresh(alert.clone(), seen_at);
     }
 }
 

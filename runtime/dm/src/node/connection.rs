@@ -69,8 +69,16 @@ impl NodeConnection {
 
     /// Shakes hands with the Inspector of the node's current boot.
     pub async fn open(&self, keys: &Keys) -> Result<Opening> {
-        let hcm = Box::new(Self { met: None, ..self.clone() });
-        Opening::connect(hcm, keys, LinkOptions::default(), None).await
+        self.open_with(keys, LinkOptions::default()).await
+    }
+
+    /// The same for a channel whose Bins and Results are signed and kept.
+    pub async fn open_for_evidence(&self, keys: &Keys) -> Result<Opening> {
+        self.open_with(keys, LinkOptions { sign: true, evidence: true }).await
+    }
+
+    async fn open_with(&self, keys: &Keys, options: LinkOptions) -> Result<Opening> {
+        Opening::connect(Box::new(Self { met: None, ..self.clone() }), keys, options, None).await
     }
 }
 

@@ -20,7 +20,7 @@ pub fn digest(value: Value) -> u64 {
 }
 
 fn place(found: &Finding) -> u64 {
-    digest(json!([found.address, found.cpu, found.label, found.owner]))
+    digest(json!([found.address, found.cpu, found.label, found.as_judged().owner]))
 }
 
 /// The ids of a Check's last findings: one for each place and the value there.
@@ -39,7 +39,7 @@ impl FindingTracker {
     pub fn take(&mut self, findings: &mut [Finding]) {
         let mut values = BTreeMap::<_, u64>::new();
         for found in findings.iter() {
-            let value = digest(json!([found.found, found.expected, found.message]));
+            let value = digest(json!([found.found, found.expected, found.as_judged().message]));
             let sum = values.entry(place(found)).or_default();
             *sum = sum.wrapping_add(value);
         }

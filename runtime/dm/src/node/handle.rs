@@ -1,11 +1,11 @@
 //! What a node's task shares with the rest of the daemon.
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rimm_oracle::now_ms;
-use tokio::sync::Notify;
+use rimm_oracle::{Alert, now_ms};
+use tokio::sync::{Notify, RwLock};
 
 use super::record::Record;
 use crate::config::Address;
@@ -81,7 +81,9 @@ pub struct Requests {
     pub enrol: Notify,
     pub refresh: Notify,
     /// Why, and when the cause was seen.
-    pub cause: Mutex<Option<(String, Instant)>>,
+    pub cause: Mutex<Option<(Alert, Instant)>>,
+    /// Each command for one of the node's alerts holds a share until it ends.
+    pub commands: Arc<RwLock<()>>,
 }
 
 impl Requests {
@@ -89,7 +91,7 @@ impl Requests {
         self.enrol.notify_one();
     }
 
-    pub fn refresh(&self, why: String, seen_at: Instant) {
+    pub fn refresh(&self, why: Alert, seen_at: Instant) {
         *lock(&self.cause) = Some((why, seen_at));
         self.refresh.notify_one();
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rimm_oracle::Alert;
 use rimm_scheduler::random_gap;
 use tokio::sync::watch;
 use tokio::time::sleep_until;
@@ -16,7 +17,8 @@ const COOLDOWN: TimeSpan = TimeSpan::seconds(600);
 
 pub enum Interrupt {
     Enrol,
-    Refresh { why: String },
+    /// With no alert, its random interval is over.
+    Refresh(Option<Box<Alert>>),
 }
 
 pub struct Interrupts {
@@ -54,11 +56,11 @@ impl Interrupts {
                     };
                     let cooldown = self.policy.cooldown.unwrap_or(COOLDOWN).0;
                     if self.refreshed_at.is_none_or(|at| seen_at >= at + cooldown) {
-                        return Interrupt::Refresh { why };
+                        return Interrupt::Refresh(Some(why.into()));
                     }
                 }
                 () = sleep_until(random_at.into()), if self.random_at.is_some() => {
-                    return Interrupt::Refresh { why: "its random interval is over".into() };
+                    return Interrupt::Refresh(None);
                 }
                 _ = self.reloads.changed() => {}
             }

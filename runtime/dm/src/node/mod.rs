@@ -2,6 +2,7 @@
 
 mod connection;
 mod enrol;
+mod evidence;
 mod finding_tracker;
 mod handle;
 mod interrupts;

@@ -6,16 +6,19 @@ use std::time::{Duration, Instant};
 
 use rimm_error::{Error, ErrorKind, Result};
 use rimm_hcm::{Hcm, State, Transport};
+use rimm_oracle::Alert;
 use rimm_scheduler::random_gap;
 use tokio::time::{sleep, timeout};
 
 use super::connection::NodeConnection;
+use super::evidence::Keeper;
 use super::handle::{EXPECTED_BOOT, Node};
 use super::interrupts::{Interrupt, Interrupts};
 use super::recognise::{KnownKernel, recognise};
 use super::unknown_kernel::{self, Unrecognised};
 use super::watch;
 use crate::alert::Kind;
+use crate::config::TimeSpan;
 use crate::daemon::Shared;
 use crate::schedule::Schedule;
 use crate::status::NodeState;
@@ -25,6 +28,7 @@ const RETRY: Duration = Duration::from_secs(1);
 const HANDSHAKE_GAP: Duration = Duration::from_secs(1);
 /// How long a node may take over a reset before it counts as silent.
 const BOOT_GRACE: Duration = Duration::from_secs(600);
+const EVIDENCE_WITHIN: TimeSpan = TimeSpan::seconds(120);
 
 struct NodeTask {
     shared: Arc<Shared>,
@@ -45,8 +49,8 @@ pub(crate) async fn run_node(shared: Arc<Shared>, node: Arc<Node>) {
             () = task.work() => continue,
             interrupt = interrupts.next() => interrupt,
         };
-        if let Interrupt::Refresh { why } = interrupt {
-            task.refresh(&why).await;
+        if let Interrupt::Refresh(alert) = interrupt {
+            Box::pin(task.refresh(alert.as_deref())).await;
             interrupts.refreshed();
         }
     }
@@ -142,14 +146,23 @@ impl NodeTask {
         watch::watch(&self.shared, &self.node, session, configured, &mut self.schedule).await
     }
 
-    /// Resets the node to its gold image. The next session enrols it again.
-    async fn refresh(&mut self, why: &str) {
+    /// Keeps the evidence, and resets the node to its gold image. The next session enrols it again.
+    async fn refresh(&mut self, alert: Option<&Alert>) {
         let (shared, node) = (self.shared.clone(), self.node.clone());
+        let why = &alert.map_or("its random interval is over".into(), |alert| {
+            let key = &alert.occurrence.key;
+            format!("alert {}: {} {}", alert.id, key.kind, key.subject)
+        });
+        let policy = shared.loaded().nodes.get(&node.name).map(|spec| spec.group.refresh.clone());
+        let within = policy.and_then(|policy| policy.evidence_within).unwrap_or(EVIDENCE_WITHIN);
+        let deadline = Instant::now() + within.0;
         node.set_state(NodeState::Refreshing, why);
         shared.audit("refresh", &node.name, why);
         let quiet_since =
-            std::mem::replace(&mut lock(&node.contact).quiet_since, Instant::now() + BOOT_GRACE);
+            std::mem::replace(&mut lock(&node.contact).quiet_since, deadline + BOOT_GRACE);
         let reset = async {
+            let keeper = Keeper { shared: &shared, node: &node, alert, deadline: deadline.into() };
+            keeper.keep(self.connection().await).await?;
             let mut connection = self.connection().await?;
             connection.reset().await?;
             Ok::<_, Error>(connection.status().await?.boot_id)

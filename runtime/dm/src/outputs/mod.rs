@@ -1,5 +1,6 @@
 //! Sends the outbox and the heartbeat to each output.
 
+pub mod ocsf;
 mod sink;
 mod webhook;
 
@@ -35,10 +36,11 @@ fn find(shared: &Shared, name: &str) -> Option<Arc<Sink>> {
 struct Writer(Arc<Mutex<()>>);
 
 impl Writer {
-    async fn send(&self, sink: Arc<Sink>, message: Value) -> Result<()> {
+    async fn send(&self, shared: &Shared, sink: Arc<Sink>, message: Value) -> Result<()> {
+        let format = shared.loaded().config.outputs.format;
         let send = async {
             let (turn, (done, outcome)) = (self.0.clone().lock_owned().await, oneshot::channel());
-            let work = move || drop((done.send(sink.send(message)), turn));
+            let work = move || drop((done.send(sink.send(message, format)), turn));
             std::thread::Builder::new().spawn(work).ok()?;
             outcome.await.ok()
         };
@@ -123,7 +125,10 @@ impl Delivery {
             }
             return Ok(false);
         };
-        match writer.send(sink, serde_json::from_str(&message.body).unwrap_or_default()).await {
+        match writer
+            .send(shared, sink, serde_json::from_str(&message.body).unwrap_or_default())
+            .await
+        {
             Ok(()) => {
                 shared.oracle.delivered(message.row).await?;
                 refused.remove(&message.row);
@@ -177,7 +182,7 @@ pub(crate) async fn heartbeat(shared: Arc<Shared>, name: &'static str) {
                     "daemon": status.daemon, "nodes": status.states, "problems": status.problems,
                     "open_alerts": status.open_alerts, "unrecorded": named,
                 });
-                writer.send(sink, beat).await
+                writer.send(&shared, sink, beat).await
             }
         };
 

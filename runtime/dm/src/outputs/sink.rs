@@ -13,8 +13,9 @@ use rimm_error::{Error, Result};
 use rimm_oracle::now_ms;
 use serde_json::Value;
 
+use super::ocsf;
 use super::webhook::{SEND_TIMEOUT, Webhook};
-use crate::config::{Config, SEE, is_host_and_port};
+use crate::config::{Config, MessageFormat, SEE, is_host_and_port};
 use crate::system::{host_name, lock};
 use crate::text::{json_line, time};
 
@@ -83,20 +84,27 @@ impl Sink {
     }
 
     /// An error of the kind `Invalid` says that the receiver works, and will not take this message.
-    pub(super) fn send(&self, message: Value) -> Result<()> {
+    pub(super) fn send(&self, message: Value, format: Option<MessageFormat>) -> Result<()> {
         let sent = match self {
-            Self::Stdout => writeln!(io::stdout(), "{}", json_line(&message)),
-            Self::File(path) => append(path, &json_line(&message)),
+            Self::Stdout => writeln!(io::stdout(), "{}", line(&message, format)),
+            Self::File(path) => append(path, &line(&message, format)),
             Self::SyslogSocket(path) => UnixDatagram::unbound().and_then(|socket| {
-                let (priority, message) = for_syslog(message);
+                let (priority, message) = for_syslog(message, format);
                 let line = format!("<{priority}>rimmd[{}]: {message}", std::process::id());
                 socket.set_write_timeout(Some(SEND_TIMEOUT))?;
                 socket.send_to(line.as_bytes(), path).map(drop)
             }),
-            Self::SyslogUdp(address) => send_udp(address, message),
-            Self::Webhook(webhook) => return webhook.post(&json_line(&message)),
+            Self::SyslogUdp(address) => send_udp(address, message, format),
+            Self::Webhook(webhook) => return webhook.post(&line(&message, format)),
         };
         sent.map_err(|error| Error::unreachable(error.to_string(), ""))
+    }
+}
+
+fn line(message: &Value, format: Option<MessageFormat>) -> String {
+    match format {
+        Some(MessageFormat::Ocsf) => json_line(&ocsf::of_message(message)),
+        Some(MessageFormat::Rimm) | None => json_line(message),
     }
 }
 
@@ -114,7 +122,7 @@ fn append(path: &Path, body: &str) -> io::Result<()> {
 }
 
 /// The priority in the `daemon` facility, and the message less its findings, which may be long.
-fn for_syslog(mut message: Value) -> (u8, String) {
+fn for_syslog(mut message: Value, format: Option<MessageFormat>) -> (u8, String) {
     let troubled = message["problems"].as_object().is_some_and(|all| !all.is_empty());
     let level = match (message["event"].as_str(), message["alert"]["severity"].as_str()) {
         (Some("opened" | "repeated" | "grew"), Some("critical")) => 2,
@@ -130,13 +138,13 @@ fn for_syslog(mut message: Value) -> (u8, String) {
             *title = title.chars().take(200).collect();
         }
     }
-    (3 * 8 + level, json_line(&message))
+    (3 * 8 + level, line(&message, format))
 }
 
-fn send_udp(address: &str, message: Value) -> io::Result<()> {
+fn send_udp(address: &str, message: Value, format: Option<MessageFormat>) -> io::Result<()> {
     let to = address.to_socket_addrs()?.next().ok_or(io::ErrorKind::NotFound)?;
     let socket = UdpSocket::bind(if to.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" })?;
-    let ((priority, message), pid) = (for_syslog(message), std::process::id());
+    let ((priority, message), pid) = (for_syslog(message, format), std::process::id());
     let line =
         format!("<{priority}>1 {} {} rimmd {pid} - - {message}", time(now_ms()), host_name());
     socket.send_to(line.as_bytes(), to).map(drop)

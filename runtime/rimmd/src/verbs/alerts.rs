@@ -12,10 +12,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::status::Daemon;
+use crate::findings::finding_line;
 use crate::output;
 
 const FINDINGS_SHOWN: usize = 3;
-const SYMBOLS_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -207,20 +207,4 @@ fn evidence(detail: &Value) -> Vec<String> {
         lines.push(format!("and {more} more; --json lists {kept} of the {count} findings"));
     }
     lines
-}
-
-fn finding_line(finding: &Finding) -> String {
-    let Finding { address, symbols, label, owner, cpu, message, expected, found, .. } = finding;
-    let mut place: Vec<_> =
-        address.iter().chain(symbols.iter().take(SYMBOLS_SHOWN)).cloned().collect();
-    if symbols.len() > SYMBOLS_SHOWN {
-        place.push(format!("(and {} more)", symbols.len() - SYMBOLS_SHOWN));
-    }
-    place.extend(label.clone().into_iter().chain(cpu.map(|cpu| format!("CPU {cpu}"))));
-    let mut line =
-        if place.is_empty() { message.clone() } else { format!("{}: {message}", place.join(" ")) };
-    for (name, value) in [("expected", expected), ("found", found), ("owner", owner)] {
-        line.extend(value.iter().map(|value| format!("; {name} {value}")));
-    }
-    line
 }

@@ -26,11 +26,13 @@ mod bench;
 mod check;
 mod describe;
 mod drill;
+mod eval;
 mod hcm;
 mod impact;
 mod keys;
 mod lab;
 mod node;
+mod ocsf;
 mod run;
 mod scan;
 mod sim;
@@ -57,6 +59,9 @@ verbs! {
     /// Make or undo an inert change in a lab node, to see a Check catch it.
     #[command(after_help = "Example: rimm drill register node cr0 --clear 'bit(16)'")]
     Drill => drill,
+    /// Run the steps of `rimm eval`.
+    #[command(hide = true)]
+    Eval => eval,
     /// Serve a node to daemons, attach an in-band one, or test a transport.
     #[command(after_help = "Example: rimm hcm serve --credentials bmc7 --node node")]
     Hcm => hcm,
@@ -72,6 +77,9 @@ verbs! {
     /// Add, list, remove and enrol the nodes of a fleet.
     #[command(after_help = "Example: rimm node list --config rimmd.toml")]
     Node => node,
+    /// Convert a report or alerts on standard input to OCSF.
+    #[command(hide = true)]
+    Ocsf => ocsf,
     /// Monitor the nodes of a config until stopped.
     #[command(after_help = "Example: rimmd run rimmd.toml")]
     Run => run,

@@ -2,35 +2,24 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use rimm_bem::{EventKind, Keys, LinkOptions, Options, Session, Tuning};
+use rimm_bem::{Keys, LinkOptions, Options, Session, Tuning};
 use rimm_bundle::Bundle;
-use rimm_error::{Error, Result};
-use rimm_hcm::{Hcm, Hosted, State};
-use rimm_oracle::Oracle;
+use rimm_error::Result;
+use rimm_oracle::{Oracle, now_ms};
 use serde_json::json;
 
 use crate::evidence_file::EvidenceFile;
 use crate::outcome::Outcome;
 use crate::output;
-
-const BOOT_WAIT: Duration = Duration::from_secs(300);
+use crate::source::Source;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A file from `rimm compile`.
     bundle: PathBuf,
-    /// Measure the node that has this folder.
-    #[arg(long, value_name = "DIR")]
-    #[arg(required_unless_present = "snapshot", conflicts_with = "snapshot")]
-    node: Option<PathBuf>,
-    /// Measure this file from `rimm lab snapshot`, with the hosted Inspector.
-    #[arg(long, value_name = "FILE", requires = "hosted")]
-    snapshot: Option<PathBuf>,
-    /// The hosted Inspector's program, from `rimm firmware hosted`.
-    #[arg(long, value_name = "FILE")]
-    hosted: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
     /// Keep baselines in this Oracle, and not in the node's own.
     #[arg(long, value_name = "FILE_OR_URL", required_unless_present = "node")]
     oracle: Option<String>,
@@ -60,11 +49,15 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
     let keys = Keys::load_or_create(&Keys::default_folder())?;
     // Found out now, and not when a scan's events have been used up.
     let evidence_file = args.evidence.as_deref().map(EvidenceFile::reserve).transpose()?;
-    let (hcm, node, oracle) = reach(&args, &keys).await?;
-    let oracle = match &args.node {
-        Some(folder) => Oracle::open_for(&oracle, folder, Some(&node)).await?,
-        None => Oracle::open(&oracle).await?,
+    let (hcm, node) = args.source.reach(&keys).await?;
+    let oracle = match &args.source.node {
+        Some(folder) => {
+            let own = || folder.join("oracle.sqlite").to_string_lossy().into_owned();
+            Oracle::open_for(&args.oracle.unwrap_or_else(own), folder, Some(&node)).await?
+        }
+        None => Oracle::open(&args.oracle.unwrap_or_default()).await?,
     };
+    let began_ms = now_ms();
     let options = Options {
         node,
         tuning: args.budget_us.map(|us| Tuning::for_budget(us * 1000)),
@@ -74,18 +67,8 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
     let scan = rimm_dm::scan(&mut session, args.triggers).await?;
     session.refresh_status().await;
 
-    let (notices, alerts): (Vec<_>, Vec<_>) =
-        session.take_events().into_iter().partition(|event| event.kind.is_notice());
-    let mut document = json!(scan);
+    let mut document = rimm_dm::scan_document(&mut session, &scan, &args.source.name(), began_ms);
     document["triggers_only"] = json!(args.triggers);
-    document["node"] = json!(session.node());
-    document["node"]["rebooted"] =
-        json!(notices.iter().any(|event| event.kind == EventKind::Rebooted));
-    document["alerts"] = json!(alerts);
-    document["notices"] = json!(notices);
-    document["failure"] = json!(session.broken());
-    document["bins"] = json!(session.totals());
-    document["bins"]["budget_ns"] = json!(session.tuning().max_bin_ns);
     let outcome = Outcome::of_scan(&document, args.strict);
     document["outcome"] = json!(outcome);
     if let (Some(file), Some(evidence)) = (evidence_file, session.take_evidence()) {
@@ -105,26 +88,4 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
         tracing::warn!("the next scan will repeat this one's alerts: {error}");
     }
     Ok(outcome.exit_status())
-}
-
-/// The transport, the node's name in the Oracle, and where that Oracle is.
-async fn reach(args: &Args, keys: &Keys) -> Result<(Box<dyn Hcm>, String, String)> {
-    match (&args.node, &args.snapshot, &args.hosted, &args.oracle) {
-        (Some(folder), _, _, oracle) => {
-            let mut hcm = rimm_hcm::connect(folder).await?;
-            let began = Instant::now();
-            while hcm.status().await?.state == State::Booting && began.elapsed() < BOOT_WAIT {
-                tokio::time::sleep(Duration::from_millis(200)).await;
-            }
-            let own = || folder.join("oracle.sqlite").to_string_lossy().into_owned();
-            Ok((hcm, "local".into(), oracle.clone().unwrap_or_else(own)))
-        }
-        (_, Some(snapshot), Some(program), Some(oracle)) => {
-            let mut hosted = Hosted::start(program, snapshot, &keys.root).await?;
-            // Snapshots of one boot share their baselines, and no others do.
-            let node = format!("snapshot-{}", hosted.status().await?.boot_id);
-            Ok((Box::new(hosted), node, oracle.clone()))
-        }
-        _ => Err(Error::invalid("there is nothing to scan", "Give --node DIR or --snapshot FILE.")),
-    }
 }

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use rimm_bem::evidence::{Evidence, Verified};
-use rimm_bem::{Keys, read_public_key};
+use rimm_bem::{Finding, Keys, read_public_key};
 use rimm_dm::text::word;
 use rimm_error::Result;
+use serde::Deserialize;
 use serde_json::json;
 
+use crate::findings::finding_line;
 use crate::outcome::Outcome;
 use crate::output;
 
@@ -64,6 +66,10 @@ fn show(record: &Verified, outcome: Outcome) {
     say!("Inspector {} ({})", record.inspector_key, word(record.platform));
     say!("Root key  {}", record.root_key);
     let report = &record.report;
+    if let Some(time) = report["time"].as_str() {
+        say!("Scanned   {} at {time}", word(&report["node"]["name"]));
+    }
+    let mut has_findings = false;
     for caveat in report["node"]["caveats"].as_array().into_iter().flatten() {
         say!("In-band: {}.", word(caveat));
     }
@@ -71,10 +77,21 @@ fn show(record: &Verified, outcome: Outcome) {
         if check["status"] != "unchanged" {
             let [status, pack, name] = ["status", "pack", "name"].map(|key| word(&check[key]));
             say!("{status:9} {pack}/{name}");
+            let findings = Vec::<Finding>::deserialize(&check["findings"]).unwrap_or_default();
+            findings.iter().for_each(|finding| say!("    {}", finding_line(finding)));
+            has_findings |= !findings.is_empty();
+        }
+    }
+    for trigger in report["triggers"].as_array().into_iter().flatten() {
+        if trigger["status"] == "detected" {
+            say!("detected  {}/{}", word(&trigger["pack"]), word(&trigger["name"]));
         }
     }
     for alert in report["alerts"].as_array().into_iter().flatten() {
         say!("alert: {}", word(&alert["message"]));
     }
     say!("The recorded scan: {}", outcome.reason());
+    if has_findings {
+        say!("`rimm explain FILE` shows each finding in full.");
+    }
 }
