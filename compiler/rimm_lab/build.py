@@ -19,6 +19,7 @@ from rimm_lab import xen
 from rimm_lab.initramfs import Entry, archive, copied, data, initramfs, program
 from rimm_lab.machine import Machine
 from rimm_lab.module_disk import ModuleDisk, module_disk
+from rimm_lab.root_disk import handing_over, root_disk
 
 QEMU = "qemu-system-x86_64"
 # An emulator on a busy host keeps bad time, which a kernel would take for broken timers.
@@ -38,9 +39,13 @@ def _copies(specifications: Sequence[str]) -> dict[str, Entry]:
     return entries
 
 
-def _drivers(disk: ModuleDisk) -> dict[str, Entry]:
-    drivers = {f"lib/boot/{path.name}": data(path.read_bytes()) for path in disk.drivers}
-    return {**drivers, "etc/disk-drivers": data("".join(f"/{name}\n" for name in drivers).encode())}
+def _drivers(disk: ModuleDisk | None) -> dict[str, Entry]:
+    paths = disk.drivers if disk else []
+    drivers = {f"lib/boot/{path.name}": data(path.read_bytes()) for path in paths}
+    return drivers | {
+        "etc/disk-drivers": data("".join(f"/{name}\n" for name in drivers).encode()),
+        "etc/has-modules": data(b"yes" if disk else b""),
+    }
 
 
 def _agent() -> dict[str, Entry]:
@@ -94,9 +99,10 @@ def with_kernel(
             ErrorKind.UNSUPPORTED,
         )
     files = _bootable(kernel, modules)
-    disk = module_disk(files, progress) if files.module_files else None
+    for_kmod = bool(described.get("disk"))
+    disk = module_disk(files, progress, for_kmod=for_kmod) if files.module_files else None
     # The kernel unpacks one archive after the other, and a later file replaces an earlier one.
-    drivers = archive(_drivers(disk) if disk else {"etc/disk-drivers": data(b"")})
+    drivers = archive(_drivers(disk))
     root = Path(boot["initramfs"]).read_bytes() + drivers
     parts = {"kernel": files.image.read_bytes(), "initramfs": root}
     folder = _cached(parts)
@@ -131,9 +137,10 @@ def describe_machine(machine: Machine, progress: Progress) -> dict[str, Any]:
         xen.check_dom0(machine.dom0)
     linux = (machine.dom0 or fetch_kernel(_DOM0, progress)) if on_xen else machine.kernel
     files = _bootable(linux, machine.modules)
-    disk = module_disk(files, progress) if files.module_files else None
-    extras = (_drivers(disk) if disk else {}) | (_agent() if machine.in_band else {})
-    root = initramfs(_copies(machine.copies) | extras)
+    copies = _copies(machine.copies) | (_agent() if machine.in_band else {})
+    own_root = root_disk(machine, progress)
+    disk = module_disk(files, progress, for_kmod=bool(own_root)) if files.module_files else None
+    root = initramfs((handing_over(machine, copies) if own_root else copies) | _drivers(disk))
     line = f"{_COMMAND_LINE} {machine.append}".strip()
     if on_xen:
         folder = _cached(xen.partition(machine.kernel, files.image, root, line))
@@ -146,6 +153,7 @@ def describe_machine(machine: Machine, progress: Progress) -> dict[str, Any]:
     return {
         "boot": boot,
         "modules": str(disk.image) if disk else None,
+        "disk": own_root,
         "cpu": machine.cpu or ("host" if machine.kvm else emulated),
         "cpus": machine.cpus,
         "memory_mib": machine.memory_mib,

@@ -28,6 +28,10 @@ def data(content: bytes) -> Entry:
     return Entry(stat.S_IFREG | 0o644, content)
 
 
+def script(name: str) -> Entry:
+    return program((Path(__file__).with_name("guest") / name).read_bytes())
+
+
 def busybox() -> Path:
     """A static BusyBox: the one that `RIMM_BUSYBOX` names, else the one on PATH."""
     cure = "Install busybox-static, or set RIMM_BUSYBOX to a static x86-64 BusyBox."
@@ -66,7 +70,8 @@ def _base() -> dict[str, Entry]:
         "tmp": Entry(stat.S_IFDIR | 0o1777),
         "dev/console": Entry(stat.S_IFCHR | 0o600),
         "bin/busybox": program(tools.read_bytes()),
-        "init": program(Path(__file__).with_name("init.sh").read_bytes()),
+        "init": script("init.sh"),
+        "lib/rimm/shell.sh": script("shell.sh"),
         "etc/passwd": data(b"root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n"),
         "etc/group": data(b"root:x:0:\nnogroup:x:65534:\n"),
         "etc/hosts": data(b"127.0.0.1 localhost rimm-lab\n::1 localhost\n"),

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
+
+Image = Literal["busybox", "debian"]
 
 
 @dataclass(frozen=True)
@@ -22,3 +25,7 @@ class Machine:
     """The Linux kernel under Xen. `modules` and `append` are then this kernel's."""
     in_band: bool = False
     """It has a TPM, and is measured through an agent in the guest."""
+    image: Image = "busybox"
+    """The guest's root: BusyBox alone, or Debian with systemd."""
+    disk: Path | None = None
+    """A raw or qcow2 disk with a root of the user's own. It is never written to."""

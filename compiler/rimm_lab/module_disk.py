@@ -1,18 +1,19 @@
 """A kernel's modules as a read-only disk: `modprobe` works, and the initramfs stays small."""
 
 import hashlib
-import os
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from rimm_compiler.fetch.apt import run_tool
 from rimm_compiler.fetch.sources import Progress, fetch_once
 from rimm_compiler.os.linux.modules import module_name, read_module
 from rimm_compiler.target import KernelFiles
 from rimm_compiler.target.elf import Elf
 from rimm_dsl.errors import ErrorKind, RimmError
+from rimm_lab.tools import system_tool
 
 _LAYOUT = 1
 # What it takes to mount the disk. Cloud kernels have all of it built in.
@@ -27,10 +28,7 @@ class ModuleDisk(NamedTuple):
 
 
 def mke2fs() -> str:
-    found = shutil.which("mke2fs", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin")
-    if not found:
-        raise RimmError("mke2fs is not installed", "Install e2fsprogs.", ErrorKind.TOOL)
-    return found
+    return system_tool("mke2fs", "e2fsprogs")
 
 
 def _load_order(names: Iterable[str], depends: Mapping[str, list[str]]) -> list[str]:
@@ -78,7 +76,19 @@ def _stage(files: KernelFiles, tree: Path) -> list[Path]:
     return [files.module_files[name] for name in _load_order(_DRIVERS, depends)]
 
 
-def module_disk(files: KernelFiles, progress: Progress) -> ModuleDisk:
+def _index_for_kmod(files: KernelFiles, tree: Path) -> None:
+    """Add the binary indexes that a distribution's `modprobe` reads, and BusyBox's does not."""
+    # depmod wants a root and a release, and reads nothing into the release's name.
+    link = tree.with_name("lib") / "modules" / "0.0"
+    link.parent.mkdir(parents=True)
+    link.symlink_to(tree)
+    if files.modules_dir and (aliases := files.modules_dir / "modules.builtin.modinfo").exists():
+        shutil.copy(aliases, tree)
+    run_tool([system_tool("depmod", "kmod"), "-b", tree.parent, link.name], tree)
+    shutil.rmtree(tree.with_name("lib"))
+
+
+def module_disk(files: KernelFiles, progress: Progress, *, for_kmod: bool = False) -> ModuleDisk:
     """The disk for these modules, made once."""
     stats = {name: path.stat() for name, path in files.module_files.items()}
     stamps = sorted((name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items())
@@ -90,6 +100,8 @@ def module_disk(files: KernelFiles, progress: Progress) -> ModuleDisk:
         for number, driver in enumerate(_stage(files, tree)):
             name = driver.name.partition(".")[0]
             (folder / f"{number:02}-{name}.ko").write_bytes(read_module(driver))
+        if for_kmod:
+            _index_for_kmod(files, tree)
         kib = sum(path.stat().st_size // 1024 + 8 for path in tree.rglob("*")) * 11 // 10 + 8192
         options = ["-q", "-t", "ext2", "-b", "4096", "-m", "0", "-N", str(len(stats) + 64)]
         command = [mke2fs(), *options, "-d", "tree", "modules.img", f"{kib}k"]
@@ -102,5 +114,5 @@ def module_disk(files: KernelFiles, progress: Progress) -> ModuleDisk:
             )
         shutil.rmtree(tree)
 
-    folder = fetch_once("lab", f"modules-{key}", fill)
+    folder = fetch_once("lab", f"{'kmod' if for_kmod else 'modules'}-{key}", fill)
     return ModuleDisk(folder / "modules.img", sorted(folder.glob("*.ko")))

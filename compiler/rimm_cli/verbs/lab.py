@@ -11,7 +11,7 @@ from rimm_cli.help import Verb
 from rimm_cli.options import argument, flag, option
 from rimm_cli.output import TERMINAL
 from rimm_cli.rimmd_verbs import borrows, forward, hand_over, help_of
-from rimm_lab.machine import Machine
+from rimm_lab.machine import Image, Machine
 
 app = Verb(help_of("lab"))
 
@@ -29,6 +29,13 @@ def up(
         ),
     ],
     modules: options.Modules = None,
+    image: Annotated[
+        Image, option("--image", "NAME", "The guest's root: busybox, or debian with systemd.")
+    ] = Machine.image,
+    disk: Annotated[
+        Path | None,
+        option("--disk", "FILE", "Boot the root on this raw or qcow2 disk, which stays unchanged."),
+    ] = None,
     dom0: options.Dom0 = None,
     cpu: options.Cpu = None,
     cpus: options.Cpus = Machine.cpus,
@@ -68,6 +75,8 @@ def up(
         boot_timeout_s=timeout,
         dom0=dom0,
         in_band=in_band,
+        image=image,
+        disk=disk,
     )
     described = rimmkit.lab.prepare(machine, firmware=firmware, plugins=plugins, listener=TERMINAL)
     hand_over("lab up", as_json, dir=Path(given["dir"]).absolute(), machine=described)

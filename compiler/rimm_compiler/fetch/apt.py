@@ -13,6 +13,7 @@ from rimm_dsl.errors import ErrorKind, RimmError
 
 _LISTS_STAY_FRESH_S = 6 * 3600
 _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+_NETWORK_SETTINGS = ("http", "https", "Retries", "ForceIPv4", "Check-Date", "Check-Valid-Until")
 # The system's hooks would refresh the system's own caches, and its extra indexes go unread.
 _CONFIGURATION = """\
 #clear APT::Update::Pre-Invoke;
@@ -106,6 +107,15 @@ class Apt:
 
     def codename(self) -> str:
         return self.run("apt-get", "indextargets", "--format", "$(CODENAME)").partition("\n")[0]
+
+    def sources(self) -> str:
+        """The text of its `sources.list`."""
+        return (self._state / "sources.list").read_text()
+
+    def network_settings(self) -> str:
+        """What another apt needs to reach the same sources, such as a proxy, as `apt.conf` text."""
+        subtrees = [f"Acquire::{name}" for name in _NETWORK_SETTINGS]
+        return self.run("apt-config", "dump", "--no-empty", *subtrees)
 
     def names(self, prefix: str = "") -> list[str]:
         return self.run("apt-cache", "pkgnames", prefix).split()

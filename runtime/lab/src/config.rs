@@ -9,6 +9,7 @@ pub const RECORD: &str = "lab.json";
 pub const LOCK: &str = rimm_hcm::attached::LOCK;
 pub const MAILBOX: &str = "mailbox";
 pub const FLASH: &str = "flash.fd";
+pub const DISK: &str = "disk.qcow2";
 pub const TPM: &str = "tpm";
 pub const GDB: &str = "gdb.sock";
 pub const QMP: &str = "qmp.sock";
@@ -27,6 +28,9 @@ pub struct Config {
     pub boot: Payload,
     /// A file system with the kernel's modules.
     pub modules: Option<PathBuf>,
+    /// The gold disk with the guest's root. The node writes to a layer over it.
+    #[serde(default)]
+    pub disk: Option<Disk>,
     pub cpu: String,
     pub cpus: u32,
     pub memory_mib: u64,
@@ -37,6 +41,13 @@ pub struct Config {
     /// It has a TPM and an agent on its third serial port, and no mailbox device.
     #[serde(default)]
     pub in_band: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Disk {
+    pub image: PathBuf,
+    /// QEMU's name for it, such as `raw`.
+    pub format: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ const MAX_LINE: u64 = 4096;
 #[derive(Debug, PartialEq, Eq)]
 pub enum ConsoleEvent {
     Panic(String),
-    /// The firmware will get no further, for this reason.
+    /// The boot will get no further, for this reason.
     DeadEnd(&'static str),
 }
 
@@ -29,6 +29,10 @@ fn event(line: &str) -> Option<ConsoleEvent> {
     let dead_ends = [
         ("UEFI Interactive Shell", "the firmware could not start the kernel"),
         ("No bootable option or device", "the firmware could not start the kernel"),
+        (
+            "rimm: the disk has no root",
+            "no ext4, XFS or Btrfs file system with /sbin/init was found on the disk",
+        ),
         ("!!!! X64 Exception", "the firmware crashed"),
         ("!!!! IA32 Exception", "the firmware crashed"),
     ];

@@ -27,7 +27,7 @@ pub async fn up(dir: &Path, machine: &Config) -> Result<Status> {
     let cure = "Choose a folder that you can write to.";
     rimm_files::create_private_folder(dir).explain(&doing, cure)?;
     let dir = dir.canonicalize().explain(&doing, cure)?;
-    let ours = [config::RECORD, config::MAILBOX, config::FLASH, config::CONSOLE_LOG];
+    let ours = [config::RECORD, config::MAILBOX, config::FLASH, config::DISK, config::CONSOLE_LOG];
     if let (Err(_), Some(name)) = (Record::read(&dir), ours.iter().find(|n| dir.join(n).exists())) {
         let cause =
             format!("{} is not a node's folder, and has a file called {name}", dir.display());

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, watch};
 use crate::boot::Boot;
 use crate::boot_state::End;
 use crate::config::{self, Config, Record};
-use crate::qemu::Processes;
+use crate::qemu::{self, Processes};
 use crate::shell::Output;
 
 /// Resets in a row, with no shell between them, that count as a boot loop.
@@ -27,12 +27,15 @@ pub struct Node {
     reset: Notify,
 }
 
-/// With `gold`, the flash loses whatever earlier boots wrote to it.
+/// With `gold`, the flash and the disk lose whatever earlier boots wrote to them.
 fn power_on(dir: &Path, machine: &Config, gold: bool) -> Result<(Arc<Boot>, Processes)> {
     if gold {
         std::fs::read(&machine.firmware)
             .and_then(|image| std::fs::write(dir.join(config::FLASH), image))
             .explain(format!("cannot flash {}", machine.firmware.display()), "Check the file.")?;
+        if let Some(disk) = &machine.disk {
+            qemu::layer_over(disk, dir)?;
+        }
     }
     Boot::start(dir, machine).explain_as(
         ErrorKind::Tool,

@@ -5,11 +5,12 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::path::Path;
 
+use rimm_error::{Error, ErrorKind, Explain, Result};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 
 use crate::child::{check, pair, spawn};
-use crate::config::{self, Config, Payload};
+use crate::config::{self, Config, Disk, Payload};
 use crate::ram::Ram;
 use crate::tpm;
 
@@ -94,6 +95,10 @@ fn arguments(
         );
         add("-device", "nvme,drive=modules,serial=modules");
     }
+    if machine.disk.is_some() {
+        add("-drive", &format!("if=none,id=root,format=qcow2,cache=unsafe,file={}", config::DISK));
+        add("-device", "nvme,drive=root,serial=root");
+    }
     match &machine.boot {
         Payload::Linux { kernel, initramfs, append } => {
             add("-kernel", &kernel.to_string_lossy());
@@ -110,6 +115,22 @@ fn arguments(
     }
     list.extend(machine.qemu_arguments.iter().cloned());
     list
+}
+
+/// Makes the empty layer in `dir` that takes the guest's writes to `disk`.
+pub fn layer_over(disk: &Disk, dir: &Path) -> Result<()> {
+    let made = std::process::Command::new("qemu-img")
+        .args(["create", "-q", "-f", "qcow2", "-F", &disk.format, "-b"])
+        .args([&disk.image, Path::new(config::DISK)])
+        .current_dir(dir)
+        .output()
+        .explain_as(ErrorKind::Tool, "cannot run qemu-img", "Install qemu-utils.")?;
+    if made.status.success() {
+        return Ok(());
+    }
+    let said = String::from_utf8_lossy(&made.stderr);
+    let cause = format!("cannot use the disk {}: {}", disk.image.display(), said.trim());
+    Err(Error::tool(cause, "Give a raw or qcow2 image that no other machine is writing to."))
 }
 
 /// Starts QEMU in `dir`. The calling thread must live as long as QEMU should.

@@ -1,32 +1,6 @@
-#!/bin/ash
-# The lab guest's first process: it mounts the usual file systems, and serves `rimm lab exec` on
-# the second serial port. On an in-band node it also keeps the agent running, on the third.
-# It runs as "ash" so that a user's `killall sh` spares it.
+# Serves `rimm lab exec` on the second serial port. On an in-band node it also keeps the agent
+# running, on the third. It needs no more than any root has: a POSIX shell and the common tools.
 # shellcheck shell=dash
-
-export PATH=/usr/local/bin:/sbin:/bin HOME=/root
-mount -t devtmpfs dev /dev
-exec </dev/null
-mount -t proc proc /proc
-mount -t sysfs sysfs /sys
-mount -t tmpfs -o size=25% run /run
-mkdir /dev/pts /dev/shm
-mount -t devpts pts /dev/pts
-mount -t tracefs tracefs /sys/kernel/tracing
-mount -t debugfs debugfs /sys/kernel/debug
-mount -t securityfs securityfs /sys/kernel/security
-mount -t bpf bpf /sys/fs/bpf
-echo rimm-lab >/proc/sys/kernel/hostname
-ip link set lo up
-
-if [ -f /etc/disk-drivers ]; then
-	while read -r driver; do insmod "$driver"; done </etc/disk-drivers
-	tries=0
-	until [ -b /dev/nvme0n1 ] || [ $((tries += 1)) -gt 200 ]; do usleep 50000; done
-	read -r release </proc/sys/kernel/osrelease
-	mkdir -p "/lib/modules/$release"
-	mount -t ext4 -o ro /dev/nvme0n1 "/lib/modules/$release"
-fi
 
 section() {
 	[ -s "$2" ] || return 0
@@ -59,7 +33,7 @@ stop() {
 	tries=0
 	until read -r group <"/run/rimm-$1.pid" && kill -KILL "-$group"; do
 		[ -e "/run/rimm-$1.pid" ] && [ $((tries += 1)) -le 1200 ] || return
-		usleep 50000
+		sleep 0.05
 	done
 }
 
@@ -77,7 +51,7 @@ serve() {
 	done
 }
 
-if [ -x /bin/rimm-agent ]; then
+if command -v rimm-agent >/dev/null; then
 	# The port is raw and stays open from here on, so that no request is lost while the agent starts.
 	{
 		stty raw -echo clocal 115200 <&4
@@ -93,8 +67,6 @@ echo >&5
 
 exec 3<>/dev/ttyS1
 stty raw -echo clocal 115200 <&3
-trap 'reboot -f' TERM
-trap 'poweroff -f' USR1 USR2
 cd /root || exit
 while :; do
 	serve 2>/dev/null &
