@@ -55,6 +55,8 @@ nav:
       - reference/cli.md
       - reference/scan.md
       - reference/findings.md
+      - reference/reports.md
+      - reference/eval.md
       - reference/errors.md
       - reference/config.md
       - reference/daemon-api.md

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -31,6 +31,11 @@ def _note_json(context: typer.Context, asked: bool) -> bool:
     return asked
 
 
+def _note_format(context: typer.Context, format: str) -> str:
+    _note_json(context, format == "json")
+    return format
+
+
 def option(name: str, metavar: str, help: str, **more: Any) -> Any:
     """An option that takes a value. `name` may hold a short form too, as `--output -o` does."""
     return typer.Option(*name.split(), metavar=metavar, help=help, **more)
@@ -46,6 +51,16 @@ def argument(metavar: str, help: str) -> Any:
 
 Json = Annotated[
     bool, typer.Option("--json", callback=_note_json, help="Print the result as one JSON document.")
+]
+FormatName = Literal["text", "json", "ocsf", "sarif", "html"]
+Format = Annotated[
+    FormatName,
+    option(
+        "--format",
+        "FORMAT",
+        "How to print the result: text, json, ocsf or sarif, or html for a page in one file.",
+        callback=_note_format,
+    ),
 ]
 Packs = Annotated[
     list[str],
@@ -82,6 +97,13 @@ Dom0 = Annotated[
 Firmware = Annotated[
     Path | None, option("--firmware", "FILE", "Boot this image from `rimm firmware build`.")
 ]
+
+
+def format_of(format: FormatName, as_json: bool) -> FormatName:
+    """OCSF and SARIF are JSON documents too, so `--json` adds nothing to them."""
+    if as_json and format == "html":
+        raise RimmError("--json and --format html ask for different things", "Leave one out.")
+    return "json" if as_json and format == "text" else format
 
 
 def kernel(

@@ -78,11 +78,15 @@ def print_diagnostic(diagnostic: "Diagnostic") -> None:
 TERMINAL = rimmkit.Listener(progress, notify, print_diagnostic)
 
 
-def fail(error: RimmError, as_json: bool = False) -> NoReturn:
-    """Exit 2. With `--json`, standard output still gets its one document."""
+def print_error(error: RimmError) -> None:
     err.print(Text.assemble(("error: ", "bold red"), quoted(error.cause)))
     if error.cure:
         err.print(Text.assemble(("help: ", "bold cyan"), quoted(error.cure)))
+
+
+def fail(error: RimmError, as_json: bool = False) -> NoReturn:
+    """Exit 2. With `--json`, standard output still gets its one document."""
+    print_error(error)
     if as_json:
         with suppress(RimmError):
             print_json({"error": {"kind": error.kind, "cause": error.cause, "cure": error.cure}})

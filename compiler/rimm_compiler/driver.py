@@ -80,7 +80,7 @@ def build(
         result.drills = [x for n, check in numbered for x in lower_drills(context, n, check)]
         used = {check.pack for check in result.checks} | {pack.name for pack in packs}
         present = [unit.pack for unit in linker.units.values() if unit.name in used]
-        result.runnable = _bundle(context, present, result)
+        result.runnable = bundle_of(context, present, result)
     return result
 
 
@@ -190,7 +190,8 @@ def _worth_showing(diagnostics: list[Diagnostic], packs: Sequence[Pack]) -> list
     return [found for found in diagnostics if found.severity == "error" or shown(found)]
 
 
-def _bundle(context: Context, packs: list[Pack], result: Compilation) -> Bundle:
+def bundle_of(context: Context, packs: list[Pack], result: Compilation) -> Bundle:
+    """What was lowered in `context`, with all that a scan needs to find the kernel."""
     target = context.target
     system = LANGUAGE.system_of(target)
     locate, owners = system.locate(context).entry(context), system.owners(context)

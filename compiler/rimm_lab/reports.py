@@ -41,6 +41,16 @@ class MeasuredNode(Report):
     kernel: str
     kernel_base: str
 
+    @property
+    def how(self) -> str:
+        """What follows the word "measured"."""
+        if self.transport == "hypervisor":
+            return "by the hypervisor, and not from SMM"
+        if self.platform == "hosted":
+            source = "dump" if self.transport == "dump" else "snapshot"
+            return f"by the hosted Inspector, from a {source}"
+        return "from SMM" + (", on an emulated machine" if self.emulated else "")
+
 
 class NodeState(Report):
     kind: str

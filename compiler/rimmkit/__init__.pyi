@@ -25,9 +25,17 @@ from .compiling import compile as compile
 from .editing import Formatted as Formatted
 from .editing import fmt as fmt
 from .editing import serve_editor as serve_editor
+from .eval_report import Address as Address
+from .eval_report import Evaluated as Evaluated
+from .evaluating import Evaluator as Evaluator
+from .evaluating import eval as eval
+from .evaluating import evaluator as evaluator
 from .examining import doctor as doctor
 from .experiments import bench as bench
 from .experiments import impact as impact
+from .explaining import Explained as Explained
+from .explaining import explain as explain
+from .explaining import explain_alerts as explain_alerts
 from .installing import Installed as Installed
 from .installing import add as add
 from .installing import install as install

@@ -1,15 +1,20 @@
 """What a scan found. docs/reference/scan.md describes each member."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from rimm_lab.reports import Failure, MeasuredNode, Report
+
+_Address = Annotated[str, Field(pattern="^0[xX][0-9a-fA-F]{1,16}$")]
+_Bytes = Annotated[str, Field(pattern="^([0-9a-fA-F]{2})*$", max_length=8192)]
 
 
 class Named(Report):
     """An address, and what is known of it."""
 
-    address: str
+    address: _Address
     name: str | None = None
     owner: str | None = None
     """`kernel`, `none`, or a kind and a name such as `module dummy`. None if nobody can tell."""
@@ -18,11 +23,11 @@ class Named(Report):
 class Excerpt(Report):
     """The bytes around a change, in hex."""
 
-    address: str
+    address: _Address
     code: bool
-    expected: str
+    expected: _Bytes
     """Empty if nothing says what belongs there."""
-    found: str
+    found: _Bytes
 
 
 class Explanation(Report):
@@ -78,11 +83,7 @@ class CheckReport(About):
 
 
 class TriggerReport(About):
-    pack: str
     name: str
-    title: str
-    severity: str
-    reason: str
     status: Literal["clear", "detected", "error"]
     ran: list[str]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from rimm_compiler.target import lookup
 from rimm_lab.reports import Failure, Report
-from rimmkit.basics import KernelLike, words_of
+from rimmkit.basics import SILENT, KernelLike, Listener, StrPath, words_of
 from rimmkit.kernels import kernels_of
 
 
@@ -12,6 +12,8 @@ class TargetFacts(Report):
     id: str
     name: str
     link_base: str
+    kernel_base: str | None = None
+    """Where the kernel is on the node or in the snapshot, if one was given."""
     size: int
     symbols: int
     types: int
@@ -25,6 +27,8 @@ class FoundSymbol(Report):
     name: str
     address: str
     size: int
+    at: int | None = None
+    """How far into the symbol an address lies, if one was looked up."""
 
 
 class FoundField(Report):
@@ -54,9 +58,29 @@ class TargetReport(Report):
     answers: list[Lookup]
 
 
-def target(kernel: KernelLike, names: str | Iterable[str] = ()) -> TargetReport:
-    """Describe a kernel, and look up symbols, patterns, addresses, types and fields in it."""
-    (chosen,) = kernels_of(kernel)
+def target(
+    kernel: KernelLike,
+    names: str | Iterable[str] = (),
+    *,
+    node: StrPath | None = None,
+    snapshot: StrPath | None = None,
+    listener: Listener = SILENT,
+) -> TargetReport:
+    """Describe a kernel, and look up symbols, patterns, addresses, types and fields in it.
+
+    With a node or a snapshot, addresses are that machine's, and otherwise as the kernel was linked.
+    """
+    (chosen,) = kernels_of(kernel, listener)
     loaded = chosen.load()
-    answers = [lookup.look_up(loaded, name) for name in words_of(names)]
-    return TargetReport.model_validate({"target": lookup.summary(loaded), "answers": answers})
+    facts = lookup.summary(loaded)
+    if node is None and snapshot is None:
+        answers = [lookup.look_up(loaded, name) for name in words_of(names)]
+        return TargetReport.model_validate({"target": facts, "answers": answers})
+    from rimm_compiler.query.lookup import look_up  # A look at a file needs no compiler.
+    from rimmkit.evaluating import evaluator
+
+    with evaluator(chosen, node=node, snapshot=snapshot, listener=listener) as opened:
+        known = opened.names()
+        facts["kernel_base"] = opened.node.kernel_base
+        answers = [look_up(known, name) for name in words_of(names)]
+    return TargetReport.model_validate({"target": facts, "answers": answers})

@@ -95,6 +95,17 @@ def parse_source(source: Source) -> Parsed:
     return Parsed(syntax.File(span=whole, items=items, comments=tuple(comments)), diagnostics)
 
 
+def parse_expression(source: Source) -> syntax.Expression:
+    """One expression that stands alone. Raises `SourceError` if the text is anything else."""
+    if len(source.text) > MAX_SOURCE_BYTES:
+        raise too_large(source.name)
+    tokens = [token for token in tokenize(source) if token.kind != "COMMENT"]
+    match _parse([*tokenize(Source("let _ =")), *tokens]) if tokens else ():
+        case (syntax.Let(value=expression),):
+            return expression
+    raise SourceError(Code.SYNTAX, "expected one expression", Span(source, 0, len(source.text)))
+
+
 def too_large(name: str) -> SourceError:
     message = "this file is larger than the limit of 4 MiB"
     return SourceError(Code.LIMIT, message, Span(Source("", name), 0, 0), help="split it")

@@ -46,8 +46,11 @@ def test_a_call_prints_nothing_and_raises_with_a_kind(capfd):
 
 
 @pytest.mark.lab
-def test_the_example_runs(kernel, snapshot):
-    (example,) = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
-    output = subprocess.check_output([sys.executable, "-c", example, kernel, snapshot], text=True)
-    assert " unchanged []" in output
-    assert output.endswith("exit status 0\n")
+def test_the_examples_run(kernel, snapshot):
+    scanned, evaluated = (
+        subprocess.check_output([sys.executable, "-c", example, kernel, snapshot], text=True)
+        for example in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    )
+    assert " unchanged []" in scanned
+    assert scanned.endswith("exit status 0\n")
+    assert "'dummy'" in evaluated and evaluated.endswith("] []\n")

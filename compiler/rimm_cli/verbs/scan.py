@@ -25,6 +25,7 @@ def scan(
     types: options.Types = None,
     plugins: options.Plugins = None,
     settings: options.Settings = None,
+    format: options.Format = "text",
     as_json: options.Json = False,
     **given: Any,
 ) -> None:
@@ -35,17 +36,21 @@ def scan(
 
     Example: rimm scan linux-core --kernel vmlinuz --node node
     """
+    wanted = options.format_of(format, as_json)
+    chosen = options.kernel(kernel, symbols, modules, types)
 
     def deliver(report: rimmkit.ScanReport) -> None:
-        if as_json:
+        if wanted == "text":
+            show_scan(report, chosen)
+        elif wanted == "json":
             print_json(report.to_json())
         else:
-            show_scan(report)
+            print(rimmkit.explain(report, kernel=chosen).export(wanted))
         sys.stdout.flush()
 
     report = rimmkit.scan(
         packs,
-        options.kernel(kernel, symbols, modules, types),
+        chosen,
         plugins=plugins,
         settings=options.settings(settings),
         deliver=deliver,

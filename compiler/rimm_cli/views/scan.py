@@ -2,13 +2,15 @@
 
 from collections import Counter
 
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from rimm_cli.output import counted, out
+from rimm_cli.views.finding import show_finding
 from rimm_dsl.text import plain
 from rimm_lab.reports import MeasuredNode
+from rimmkit.basics import Kernel
+from rimmkit.cases.findings import Explainer
 from rimmkit.scan_report import CheckReport, Finding, ScanReport, TriggerReport
 
 _STYLES = {
@@ -23,10 +25,10 @@ _STYLES = {
 _WRAPPED = ("Measured", "Detail", "Ran")
 _UNVERIFIED = 2
 _FINDINGS_SHOWN = 12
-_SYMBOLS_SHOWN = 64
 
 
-def show_scan(report: ScanReport) -> None:
+def show_scan(report: ScanReport, kernel: Kernel | None = None) -> None:
+    explainer = Explainer(kernel)
     _show_node(report.node)
     for notice in report.notices:
         out.print(Text.assemble(("note: ", "bold cyan"), plain(notice.message)))
@@ -36,8 +38,8 @@ def show_scan(report: ScanReport) -> None:
         out.print()
         out.print(_triggers_table(report.triggers))
     for check in report.checks:
-        _show_findings(check, check.findings, check.severity, "bold red")
-        _show_findings(check, check.transient, "transient", "cyan")
+        _show_findings(check, check.findings, check.severity, "bold red", explainer)
+        _show_findings(check, check.transient, "transient", "cyan", explainer)
     out.print()
     for alert in report.alerts:
         out.print(Text.assemble(("alert: ", "bold red"), plain(alert.message)))
@@ -106,41 +108,18 @@ def _triggers_table(triggers: list[TriggerReport]) -> Table:
     return table
 
 
-def _show_findings(check: CheckReport, findings: list[Finding], word: str, style: str) -> None:
+def _show_findings(
+    check: CheckReport, findings: list[Finding], word: str, style: str, explainer: Explainer
+) -> None:
     if not findings:
         return
     title = f": {check.title}" if check.title else ""
     out.print()
     out.print(Text.assemble((f"{word} ", style), (plain(check.name), "bold"), plain(title)))
     for finding in findings[:_FINDINGS_SHOWN]:
-        _show_finding(finding)
+        show_finding(explainer.explain(finding))
     if len(findings) > _FINDINGS_SHOWN:
         out.print(f"  and {len(findings) - _FINDINGS_SHOWN} more: see --json", style="dim")
-
-
-def _show_finding(finding: Finding) -> None:
-    cpu = None if finding.cpu is None else f"CPU {finding.cpu}"
-    place = " ".join(filter(None, (cpu, finding.address, finding.label)))
-    lead = (plain(f"{place}: " if place else ""), "bold")
-    out.print(Padding.indent(Text.assemble(lead, plain(finding.message)), 2))
-    symbols = finding.symbols[:_SYMBOLS_SHOWN]
-    if hidden := len(finding.symbols) - len(symbols):
-        symbols.append(f"and {hidden} more")
-    facts = {
-        "symbols": ", ".join(symbols),
-        "site": finding.site,
-        "owner": finding.owner,
-        "found": finding.found,
-        "expected": finding.expected,
-    }
-    rows = Table.grid(padding=(0, 2))
-    rows.add_column(style="dim", min_width=8)
-    rows.add_column(overflow="fold")
-    for name, value in facts.items():
-        if value:
-            rows.add_row(name, plain(value))
-    if rows.row_count:
-        out.print(Padding.indent(rows, 4))
 
 
 def _summary(report: ScanReport) -> Text:

@@ -11,6 +11,9 @@ from rimm_dsl.errors import ErrorKind, RimmError
 
 Answer = dict[str, Any]
 
+ADDRESS = re.compile(r"0[xX][0-9a-fA-F]{1,16}|[fF]{2}[0-9a-fA-F]{14}")
+"""The kernel's own logs leave out the `0x`."""
+
 
 def summary(target: Target) -> Answer:
     return {
@@ -45,9 +48,9 @@ def _look_up(target: Target, query: str, answer: Answer) -> None:
         cure = cure or "Give its folder with --modules."
         raise RimmError(f"there is no module {owner}", cure, ErrorKind.NOT_FOUND)
     source = module or target
-    if not module and re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}", name):
+    if not module and ADDRESS.fullmatch(name):
         if not (symbol := target.symbols.at(int(name, 16))):
-            cure = "Give a link address, without KASLR."
+            cure = "For an address of a running kernel, add --node DIR or --snapshot FILE."
             raise RimmError(f"no symbol contains {name}", cure, ErrorKind.NOT_FOUND)
         answer["symbols"] = [
             _symbol(symbol, target.symbols) | {"at": int(name, 16) - symbol.address}
@@ -101,6 +104,7 @@ def summary_lines(facts: Answer) -> list[str]:
         facts["name"],
         f"  id         {facts['id']}",
         f"  linked at  {facts['link_base']}, {facts['size']:,} bytes",
+        *([f"  loaded at  {facts['kernel_base']}"] if "kernel_base" in facts else []),
         f"  symbols    {facts['symbols']:,}",
         f"  types      {facts['types']:,}"
         + ("" if facts["types"] else " (no BTF: give them with --types)"),

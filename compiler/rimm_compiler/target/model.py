@@ -28,6 +28,9 @@ class Module(Protocol):
     def locate(self, name: str) -> tuple[str, int]:
         """The region of the loaded module that holds a symbol, and its offset there."""
 
+    def symbol_at(self, region: str, offset: int) -> tuple[str, int] | None:
+        """The symbol there, and how far into it that is. The region "" starts with the code."""
+
 
 class Target:
     """Addresses are link addresses: a node adds its own base and subtracts `link_base`.

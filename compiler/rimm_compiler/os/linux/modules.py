@@ -11,7 +11,7 @@ from rimm_compiler.target.btf import Types
 from rimm_compiler.target.compression import MAX_DECOMPRESSED, decompress
 from rimm_compiler.target.elf import Elf, ElfSection
 from rimm_compiler.target.image import Section
-from rimm_compiler.target.symbols import SymbolTable, did_you_mean
+from rimm_compiler.target.symbols import Symbol, SymbolTable, did_you_mean
 from rimm_dsl.errors import RimmError
 
 REGIONS = ("text", "rodata", "ro_after_init", "data")
@@ -156,3 +156,19 @@ class Module:
             f"{name} is in {symbol.section}, which is not kept with the loaded module {self.name}",
             "Measure a symbol in the module's code or data.",
         )
+
+    @cached_property
+    def _placed(self) -> list[tuple[Place, Symbol]]:
+        sections = {self.elf.sections[index].name: place for index, place in self.layout.items()}
+        return [
+            (Place(place.region, place.offset + symbol.address), symbol)
+            for symbol in self.symbols
+            if (place := sections.get(symbol.section))
+        ]
+
+    def symbol_at(self, region: str, offset: int) -> tuple[str, int] | None:
+        region = region or ("text" if self._loader.separate_regions else "core")
+        for place, symbol in self._placed:
+            if place.region == region and 0 <= offset - place.offset < symbol.size:
+                return symbol.name, offset - place.offset
+        return None

@@ -59,8 +59,8 @@ verbs! {
     /// Make or undo an inert change in a lab node, to see a Check catch it.
     #[command(after_help = "Example: rimm drill register node cr0 --clear 'bit(16)'")]
     Drill => drill,
-    /// Run the steps of `rimm eval`.
-    #[command(hide = true)]
+    /// Run the steps that `rimm eval` sends on standard input, and print their records as JSON.
+    #[command(after_help = "Example: rimmd eval primitives.bundle --node node")]
     Eval => eval,
     /// Serve a node to daemons, attach an in-band one, or test a transport.
     #[command(after_help = "Example: rimm hcm serve --credentials bmc7 --node node")]
