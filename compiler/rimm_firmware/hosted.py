@@ -17,7 +17,9 @@ from rimm_firmware.tools import find_library, require, run
 
 INCLUDES = ("-IInclude", "-ICore", "-IHosted")
 SANITIZERS = ("-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
-_FAULT_HOOKS = "-Wl,--wrap=rimm_charge,--wrap=rimm_run_task"  # for platform/hosted/fault.c
+# The core's functions that fault.c and capture.c of platform/hosted stand in front of.
+_WRAPPED = ("charge", "run_task", "access", "note_refusal", "register", "register_of", "msr")
+_HOOKS = "-Wl," + ",".join(f"--wrap=rimm_{name}" for name in _WRAPPED)
 # The counters live in a mapped file, so they survive a process that is killed.
 _COVERAGE = (
     *("-fprofile-instr-generate", "-fcoverage-mapping", "-fcoverage-compilation-dir=."),
@@ -92,7 +94,7 @@ def build_program(
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             units = [file for file in files if file.endswith(".c")]
             objects = list(pool.map(lambda unit: _compile(unit, files, command, folder), units))
-        link = [*command, *objects, openssl, _FAULT_HOOKS, "-pthread", "-ldl", "-o", name]
+        link = [*command, *objects, openssl, _HOOKS, "-pthread", "-ldl", "-o", name]
         run(f"linking {name}", link, folder)
         (folder / name).replace(program)
         sources.drop_unused(root / "objects")

@@ -32,11 +32,11 @@ class MeasuredNode(Report):
     name: str = ""
     """The node's folder, or the file that was measured."""
     platform: str
-    """`hosted` if the hosted Inspector measured a snapshot."""
+    """`hosted` if the hosted Inspector measured a snapshot, a dump or a hypervisor's guest."""
     transport: str
     emulated: bool
     caveats: list[str]
-    """What in-band measuring cannot promise."""
+    """What this way of measuring cannot promise."""
     cpus: int
     kernel: str
     kernel_base: str

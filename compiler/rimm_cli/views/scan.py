@@ -52,14 +52,19 @@ def show_scan(report: ScanReport, kernel: Kernel | None = None) -> None:
 
 
 def _show_node(node: MeasuredNode) -> None:
-    if node.platform == "hosted":
+    if node.transport == "hypervisor":
+        how = "by the hypervisor, and not from SMM"
+    elif node.transport == "dump":
+        how = "by the hosted Inspector, from a dump"
+    elif node.platform == "hosted":
         how = "by the hosted Inspector, from a snapshot"
     else:
         how = "from SMM" + (", on an emulated machine" if node.emulated else "")
     out.print(Text.assemble((plain(node.kernel), "bold"), f" at {node.kernel_base}"))
     out.print(f"Measured {how}; CPUs: {node.cpus}", style="dim")
+    way = node.transport.replace("_", "-").capitalize()
     for caveat in node.caveats:
-        out.print(Text.assemble(("In-band: ", "bold yellow"), plain(f"{caveat}.")))
+        out.print(Text.assemble((f"{way}: ", "bold yellow"), plain(f"{caveat}.")))
 
 
 def _status(status: str) -> Text:

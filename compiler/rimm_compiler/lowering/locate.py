@@ -46,6 +46,7 @@ class Recipe:
     fallback: Sequence[Identity] = ()
     starting: Probe | None = None
     banner: plan.Banner | None = None
+    search: plan.Search | None = None
     cpu_number: Probe | None = None
     guests: Probe | None = None
 
@@ -58,6 +59,7 @@ class Recipe:
             fallback=tuple(identity.entry(context) for identity in self.fallback),
             starting=self.starting.entry(context) if self.starting else None,
             banner=self.banner,
+            search=self.search,
             cpu_number=self.cpu_number.entry(context) if self.cpu_number else None,
             guests=self.guests.entry(context) if self.guests else None,
         )

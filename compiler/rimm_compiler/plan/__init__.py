@@ -46,7 +46,7 @@ from rimm_compiler.plan.judges import (
     SameJudge,
     VerdictJudge,
 )
-from rimm_compiler.plan.locate import Banner, Identity, Locate, Probe
+from rimm_compiler.plan.locate import Banner, Identity, Locate, Probe, Search
 from rimm_compiler.plan.owners import OwnerList, Owners
 from rimm_compiler.plan.steps import (
     DEFAULT_GRANULE,
@@ -129,6 +129,7 @@ __all__ = [
     "Relocation",
     "RootAt",
     "SameJudge",
+    "Search",
     "Span",
     "SpareRange",
     "Step",

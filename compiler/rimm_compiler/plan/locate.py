@@ -38,6 +38,20 @@ class Banner(Model):
     read: tuple[Step, ...]
 
 
+class Search(Model):
+    """How the system is found in a dump that has no CPU state.
+
+    Its base lies in the range at `start`, and its top page table `root` bytes into its image.
+    `boot` is a word that each boot chooses anew, and `clock` the time of day when it last ran.
+    """
+
+    start: Unsigned
+    length: Unsigned
+    root: Unsigned
+    boot: OmittedIfNone[Probe] = None
+    clock: OmittedIfNone[Probe] = None
+
+
 class Locate(Model):
     """Two `anchors` must agree on the base. `root` finds the system's own top page table."""
 
@@ -48,5 +62,6 @@ class Locate(Model):
     fallback: tuple[Identity, ...] = ()
     starting: OmittedIfNone[Probe] = None
     banner: OmittedIfNone[Banner] = None
+    search: OmittedIfNone[Search] = None
     cpu_number: OmittedIfNone[Probe] = None
     guests: OmittedIfNone[Probe] = None

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 //
-// The Inspector as an ordinary process, over a snapshot.
+// The Inspector as an ordinary process, over a snapshot or a capture.
 
 #ifndef RIMM_HOSTED_H
 #define RIMM_HOSTED_H
@@ -20,6 +20,9 @@ typedef struct {
 
 extern hosted_cpu *hosted_cpus;
 extern uint32_t hosted_absent_cpu; // one that never enters SMM, or RIMM_NO_CPU
+
+// The value of an MSR in a CPU's record, or of an entry that stands where one would.
+bool hosted_cpu_entry(uint32_t cpu, uint64_t index, uint64_t *value);
 
 // If set, it sees each reading of the clock, and gives the time that the Inspector is told.
 extern uint64_t (*hosted_clock_filter)(uint64_t now);
@@ -44,6 +47,14 @@ uint64_t hosted_last_smi_ns(void);
 
 // Sets `hosted_cpus`, and the machine's CPU count, ranges and CPUID leaves.
 void hosted_load_snapshot(const char *path, rimm_machine *machine);
+
+// capture.c
+
+// Sets `hosted_cpus` and the machine's CPU count. From now on, all memory comes over this socket.
+void hosted_open_capture(int socket, rimm_machine *machine);
+
+// Before an SMI: forgets the pages and registers that may have changed.
+void hosted_refresh_capture(void);
 
 // fault.c
 

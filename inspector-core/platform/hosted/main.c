@@ -9,7 +9,7 @@
 #include "hosted.h"
 
 #define USAGE                                                                                      \
-  "rimm-hosted --snapshot FILE --root-key HEX [--workers N] [--absent-cpu N] "                     \
+  "rimm-hosted --snapshot FILE|--capture FD --root-key HEX [--workers N] [--absent-cpu N] "        \
   "[--without sha-ni|ssse3|aes-ni|pclmul|random]... [--reveals MASK] [--min-serial N] "            \
   "[--max-task-bytes N] [--max-bin-us N] [--max-bins-per-minute N] "                               \
   "[--max-handshakes-per-minute N]"
@@ -48,6 +48,8 @@ static void apply(const char *option, const char *value, rimm_machine *machine) 
   rimm_policy *policy = &machine->policy;
   if (strcmp(option, "--snapshot") == 0 && !machine->cpus) {
     hosted_load_snapshot(value, machine);
+  } else if (strcmp(option, "--capture") == 0 && !machine->cpus) {
+    hosted_open_capture((int)number(value, 3, INT32_MAX), machine);
   } else if (strcmp(option, "--root-key") == 0) {
     read_key(value, policy->root_key);
   } else if (strcmp(option, "--workers") == 0) {
@@ -80,6 +82,9 @@ int main(int count, char **arguments) {
   }
   if (count % 2 == 0 || !machine.cpus || !machine.policy.root_key[0]) {
     hosted_die("usage", USAGE);
+  }
+  if (!machine.ram && machine.workers > 1) {
+    hosted_die("--workers", "a capture is read by one worker");
   }
   hosted_serve(hosted_start(&machine));
   return 0;

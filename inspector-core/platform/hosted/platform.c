@@ -70,7 +70,7 @@ uint64_t rimm_platform_now_ns(void) {
 
 uint64_t rimm_platform_steady_ns(void) { return read_clock(CLOCK_MONOTONIC); }
 
-static bool find_entry(uint32_t cpu, uint64_t index, uint64_t *value) {
+bool hosted_cpu_entry(uint32_t cpu, uint64_t index, uint64_t *value) {
   const hosted_cpu *state = &hosted_cpus[cpu];
   for (size_t i = 0; i < state->msr_count && i < WIRE_SNAPSHOT_MSRS; i++) {
     if (state->msrs[i].index == index) {
@@ -83,7 +83,7 @@ static bool find_entry(uint32_t cpu, uint64_t index, uint64_t *value) {
 
 static bool stands_as(uint32_t cpu, rimm_status standing) {
   uint64_t value;
-  return find_entry(cpu, WIRE_SNAPSHOT_STANDING, &value) && value == standing;
+  return hosted_cpu_entry(cpu, WIRE_SNAPSHOT_STANDING, &value) && value == standing;
 }
 
 uint32_t rimm_platform_lead_cpu(void) { return 0; }
@@ -110,7 +110,7 @@ bool rimm_platform_register(uint32_t cpu, rimm_register_id id, uint64_t *value) 
 }
 
 bool rimm_platform_msr(uint32_t cpu, const rimm_msr_rule *rule, uint64_t *value) {
-  return find_entry(cpu, rule->index, value);
+  return hosted_cpu_entry(cpu, rule->index, value);
 }
 
 // No PAUSE: a hypervisor takes the core from a guest that loops on it.
@@ -216,6 +216,7 @@ bool hosted_use_workers(uint32_t count) {
 }
 
 rimm_bytes hosted_smi(rimm_bytes request) {
+  hosted_refresh_capture();
   rimm_fill(mailbox + WIRE_REQUEST_OFFSET, 0, sizeof(wire_header));
   rimm_copy(mailbox + WIRE_REQUEST_OFFSET, request.bytes, request.length);
   __atomic_store_n(&in_smi, true, __ATOMIC_RELEASE);

@@ -158,7 +158,7 @@ impl Link {
         let inspector = inspector_key(&status)?;
         let attested_by = match status.transport {
             Transport::InBand => Some(attest(hcm.as_mut(), inspector).await?.name()),
-            Transport::OutOfBand | Transport::Hosted => None,
+            _ => None,
         };
         let (mut tries, mut events) = (Tries::default(), Vec::new());
         let (channel, info, evidence) = loop {
@@ -200,6 +200,10 @@ impl Link {
         }
         self.status = status;
         Ok(())
+    }
+
+    pub fn dump(&self) -> Option<std::sync::Arc<rimm_hcm::capture::Dump>> {
+        self.hcm.dump()
     }
 
     pub fn into_hcm(self) -> Box<dyn Hcm> {

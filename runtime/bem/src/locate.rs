@@ -19,13 +19,23 @@ pub struct Located {
     pub anchors: Vec<String>,
     /// Every test of its identity matched. Otherwise the Checks will find what differs.
     pub exact: bool,
+    /// What a reader should know of how it was chosen.
+    pub caveats: Vec<String>,
 }
 
 #[derive(PartialEq)]
-enum Likeness {
+pub enum Likeness {
+    /// The tests were not finished, which says nothing of the kernel.
+    Unmeasured,
     Other,
     Altered,
     Exact,
+}
+
+impl Likeness {
+    pub fn is_it(&self) -> bool {
+        matches!(self, Self::Altered | Self::Exact)
+    }
 }
 
 /// One hooked anchor must be a finding of some Check and not the end of the scan, so anchors vote.
@@ -68,10 +78,10 @@ pub async fn locate(mut context: Context) -> Result<Located> {
             for levels in [4, 5] {
                 context.kernel = Kernel { base, root, levels };
                 let likeness = likeness(&context, recipe).await?;
-                if likeness != Likeness::Other {
+                if likeness.is_it() {
                     let (kernel, exact) = (context.kernel, likeness == Likeness::Exact);
                     let anchors = names.into_iter().map(String::from).collect();
-                    return Ok(Located { kernel, anchors, exact });
+                    return Ok(Located { kernel, anchors, exact, caveats: Vec::new() });
                 }
             }
         }
@@ -90,8 +100,7 @@ pub async fn locate(mut context: Context) -> Result<Located> {
 pub async fn is_gone(context: Context) -> bool {
     let (recipe, kernel) = (&context.bundle.plan.locate, context.kernel);
     let (witness, likeness) = join(witness(&context), likeness(&context, recipe)).await;
-    let is_intact = likeness.is_ok_and(|likeness| likeness != Likeness::Other)
-        || stops_short(&context, recipe).await;
+    let is_intact = likeness.is_ok_and(|likeness| likeness != Likeness::Other);
     if is_intact && witness.is_none_or(|(_, root)| root == Some(kernel.root)) {
         return false;
     }
@@ -124,41 +133,56 @@ pub async fn probe(context: &Context, probe: &Probe, cpu: u16) -> Result<u64> {
     context.run(&probe.steps, Some(cpu), None).await.complete()?.evaluate(&probe.value)
 }
 
-async fn likeness(context: &Context, recipe: &Locate) -> Result<Likeness> {
+pub async fn likeness(context: &Context, recipe: &Locate) -> Result<Likeness> {
     let fallback = || matching(context, &recipe.fallback);
-    let is_it = match matching(context, &recipe.identity).await {
-        Some(0) => return Ok(Likeness::Other),
-        Some(count) if count == recipe.identity.len() => return Ok(Likeness::Exact),
+    Ok(match matching(context, &recipe.identity).await {
+        Some(identity) if identity.count == 0 => identity.none(),
+        Some(identity) if identity.count == recipe.identity.len() => Likeness::Exact,
         // Two builds can have one banner, so a third test tells another build from an altered one.
-        Some(_) if fallback().await == Some(0) => return Ok(Likeness::Other),
-        Some(_) => return Ok(Likeness::Altered),
-        None => fallback().await.map(|count| count > 0),
-    };
-    is_it.map(|is_it| if is_it { Likeness::Exact } else { Likeness::Other }).ok_or_else(|| {
-        Error::unsupported(
-            "this firmware digests only whole pages, and the Bundle has none to know its kernel by",
-            "Compile a Linux Bundle again, or build the firmware with `pointers` among its reveals.",
-        )
+        Some(_) => {
+            fallback().await.filter(|page| page.count == 0).map_or(Likeness::Altered, Matches::none)
+        }
+        None => match fallback().await {
+            Some(page) if page.count == 0 => page.none(),
+            Some(_) => Likeness::Exact,
+            None => {
+                return Err(Error::unsupported(
+                    "this firmware digests only whole pages, and the Bundle has none to know its \
+                     kernel by",
+                    "Compile a Linux Bundle again, or build the firmware with `pointers` among its \
+                     reveals.",
+                ));
+            }
+        },
     })
 }
 
+#[derive(Clone, Copy)]
+struct Matches {
+    count: usize,
+    /// A test was left unfinished, or needs what a dump lacks.
+    stopped_short: bool,
+}
+
+impl Matches {
+    /// What it means that none matched.
+    fn none(self) -> Likeness {
+        if self.stopped_short { Likeness::Unmeasured } else { Likeness::Other }
+    }
+}
+
 /// How many of these tests match. None if there is none that the firmware will measure.
-async fn matching(context: &Context, tests: &[Identity]) -> Option<usize> {
+async fn matching(context: &Context, tests: &[Identity]) -> Option<Matches> {
     let runs = join_all(tests.iter().map(|one| context.run(&one.steps, None, None))).await;
     let is_confined = |run: &Run| run.gaps().any(|gap| gap.status == Some(Status::CONFINED));
     let count = tests.iter().zip(&runs).filter(|(test, run)| matches(test, run)).count();
-    (!runs.iter().all(is_confined)).then_some(count)
+    let says_nothing = |status: Status| status == Status::INCOMPLETE || status.is_lack();
+    let stopped_short =
+        runs.iter().flat_map(Run::gaps).any(|gap| gap.status.is_none_or(says_nothing));
+    (!runs.iter().all(is_confined)).then_some(Matches { count, stopped_short })
 }
 
 fn matches(identity: &Identity, run: &Run) -> bool {
     let found = run.items().iter().map(|item| hex::encode(&item.value));
     found.eq(identity.digests.iter().map(|digest| digest.to_ascii_lowercase()))
-}
-
-/// Whether the Inspector leaves a test of the identity unfinished, which says nothing of the kernel.
-async fn stops_short(context: &Context, recipe: &Locate) -> bool {
-    let tests = recipe.identity.iter().chain(&recipe.fallback);
-    let runs = join_all(tests.map(|one| context.run(&one.steps, None, None))).await;
-    let mut gaps = runs.iter().flat_map(Run::gaps);
-    gaps.any(|gap| gap.status.is_none_or(|status| status == Status::INCOMPLETE))
 }

@@ -61,7 +61,7 @@ async fn text_at(context: &Context, banner: &Banner, address: u64) -> Option<Vec
 }
 
 /// The word after `prefix`, if it can be a release. The monitored system chose these bytes.
-fn release_in(text: &[u8], prefix: &str) -> Option<String> {
+pub fn release_in(text: &[u8], prefix: &str) -> Option<String> {
     let word = text.strip_prefix(prefix.as_bytes())?.split(|byte| *byte == b' ').next()?;
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"._+~^-".contains(byte);
     let is_release = word.first()?.is_ascii_digit()

@@ -2,6 +2,7 @@
 
 use rimm_bundle::{Check, Severity};
 use rimm_hcm::Transport;
+use rimm_hcm::capture::Format;
 use rimm_measure::{CheckStatus, Finding, LeftOut, ValueSource};
 use rimm_wire::Platform;
 use serde::{Deserialize, Serialize};
@@ -160,8 +161,10 @@ impl Event {
 pub struct NodeReport {
     pub platform: Platform,
     pub transport: Transport,
-    /// What this transport does not promise.
-    pub caveats: &'static [&'static str],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dump_format: Option<Format>,
+    /// What this transport, or this dump, does not promise.
+    pub caveats: Vec<String>,
     /// The name of the TPM key that vouched for `identity`, if the HCM could not.
     pub attested_by: Option<String>,
     pub emulated: bool,

@@ -55,11 +55,14 @@ fn observation(outcome: &Outcome, lists: Option<&Vec<Vec<u8>>>) -> Observation<F
     }
 }
 
-pub async fn run(mut job: Job, state: SharedState) -> (CheckReport, Outcome) {
+/// What is `frozen` cannot change, so it is measured only once.
+pub async fn run(mut job: Job, state: SharedState, frozen: bool) -> (CheckReport, Outcome) {
     // A mismatch is looked for again where it was seen, so a job draws one sample.
     let sample = job.sample.map(Sample::draw);
     let mut outcome = measure(&job, &state, sample).await;
-    if job.check().live || matches!(outcome.bounds, Some(Bounds::Broken(_))) {
+    if frozen {
+        outcome.findings = distinct(outcome.findings);
+    } else if job.check().live || matches!(outcome.bounds, Some(Bounds::Broken(_))) {
         outcome = confirm(&mut job, &state, outcome, sample).await;
     }
     let reported = outcome.findings.len().min(MAX_FINDINGS);

@@ -80,6 +80,22 @@ pub struct Locate {
     /// Not 0 while the kernel says that it is still starting.
     pub starting: Option<Probe>,
     pub banner: Option<Banner>,
+    pub search: Option<Search>,
+}
+
+/// How the kernel is found in a dump that has no CPU state.
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Search {
+    /// Its base lies in this range.
+    pub start: u64,
+    pub length: u64,
+    /// How far into the image its top page table lies.
+    pub root: u64,
+    /// A word that each boot chooses anew.
+    pub boot: Option<Probe>,
+    /// The time of day at which the kernel last ran.
+    pub clock: Option<Probe>,
 }
 
 /// Where any kernel of this kind keeps a text that gives its release.

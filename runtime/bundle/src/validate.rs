@@ -14,7 +14,8 @@ impl Plan {
         let locate = &self.locate;
         let probes = locate.anchors.iter().chain([&locate.root]).chain(&locate.starting);
         let probes = probes.chain(&locate.cpu_number).chain(&locate.guests);
-        let probes = probes.map(|probe| &probe.steps);
+        let searches = locate.search.iter().flat_map(|one| one.boot.iter().chain(&one.clock));
+        let probes = probes.chain(searches).map(|probe| &probe.steps);
         let mut identities = locate.identity.iter().chain(&locate.fallback);
         let mut programs = probes.chain(identities.clone().map(|identity| &identity.steps));
         let recipe = locate.align > 0

@@ -1,19 +1,22 @@
-//! The hosted Inspector as a node: a child process over a snapshot.
+//! The hosted Inspector as a node: a child process over a snapshot, a dump or a running guest.
 
 use std::io;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rimm_capture::{Capture, Dump, Guest, GuestAddress, Layout};
 use rimm_error::{Error, ErrorKind, Explain, Result};
 use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use crate::page_server::{self, Failure};
 use crate::protocol::Link;
-use crate::snapshot::{Cpu, Header};
+use crate::snapshot::{Cpu, Header, may_be_snapshot};
 use crate::{Hcm, Reply, State, Status, Transport, check_frame};
 
 const CURE: &str = "Check the snapshot, and build the hosted Inspector again.";
@@ -49,19 +52,58 @@ pub enum Fault {
     Half,
 }
 
+/// What the hosted Inspector measures.
+enum Subject {
+    Snapshot(PathBuf),
+    Dump(Arc<Dump>),
+    Guest(Arc<Guest>),
+}
+
+async fn cpus_of(capture: Arc<dyn Capture>) -> Result<Vec<Cpu>> {
+    let read = tokio::task::spawn_blocking(move || capture.cpus()).await;
+    read.explain_as(ErrorKind::Internal, "cannot read the CPUs", "")?
+}
+
+/// Gives `command` a socket of its own, on which the capture is served.
+async fn serve(capture: Arc<dyn Capture>, command: &mut Command) -> Result<Failure> {
+    let cpus = cpus_of(capture.clone()).await?;
+    let (socket, failure) = page_server::start(capture, cpus).explain("cannot serve pages", "")?;
+    command.arg("--capture").arg(socket.as_raw_fd().to_string());
+    // SAFETY: `fcntl` may be called between fork and exec, and the closure owns the socket.
+    unsafe {
+        command.pre_exec(move || match libc::fcntl(socket.as_raw_fd(), libc::F_SETFD, 0) {
+            -1 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        });
+    }
+    Ok(failure)
+}
+
 struct Process {
     child: Child,
     link: Link,
     /// Replies not yet read. More than one means that a call was cancelled.
     owed: usize,
     smis: u64,
+    failure: Failure,
 }
 
 impl Process {
-    async fn start(program: &Path, snapshot: &Path, options: &[String]) -> Result<(Self, Vec<u8>)> {
-        let mut child = Command::new(program)
-            .arg("--snapshot")
-            .arg(snapshot)
+    async fn start(
+        program: &Path,
+        subject: &Subject,
+        options: &[String],
+    ) -> Result<(Self, Vec<u8>)> {
+        let mut command = Command::new(program);
+        let failure = match subject {
+            Subject::Snapshot(file) => {
+                command.arg("--snapshot").arg(file);
+                Failure::default()
+            }
+            Subject::Dump(dump) => serve(dump.clone(), &mut command).await?,
+            Subject::Guest(guest) => serve(guest.clone(), &mut command).await?,
+        };
+        let mut child = command
             .args(options)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -72,7 +114,7 @@ impl Process {
             child.stdout.take().expect("asked for a pipe"),
             child.stdin.take().expect("asked for a pipe"),
         );
-        let mut process = Self { child, link: Link::new(pipes), owed: 1, smis: 0 };
+        let mut process = Self { child, link: Link::new(pipes), owed: 1, smis: 0, failure };
         let key = process.round_trip(operation::KEY, &[]).await?;
         Ok((process, key))
     }
@@ -164,14 +206,15 @@ impl HostedHandle {
 pub struct Hosted {
     handle: HostedHandle,
     program: PathBuf,
-    snapshot: PathBuf,
+    subject: Subject,
     options: Vec<String>,
     key: Vec<u8>,
     boot_id: u128,
 }
 
 impl Hosted {
-    /// `root_key` is the operator's public root key, as an uncompressed point.
+    /// Measures a snapshot or a dump. `root_key` is the operator's public root key, as an
+    /// uncompressed point.
     pub async fn start(program: &Path, snapshot: &Path, root_key: &[u8]) -> Result<Hosted> {
         Self::start_with(program, snapshot, root_key, &[]).await
     }
@@ -183,17 +226,51 @@ impl Hosted {
         root_key: &[u8],
         more: &[&str],
     ) -> Result<Hosted> {
+        if !may_be_snapshot(snapshot) {
+            return Self::of_dump(program, snapshot, None, root_key).await;
+        }
+        let boot_id = u128::from_be_bytes(Header::read(snapshot)?.boot_id);
+        let hosted =
+            Self::over(program, Subject::Snapshot(snapshot.into()), root_key, more).await?;
+        Ok(Self { boot_id, ..hosted })
+    }
+
+    /// Measures a dump, which is a raw image if it has a `layout`.
+    pub async fn of_dump(
+        program: &Path,
+        file: &Path,
+        layout: Option<Layout>,
+        root_key: &[u8],
+    ) -> Result<Hosted> {
+        if layout.is_some() && file.exists() && may_be_snapshot(file) {
+            let cause = format!("{} is a snapshot, which gives its layout", file.display());
+            return Err(Error::invalid(cause, "Give a layout only for a raw image."));
+        }
+        Self::over(program, Subject::Dump(Arc::new(Dump::open(file, layout)?)), root_key, &[]).await
+    }
+
+    /// Measures a running QEMU guest.
+    pub async fn of_guest(program: &Path, guest: GuestAddress, root_key: &[u8]) -> Result<Hosted> {
+        Self::over(program, Subject::Guest(Arc::new(Guest::new(guest))), root_key, &[]).await
+    }
+
+    /// Nothing tells the boots of a dump or a guest apart until its kernel has been found.
+    async fn over(
+        program: &Path,
+        subject: Subject,
+        root_key: &[u8],
+        more: &[&str],
+    ) -> Result<Hosted> {
         let mut options = vec!["--root-key".into(), hex::encode(root_key)];
         options.extend(more.iter().map(ToString::to_string));
-        let header = Header::read(snapshot)?;
-        let (process, key) = Process::start(program, snapshot, &options).await?;
+        let (process, key) = Process::start(program, &subject, &options).await?;
         Ok(Self {
             handle: HostedHandle(Arc::new(Mutex::new(process))),
             program: program.into(),
-            snapshot: snapshot.into(),
+            subject,
             options,
             key,
-            boot_id: u128::from_be_bytes(header.boot_id),
+            boot_id: 0,
         })
     }
 
@@ -205,14 +282,22 @@ impl Hosted {
 #[async_trait]
 impl Hcm for Hosted {
     async fn status(&mut self) -> Result<Status> {
+        let (transport, has_booted) = match &self.subject {
+            Subject::Snapshot(_) => (Transport::Hosted, true),
+            Subject::Dump(_) => (Transport::Dump, true),
+            Subject::Guest(guest) => {
+                (Transport::Hypervisor, cpus_of(guest.clone()).await?.iter().any(Cpu::is_started))
+            }
+        };
         let state = match self.handle.0.lock().await.child.try_wait() {
             Ok(Some(end)) => State::failed(format!("the hosted Inspector ended ({end})")),
+            _ if !has_booted => State::Booting,
             _ => State::Ready { key: self.key.clone() },
         };
         Ok(Status {
             boot_id: format!("{:032x}", self.boot_id),
             state,
-            transport: Transport::Hosted,
+            transport,
             emulated: false,
             alerts: Vec::new(),
         })
@@ -223,15 +308,24 @@ impl Hcm for Hosted {
         let mut process = self.handle.0.lock().await;
         process.smis += 1;
         let frame = process.call(operation::SMI, frame, &[]).await?;
+        process.failure.check()?;
         Ok(Reply { frame, smis_raised: process.smis })
     }
 
     /// The gold image is the snapshot: a new process starts, with a new key and no changes.
     async fn reset(&mut self) -> Result<()> {
-        let (process, key) = Process::start(&self.program, &self.snapshot, &self.options).await?;
+        if matches!(self.subject, Subject::Guest(_)) {
+            let cause = "a guest that is read through its hypervisor has no gold image here";
+            return Err(Error::unsupported(cause, "Restore it with the hypervisor's own tools."));
+        }
+        let (process, key) = Process::start(&self.program, &self.subject, &self.options).await?;
         *self.handle.0.lock().await = process;
         self.key = key;
         self.boot_id = self.boot_id.wrapping_add(1);
         Ok(())
+    }
+
+    fn dump(&self) -> Option<Arc<Dump>> {
+        if let Subject::Dump(dump) = &self.subject { Some(dump.clone()) } else { None }
     }
 }

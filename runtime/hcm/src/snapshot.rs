@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+pub use rimm_capture::{Cpu, REGISTERS};
 use rimm_error::{Error, ErrorKind, Explain, Result};
-use serde::{Deserialize, Serialize};
 
 const MAGIC: &[u8; 8] = b"RIMMSNAP";
 /// Version 1 ends before the CPUID leaves.
@@ -13,77 +14,11 @@ const VERSION: u32 = 2;
 const HEADER_SIZE: usize = 40;
 const RANGE_SIZE: usize = 32;
 const LEAF_SIZE: usize = 24;
-const MAX_MSRS: usize = 64;
 const MAX_HEADER: u64 = 16 << 20;
 const CURE: &str = "Make one with `rimm lab snapshot DIR -o FILE`.";
 
-/// The registers of a CPU record, in its order.
-pub const REGISTERS: [&str; 16] = [
-    "cr0",
-    "cr3",
-    "cr4",
-    "efer",
-    "idtr",
-    "idtr_limit",
-    "gdtr",
-    "gdtr_limit",
-    "ldtr",
-    "ldtr_selector",
-    "dr6",
-    "dr7",
-    "rip",
-    "rsp",
-    "rflags",
-    "cs",
-];
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cpu {
-    /// In the order of [`REGISTERS`].
-    pub registers: [u64; 16],
-    /// Index and value.
-    pub msrs: Vec<(u64, u64)>,
-}
-
 fn words(bytes: &[u8]) -> Vec<u64> {
     bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect()
-}
-
-impl Cpu {
-    pub const SIZE: usize = 8 * (REGISTERS.len() + 1 + 2 * MAX_MSRS);
-
-    pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let words = words(bytes.get(..Self::SIZE)?);
-        let count = usize::try_from(words[16]).ok().filter(|&count| count <= MAX_MSRS)?;
-        let msrs = words[17..].chunks(2).take(count).map(|pair| (pair[0], pair[1])).collect();
-        Some(Self { registers: words[..16].try_into().ok()?, msrs })
-    }
-
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let msrs = &self.msrs[..self.msrs.len().min(MAX_MSRS)];
-        let pairs = msrs.iter().flat_map(|&(index, value)| [index, value]);
-        let words = self.registers.into_iter().chain([msrs.len() as u64]).chain(pairs);
-        let mut bytes: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
-        bytes.resize(Self::SIZE, 0);
-        bytes
-    }
-
-    fn index(name: &str) -> Result<usize> {
-        REGISTERS.iter().position(|known| *known == name).ok_or_else(|| {
-            Error::invalid(
-                format!("{name:?} is not a register"),
-                format!("Use one of {}.", REGISTERS.join(", ")),
-            )
-        })
-    }
-
-    pub fn register(&self, name: &str) -> Result<u64> {
-        Ok(self.registers[Self::index(name)?])
-    }
-
-    pub fn register_mut(&mut self, name: &str) -> Result<&mut u64> {
-        Ok(&mut self.registers[Self::index(name)?])
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,6 +65,13 @@ pub struct Header {
     pub ranges: Vec<Range>,
     pub metadata: serde_json::Value,
     pub cpuid: Vec<Leaf>,
+}
+
+/// Whether the file begins as a snapshot does, or cannot be read at all.
+pub(crate) fn may_be_snapshot(path: &Path) -> bool {
+    let mut magic = [0; MAGIC.len()];
+    let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+    opened.map_or(true, |mut file| file.read_exact(&mut magic).is_ok() && magic == *MAGIC)
 }
 
 impl Header {

@@ -1,8 +1,10 @@
 //! What every HCM offers, whatever carries its frames.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use rimm_capture::Dump;
 use rimm_error::{Error, Result};
 use rimm_inband::{Attestation, Nonce};
 use rimm_wire::MAX_FRAME;
@@ -30,6 +32,10 @@ pub trait Hcm: Send {
     }
     /// The file that pins the node's attestation key. Our side chooses it, and never the HCM.
     fn attestation_key(&self) -> Option<&Path> {
+        None
+    }
+    /// The dump that is measured, if this process has it open.
+    fn dump(&self) -> Option<Arc<Dump>> {
         None
     }
 }
@@ -71,6 +77,10 @@ pub enum Transport {
     OutOfBand,
     InBand,
     Hosted,
+    /// The hosted Inspector, over a dump that another tool has made.
+    Dump,
+    /// The hosted Inspector, over what a hypervisor shows of a running guest.
+    Hypervisor,
 }
 
 impl State {
@@ -87,8 +97,17 @@ impl Transport {
                 "the monitored OS sees each Bin coming, and can undo a change before the SMI",
                 "it can delay or drop any Bin, and the count of SMIs raised is its own word",
             ],
-            Self::OutOfBand | Self::Hosted => &[],
+            Self::Hypervisor => &[
+                "the hypervisor measured this, and not SMM, so the result is as good as its host",
+                "the guest runs while it is read, and its MSRs are not seen",
+            ],
+            Self::OutOfBand | Self::Hosted | Self::Dump => &[],
         }
+    }
+
+    /// Whether some of the machine's state may not have been captured.
+    pub fn is_partial(self) -> bool {
+        matches!(self, Self::Dump | Self::Hypervisor)
     }
 }
 

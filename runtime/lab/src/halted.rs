@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use rimm_error::{Error, Explain, Result};
 use rimm_hcm::async_trait;
+use rimm_hcm::capture::CpuView;
 use rimm_hcm::snapshot::{Cpu, Range};
 use tokio::sync::MutexGuard;
 use tokio::time::sleep;
@@ -17,7 +18,6 @@ use crate::gdb::{Gdb, Register};
 use crate::machine::Machine;
 use crate::paging;
 use crate::qmp::CURE;
-use crate::registers::CpuView;
 
 /// An SMI command that no handler answers to. It rouses a sleeping CPU, so that it can be stepped.
 const WAKE_COMMAND: u8 = 0x5b;

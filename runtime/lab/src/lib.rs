@@ -22,7 +22,6 @@ mod paging;
 mod qemu;
 mod qmp;
 mod ram;
-mod registers;
 pub mod resident;
 mod service;
 mod shell;

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use rimm_error::{Error, ErrorKind, Explain, Result};
+use rimm_hcm::capture::{CpuView, parse_registers};
 use rimm_hcm::protocol::Link;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::{Mutex, mpsc};
-
-use crate::registers::{self, CpuView};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(20);
 pub const CURE: &str = "Run `rimm lab reset DIR`. DIR/qemu.log may say more.";
@@ -88,7 +87,7 @@ impl Qmp {
     }
 
     pub async fn cpus(&self) -> Result<Vec<CpuView>> {
-        registers::parse(&self.human("info registers -a").await?).ok_or_else(|| {
+        parse_registers(&self.human("info registers -a").await?).ok_or_else(|| {
             Error::tool("cannot read this QEMU's register listing", "Use QEMU 7.2 or later.")
         })
     }

@@ -10,6 +10,12 @@ use rimm_error::Result;
 use crate::handshake::bytes;
 use crate::{Task, whole};
 
+/// In the order of the Inspector's numbers for them.
+const REGISTERS: [&str; 16] = [
+    "CR0", "CR3", "CR4", "EFER", "IDTR", "IDTR", "GDTR", "GDTR", "LDTR", "LDTR", "DR6", "DR7",
+    "RIP", "RSP", "RFLAGS", "CS",
+];
+
 /// How a Task ended, or why a gap could not be read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Status(pub u16);
@@ -25,6 +31,12 @@ impl Status {
     pub const CPU_VACANT: Self = Self(20);
     pub const CPU_PARKED: Self = Self(21);
     pub const CPU_IN_GUEST: Self = Self(22);
+
+    /// Whether the Task needed what a dump or a hypervisor does not give: a page, a register, an
+    /// MSR or a leaf of CPUID.
+    pub fn is_lack(self) -> bool {
+        matches!(self.0, 19 | 64..=66)
+    }
 
     /// The failure in words. `detail` is the address, MSR or CPU that it is about.
     pub fn describe(self, detail: u64) -> String {
@@ -60,6 +72,12 @@ impl Status {
                 "the tree at {detail:#x} is deeper than the limit of 256 generations: give \
                  `descendants` a `depth:`, or leave that branch out with `where:`"
             ),
+            64 => format!("the dump does not hold the memory at {detail:#x}"),
+            65 => match REGISTERS.get(detail as usize) {
+                Some(name) => format!("the dump does not hold the register {name}"),
+                None => "the dump does not hold this register".into(),
+            },
+            66 => format!("MSR {detail:#x} was not captured: dumps and hypervisors give no MSRs"),
             other => format!("the Inspector gave status {other}"),
         }
     }

@@ -61,6 +61,14 @@ pub struct Totals {
     pub bins_over_budget: u64,
 }
 
+/// What the Inspector has refused one measurement of a Check.
+#[derive(Debug, Default)]
+pub struct Refusals {
+    /// The first thing that a dump or a hypervisor did not have.
+    pub lack: Option<Gap>,
+    pub other: bool,
+}
+
 /// A Task, waiting or in flight.
 struct PendingTask {
     /// Its key in `Dispatch::requests`.
@@ -87,6 +95,8 @@ pub struct Dispatch {
     /// How many requests each Check has made since the last Bin.
     burst: BTreeMap<Option<usize>, i64>,
     in_flight: Vec<PendingTask>,
+    /// By Check, since they were last taken.
+    pub refusals: BTreeMap<usize, Refusals>,
     pub last: BinStats,
     pub totals: Totals,
 }
@@ -103,6 +113,7 @@ impl Dispatch {
             next_id: 0,
             burst: BTreeMap::new(),
             in_flight: Vec::new(),
+            refusals: BTreeMap::new(),
             last: BinStats::default(),
             totals: Totals::default(),
         }
@@ -226,9 +237,22 @@ impl Dispatch {
             }
             match self.cut(id, self.tuning.task_ns) {
                 Some(pending) => self.requeue(pending),
-                None => self.requests.remove(&id).into_iter().for_each(OpenRequest::finish),
+                None => self.requests.remove(&id).into_iter().for_each(|open| self.answer(open)),
             }
         }
+    }
+
+    fn answer(&mut self, open: OpenRequest) {
+        for gap in &open.measured.gaps {
+            let Some(check) = open.submission.check else { break };
+            let refusals = self.refusals.entry(check).or_default();
+            match gap.status {
+                Some(status) if status.is_lack() => _ = refusals.lack.get_or_insert(gap.clone()),
+                Some(Status::CPU_PARKED | Status::CPU_VACANT) => {}
+                _ => refusals.other = true,
+            }
+        }
+        open.finish();
     }
 
     fn cut(&mut self, id: u64, time_ns: u64) -> Option<PendingTask> {

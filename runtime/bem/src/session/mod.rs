@@ -3,6 +3,7 @@
 //! Only [`Session::measure`] and [`Session::acknowledge_events`] wait for the Oracle.
 
 mod baselines;
+mod captured;
 mod engine;
 mod opening;
 mod primitives;
@@ -21,6 +22,7 @@ pub use opening::Opening;
 use opening::capped;
 use rimm_bundle::{Bundle, Expr, Step};
 use rimm_error::{Error, ErrorKind, Result};
+use rimm_hcm::capture::Dump;
 use rimm_hcm::{Hcm, State, Transport};
 use rimm_oracle::{CURRENT_BOOT, Oracle};
 use rimm_wire::Info;
@@ -67,6 +69,9 @@ pub struct Session {
     engine: Engine,
     context: Context,
     anchors: Vec<String>,
+    caveats: Vec<String>,
+    /// The dump that is measured, and a name for the moment at which it was taken.
+    dump: Option<(Arc<Dump>, String)>,
     oracle: Oracle,
     baselines: Baselines,
     /// The Checks whose measurements have given the Oracle something to store.
@@ -90,9 +95,16 @@ impl Session {
         options: Options,
     ) -> Result<Self> {
         let mut opening = Opening::connect(hcm, keys, options.link, options.tuning).await?;
+        let is_dump = opening.engine.link.dump().is_some();
         match opening.locate(&bundle).await {
+            // Dumps of one boot share their baselines, and no others do.
+            Ok(located) if is_dump => {
+                let context = opening.context(&bundle, located.kernel)?;
+                let node = format!("dump-{}", opening.date(&context).await.0);
+                Self::begin(opening, bundle, located, oracle, node).await
+            }
             Ok(located) => Self::begin(opening, bundle, located, oracle, options.node).await,
-            Err(mut error) if error.kind == ErrorKind::OtherKernel => {
+            Err(mut error) if error.kind == ErrorKind::OtherKernel && !is_dump => {
                 if let Some(release) = opening.claimed_release(&bundle).await {
                     error.cause += &format!("; it gives its release as {release}");
                 }
@@ -106,11 +118,15 @@ impl Session {
     pub async fn begin(
         mut opening: Opening,
         bundle: Arc<Bundle>,
-        Located { kernel, anchors, .. }: Located,
+        Located { kernel, anchors, caveats, .. }: Located,
         oracle: Oracle,
         node: String,
     ) -> Result<Self> {
         let context = opening.context(&bundle, kernel)?;
+        let dump = match opening.engine.link.dump() {
+            Some(dump) => Some((dump, opening.date(&context).await.1)),
+            None => None,
+        };
         let (boot, engine) = (opening.engine.link.status.boot_id.clone(), opening.engine);
 
         // Another process may have had the node since its records were read.
@@ -121,6 +137,8 @@ impl Session {
             engine,
             context,
             anchors,
+            caveats,
+            dump,
             oracle,
             baselines: Baselines { records, node, kernel, boot },
             revised: HashSet::new(),
@@ -148,13 +166,14 @@ impl Session {
             stored: loaded.stored.clone(),
             sample: check.sample.filter(|percent| *percent < 100.0 && !baselining),
         };
-        let run = verdict::run(job, self.judge_states.entry(index).or_default().clone());
+        let frozen = self.dump.is_some();
+        let run = verdict::run(job, self.judge_states.entry(index).or_default().clone(), frozen);
         let context = self.context.clone();
         self.jobs.push(Box::pin(async move {
             let (report, outcome) = run.await;
             // What differs from a kernel that no longer runs is no finding.
             let differs = matches!(report.status, CheckStatus::Changed | CheckStatus::Error);
-            let kernel_is_gone = differs && is_gone(context).await;
+            let kernel_is_gone = differs && !frozen && is_gone(context).await;
             Finished { check: Some((report, outcome, loaded)), kernel_is_gone }
         }));
     }
@@ -162,7 +181,7 @@ impl Session {
     /// Starts a test that the kernel still runs, which breaks the session if it fails. A kernel
     /// that kexec has replaced can stay in memory, and would go on looking clean.
     pub fn confirm_kernel(&mut self) {
-        if !std::mem::replace(&mut self.confirming, true) {
+        if self.dump.is_none() && !std::mem::replace(&mut self.confirming, true) {
             let test = is_gone(self.context.clone());
             self.jobs.push(test.map(|gone| Finished { check: None, kernel_is_gone: gone }).boxed());
         }
@@ -190,11 +209,28 @@ impl Session {
         }
         self.confirming &= finished.iter().all(|job| job.check.is_some());
         let gone = self.broken().is_some_and(|error| error.kind == ErrorKind::OtherKernel);
-        for (mut report, outcome, loaded) in finished.into_iter().filter_map(|job| job.check) {
+        for (mut report, mut outcome, loaded) in finished.into_iter().filter_map(|job| job.check) {
             let check = &self.context.bundle.plan.checks[report.index];
+            let refusals = self.engine.dispatch.refusals.remove(&report.index).unwrap_or_default();
+            if self.engine.link.status.transport.is_partial() {
+                captured::allow_for_lack(&mut report, &mut outcome, refusals);
+            }
+            if let Some((dump, _)) = &self.dump {
+                captured::allow_for_dump(&mut report, &outcome, check, dump);
+            }
             if gone {
                 report = CheckReport::bare(report.index, check, CheckStatus::Error, GONE);
             } else if self.baselines.conclude(check, &loaded, outcome, &mut report) {
+                self.revised.insert(report.index);
+            }
+            if let Some((_, moment)) = &self.dump
+                && captured::refuse_own_baseline(
+                    &mut report,
+                    check,
+                    &self.baselines.records,
+                    moment,
+                )
+            {
                 self.revised.insert(report.index);
             }
             report.in_band = self.engine.link.status.transport == Transport::InBand;
@@ -335,13 +371,17 @@ impl Session {
 
     pub fn node(&self) -> NodeReport {
         let Link { info, status, attested_by, .. } = &self.engine.link;
+        let dump = self.dump.as_ref().map(|(dump, _)| &**dump);
+        let known = status.transport.caveats().iter().copied();
+        let known = known.chain(dump.into_iter().flat_map(captured::caveats)).map(String::from);
         NodeReport {
             platform: info.platform,
             transport: status.transport,
-            caveats: status.transport.caveats(),
+            dump_format: dump.map(|dump| dump.format),
+            caveats: known.chain(self.caveats.clone()).collect(),
             attested_by: attested_by.clone(),
             emulated: status.emulated,
-            cpus: info.cpus,
+            cpus: if dump.is_none_or(Dump::has_cpus) { info.cpus } else { 0 },
             boot_id: status.boot_id.clone(),
             identity: match &status.state {
                 State::Ready { key } => Keys::fingerprint(key),

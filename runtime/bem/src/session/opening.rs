@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use futures_util::future::join;
 use rimm_bundle::Bundle;
 use rimm_error::{Error, Result};
 use rimm_hcm::Hcm;
+use rimm_hcm::capture::Dump;
 use rimm_measure::{Context, Kernel};
 use rimm_wire::{Bin, Info};
 
@@ -13,7 +15,8 @@ use super::engine::Engine;
 use super::primitives;
 use crate::dispatch::Dispatch;
 use crate::locate::{Located, locate, probe};
-use crate::{Keys, Link, LinkOptions, Tuning, release};
+use crate::search::{Sightings, by_cpus, choose, optional};
+use crate::{Keys, Link, LinkOptions, Tuning, crypto, release};
 
 /// An emulated node's budget is this many of its empty Bins, which is about what hardware gets.
 const EMULATED_BUDGET_FACTOR: u64 = 100;
@@ -47,8 +50,37 @@ impl Opening {
     /// Finds and confirms the Bundle's kernel. If the node runs another, the error's kind says so.
     pub async fn locate(&mut self, bundle: &Arc<Bundle>) -> Result<Located> {
         let context = self.context(bundle, Kernel::default())?;
-        let located = self.engine.complete(locate(context).boxed()).await;
+        let located = match self.engine.link.dump() {
+            Some(dump) => self.locate_in(dump, context).await,
+            None => self.engine.complete(locate(context).boxed()).await,
+        };
         self.engine.broken.clone().map_or(located, Err)
+    }
+
+    async fn locate_in(&mut self, dump: Arc<Dump>, context: Context) -> Result<Located> {
+        if let Some(located) = self.engine.complete(by_cpus(context.clone(), &dump).boxed()).await?
+        {
+            return Ok(located);
+        }
+        let seen = Sightings::in_dump(dump.clone(), &context).await?;
+        self.engine.complete(choose(context, &dump, seen).boxed()).await
+    }
+
+    /// Names for the boot that a dump is of, and for its moment in that boot.
+    pub(super) async fn date(&mut self, context: &Context) -> (String, String) {
+        let (search, Kernel { base, root, .. }) =
+            (&context.bundle.plan.locate.search, context.kernel);
+        let [boot, clock] = [
+            search.as_ref().and_then(|s| s.boot.as_ref()),
+            search.as_ref().and_then(|s| s.clock.as_ref()),
+        ];
+        let both = join(optional(context, boot), optional(context, clock));
+        let (boot, clock) = self.engine.complete(both.boxed()).await;
+        let words = [base, root, boot.unwrap_or_default()].map(u64::to_le_bytes);
+        (
+            hex::encode(&crypto::sha256(&[words.as_flattened()])[..16]),
+            clock.unwrap_or_default().to_string(),
+        )
     }
 
     /// The release that the node's kernel gives for itself, if it is of the Bundle's kind.

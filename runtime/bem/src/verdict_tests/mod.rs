@@ -89,7 +89,7 @@ impl Scene {
             Context { bundle, kernel, cpus, priority: 0, check: None, inbox: Arc::default() };
         let inbox = context.inbox.clone();
         let job = Job { context, index: 0, boot: boot.into(), stored, sample };
-        let mut job = pin!(verdict::run(job, Arc::default()));
+        let mut job = pin!(verdict::run(job, Arc::default(), false));
         loop {
             if let Poll::Ready(done) =
                 job.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop()))

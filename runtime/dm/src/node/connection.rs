@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use rimm_bem::{Keys, LinkOptions, Opening, Session, Tuning};
 use rimm_error::{Error, Result};
+use rimm_hcm::capture::Dump;
 use rimm_hcm::{Client, Hcm, Hosted, Reply, Status, async_trait};
 use rimm_inband::{Attestation, Nonce};
 
@@ -39,6 +40,7 @@ pub struct NodeConnection {
     hcm: Arc<tokio::sync::Mutex<Box<dyn Hcm>>>,
     lease_deadline: LeaseDeadline,
     attestation_key: Option<PathBuf>,
+    dump: Option<Arc<Dump>>,
     /// The boot that this handle has been talking to, and when it last did.
     met: Option<(String, Instant)>,
 }
@@ -64,7 +66,8 @@ impl NodeConnection {
             }
         };
         let attestation_key = hcm.attestation_key().map(Path::to_path_buf);
-        Ok(Self { hcm: Arc::new(hcm.into()), lease_deadline, attestation_key, met: None })
+        let dump = hcm.dump();
+        Ok(Self { hcm: Arc::new(hcm.into()), lease_deadline, attestation_key, dump, met: None })
     }
 
     /// Shakes hands with the Inspector of the node's current boot.
@@ -122,5 +125,9 @@ impl Hcm for NodeConnection {
 
     fn attestation_key(&self) -> Option<&Path> {
         self.attestation_key.as_deref()
+    }
+
+    fn dump(&self) -> Option<Arc<Dump>> {
+        self.dump.clone()
     }
 }

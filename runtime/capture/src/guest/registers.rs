@@ -1,6 +1,6 @@
 //! Reads what QEMU's `info registers -a` prints.
 
-use rimm_hcm::snapshot::Cpu;
+use crate::cpu::Cpu;
 
 /// One CPU, as the monitor shows it. Its MSRs are not there.
 #[derive(Clone, Debug)]
@@ -48,6 +48,6 @@ fn view(text: &str) -> Option<CpuView> {
     })
 }
 
-pub fn parse(text: &str) -> Option<Vec<CpuView>> {
+pub fn parse_registers(text: &str) -> Option<Vec<CpuView>> {
     text.split("CPU#").skip(1).map(view).collect::<Option<Vec<_>>>().filter(|cpus| !cpus.is_empty())
 }
