@@ -88,6 +88,9 @@ def evaluator(
     *,
     node: StrPath | None = None,
     snapshot: StrPath | None = None,
+    layout: StrPath | None = None,
+    qmp: StrPath | None = None,
+    libvirt: str | None = None,
     imports: Paths = None,
     plugins: Paths = None,
     settings: Settings = None,
@@ -97,7 +100,7 @@ def evaluator(
 
     The names of the packs in `imports` need no prefix.
     """
-    require_one(node, snapshot)
+    require_one(node, snapshot, qmp, libvirt)
     (chosen,), folders = kernels_of(kernel, listener), plugin_folders(plugins)
     given = [imports] if isinstance(imports, str | Path) else list(imports or ())
     resolve = cache(resolver(given))
@@ -108,7 +111,11 @@ def evaluator(
     definitions.scope()  # A mistake in a pack or a setting is told now, and only once.
     return Evaluator(
         definitions,
-        lambda: connected(definitions, source_options(node, snapshot, folders), listener),
+        lambda: connected(
+            definitions,
+            source_options(node, snapshot, folders, layout=layout, qmp=qmp, libvirt=libvirt),
+            listener,
+        ),
     )
 
 
@@ -119,6 +126,9 @@ def eval(
     fields: str | Iterable[str] = (),
     node: StrPath | None = None,
     snapshot: StrPath | None = None,
+    layout: StrPath | None = None,
+    qmp: StrPath | None = None,
+    libvirt: str | None = None,
     imports: Paths = None,
     plugins: Paths = None,
     settings: Settings = None,
@@ -129,6 +139,9 @@ def eval(
         kernel,
         node=node,
         snapshot=snapshot,
+        layout=layout,
+        qmp=qmp,
+        libvirt=libvirt,
         imports=imports,
         plugins=plugins,
         settings=settings,

@@ -17,6 +17,9 @@ def scan(
     *,
     node: StrPath | None = None,
     snapshot: StrPath | None = None,
+    layout: StrPath | None = None,
+    qmp: StrPath | None = None,
+    libvirt: str | None = None,
     plugins: Paths = None,
     settings: Settings = None,
     oracle: StrPath | None = None,
@@ -28,12 +31,12 @@ def scan(
     deliver: Callable[[ScanReport], None] = silent,
     listener: Listener = SILENT,
 ) -> ScanReport:
-    """Measure packs or a Bundle, on a node or a snapshot.
+    """Measure packs or a Bundle, on a node, a snapshot or a dump, or a QEMU or libvirt guest.
 
     A node's alerts are reported by one scan only. If `deliver` raises, as when it cannot store the
     report, the next scan reports them again.
     """
-    require_one(node, snapshot)
+    require_one(node, snapshot, qmp, libvirt)
     require_valid("scan", budget_us=budget_us)
     folders = plugin_folders(plugins)
     bundle = bundle_for(packs, kernel, folders, settings, listener)
@@ -50,7 +53,7 @@ def scan(
         budget_us=budget_us,
         relayed=True,
         progress=listener.progress,
-        **source_options(node, snapshot, folders),
+        **source_options(node, snapshot, folders, layout=layout, qmp=qmp, libvirt=libvirt),
     ) as run:
         report = ScanReport.model_validate(run.parse(run.output.readline()))
         deliver(report)

@@ -64,6 +64,9 @@ def target(
     *,
     node: StrPath | None = None,
     snapshot: StrPath | None = None,
+    layout: StrPath | None = None,
+    qmp: StrPath | None = None,
+    libvirt: str | None = None,
     listener: Listener = SILENT,
 ) -> TargetReport:
     """Describe a kernel, and look up symbols, patterns, addresses, types and fields in it.
@@ -73,13 +76,21 @@ def target(
     (chosen,) = kernels_of(kernel, listener)
     loaded = chosen.load()
     facts = lookup.summary(loaded)
-    if node is None and snapshot is None:
+    if not (node or snapshot or qmp or libvirt):
         answers = [lookup.look_up(loaded, name) for name in words_of(names)]
         return TargetReport.model_validate({"target": facts, "answers": answers})
     from rimm_compiler.query.lookup import look_up  # A look at a file needs no compiler.
     from rimmkit.evaluating import evaluator
 
-    with evaluator(chosen, node=node, snapshot=snapshot, listener=listener) as opened:
+    with evaluator(
+        chosen,
+        node=node,
+        snapshot=snapshot,
+        layout=layout,
+        qmp=qmp,
+        libvirt=libvirt,
+        listener=listener,
+    ) as opened:
         known = opened.names()
         facts["kernel_base"] = opened.node.kernel_base
         answers = [look_up(known, name) for name in words_of(names)]

@@ -29,7 +29,7 @@ def scan(
     as_json: options.Json = False,
     **given: Any,
 ) -> None:
-    """Measure every Check once, on a node or a snapshot.
+    """Measure every Check once, on a node, a memory dump or a virtual machine.
 
     Give packs with --kernel, or one Bundle in their place. It exits 1 if something has changed, and
     2 if a Check failed or nothing was verified.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rimm_bem::BinStats;
 use rimm_bundle::Severity;
+use rimm_hcm::Transport;
 use rimm_oracle::{Escalation, Occurrence, now_ms};
 use serde::{Deserialize, Serialize};
 
@@ -62,11 +63,14 @@ pub struct NodeStatus {
     pub state: NodeState,
     pub reason: String,
     pub kernel: String,
-    /// `smm`, `emulated` or `hosted`. Only the first has hardware's times.
+    /// `smm`, `emulated`, `hosted` or `hypervisor`. Only the first has hardware's times.
     pub measured_by: String,
     /// It is measured through an agent in its own OS, which promises less.
     #[serde(default)]
     pub in_band: bool,
+    /// It is a guest that is read through its hypervisor, and not from SMM.
+    #[serde(default)]
+    pub by_hypervisor: bool,
     pub boot_id: String,
     pub heard_at_ms: Option<i64>,
     pub open_alerts: i64,
@@ -86,6 +90,14 @@ pub struct NodeStatus {
     pub checks: Vec<Item>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub triggers: Vec<Item>,
+}
+
+impl NodeStatus {
+    /// The transport and the words for it, if it promises less than an HCM with SMM.
+    pub fn unusual_way(&self) -> Option<(Transport, &'static str)> {
+        let in_band = self.in_band.then_some((Transport::InBand, "in-band"));
+        in_band.or(self.by_hypervisor.then_some((Transport::Hypervisor, "by the hypervisor")))
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

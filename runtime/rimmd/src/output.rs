@@ -82,3 +82,10 @@ impl Write for Log {
         Ok(())
     }
 }
+
+/// A transport's name at the start of a sentence, as in "In-band".
+pub fn way(transport: impl serde::Serialize) -> String {
+    let mut name = serde_json::json!(transport).as_str().unwrap_or_default().replace('_', "-");
+    name.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    name
+}

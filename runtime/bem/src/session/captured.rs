@@ -8,8 +8,8 @@ use rimm_hcm::capture::Dump;
 use rimm_measure::{CheckStatus, Outcome};
 use rimm_oracle::Records;
 
-use crate::CheckReport;
 use crate::dispatch::Refusals;
+use crate::{CheckReport, Event, EventKind};
 
 const TORN: &str = "the kernel ran while the dump was taken, so this may be a torn reading";
 const ONE_MOMENT: &str = "a dump shows one moment, so this could not be measured again";
@@ -23,6 +23,14 @@ pub fn caveats(dump: &Dump) -> impl Iterator<Item = &'static str> {
         (dump.is_filtered, "makedumpfile has erased some of the kernel's data in it"),
     ];
     all.into_iter().filter_map(|(holds, caveat)| holds.then_some(caveat))
+}
+
+/// A hypervisor does not count its guest's boots, so a new kernel is the only sign of one.
+pub fn call_kexec_a_reboot(events: &mut [Event]) {
+    for event in events.iter_mut().filter(|event| event.kind == EventKind::Kexec) {
+        let message = "the guest has started a kernel since it was last measured";
+        *event = Event::new(EventKind::Rebooted, message);
+    }
 }
 
 fn add(report: &mut CheckReport, remark: &str) {

@@ -421,6 +421,9 @@ impl Session {
         let build = plan.locate.identity.first().map(|identity| identity.digests.concat());
         let place = format!("{:.16} {base:#x} {root:#x}", build.unwrap_or_default());
         self.baselines.boot = monitor.on_kernel(&plan.target.name, place, &mut self.events);
+        if self.engine.link.status.transport == Transport::Hypervisor {
+            captured::call_kexec_a_reboot(&mut self.events);
+        }
         self.baselines.records.set_state(CURRENT_BOOT, &self.baselines.boot);
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use rimm_bem::Keys;
 use rimm_error::{Error, ErrorKind, Explain, Result};
+use rimm_hcm::capture::GuestAddress;
 
 use super::bundles::BundleLoader;
 use super::group::{LoadedGroup, all_name_something};
@@ -34,6 +35,7 @@ pub enum Address {
     Remote { address: String, credentials: PathBuf, attestation_key: Option<PathBuf> },
     Lab(PathBuf),
     Hosted { program: PathBuf, snapshot: PathBuf },
+    Guest { program: PathBuf, guest: GuestAddress },
 }
 
 impl fmt::Display for Address {
@@ -42,6 +44,10 @@ impl fmt::Display for Address {
             Self::Remote { address, .. } => write!(f, "hcm {address}"),
             Self::Lab(folder) => write!(f, "lab {}", folder.display()),
             Self::Hosted { snapshot, .. } => write!(f, "snapshot {}", snapshot.display()),
+            Self::Guest { guest: GuestAddress::Qmp(socket), .. } => {
+                write!(f, "qmp {}", socket.display())
+            }
+            Self::Guest { guest: GuestAddress::Libvirt(name), .. } => write!(f, "libvirt {name}"),
         }
     }
 }
@@ -59,14 +65,17 @@ impl Config {
 
     pub fn address(&self, node: &Node) -> Address {
         let at = |path: &Option<PathBuf>| self.at(path.as_deref().unwrap_or(Path::new("")));
-        match (&node.hcm, &node.lab) {
-            (Some(address), _) => Address::Remote {
+        let guest = |guest| Address::Guest { program: at(&self.hosted_inspector), guest };
+        match node {
+            Node { hcm: Some(address), .. } => Address::Remote {
                 address: address.clone(),
                 credentials: self.credentials_folder(),
                 attestation_key: node.attestation_key.as_ref().map(|path| self.at(path)),
             },
-            (None, Some(_)) => Address::Lab(at(&node.lab)),
-            (None, None) => Address::Hosted {
+            Node { lab: Some(_), .. } => Address::Lab(at(&node.lab)),
+            Node { qmp: Some(_), .. } => guest(GuestAddress::Qmp(at(&node.qmp))),
+            Node { libvirt: Some(name), .. } => guest(GuestAddress::Libvirt(name.clone())),
+            _ => Address::Hosted {
                 program: at(&self.hosted_inspector),
                 snapshot: at(&node.snapshot),
             },

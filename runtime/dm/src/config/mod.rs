@@ -233,6 +233,8 @@ pub struct Node {
     pub attestation_key: Option<PathBuf>,
     pub lab: Option<PathBuf>,
     pub snapshot: Option<PathBuf>,
+    pub qmp: Option<PathBuf>,
+    pub libvirt: Option<String>,
 }
 
 impl Config {

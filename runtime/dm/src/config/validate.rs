@@ -109,10 +109,11 @@ impl Config {
             let cause = format!("there is no group {:?}, only {known:?}", node.group);
             return Err(Error::invalid(cause, ""));
         }
-        let ways = [node.hcm.is_some(), node.lab.is_some(), node.snapshot.is_some()];
+        let hosted = [node.snapshot.is_some(), node.qmp.is_some(), node.libvirt.is_some()];
+        let ways = [&[node.hcm.is_some(), node.lab.is_some()][..], &hosted].concat();
         require(
             ways.iter().filter(|given| **given).count() == 1,
-            "give exactly one of `hcm`, `lab` and `snapshot`",
+            "give exactly one of `hcm`, `lab`, `snapshot`, `qmp` and `libvirt`",
         )?;
         require(node.hcm.as_deref().is_none_or(is_host_and_port), "`hcm` must be HOST:PORT")?;
         require(
@@ -120,8 +121,8 @@ impl Config {
             "`attestation_key` goes with `hcm`: a node's folder holds its own",
         )?;
         require(
-            node.snapshot.is_none() || self.hosted_inspector.is_some(),
-            "`snapshot` needs `hosted_inspector`, the program that measures it",
+            !hosted.contains(&true) || self.hosted_inspector.is_some(),
+            "a snapshot or a guest needs `hosted_inspector`, the program that `rimm firmware hosted` names",
         )
     }
 }

@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rimm_error::Result;
-use rimm_hcm::Transport;
 use rimm_oracle::{ComparedWith, HistoryEntry, Occurrence, Oracle, now_ms};
 use tokio::sync::{Notify, watch};
 
@@ -88,10 +87,11 @@ impl Shared {
 
     /// The log line needs no Oracle, so it appears even when that is down.
     pub fn raise(&self, mut seen: Occurrence) {
-        if self.node(&seen.key.node).is_some_and(|node| lock(&node.status).in_band) {
+        let way = self.node(&seen.key.node).and_then(|node| lock(&node.status).unusual_way());
+        if let Some((transport, words)) = way {
             // The title is all that syslog and the tables show.
-            seen.title += " (in-band)";
-            seen.detail["caveats"] = Transport::InBand.caveats().into();
+            seen.title += &format!(" ({words})");
+            seen.detail["caveats"] = transport.caveats().into();
         }
         let key = &seen.key;
         let line = format!("alert: {} {} {}: {}", key.node, key.kind, key.subject, seen.title);

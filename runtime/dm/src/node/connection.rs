@@ -64,6 +64,9 @@ impl NodeConnection {
             Address::Hosted { program, snapshot } => {
                 Box::new(Hosted::start(program, snapshot, root_key).await?)
             }
+            Address::Guest { program, guest } => {
+                Box::new(Hosted::of_guest(program, guest.clone(), root_key).await?)
+            }
         };
         let attestation_key = hcm.attestation_key().map(Path::to_path_buf);
         let dump = hcm.dump();

@@ -84,6 +84,7 @@ impl NodeTask {
         let boot = loop {
             let status = connection.status().await?;
             lock(&self.node.status).in_band = status.transport == Transport::InBand;
+            lock(&self.node.status).by_hypervisor = status.transport == Transport::Hypervisor;
             if status.state != State::Booting {
                 break status.boot_id;
             }

@@ -138,6 +138,7 @@ impl Watch<'_> {
     fn introduce(&mut self) {
         let report = self.session.node();
         let measured_by = match (report.platform, report.emulated) {
+            _ if report.transport == rimm_hcm::Transport::Hypervisor => "hypervisor",
             (Platform::Hosted, _) => "hosted",
             (_, true) => "emulated",
             _ => "smm",

@@ -70,6 +70,12 @@ struct Way {
     /// Watch this snapshot, with the hosted Inspector.
     #[arg(long, value_name = "FILE")]
     snapshot: Option<PathBuf>,
+    /// Watch the running QEMU guest that has this QMP socket.
+    #[arg(long, value_name = "SOCKET")]
+    qmp: Option<PathBuf>,
+    /// Watch the running libvirt guest of this name.
+    #[arg(long, value_name = "NAME")]
+    libvirt: Option<String>,
 }
 
 pub async fn run(args: Args, json: bool) -> Result<u8> {
@@ -82,6 +88,8 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
             let mut way = vec![match way {
                 Way { hcm: Some(address), .. } => ("hcm", address),
                 Way { lab: Some(folder), .. } => ("lab", absolute(folder)?),
+                Way { qmp: Some(socket), .. } => ("qmp", absolute(socket)?),
+                Way { libvirt: Some(name), .. } => ("libvirt", name),
                 Way { snapshot, .. } => ("snapshot", absolute(snapshot.unwrap_or_default())?),
             }];
             if let Some(path) = attestation_key {
@@ -157,7 +165,8 @@ async fn enrol(Named { name, config }: &Named, json: bool) -> Result<u8> {
             .iter()
             .map(|c| [format!("{}.{}", c.pack, c.name), word(c.status), c.reason.clone()]);
         output::lines(table(["check", "status", ""], rows));
-        done.node.caveats.iter().for_each(|caveat| say!("In-band: {caveat}."));
+        let way = output::way(done.node.transport);
+        done.node.caveats.iter().for_each(|caveat| say!("{way}: {caveat}."));
         done.alerts.iter().for_each(|alert| say!("alert: {}", alert.message));
         say!("{name} is enrolled: {}, key {}", done.node.kernel, done.node.identity);
     }

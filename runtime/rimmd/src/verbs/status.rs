@@ -117,7 +117,8 @@ fn show(status: &Status) {
         [
             name,
             group,
-            word(node.state) + if node.in_band { " (in-band)" } else { "" },
+            word(node.state)
+                + &node.unusual_way().map(|(_, way)| format!(" ({way})")).unwrap_or_default(),
             heard,
             alerts,
             tally.join(", "),
@@ -156,6 +157,12 @@ fn show(status: &Status) {
     );
     if status.nodes.iter().any(|node| node.in_band) {
         rimm_hcm::Transport::InBand.caveats().iter().for_each(|line| say!("In-band: {line}."));
+    }
+    if status.nodes.iter().any(|node| node.by_hypervisor) {
+        rimm_hcm::Transport::Hypervisor
+            .caveats()
+            .iter()
+            .for_each(|line| say!("Hypervisor: {line}."));
     }
     for (part, why) in &status.problems {
         say!("problem: {part}: {why}");

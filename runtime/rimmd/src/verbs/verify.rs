@@ -71,7 +71,7 @@ fn show(record: &Verified, outcome: Outcome) {
     }
     let mut has_findings = false;
     for caveat in report["node"]["caveats"].as_array().into_iter().flatten() {
-        say!("In-band: {}.", word(caveat));
+        say!("{}: {}.", output::way(&report["node"]["transport"]), word(caveat));
     }
     for check in report["checks"].as_array().into_iter().flatten() {
         if check["status"] != "unchanged" {

@@ -42,6 +42,6 @@ export function evidence(detail) {
     ...firstFew([...findings.map(findingItem), ...subjects.map((name) => element("li", {}, name))]),
     unlisted > 0 && dim(`The alert keeps ${findings.length} of its ${counted(count, "finding")}.`),
     withheld.length && dim(`The node's firmware withholds ${withheld.join(" and ")}.`),
-    ...(detail.caveats ?? []).map((caveat) => dim(`In-band: ${caveat}.`)),
+    ...(detail.caveats ?? []).map((caveat) => dim(`Note: ${caveat}.`)),
   ];
 }

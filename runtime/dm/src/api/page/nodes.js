@@ -102,7 +102,7 @@ export function nodeTable({ nodes, more_nodes: more }, { now, filtered, isCurren
         "th",
         { scope: "row" },
         node.name,
-        dim(joined([node.group, node.in_band && "in-band"])),
+        dim(joined([node.group, node.in_band && "in-band", node.by_hypervisor && "by the hypervisor"])),
       ),
       ...Object.entries(cells(node, now, isCurrent)).map(([label, content]) =>
         element("td", { "data-label": label }, ...content),

@@ -74,6 +74,7 @@ interface NodeStatus extends AlertCounts {
   kernel: string;
   measured_by: string;
   in_band: boolean;
+  by_hypervisor: boolean;
   escalated: boolean;
   heard_at_ms: number | null;
   tally: Record<string, number>;
