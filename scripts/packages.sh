@@ -12,8 +12,12 @@ lab_needs=(
   qemu-system-x86:qemu-system-x86_64 busybox-static:busybox e2fsprogs:mke2fs
 )
 plugin_needs=(clang:clang libclang-rt-dev:clang)
+debian_guest_needs=(
+  mmdebstrap:mmdebstrap fakeroot:fakeroot fakechroot:fakechroot kmod:depmod qemu-utils:qemu-img
+)
 test_needs=(
-  "${plugin_needs[@]}" git:git clang-format:clang-format clang-tidy:clang-tidy
+  "${plugin_needs[@]}" "${debian_guest_needs[@]}"
+  git:git clang-format:clang-format clang-tidy:clang-tidy
   shellcheck:shellcheck dwarves:pahole postgresql:psql chromium:chromium chromium-sandbox:chromium chromium-driver:chromedriver
   swtpm:swtpm pgbouncer:pgbouncer libfaketime:/usr/lib/x86_64-linux-gnu/faketime
   rpm:rpmbuild libarchive-tools:bsdtar systemd-boot-efi:/usr/lib/systemd/boot/efi/linuxx64.efi.stub
