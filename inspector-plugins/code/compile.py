@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from rimm_compiler.sdk import (
+    BaselineJudge,
     Call,
     Code,
     Drill,
@@ -11,6 +12,7 @@ from rimm_compiler.sdk import (
     Plugin,
     Skip,
     Step,
+    span_drills,
     step_of,
     values,
     words,
@@ -30,6 +32,7 @@ from rimm_compiler.sdk.linux import (
 
 _KERNEL_SECTION = "reference/code/kernel"
 _PAGE = 4096
+_NO_TYPES = "this kernel has no BTF, so its list of modules cannot be read"
 
 
 def _kernel(call: Call) -> Stored:
@@ -113,18 +116,28 @@ def measure(call: Call, plugin: Plugin) -> Measurement:
     return Measurement(step, _judge(call, plugin, "image", summary, {}), live=False)
 
 
-def module_code(call: Call, plugin: Plugin) -> Measurement:
-    if problem := _kernel(call).facts.get("problem"):
-        return _refusal(call, plugin, problem)
+def _modules(call: Call) -> tuple[Step, Stored]:
+    """The step that lists the loaded modules, and the References of all, which join the Bundle."""
     if not call.target.has_types:
-        raise Skip("this kernel has no BTF, so its list of modules cannot be read")
+        raise Skip(_NO_TYPES)
     if not (listed := Lists(call.context).modules()):
         raise Skip("this kernel cannot load modules")
     if not call.target.files.module_files:
         raise Skip("there are no module files to compare with: give their folder with --modules")
-    modules = module_references(call.target)
-    for name, table in modules.tables.items():
-        call.context.add_section(MODULE_SECTIONS + name, bytes(table))
+
+    def load() -> Stored:
+        modules = module_references(call.target)
+        for name, table in modules.tables.items():
+            call.context.add_section(MODULE_SECTIONS + name, bytes(table))
+        return modules
+
+    return listed, call.context.once(MODULE_SECTIONS, load)
+
+
+def module_code(call: Call, plugin: Plugin) -> Measurement:
+    if problem := _kernel(call).facts.get("problem"):
+        return _refusal(call, plugin, problem)
+    listed, modules = _modules(call)
     problems = modules.facts["problems"]
     summary = [
         f"{len(modules.tables):,} module files",
@@ -134,6 +147,35 @@ def module_code(call: Call, plugin: Plugin) -> Measurement:
     step = call.context.step(plugin, at=listed.word(2), length=listed.word(1))
     judge = _judge(call, plugin, "modules", summary, problems)
     return Measurement(step.having(each=listed), judge, live=False)
+
+
+def module_data(call: Call, plugin: Plugin) -> Measurement:
+    if problem := _kernel(call).facts.get("problem"):
+        return _refusal(call, plugin, problem)
+    _, modules = _modules(call)
+    summary = [f"{modules.facts['data']:,} bytes in {len(modules.tables):,} module files"]
+    judge = _judge(call, plugin, "data", summary, modules.facts["problems"])
+    drills = partial(_data_drills, call)
+    return Measurement(_placeholder(call, plugin), judge, live=False, drills=drills)
+
+
+def _data_drills(call: Call) -> Iterator[Drill]:
+    """Only a module's file says where its tables are, but every module has this pointer."""
+    if exits := Lists(call.context).module_exits():
+        walk, pointer = exits
+        if place := place_of(pointer):
+            writes = [(place[0], words.apply("xor", pointer, 0x10), place[1])]
+            yield writing(call.context, "a module's exit function", walk, writes)
+
+
+def module_ro_after_init(call: Call, plugin: Plugin) -> Measurement:
+    if not call.target.has_types:
+        raise Skip(_NO_TYPES)
+    if not (listed := Lists(call.context).protected_data()):
+        raise Skip("this kernel cannot load modules, or has no sysfs to tell their loads apart")
+    step = call.context.step(plugin, at=listed.word(0), length=listed.word(1)).having(each=listed)
+    judge = BaselineJudge(scope="boot", grows=True, forgets=True)
+    return Measurement(step, judge, drills=partial(span_drills, call.context, step))
 
 
 def tracing(call: Call, plugin: Plugin) -> Measurement:

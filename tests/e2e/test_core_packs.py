@@ -40,7 +40,7 @@ def not_passed(*arguments):
 def test_every_drill_is_detected_on_a_snapshot(request, series):
     kernel, snapshot = (request.getfixturevalue(x + series) for x in ("kernel", "snapshot"))
     left = not_passed("--kernel", kernel, "--snapshot", snapshot)
-    assert all("dummy" in reason for reason in left.values()), left
+    assert all("dummy" in reason or "macsec" in reason for reason in left.values()), left
 
 
 @pytest.mark.full

@@ -174,7 +174,7 @@ def _refine(
         clauses.require("expect", "expect 0")
 
     if options.scope and isinstance(measured.judge, plan.BaselineJudge):
-        measured.judge = plan.BaselineJudge(scope=options.scope, grows=measured.judge.grows)
+        measured.judge = measured.judge.model_copy(update={"scope": options.scope})
     elif options.scope:
         clauses.conflict("baseline", "this Check is not judged by a baseline", "remove this line")
 

@@ -77,7 +77,9 @@ def by_manifest(call: Call, plugin: Plugin) -> Measurement:
     judge: Judge
     match declared.kind:
         case "baseline":
-            judge = plan.BaselineJudge(scope=declared.scope, grows=declared.grows)
+            judge = plan.BaselineJudge(
+                scope=declared.scope, grows=declared.grows, forgets=declared.forgets
+            )
         case "verdict":
             judge = plan.VerdictJudge()
         case _ if declared.lack and not may_expect:

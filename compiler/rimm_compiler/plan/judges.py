@@ -10,15 +10,19 @@ from rimm_compiler.plan.steps import Step
 from rimm_dsl.clauses import BaselineScope
 
 JudgeKind = Literal["baseline", "expect", "verdict", "same", "allow", "bytes", "reference"]
-ReferenceSubject = Literal["image", "modules", "registrations"]
+ReferenceSubject = Literal["image", "modules", "data", "registrations"]
 
 
 class BaselineJudge(Model):
-    """The records equal the first ones seen. With `grows`, new records join them, as in a log."""
+    """The records equal the first ones seen. With `grows`, new records join them, as in a log.
+
+    With `forgets`, a record that has gone leaves them.
+    """
 
     kind: Literal["baseline"] = "baseline"
     scope: BaselineScope = "auto"
     grows: OmittedIfEmpty[bool] = False
+    forgets: OmittedIfEmpty[bool] = False
 
 
 class AllowedValue(Model):

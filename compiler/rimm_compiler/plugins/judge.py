@@ -34,6 +34,8 @@ class Judge(StrictModel):
     """How long a baseline lasts."""
     grows: bool = False
     """Whether new records join the baseline, as in a log."""
+    forgets: bool = False
+    """Whether a record that has gone leaves the baseline, and is no finding."""
     expect: bool = False
     """Whether a Check may give `expect` instead."""
     errors: list[Name] = []

@@ -4,6 +4,7 @@ The built-in plugins import nothing of the compiler but this package.
 """
 
 from rimm_compiler.allowlist.model import Entry
+from rimm_compiler.drilling.spans import digests as span_drills
 from rimm_compiler.library.walks.views import view_of
 from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.comparing import Moved, Reference, comparing, image_bytes
@@ -44,6 +45,7 @@ __all__ = [
     "comparing",
     "image_bytes",
     "read_file",
+    "span_drills",
     "step_of",
     "values",
     "view_of",

@@ -240,6 +240,9 @@ pub enum Judge {
         /// New records join the baseline. Only a change to an old one, or its loss, is a finding.
         #[serde(default)]
         grows: bool,
+        /// A record that has gone leaves the baseline, and is no finding.
+        #[serde(default)]
+        forgets: bool,
     },
     Expect {
         any_of: Vec<Allowed>,

@@ -45,6 +45,8 @@ pub struct ReferenceRules {
 pub enum Subject {
     Image,
     Modules,
+    /// The modules' read-only data.
+    Data,
     Registrations,
 }
 

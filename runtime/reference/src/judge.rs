@@ -14,7 +14,7 @@ use crate::object::Object;
 use crate::page::Page;
 use crate::placed::Placed;
 use crate::sweep::{ValidatedPages, sweep};
-use crate::{modules, registrations};
+use crate::{module_data, modules, registrations};
 
 /// What the judge keeps of one Check between its measurements in one boot.
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl<'a> Judge<'a> {
             return Err(Error::damaged(cause, ""));
         }
         let object = match rules.subject {
-            Subject::Registrations => Arc::default(),
+            Subject::Registrations | Subject::Data => Arc::default(),
             _ if !rules.relocatable && base != bundle.plan.target.link_base => {
                 let cause =
                     "the kernel has moved, and its file has no relocations: give the bzImage";
@@ -87,6 +87,9 @@ impl<'a> Judge<'a> {
                 _ if !allowed => return outcome,
                 Subject::Modules => {
                     (modules::judge(&node, validated, &mut outcome).await, ValueSource::Image)
+                }
+                Subject::Data => {
+                    (module_data::judge(&node, &mut outcome).await, ValueSource::Image)
                 }
                 Subject::Registrations => {
                     (registrations::judge(&node, &mut outcome).await, ValueSource::AllowList)

@@ -3,12 +3,14 @@
 //! It knows x86, and no operating system: the sites, their forms and the way to every list come
 //! from the Bundle. The BEM uses it through [`Judge`].
 
+mod data;
 mod excerpt;
 mod facts;
 mod findings;
 mod forms;
 mod function_names;
 mod judge;
+mod module_data;
 mod modules;
 mod node;
 mod object;

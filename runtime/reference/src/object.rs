@@ -14,6 +14,7 @@ use rimm_bundle::Bundle;
 use rimm_error::{Error, Result};
 use ruzstd::decoding::StreamingDecoder;
 
+use crate::data::Data;
 use crate::forms::{Form, Hole, Rule, Shape};
 
 const MAGIC: &[u8] = b"RIMMCODE";
@@ -52,6 +53,7 @@ pub struct Object {
     pub exports: HashMap<String, (u16, i64)>,
     /// The table that lists each kind of site, if the Reference says.
     pub tables: HashMap<String, String>,
+    pub data: Data,
 }
 
 type Key = ([u8; 32], String);
@@ -86,16 +88,7 @@ impl Object {
         let mut next = || parts.next();
 
         let content = next()?.to_vec();
-        let fixups = (rising(next()?)?.into_iter().zip(next()?))
-            .zip(column(next()?, u16::from_le_bytes).zip(column(next()?, i64::from_le_bytes)))
-            .map(|((at, mode), (space, offset))| Fixup {
-                at,
-                width: mode & 0x7f,
-                relative: mode >> 7 == 1,
-                space,
-                offset,
-            })
-            .collect();
+        let fixups = fixups(&mut next)?;
         let shapes = all_of(shape, next()?)?;
         let sites = (rising(next()?)?.into_iter().zip(column(next()?, u32::from_le_bytes)))
             .zip(column(next()?, u16::from_le_bytes).zip(column(next()?, i32::from_le_bytes)))
@@ -120,6 +113,7 @@ impl Object {
             imports,
             exports,
             tables,
+            data: Data::parse(next)?,
         })
         .filter(Self::is_sound)
     }
@@ -175,15 +169,29 @@ fn column<const N: usize, T>(bytes: &[u8], from: impl Fn([u8; N]) -> T) -> impl 
     bytes.as_chunks().0.iter().map(move |chunk| from(*chunk))
 }
 
+/// From their four columns.
+pub fn fixups<'a>(next: &mut impl FnMut() -> Option<&'a [u8]>) -> Option<Vec<Fixup>> {
+    let rows = (rising(next()?)?.into_iter().zip(next()?))
+        .zip(column(next()?, u16::from_le_bytes).zip(column(next()?, i64::from_le_bytes)));
+    let fixup = |((at, mode), (space, offset)): ((u32, &u8), _)| Fixup {
+        at,
+        width: mode & 0x7f,
+        relative: mode >> 7 == 1,
+        space,
+        offset,
+    };
+    Some(rows.map(fixup).collect())
+}
+
 /// Offsets that are stored as differences.
-fn rising(bytes: &[u8]) -> Option<Vec<u32>> {
+pub fn rising(bytes: &[u8]) -> Option<Vec<u32>> {
     let mut offset = 0u32;
     column(bytes, u32::from_le_bytes)
         .map(|step| offset.checked_add(step).inspect(|sum| offset = *sum))
         .collect()
 }
 
-fn strings(bytes: &[u8]) -> Vec<String> {
+pub fn strings(bytes: &[u8]) -> Vec<String> {
     String::from_utf8_lossy(bytes).split_terminator('\0').map(String::from).collect()
 }
 

@@ -207,6 +207,22 @@ fn a_record_that_has_gone_is_a_change() {
 }
 
 #[test]
+fn a_baseline_that_forgets_drops_what_has_gone_and_holds_what_stays() {
+    let judged = |stored, answer| {
+        let judge = json!({"kind": "baseline", "grows": true, "forgets": true});
+        run(check(judge, false), BASE, stored, vec![answer])
+    };
+    let both = judged(None, values(&[(0, 1), (8, 1)])).1.update.first_seen;
+    assert_eq!(judged(both.clone(), values(&[(0, 2)])).0.status, Changed);
+    let mut half = values(&[(0, 1)]);
+    half.append(Measured::failed("unmapped"));
+    assert_eq!(judged(both.clone(), half).1.update.grown, None);
+    let (report, outcome) = judged(both, values(&[(0, 1)]));
+    assert_eq!(report.status, Unchanged);
+    assert_eq!(judged(outcome.update.grown, values(&[(0, 1), (8, 2)])).0.status, Unchanged);
+}
+
+#[test]
 fn a_mismatch_that_is_at_another_address_each_time_is_a_change() {
     let report = expect_one(true, (0..8).map(|n| values(&[(8 * n, 2)])).collect());
     assert_eq!((report.status, report.findings.len(), report.transient.len()), (Changed, 1, 7));

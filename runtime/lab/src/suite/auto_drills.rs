@@ -42,6 +42,7 @@ impl DrillRunner<'_> {
         }
         let before = self.tester.settled([self.check].into()).await?.remove(&self.check);
         let left_out = before.as_ref().map(|one| one.cpus_left_out.clone()).unwrap_or_default();
+        let is_empty = before.as_ref().is_some_and(|one| one.elements == 0);
         if let Some(before) = before.filter(|report| report.status != CheckStatus::Unchanged) {
             return Ok((Outcome::Skipped, described(&before)));
         }
@@ -63,7 +64,7 @@ impl DrillRunner<'_> {
                 self.blind(drill, cpu, found.as_deref()).await?;
             }
         }
-        self.stop_short().await?;
+        self.stop_short(is_empty).await?;
         let after = self.measure().await?;
         if after.status != CheckStatus::Unchanged {
             return Ok((Outcome::Failed, format!("after its drills, {}", described(&after))));
@@ -140,10 +141,12 @@ impl DrillRunner<'_> {
         Ok(found)
     }
 
-    async fn stop_short(&mut self) -> Result<()> {
+    async fn stop_short(&mut self, is_empty: bool) -> Result<()> {
         let plan = &self.bundle.plan;
         let check = &plan.checks[self.check];
-        let used = check.steps.iter().map(|step| plan.primitives[step.primitive].name.as_str());
+        // With no element, a step that runs for each one has no Task to stop.
+        let running = check.steps.iter().filter(|step| !(is_empty && step.each.is_some()));
+        let used = running.map(|step| plan.primitives[step.primitive].name.as_str());
         // This judge runs steps of its own, which the Check does not list.
         let used: BTreeSet<_> = match check.judge {
             Some(Judge::Reference(_)) => [""].into(),

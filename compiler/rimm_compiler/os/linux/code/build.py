@@ -10,6 +10,7 @@ import numpy as np
 
 from rimm_compiler.os.linux.code import alternatives, idt
 from rimm_compiler.os.linux.code.forms import NotUnderstood, Shape, Space
+from rimm_compiler.os.linux.code.module_data import Layouts, data_of
 from rimm_compiler.os.linux.code.module_unit import ModuleUnit
 from rimm_compiler.os.linux.code.reference import Reference
 from rimm_compiler.os.linux.code.shapes import Shapes
@@ -104,6 +105,13 @@ class Builder:
                 found[name] = (int(place[0]), place[1])
         return found
 
+    @cached_property
+    def _layouts(self) -> Layouts | None:
+        target = self._target
+        return (
+            Layouts(target.types) if target.has_types and target.types.has("module.list") else None
+        )
+
     def module(self, module: Module) -> Reference:
         unit = ModuleUnit(module, self._exports)
         names = [section.name for section in module.sections]
@@ -113,6 +121,7 @@ class Builder:
         kept = np.ones(len(sites.rows), bool)
         reference = Reference.of(sites, self._shapes.pads(unit), unit.text_end, kept)
         reference.imports, reference.exports = unit.imports, unit.exports
+        reference.data = data_of(module, unit, self._layouts) if self._layouts else None
         return reference
 
 
@@ -152,7 +161,7 @@ def module_references(target: Target) -> Stored:
 
     def build() -> Stored:
         builder, tables = Builder(target), {}
-        facts: dict[str, Any] = {"problems": {}, "bytes": 0, "unvalidated": 0}
+        facts: dict[str, Any] = {"problems": {}, "bytes": 0, "unvalidated": 0, "data": 0}
 
         def read(file: tuple[str, Path]) -> Module | str:
             try:
@@ -178,6 +187,7 @@ def module_references(target: Target) -> Stored:
                         continue
                     tables[name] = memoryview(reference.encode())
                     facts["bytes"] += len(reference.content)
+                    facts["data"] += len(reference.data.content) if reference.data else 0
                     facts["unvalidated"] += reference.unvalidated()
         return Stored(facts, tables)
 

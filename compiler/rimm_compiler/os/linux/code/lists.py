@@ -69,6 +69,38 @@ class Lists:
         ]
         return records(self._context, walk, words, [self._text(module, "module.name")])
 
+    def module_exits(self) -> tuple[Walk, Word] | None:
+        """Every loaded module, and its pointer to its exit function."""
+        if not self._has("modules", "module.list", "module.exit"):
+            return None
+        walk = Walk().list(self._address("modules"), self._at("module.list"))
+        return walk, self._read(walk.element, "module.exit")
+
+    def protected_data(self) -> Step | None:
+        """For each module that has started: where its `ro_after_init` data is, and its size.
+
+        The label has the number of the module's folder in sysfs, which is new each time it loads.
+        """
+        folder = "module.mkobj.kobj.sd"
+        if not self._has("modules", "module.core_kallsyms", folder, "kernfs_node.id"):
+            return None
+        walk = Walk().list(self._address("modules"), self._at("module.list"))
+        module, read = walk.element, self._read
+        if as_linux(self._context.target).loader.separate_regions:
+            part = f"module.mem[{self._types.enum_value('MOD_RO_AFTER_INIT')}]"
+            start, size = read(module, f"{part}.base"), read(module, f"{part}.size")
+        else:
+            before = read(module, "module.core_layout.ro_size")
+            start = read(module, "module.core_layout.base") + before
+            size = read(module, "module.core_layout.ro_after_init_size") - before
+        # The loader changes this pointer last, once the module's init has had its last word.
+        own_symbols = module + self._at("module.core_kallsyms")
+        walk = walk.where(apply("eq", read(module, "module.kallsyms"), own_symbols))
+        live = self._types.enum_value("MODULE_STATE_LIVE") or 0
+        walk = walk.where(apply("eq", read(module, "module.state"), live)).where(size)
+        label = [self._text(module, "module.name"), read(read(module, folder), "kernfs_node.id")]
+        return records(self._context, walk, [start, size], label)
+
     def _hash(self, outer: Walk, table: Word) -> Walk:
         """The entries of an `ftrace_hash`."""
         count = apply("shl", 1, self._read(table, "ftrace_hash.size_bits"))

@@ -57,6 +57,7 @@ class ModuleUnit(Unit):
             spaces[index], starts[index] = _SPACES[place.region], place.offset
         if per_cpu := self._indexes.get(".data..percpu"):
             spaces[per_cpu] = Space.PER_CPU
+        self._spaces, self._starts = spaces, starts
         self._space = spaces[symbols["section"]]
         self._offset = starts[symbols["section"]] + symbols["value"].view(np.int64)
 
@@ -72,18 +73,34 @@ class ModuleUnit(Unit):
                 self.exports[names[index]] = (int(self._space[index]), int(self._offset[index]))
         return names
 
-    def _link(self, content: Array, start: int, table: Array) -> Array:
-        """Make the relocations that stay within the code, and return the others."""
+    def index_of(self, section: str) -> int | None:
+        return self._indexes.get(section)
+
+    def place(self, index: int) -> tuple[int, int]:
+        """The space and offset of a section."""
+        return int(self._spaces[index]), int(self._starts[index])
+
+    def moved_in(self, index: int) -> Array:
+        """The fixups of a section of data, from its own start."""
+        table = self._relocations.get(index)
+        return np.empty(0, FIXUP) if table is None else self._fixups(0, table)
+
+    def _fixups(self, start: int, table: Array) -> Array:
         table = table[table["type"] != _NONE]
         kind = table["type"]
         if odd := set(kind.tolist()) - {_ABSOLUTE64, _PC32, _PLT32, _ABSOLUTE32, _SIGNED32, _PC64}:
-            raise NotUnderstood(f"its code has relocations of the unknown type {min(odd)}")
+            raise NotUnderstood(f"it has relocations of the unknown type {min(odd)}")
         width = np.where((kind == _ABSOLUTE64) | (kind == _PC64), 8, 4)
         relative = (kind == _PC32) | (kind == _PLT32) | (kind == _PC64)
         offset = self._offset[table["symbol"]] + table["addend"] + width * relative
         at = start + table["offset"].view(np.int64)
-        rows = fixups(at, width, relative, self._space[table["symbol"]], offset)
-        inner = relative & (width == 4) & (rows["space"] == Space.TEXT)
+        return fixups(at, width, relative, self._space[table["symbol"]], offset)
+
+    def _link(self, content: Array, start: int, table: Array) -> Array:
+        """Make the relocations that stay within the code, and return the others."""
+        rows = self._fixups(start, table)
+        at, offset = rows["at"], rows["offset"]
+        inner = rows["relative"] & (rows["width"] == 4) & (rows["space"] == Space.TEXT)
         distance = (offset[inner] - at[inner] - 4).astype("<i4")
         content[at[inner, None] + np.arange(4)] = distance.view(np.uint8).reshape(-1, 4)
         outer: Array = rows[~inner]

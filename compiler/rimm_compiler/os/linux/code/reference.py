@@ -12,7 +12,23 @@ from rimm_compiler.os.linux.code.sites import Sites
 from rimm_compiler.target.elf import Array
 
 _MAGIC, _VERSION = b"RIMMCODE", 1
+PIECE = np.dtype([("space", "<u2"), ("offset", "<u4"), ("length", "<u4")])
 _HOLE = struct.Struct("<BB?BHqqB")
+
+
+@dataclass
+class Data:
+    """Pieces of a module's spaces. Places in `fixups` and `names` count from `content`'s start."""
+
+    pieces: Array
+    content: bytes
+    fixups: Array
+    names: dict[int, str]
+
+    def parts(self) -> list[bytes]:
+        places, names = np.array(list(self.names)), list(self.names.values())
+        columns = _fixup_columns(self.fixups)
+        return [self.pieces.tobytes(), self.content, *columns, _steps(places), _names(names)]
 
 
 @dataclass
@@ -30,6 +46,7 @@ class Reference:
     exports: dict[str, tuple[int, int]] = field(default_factory=dict)
     tables: dict[str, str] = field(default_factory=dict)
     """The table that lists each kind of site."""
+    data: Data | None = None
 
     @classmethod
     def of(cls, sites: Sites, pads: Array, size: int, kept: Array) -> "Reference":
@@ -68,10 +85,7 @@ class Reference:
         exports = np.array(list(self.exports.values()), np.int64).reshape(-1, 2)
         parts = [
             self.content,
-            _steps(self.fixups["at"]),
-            (self.fixups["width"] | self.fixups["relative"] << 7).astype("u1").tobytes(),
-            self.fixups["space"].astype("<u2").tobytes(),
-            self.fixups["offset"].astype("<i8").tobytes(),
+            *_fixup_columns(self.fixups),
             b"".join(map(_shape, self.shapes)),
             _steps(self.sites["at"]),
             self.sites["shape"].astype("<u4").tobytes(),
@@ -85,8 +99,9 @@ class Reference:
             exports[:, 0].astype("<u2").tobytes(),
             exports[:, 1].astype("<i8").tobytes(),
         ]
-        if self.tables:
+        if self.tables or self.data:
             parts.append(_names([name for pair in self.tables.items() for name in pair]))
+        parts += self.data.parts() if self.data else []
         body = b"".join(struct.pack("<I", len(part)) + part for part in parts)
         return _MAGIC + struct.pack("<I", _VERSION) + zstandard.compress(body, 3)
 
@@ -94,6 +109,15 @@ class Reference:
 def _steps(offsets: Array) -> bytes:
     """Rising offsets as differences, which compress far better."""
     return np.diff(offsets, prepend=0).astype("<u4").tobytes()
+
+
+def _fixup_columns(fixups: Array) -> list[bytes]:
+    return [
+        _steps(fixups["at"]),
+        (fixups["width"] | fixups["relative"] << 7).astype("u1").tobytes(),
+        fixups["space"].astype("<u2").tobytes(),
+        fixups["offset"].astype("<i8").tobytes(),
+    ]
 
 
 def _names(names: list[str]) -> bytes:

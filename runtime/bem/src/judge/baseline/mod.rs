@@ -64,10 +64,14 @@ fn compare_with(job: &Job, items: &[&Item], grows: bool, outcome: &mut Outcome) 
             }
         }
     }
+    let forgets = matches!(job.check().judge, Some(Judge::Baseline { forgets: true, .. }));
+    let mut forgotten = false;
     for (name, value) in measured(&expected) {
         let absent = renewal::cpu_of(name).is_some_and(|cpu| !outcome.covers(job, cpu));
         if !saw_all || absent {
             values.entry(name.clone()).or_insert_with(|| value.clone());
+        } else if forgets {
+            forgotten |= !values.contains_key(name);
         } else if !values.contains_key(name) {
             outcome.update.of_this_boot |= auto && renewal::moves(name);
             differing.push(Finding {
@@ -81,8 +85,8 @@ fn compare_with(job: &Job, items: &[&Item], grows: bool, outcome: &mut Outcome) 
     if !differing.is_empty() {
         // What a part of a new boot shows would make the rest look new.
         outcome.update.observed = (saw_all || !renewed).then_some(values);
-    } else if saw_all && added > 0 {
-        notes.push(format!("{added} added since the last scan"));
+    } else if saw_all && (added > 0 || forgotten) {
+        notes.extend((added > 0).then(|| format!("{added} added since the last scan")));
         expected = values;
     }
     if saw_all && first_sights {

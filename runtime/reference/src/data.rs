@@ -1,0 +1,96 @@
+//! The part of a module's Reference that is not code: pieces of its spaces, and their bytes.
+
+use std::ops::Range;
+
+use crate::object::{Fixup, fixups, rising, strings};
+use crate::placed::Placed;
+
+/// Bytes that lie together in one space.
+pub struct Piece {
+    space: u16,
+    offset: u32,
+    /// Where they are in [`Data::content`].
+    within: Range<usize>,
+}
+
+/// The places of the fixups and of the names count from the start of `content`.
+#[derive(Default)]
+pub struct Data {
+    pub pieces: Vec<Piece>,
+    content: Vec<u8>,
+    fixups: Vec<Fixup>,
+    /// An empty name says that nothing is named from there on.
+    names: Vec<(u32, String)>,
+}
+
+impl Data {
+    /// From the last parts of a Reference, which may have none.
+    pub fn parse<'a>(mut next: impl FnMut() -> Option<&'a [u8]>) -> Option<Self> {
+        let Some(rows) = next() else { return Some(Self::default()) };
+        let mut end = 0;
+        let piece = |&[s0, s1, o0, o1, o2, o3, l0, l1, l2, l3]: &[u8; 10]| {
+            let start = end;
+            end += u32::from_le_bytes([l0, l1, l2, l3]) as usize;
+            let (space, offset) = (u16::from_le_bytes([s0, s1]), [o0, o1, o2, o3]);
+            Piece { space, offset: u32::from_le_bytes(offset), within: start..end }
+        };
+        let pieces = rows.as_chunks().0.iter().map(piece).collect();
+        let content = next()?.to_vec();
+        let fixups = fixups(&mut next)?;
+        let names = rising(next()?)?.into_iter().zip(strings(next()?)).collect();
+        (end == content.len()).then_some(Self { pieces, content, fixups, names })
+    }
+}
+
+/// A piece where it lies on one node.
+pub struct PlacedPiece<'a> {
+    data: &'a Data,
+    first: usize,
+    pub span: Range<u64>,
+    bytes: Vec<u8>,
+}
+
+impl Piece {
+    /// None if it would run past the last address.
+    pub fn placed<'a>(&self, placed: &'a Placed) -> Option<PlacedPiece<'a>> {
+        let (data, first) = (&placed.object.data, self.within.start);
+        let start = placed.address(self.space.into(), self.offset.into())?;
+        let span = start..start.checked_add(self.within.len() as u64)?;
+        let mut bytes = data.content[self.within.clone()].to_vec();
+        let from = data.fixups.partition_point(|fixup| (fixup.at as usize) < first);
+        for fixup in data.fixups[from..].iter().take_while(|x| (x.at as usize) < self.within.end) {
+            let (at, width) = (fixup.at as usize - first, usize::from(fixup.width));
+            let origin = if fixup.relative { start.wrapping_add((at + width) as u64) } else { 0 };
+            let value = placed.address(fixup.space.into(), fixup.offset).unwrap_or(0);
+            let value = value.wrapping_sub(origin).to_le_bytes();
+            bytes[at..].iter_mut().zip(value).take(width).for_each(|(byte, new)| *byte = new);
+        }
+        Some(PlacedPiece { data, first, span, bytes })
+    }
+}
+
+impl PlacedPiece<'_> {
+    /// None for addresses that are not all in this piece.
+    pub fn expected(&self, addresses: &Range<u64>) -> Option<&[u8]> {
+        let index = |address: u64| address.checked_sub(self.span.start).map(|at| at as usize);
+        self.bytes.get(index(addresses.start)?..index(addresses.end)?)
+    }
+
+    /// The variable or table that holds `address`, and how far into it that is.
+    pub fn name(&self, address: u64) -> Option<(&str, usize)> {
+        let at = self.first + (address - self.span.start) as usize;
+        let names = &self.data.names;
+        let (start, name) = names[..names.partition_point(|x| x.0 as usize <= at)].last()?;
+        (!name.is_empty()).then(|| (&name[..], at - *start as usize))
+    }
+
+    /// The addresses of the 64-bit pointer that the file has at `address`, if it has one.
+    pub fn pointer_at(&self, address: u64) -> Option<Range<u64>> {
+        let at = self.first + (address - self.span.start) as usize;
+        let fixups = &self.data.fixups;
+        let fixup = fixups[..fixups.partition_point(|x| x.at as usize <= at)].last()?;
+        let into = (at - fixup.at as usize) as u64;
+        (fixup.width == 8 && !fixup.relative && into < 8)
+            .then(|| address.wrapping_sub(into)..address.wrapping_add(8 - into))
+    }
+}
