@@ -57,6 +57,7 @@ nav:
       - reference/findings.md
       - reference/reports.md
       - reference/eval.md
+      - reference/site.md
       - reference/errors.md
       - reference/config.md
       - reference/daemon-api.md

@@ -19,7 +19,7 @@ from rimm_dsl.errors import ErrorKind, RimmError
 
 VERBS = {
     "Write packs": "new check fmt test compile inspect target schema lsp",
-    "Measure a node": "scan eval explain baseline verify allowlist doctor",
+    "Measure a node": "scan eval explain approve site baseline verify allowlist doctor",
     "Use the lab": "lab drill bench impact sim",
     "Monitor a fleet": "status alerts node kernels hcm keys sign",
     "Use shared packs": "search info add install list outdated diff update audit remove",

@@ -83,6 +83,10 @@ Plugins = Annotated[
 Settings = Annotated[
     list[str] | None, option("--set", "NAME=VALUE", "Set one of a pack's parameters.")
 ]
+Site = Annotated[
+    Path | None,
+    option("--site", "FILE", "The site file, in place of RIMM_SITE or rimm-site.toml."),
+]
 Plots = Annotated[Path | None, option("--plots", "DIR", "Write plots to this folder, as SVG.")]
 
 Cpu = Annotated[

@@ -20,6 +20,7 @@ from rimm_compiler.lowering.triggers import lower_trigger
 from rimm_compiler.lowering.units import Block, Linker, Unit
 from rimm_compiler.pack import Pack, Resolver, shipped_pack
 from rimm_compiler.plugins import Catalog, load_catalog
+from rimm_compiler.site import Site
 from rimm_compiler.target import Target
 from rimm_dsl import syntax
 from rimm_dsl.diagnostics import Diagnostic, Missing, has_errors, in_order
@@ -65,10 +66,11 @@ def build(
     catalog: Catalog | None = None,
     settings: Settings | None = None,
     resolve: Resolver = shipped_pack,
+    site: Site | None = None,
 ) -> Compilation:
     """Faults in the packs become diagnostics. `resolve` finds a pack that is imported by name."""
     _refuse_namesakes(packs)
-    lower = partial(_lowered, packs, catalog or load_catalog(), settings or {}, resolve)
+    lower = partial(_lowered, packs, catalog or load_catalog(), settings or {}, resolve, site)
     linker, index, result = lower(target)
     context, found, is_runnable = index.context, index.context.diagnostics, target is not None
     if target and has_errors(found):
@@ -80,7 +82,8 @@ def build(
         result.drills = [x for n, check in numbered for x in lower_drills(context, n, check)]
         used = {check.pack for check in result.checks} | {pack.name for pack in packs}
         present = [unit.pack for unit in linker.units.values() if unit.name in used]
-        result.runnable = bundle_of(context, present, result)
+        copy = _site_copy(context, site, linker, settings or {}) if site else None
+        result.runnable = bundle_of(context, present, result, copy)
     return result
 
 
@@ -89,6 +92,7 @@ def _lowered(
     catalog: Catalog,
     settings: Settings,
     resolve: Resolver,
+    site: Site | None,
     target: Target | None,
 ) -> tuple[Linker, CheckIndex, Compilation]:
     context = Lowerer(LANGUAGE, target, catalog)
@@ -99,7 +103,8 @@ def _lowered(
     )
     try:
         roots = linker.link()
-        apply_settings(context, linker.units.values(), settings)
+        own = site.settings_for(_names(linker), settings) if site else {}
+        apply_settings(context, linker.units.values(), {**own, **settings})
         _evaluate_definitions(context, list(linker.units.values()))
         linker.unroll()
         _lower(index, roots, result)
@@ -109,6 +114,21 @@ def _lowered(
     except LimitReached as reached:
         context.diagnostics.append(reached.diagnostic)
     return linker, index, result
+
+
+def _names(linker: Linker) -> set[str]:
+    return {unit.name for unit in linker.units.values()}
+
+
+def _site_copy(context: Context, site: Site, linker: Linker, given: Settings) -> plan.SiteCopy:
+    describe = LANGUAGE.system_of(context.target).approved_module
+    modules = (describe(context, file) for file in dict.fromkeys(site.modules) if describe)
+    return plan.SiteCopy(
+        name=site.path.name,
+        text=site.text,
+        parameters=tuple(site.settings_for(_names(linker), given)),
+        modules=tuple(filter(None, modules)),
+    )
 
 
 def _refuse_namesakes(packs: Sequence[Pack]) -> None:
@@ -190,7 +210,9 @@ def _worth_showing(diagnostics: list[Diagnostic], packs: Sequence[Pack]) -> list
     return [found for found in diagnostics if found.severity == "error" or shown(found)]
 
 
-def bundle_of(context: Context, packs: list[Pack], result: Compilation) -> Bundle:
+def bundle_of(
+    context: Context, packs: list[Pack], result: Compilation, site: plan.SiteCopy | None = None
+) -> Bundle:
     """What was lowered in `context`, with all that a scan needs to find the kernel."""
     target = context.target
     system = LANGUAGE.system_of(target)
@@ -210,6 +232,7 @@ def bundle_of(context: Context, packs: list[Pack], result: Compilation) -> Bundl
         triggers=tuple(result.triggers),
         tests=tuple(result.tests),
         drills=tuple(result.drills),
+        site=site,
     )
     symbols = symbol_section(target, context.system_symbols.padding_prefixes)
     return Bundle.of(whole, {"symbols": Section(symbols), **context.sections})

@@ -58,11 +58,12 @@ class Move:
         return None if is_held or self._fault(pack, self.old) else self._fault(pack, self.new)
 
     def breaks(self, own: OwnPack | None, configs: Sequence[Path]) -> Iterator[str]:
-        """The packs that would not compile, and what a daemon would refuse."""
+        """The packs that would not compile, and what a daemon or a site file relies on."""
         faults = [
             self._fault(pack, self.new) for name, pack in self.new.items() if name not in self.held
         ]
         yield from filter(None, [*faults, own and self._own_fault(own)])
         held = {name: pack for name, pack in self.old.items() if name in self.held}
-        for config in configs if self._moved else ():
-            yield from newly_broken(config, self.old, {**held, **self.new})
+        # A site file is looked at by itself, and again with each daemon that reads it.
+        broken = (newly_broken(x, self.old, {**held, **self.new}) for x in configs if self._moved)
+        yield from dict.fromkeys(fault for faults in broken for fault in faults)

@@ -1,8 +1,9 @@
-"""Finds what a change of packs would break in the daemon configs that use them."""
+"""Finds what a change of packs would break in the daemon configs and site files that use them."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 from rimm_compiler.driver import build
 from rimm_compiler.given_kernel import Kernel
 from rimm_compiler.pack import Pack, load_pack
+from rimm_compiler.site import FILE_NAME, VARIABLE, Site
 from rimm_compiler.target import Target
 from rimm_compiler.toml_text import read_toml
 from rimm_dsl.errors import RimmError
@@ -32,9 +34,34 @@ class _Group(BaseModel):
     overrides: dict[str, Any] = {}
 
 
+class _Entry(BaseModel):
+    check: str = ""
+    name: str = ""
+    value: Any = None
+    expires: Any = None
+
+    @property
+    def may_stand(self) -> bool:
+        return not self.expires or str(self.expires) >= datetime.now(UTC).date().isoformat()
+
+
 class _Config(BaseModel):
+    """A daemon's config has the first three, and a site file the rest."""
+
     groups: dict[str, _Group] = {}
     overrides: dict[str, Any] = {}
+    site: str = FILE_NAME
+    approve: list[_Entry] = []
+    parameter: list[_Entry] = []
+    override: list[_Entry] = []
+    off: list[_Entry] = []
+
+    def named(self) -> list[tuple[str, str]]:
+        """The kind of each of a site file's entries, and the Check or trigger that it names."""
+        kinds = {"approve": self.approve, "override": self.override, "off": self.off}
+        return [
+            (kind, x.check) for kind, all in kinds.items() for x in all if x.check and x.may_stand
+        ]
 
 
 def _read(path: Path) -> _Config:
@@ -43,14 +70,16 @@ def _read(path: Path) -> _Config:
 
 
 def configs_of(project: Path) -> list[Path]:
-    """Those in the project's folder, and the one that `RIMM_CONFIG` names if it lies below it."""
+    """Those in the project's folder, and those that the environment names if they lie below it."""
     paths, found = sorted(project.glob("*.toml")), []
-    named = Path(os.environ.get("RIMM_CONFIG") or project).resolve()
-    if named.is_file() and find_project(named.parent) == project.resolve():
-        paths.append(named)
+    for variable in ("RIMM_CONFIG", VARIABLE):
+        named = Path(os.environ.get(variable) or project).resolve()
+        if named.is_file() and find_project(named.parent) == project.resolve():
+            paths.append(named)
     for path in dict.fromkeys(path.resolve() for path in paths):
         with suppress(RimmError):
-            found += [path] * bool(_read(path).groups)
+            config = _read(path)
+            found += [path] * bool(config.groups or config.parameter or config.named())
     return found
 
 
@@ -72,7 +101,7 @@ def _targets(group: _Group, folder: Path) -> Sequence[Target | None]:
 
 
 def _compiled(
-    group: _Group, folder: Path, available: Mapping[str, Contents]
+    group: _Group, folder: Path, available: Mapping[str, Contents], site: _Config
 ) -> tuple[set[str], list[str]]:
     """The keys that an override may have in this group, and why the group would not compile."""
     resolve, keys, faults = resolver_among(available), {"*"}, list[str]()
@@ -84,9 +113,10 @@ def _compiled(
     names = group.packs or [name for name, one in available.items() if one.kind == "pack"]
     plugins = [folder / name for name in group.plugins if (folder / name).exists()]
     packs, catalog = list(map(find, names)), catalog_among(available, plugins)
+    own = Site(folder, "", {x.name: x.value for x in site.parameter if x.may_stand})
+    settings = dict(_settings(group.parameters))
     for target in _targets(group, folder):
-        settings = dict(_settings(group.parameters))
-        result = build(packs, target, catalog=catalog, settings=settings, resolve=resolve)
+        result = build(packs, target, catalog=catalog, settings=settings, resolve=resolve, site=own)
         faults += [found.message for found in result.diagnostics if found.severity == "error"]
         for one in (*result.checks, *result.triggers):
             keys |= {f"{one.pack}.{one.name}", f"{one.pack}.*"}
@@ -95,22 +125,30 @@ def _compiled(
 
 def _faults(path: Path, available: Mapping[str, Contents]) -> Iterator[str]:
     config, known, overrides = _read(path), {"*"}, []
-    for name, group in config.groups.items():
+    site_path = (path.parent / config.site).resolve() if config.groups else path
+    site = _read(site_path) if site_path.is_file() else _Config()
+    # A site file by itself may be used with any of the locked packs.
+    groups = {f"the group {name}": group for name, group in config.groups.items()}
+    for what, group in (groups or {"with its parameters, the packs": _Group()}).items():
         try:
-            keys, faults = _compiled(group, path.parent, available)
+            keys, faults = _compiled(group, path.parent, available, site)
         except RimmError as error:
-            keys, faults = {*config.overrides, *group.overrides}, [error.cause]
-        yield from (f"{path}: the group {name} would not compile: {fault}" for fault in faults)
+            named = (key for _, key in site.named())
+            keys, faults = {*config.overrides, *group.overrides, *named}, [error.cause]
+        yield from (f"{path}: {what} would not compile: {fault}" for fault in faults)
         overrides += [key for key in group.overrides if key not in keys]
         known |= keys
     overrides += [key for key in config.overrides if key not in known]
     yield from (f'{path}: the override "{key}" would name no Check or trigger' for key in overrides)
+    for kind, key in site.named():
+        if key not in known:
+            yield f'{site_path}: [[{kind}]] "{key}" would name no Check or trigger'
 
 
 def newly_broken(
     config: Path, old: Mapping[str, Contents], new: Mapping[str, Contents]
 ) -> list[str]:
-    """What would keep the daemon from loading `config` with the `new` packs, and not the `old`."""
+    """What would be wrong in a daemon's config or a site file with the `new` packs alone."""
     after = dict.fromkeys(_faults(config, new))
     before = set(_faults(config, old)) if after else set()
     return [fault for fault in after if fault not in before]

@@ -3,6 +3,9 @@ from . import firmware as firmware
 from . import lab as lab
 from . import plugin as plugin
 from . import registry as registry
+from .approving import Approved as Approved
+from .approving import approve as approve
+from .approving import approve_node as approve_node
 from .basics import Answer as Answer
 from .basics import ErrorKind as ErrorKind
 from .basics import Kernel as Kernel

@@ -24,6 +24,7 @@ from rimmkit.basics import (
 )
 from rimmkit.kernels import kernels_of
 from rimmkit.locked import plugin_folders, refuse_withdrawn, require_usable, resolver
+from rimmkit.site_file import read_site
 from rimmkit.workspace import members
 
 Packs = Pack | StrPath | Iterable[Pack | StrPath]
@@ -91,6 +92,7 @@ def check(
     *,
     plugins: Paths = None,
     settings: Settings = None,
+    site: StrPath | None = None,
     listener: Listener = SILENT,
 ) -> Compiled:
     """Find the mistakes in packs: for each kernel, or with none, those that need no kernel."""
@@ -107,7 +109,14 @@ def check(
         listener.note(note)
     catalog = load_catalog(plugin_folders(plugins))
     targets = [kernel.load() for kernel in kernels_of(kernels, listener)]
-    matrix = build_matrix(loaded, targets, catalog=catalog, settings=settings, resolve=resolve)
+    matrix = build_matrix(
+        loaded,
+        targets,
+        catalog=catalog,
+        settings=settings,
+        resolve=resolve,
+        site=read_site(site, listener),
+    )
     return Compiled(matrix)
 
 
@@ -118,6 +127,7 @@ def compile(
     *,
     plugins: Paths = None,
     settings: Settings = None,
+    site: StrPath | None = None,
     listener: Listener = SILENT,
 ) -> Compiled:
     """Write a Bundle for each kernel, unless a pack has a mistake. Several go into a folder.
@@ -126,7 +136,7 @@ def compile(
     """
     if not (chosen := kernels_of(kernels, listener)):
         raise RimmError("a pack is compiled for a kernel", "Add --kernel IMAGE.")
-    result = check(packs, chosen, plugins=plugins, settings=settings, listener=listener)
+    result = check(packs, chosen, plugins=plugins, settings=settings, site=site, listener=listener)
     matrix = result.matrix
     is_of_use = matrix.ok or (matrix.is_runnable and matrix.measures_anything)
     return replace(result, written=matrix.write(path_of(output)) if is_of_use else [])
@@ -138,6 +148,7 @@ def bundles_for(
     plugins: Paths = None,
     settings: Settings = None,
     listener: Listener = SILENT,
+    site: StrPath | None = None,
 ) -> list[Path]:
     """A Bundle file for each kernel, in the cache; or the one pack itself, if it is a Bundle."""
     match listed := _listed(packs):
@@ -148,7 +159,7 @@ def bundles_for(
             return [Path(only)]
     if not (chosen := kernels_of(kernels, listener)):
         raise RimmError("a pack is compiled for a kernel", "Add --kernel IMAGE, or give a Bundle.")
-    result = check(listed, chosen, plugins=plugins, settings=settings, listener=listener)
+    result = check(listed, chosen, plugins=plugins, settings=settings, site=site, listener=listener)
     for diagnostic in result.diagnostics:
         listener.diagnostic(diagnostic)
     if not result.matrix.is_runnable:
@@ -164,9 +175,10 @@ def bundle_for(
     plugins: Paths = None,
     settings: Settings = None,
     listener: Listener = SILENT,
+    site: StrPath | None = None,
 ) -> Path:
     """`bundles_for` one kernel."""
-    return bundles_for(packs, kernel, plugins, settings, listener)[0]
+    return bundles_for(packs, kernel, plugins, settings, listener, site)[0]
 
 
 def _releases_in(bundle: Path) -> list[tuple[str, str]]:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from rimm_lab.reports import Failure, MeasuredNode, Report
+from rimmkit.site_report import Approval, SiteReport
 
 _Address = Annotated[str, Field(pattern="^0[xX][0-9a-fA-F]{1,16}$")]
 _Bytes = Annotated[str, Field(pattern="^([0-9a-fA-F]{2})*$", max_length=8192)]
@@ -62,6 +63,7 @@ class Finding(Report):
     cause: str | None = None
     """The judge's words, where `message` is the Check's own."""
     explanation: Explanation | None = None
+    approval: Approval | None = None
 
 
 class CheckReport(About):
@@ -74,6 +76,8 @@ class CheckReport(About):
     findings: list[Finding]
     transient: list[Finding]
     """Mismatches that were gone when they were measured again."""
+    approved: Sequence[Finding] = ()
+    """What would be findings, if the site file did not approve them."""
     vouched_by: str | None
     """Where the expected value came from."""
     withheld: list[str]
@@ -117,6 +121,7 @@ class ScanReport(Report):
     """Why the scan broke off, if it did."""
     bins: Work
     outcome: Outcome
+    site: SiteReport | None = None
 
     @property
     def exit_status(self) -> int:

@@ -6,6 +6,7 @@ from rimm_lab.rimmd import require_valid, running, silent
 from rimmkit.basics import SILENT, KernelLike, Listener, Paths, Settings, StrPath
 from rimmkit.compiling import Packs, bundle_for
 from rimmkit.locked import plugin_folders
+from rimmkit.recent_findings import remember
 from rimmkit.scan_report import ScanReport
 from rimmkit.snapshot_oracle import snapshot_oracle
 from rimmkit.source import require_one, source_options
@@ -22,6 +23,7 @@ def scan(
     libvirt: str | None = None,
     plugins: Paths = None,
     settings: Settings = None,
+    site: StrPath | None = None,
     oracle: StrPath | None = None,
     triggers: bool = False,
     strict: bool = False,
@@ -39,12 +41,13 @@ def scan(
     require_one(node, snapshot, qmp, libvirt)
     require_valid("scan", budget_us=budget_us)
     folders = plugin_folders(plugins)
-    bundle = bundle_for(packs, kernel, folders, settings, listener)
+    bundle = bundle_for(packs, kernel, folders, settings, listener, site)
     if node is None:
         oracle = oracle or snapshot_oracle()
     with running(
         "scan",
         bundle,
+        site=site,
         oracle=oracle or None,
         triggers=triggers,
         strict=strict,
@@ -56,6 +59,7 @@ def scan(
         **source_options(node, snapshot, folders, layout=layout, qmp=qmp, libvirt=libvirt),
     ) as run:
         report = ScanReport.model_validate(run.parse(run.output.readline()))
+        remember(report.checks)
         deliver(report)
         run.input.write(b"delivered\n")
     return report

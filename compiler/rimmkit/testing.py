@@ -75,10 +75,14 @@ def _prepared(place: Place, bundle: Path, progress: Progress) -> Iterator[dict[s
 
 
 def run_tests(
-    bundle: Path, place: Place, progress: Progress, only: Sequence[str] = ()
+    bundle: Path,
+    place: Place,
+    progress: Progress,
+    only: Sequence[str] = (),
+    site: StrPath | None = None,
 ) -> KernelTests:
     with _prepared(place, bundle, progress) as options:
-        answer = ask_rimmd("test", bundle, only=only, progress=progress, **options)
+        answer = ask_rimmd("test", bundle, only=only, site=site, progress=progress, **options)
     tested = KernelTests.model_validate(answer.document)
     if place.node or place.live:
         tested.drills.extend(_misfits(bundle, only))
@@ -117,6 +121,7 @@ def test(
     junit: StrPath | None = None,
     plugins: Paths = None,
     settings: Settings = None,
+    site: StrPath | None = None,
     cpu: str | None = None,
     cpus: int = Machine.cpus,
     append: str = "",
@@ -139,9 +144,11 @@ def test(
     if listed := {} if chosen or snapshots or nodes else by_listed_kernel(packs):
         chosen = [Kernel(fetch_kernel(name, listener.progress)) for name in listed]
         pairs = zip(listed.values(), chosen, strict=True)
-        bundles = [bundle_for(some, kernel, folders, settings, listener) for some, kernel in pairs]
+        bundles = [
+            bundle_for(some, kernel, folders, settings, listener, site) for some, kernel in pairs
+        ]
     else:
-        bundles = bundles_for(packs, chosen, folders, settings, listener)
+        bundles = bundles_for(packs, chosen, folders, settings, listener, site)
     if (given := snapshots or nodes) and len(given) != len(bundles):
         flag = "--snapshot" if snapshots else "--node"
         cause = f"there are {len(bundles)} kernels and {len(given)} {flag} options"
@@ -155,7 +162,7 @@ def test(
         snapshot, node = (each[n] if each else None for each in (snapshots, nodes))
         machine = machines[n] if machines else None
         place = Place(machine, snapshot, node, live, path_of(firmware), folders)
-        tested.kernels.append(report := run_tests(bundle, place, listener.progress, parts))
+        tested.kernels.append(report := run_tests(bundle, place, listener.progress, parts, site))
         tested.covered.update(_runnable(bundle) - {(x.pack, x.name) for x in report.uncovered})
     if junit:
         write_atomically(Path(junit), junit_xml(tested))

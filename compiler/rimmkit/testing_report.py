@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from rimm_lab.reports import MeasuredNode, Report
+from rimmkit.site_report import SiteReport
 
 Status = Literal["passed", "failed", "skipped", "error"]
 
@@ -50,6 +51,7 @@ class KernelTests(Report):
     drills: list[DrilledCheck]
     uncovered: list[InPack]
     """The Checks that no test shows to change."""
+    site: SiteReport | None = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,9 @@ class Tested:
         """One document for all the kernels."""
         return {
             "kernels": [
-                {"name": k.kernel, "node": k.node and k.node.to_json()} for k in self.kernels
+                {"name": k.kernel, "node": k.node and k.node.to_json()}
+                | ({"site": k.site.to_json()} if k.site else {})
+                for k in self.kernels
             ],
             "tests": [row for k in self.kernels for row in _rows(k, k.tests)],
             "uncovered": [row for k in self.kernels for row in _rows(k, k.uncovered)],

@@ -36,7 +36,10 @@ def test_every_linux_check(request, tmp_path, which):
         register(node)
         node.exec(f"{SECURITYFS}; {START_IMA}")
         rimm("lab", "snapshot", node.folder, "-o", snapshot)
+    site = "--site", tmp_path / "site.toml"
+    rimm("approve", "linux-hooks", "--kernel", kernel, "--snapshot", snapshot, *site, "--reason=r")
     allowed = (
+        *site,
         "--set",
         f"allowed_tracing={TRACED}",
         *allow_busybox(tmp_path, tmp_path / "idle_bpf"),

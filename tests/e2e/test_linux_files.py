@@ -102,6 +102,9 @@ def test_what_ima_logs_on_a_healthy_machine(kernel, tmp_path):
         assert (finding["label"], "violation" in finding["message"]) == (log, True)
         approved = "--set", f'ima_violations=["{log}"]'
         assert appraisal(*approved, status=0)["status"] == "unchanged"
+        site = "--site", tmp_path / "site.toml"
+        rimm("approve", finding["approval"]["id"], "--reason", "a log", *site)
+        assert appraisal(*site, status=0)["approved"][0]["approval"]["content"].endswith('.log"')
 
         # The approval is of violations alone, and not of whatever that file may hold.
         folder = "/tmp/containerd/" + "io.containerd.snapshotter.v1.overlayfs/" * 4
@@ -110,6 +113,10 @@ def test_what_ima_logs_on_a_healthy_machine(kernel, tmp_path):
             node.exec(f"mkdir -p {folder}; printf '#!/bin/sh\\n#{script}' >{script}")
             node.exec(f"chmod +x {script}; {script}")
         assert [x["label"] for x in appraisal(*approved, status=1)["findings"]] == scripts
+        found = appraisal(*site, status=1)["findings"]
+        assert [x["label"] for x in found] == scripts
+        rimm("approve", found[0]["approval"]["id"], "--reason", "a script", *site)
+        assert [x["label"] for x in appraisal(*site, status=1)["findings"]] == scripts[1:]
 
 
 @pytest.mark.full

@@ -109,8 +109,7 @@ def try_kernel(setting: Setting, folder: Path) -> Trial:
     machine = ["--cpu", setting.cpu, "--append", setting.options, "--copy", f"{kexec}:/idle_kexec"]
     with booted_with_bpf(kernel, folder, *machine) as node:
         allowlist = allow_busybox(folder, folder / "idle_bpf", kexec)
-        site = ["--set", f"allowed_tracing={TRACED}", *allowlist]
-        rimm("compile", *PACKS, "--kernel", kernel, *site, "-o", bundle)
+        settings = ["--set", f"allowed_tracing={TRACED}", *allowlist]
 
         def scan():
             done = rimm("scan", bundle, "--node", node.folder, "--json", status=None)
@@ -123,6 +122,9 @@ def try_kernel(setting: Setting, folder: Path) -> Trial:
         register(node)
         if "kexec_image" in target.symbols:
             node.exec("/idle_kexec")
+        site = ["--kernel", kernel, "--site", folder / "site.toml"]
+        rimm("approve", "linux-hooks", "--node", node.folder, *site, "--reason=idle", status=None)
+        rimm("compile", *PACKS, *site, *settings, "-o", bundle)
         # Baselines are taken before the modules come, which must change none of them.
         scan()
         # Some flavours have a module built in, or lack it.

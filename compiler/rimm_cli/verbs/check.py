@@ -22,6 +22,7 @@ def check(
     types: options.TypesEach = None,
     plugins: options.Plugins = None,
     settings: options.Settings = None,
+    site: options.Site = None,
     strict: Annotated[bool, options.flag("--strict", "Exit 1 on warnings too.")] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -33,6 +34,8 @@ def check(
     Example: rimm check my-pack --kernel vmlinuz
     """
     chosen, values = options.kernels(kernels, symbols, modules, types), options.settings(settings)
-    result = rimmkit.check(packs, chosen, plugins=plugins, settings=values, listener=TERMINAL)
+    result = rimmkit.check(
+        packs, chosen, plugins=plugins, settings=values, site=site, listener=TERMINAL
+    )
     show_compiled(result, as_json)
     raise typer.Exit(result.exit_status(strict))

@@ -26,6 +26,7 @@ def compile(
     types: options.TypesEach = None,
     plugins: options.Plugins = None,
     settings: options.Settings = None,
+    site: options.Site = None,
     as_json: options.Json = False,
 ) -> None:
     """Compile packs into one Bundle for each kernel.
@@ -34,7 +35,7 @@ def compile(
     """
     chosen, values = options.kernels(kernels, symbols, modules, types), options.settings(settings)
     result = rimmkit.compile(
-        packs, chosen, output, plugins=plugins, settings=values, listener=TERMINAL
+        packs, chosen, output, plugins=plugins, settings=values, site=site, listener=TERMINAL
     )
     show_compiled(result, as_json)
     raise typer.Exit(result.exit_status())

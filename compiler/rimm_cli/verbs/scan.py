@@ -26,6 +26,7 @@ def scan(
     plugins: options.Plugins = None,
     settings: options.Settings = None,
     format: options.Format = "text",
+    site: options.Site = None,
     as_json: options.Json = False,
     **given: Any,
 ) -> None:
@@ -54,6 +55,7 @@ def scan(
         plugins=plugins,
         settings=options.settings(settings),
         deliver=deliver,
+        site=site,
         listener=TERMINAL,
         **given,
     )

@@ -42,6 +42,7 @@ def test(
     types: options.TypesEach = None,
     plugins: options.Plugins = None,
     settings: options.Settings = None,
+    site: options.Site = None,
     dom0: options.Dom0 = None,
     cpu: options.Cpu = None,
     cpus: options.Cpus = Machine.cpus,
@@ -71,6 +72,7 @@ def test(
         append=append,
         dom0=dom0,
         firmware=firmware,
+        site=site,
         listener=TERMINAL,
         **given,
     )

@@ -18,6 +18,10 @@ def show_finding(explained: ExplainedFinding) -> None:
     show_facts(explained.facts, 4)
     for listing in explained.listings:
         out.print(Padding.indent(_table(listing), 4))
+    if (approval := explained.finding.approval) and approval.command:
+        # It is not folded, so that it can be copied.
+        command = Text.assemble(("    if intended: ", "dim"), plain(approval.command))
+        out.print(command, soft_wrap=True)
 
 
 def show_facts(facts: Mapping[str, str | list[str]], indent: int) -> None:

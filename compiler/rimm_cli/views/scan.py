@@ -7,6 +7,7 @@ from rich.text import Text
 
 from rimm_cli.output import counted, out
 from rimm_cli.views.finding import show_finding
+from rimm_cli.views.site import show_site
 from rimm_dsl.text import plain
 from rimm_lab.reports import MeasuredNode
 from rimmkit.basics import Kernel
@@ -40,6 +41,7 @@ def show_scan(report: ScanReport, kernel: Kernel | None = None) -> None:
     for check in report.checks:
         _show_findings(check, check.findings, check.severity, "bold red", explainer)
         _show_findings(check, check.transient, "transient", "cyan", explainer)
+    show_site(report.site, report.checks)
     out.print()
     for alert in report.alerts:
         out.print(Text.assemble(("alert: ", "bold red"), plain(alert.message)))

@@ -5,6 +5,7 @@ from collections import Counter
 from rich.text import Text
 
 from rimm_cli.output import out
+from rimm_cli.views.site import show_site
 from rimm_dsl.text import plain
 from rimmkit.testing_report import InPack, KernelTests, Tested
 
@@ -41,6 +42,7 @@ def _show_kernel(report: KernelTests) -> None:
     if report.uncovered:
         names = plain(", ".join(map(name, report.uncovered)))
         out.print(Text.assemble(("Not covered by any test: ", "cyan"), names), soft_wrap=True)
+    show_site(report.site)
     out.print()
 
 

@@ -21,6 +21,7 @@ from rimm_compiler.lowering.locate import Recipe
 from rimm_compiler.lowering.measurement import Measurement
 from rimm_compiler.plugins import Plugin
 from rimm_compiler.plugins.manifest import BUILT_IN
+from rimm_compiler.site import ApprovedFile
 from rimm_compiler.target import Target
 from rimm_dsl import syntax
 from rimm_dsl.errors import ErrorKind, RimmError
@@ -113,6 +114,7 @@ class System:
     locate: Callable[[Context], Recipe]
     symbols: SystemSymbols
     owners: Callable[[Context], plan.Owners | None] = lambda _: None
+    approved_module: Callable[[Context, ApprovedFile], plan.ApprovedModule | None] | None = None
 
 
 def _merged(tables: Iterable[Mapping[str, F]]) -> dict[str, F]:

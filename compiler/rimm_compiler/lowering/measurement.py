@@ -60,6 +60,7 @@ Judge = (
     | plan.BytesJudge
     | plan.ReferenceJudge
     | plan.MissingReference
+    | plan.ProgramsJudge
 )
 
 

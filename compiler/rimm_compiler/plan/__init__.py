@@ -40,6 +40,7 @@ from rimm_compiler.plan.judges import (
     KernelLists,
     MissingReference,
     ModuleList,
+    ProgramsJudge,
     ReferenceJudge,
     ReferenceSubject,
     Registry,
@@ -48,6 +49,7 @@ from rimm_compiler.plan.judges import (
 )
 from rimm_compiler.plan.locate import Banner, Identity, Locate, Probe, Search
 from rimm_compiler.plan.owners import OwnerList, Owners
+from rimm_compiler.plan.site import ApprovedModule, BuildId, Patch, SiteCopy
 from rimm_compiler.plan.steps import (
     DEFAULT_GRANULE,
     Cost,
@@ -79,9 +81,11 @@ __all__ = [
     "AllowedBytes",
     "AllowedRange",
     "AllowedValue",
+    "ApprovedModule",
     "Banner",
     "BaselineJudge",
     "Bound",
+    "BuildId",
     "BytesJudge",
     "Change",
     "Check",
@@ -118,10 +122,12 @@ __all__ = [
     "Pack",
     "PageChange",
     "PageTables",
+    "Patch",
     "Plan",
     "PresenceBound",
     "Primitive",
     "Probe",
+    "ProgramsJudge",
     "ReferenceJudge",
     "ReferenceSubject",
     "RegisterChange",
@@ -130,6 +136,7 @@ __all__ = [
     "RootAt",
     "SameJudge",
     "Search",
+    "SiteCopy",
     "Span",
     "SpareRange",
     "Step",

@@ -4,12 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Discriminator, Field, Tag
 
-from rimm_compiler.plan.base import Hex, Index, Model, OmittedIfEmpty, OmittedIfNone
+from rimm_compiler.plan.base import Hex, Index, Model, OmittedIfEmpty, OmittedIfNone, Unsigned
 from rimm_compiler.plan.expressions import Expression
 from rimm_compiler.plan.steps import Step
 from rimm_dsl.clauses import BaselineScope
 
-JudgeKind = Literal["baseline", "expect", "verdict", "same", "allow", "bytes", "reference"]
+JudgeKind = Literal[
+    "baseline", "expect", "verdict", "same", "allow", "bytes", "reference", "programs"
+]
 ReferenceSubject = Literal["image", "modules", "data", "registrations"]
 
 
@@ -103,10 +105,14 @@ class Registry(Model):
     """The last step gives the site, destination and owner of each hook that the kernel records.
 
     Patch sites refer to it by `number`. Its entries are reported under `kind`, if it has one.
+    `via` is the handler through which they are also entries of a registry that names no owners.
+    With `replaces`, each puts its owner in the place of a function.
     """
 
     number: Annotated[int, Field(strict=True, ge=0, le=255)]
     kind: str | None = None
+    via: OmittedIfNone[str] = None
+    replaces: OmittedIfEmpty[bool] = False
     steps: tuple[Step, ...]
 
 
@@ -138,6 +144,19 @@ class MissingReference(Model):
     summary: OmittedIfEmpty[tuple[str, ...]] = ()
 
 
+class ProgramsJudge(Model):
+    """Each record is a BPF program, whose instructions the site file must approve.
+
+    Its words are their address, their length, the program's type and its ID. `calls` is the offset
+    in the image from which calls count, and `types` names each type.
+    """
+
+    kind: Literal["programs"] = "programs"
+    primitive: Index
+    calls: Unsigned
+    types: tuple[str, ...]
+
+
 def _tag_of(judge: object) -> str | None:
     match judge:
         case MissingReference() | {"kind": "reference", "problem": _}:
@@ -155,6 +174,7 @@ Judge = Annotated[
     | Annotated[AllowJudge, Tag("allow")]
     | Annotated[BytesJudge, Tag("bytes")]
     | Annotated[ReferenceJudge, Tag("reference")]
+    | Annotated[ProgramsJudge, Tag("programs")]
     | Annotated[MissingReference, Tag("missing reference")],
     Discriminator(_tag_of),
 ]

@@ -4,6 +4,7 @@ from rimm_compiler.plan.base import Model, OmittedIfNone, Unsigned
 from rimm_compiler.plan.checks import Check, Trigger
 from rimm_compiler.plan.locate import Locate
 from rimm_compiler.plan.owners import Owners
+from rimm_compiler.plan.site import SiteCopy
 from rimm_compiler.plan.steps import Primitive
 from rimm_compiler.plan.tests import Drill, Test
 
@@ -34,3 +35,4 @@ class Plan(Model):
     triggers: tuple[Trigger, ...] = ()
     tests: tuple[Test, ...] = ()
     drills: tuple[Drill, ...] = ()
+    site: OmittedIfNone[SiteCopy] = None

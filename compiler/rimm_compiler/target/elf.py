@@ -136,8 +136,12 @@ class Elf:
         return np.empty(0, _SYMBOL), b""
 
     def relocations(self) -> dict[int, Array]:
-        """The relocations of each section, by its index."""
-        return {s.info: self._table(s, _RELOCATION) for s in self.sections if s.type == RELA}
+        """The relocations of each section, by its index. In a live patch they come in parts."""
+        found: dict[int, Array] = {}
+        for section in (s for s in self.sections if s.type == RELA):
+            table, earlier = self._table(section, _RELOCATION), found.get(section.info)
+            found[section.info] = table if earlier is None else np.concatenate([earlier, table])
+        return found
 
     def _table(self, section: ElfSection, row: np.dtype[Any]) -> Array:
         return np.frombuffer(self.data, row, section.size // row.itemsize, section.offset)

@@ -70,6 +70,30 @@ def test_a_pack_that_stays_can_change_through_an_import(world):
 
 
 @pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ('[[off]]\ncheck = "base.wp"', '[[off]] "base.wp" would name no'),
+        ('[[override]]\ncheck = "base.wp"\nevery = "5s"', '[[override]] "base.wp" would name no'),
+        ('[[parameter]]\nname = "base.paths"\nvalue = ["/b"]', "no pack has a parameter"),
+    ],
+)
+def test_an_update_that_the_site_file_relies_on_is_refused(world, entry, message):
+    text = f'format = 1\n{entry}\nreason = "because"\n'
+    (path := world.project / "rimm-site.toml").write_text(text)
+    new = BASE.replace("check wp", "check cr0_wp").replace("paths", "allowed")
+    world.publish("base", "2.0.0", source=new)
+    with world.nothing_changes():
+        assert message in world.run("update", status=2).stderr
+    # A daemon may keep its own elsewhere.
+    path = path.rename(world.project / "waivers.conf")
+    config = 'site = "waivers.conf"\n[groups.web]\npacks = ["base"]\n'
+    (world.project / "rimmd.toml").write_text(config)
+    assert message in world.run("update", status=2).stderr
+    path.write_text(f"{text}expires = 2020-01-01\n")
+    world.run("update")
+
+
+@pytest.mark.parametrize(
     ("config", "message"),
     [
         ('packs = ["base"]\n[overrides]\n"base.wp" = { every = "5s" }', '"base.wp" would name no'),

@@ -24,6 +24,12 @@ pub async fn complete(job: &Job, findings: &mut [Finding]) {
     join_all(completions.collect::<Vec<_>>()).await;
 }
 
+/// Whether a label that has been through [`complete`] is all of the text.
+pub fn is_whole(job: &Job, label: &str) -> bool {
+    let was_read = label.len() < CUT_AT || job.check().whole_label.is_some();
+    was_read && !label.ends_with('…') && !label.contains(char::REPLACEMENT_CHARACTER)
+}
+
 async fn read(context: &Context, recipe: &WholeLabel, key: u64) -> Option<String> {
     let run = context.run_given(&recipe.place.steps, None, None, Some(key)).await;
     let place = run.complete().ok()?.evaluate(&recipe.place.value).ok()?;

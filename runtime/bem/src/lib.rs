@@ -29,6 +29,7 @@ mod session;
 mod verdict;
 #[cfg(test)]
 mod verdict_tests;
+mod waiving;
 
 pub use cost::Tuning;
 pub use dispatch::{BinStats, Totals};
@@ -36,5 +37,5 @@ pub use keys::{Keys, read_public_key};
 pub use link::{Link, LinkOptions};
 pub use locate::Located;
 pub use report::{About, CheckReport, Event, EventKind, NodeReport};
-pub use rimm_measure::{CheckStatus, Finding, Item, Kernel, Run};
+pub use rimm_measure::{Approval, CheckStatus, Finding, Item, Kernel, Run};
 pub use session::{Opening, Options, Session};

@@ -23,6 +23,9 @@ pub struct CheckReport {
     pub findings: Vec<Finding>,
     /// Mismatches that were gone when measured again.
     pub transient: Vec<Finding>,
+    /// What would be findings, if the site file did not approve them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approved: Vec<Finding>,
     pub vouched_by: Option<ValueSource>,
     /// How many records the judge saw, and how many bytes of memory they cover.
     pub records: u64,
@@ -105,6 +108,7 @@ impl CheckReport {
             reason: reason.into(),
             findings: Vec::new(),
             transient: Vec::new(),
+            approved: Vec::new(),
             vouched_by: None,
             records: 0,
             bytes: 0,

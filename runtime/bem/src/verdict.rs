@@ -9,7 +9,7 @@ use rimm_measure::{Bounds, Finding, Job, Outcome, Sample};
 
 use crate::explain::explain;
 use crate::judge::{SharedState, judge};
-use crate::{CheckReport, labels};
+use crate::{CheckReport, labels, waiving};
 
 /// A mismatch that moves must be in this many measurements in a row, and last for this many times
 /// the Check's `settle`. A structure in mid-update may spoil as many measurements.
@@ -68,11 +68,13 @@ pub async fn run(mut job: Job, state: SharedState, frozen: bool) -> (CheckReport
     let reported = outcome.findings.len().min(MAX_FINDINGS);
     labels::complete(&job, &mut outcome.findings[..reported]).await;
     explain(&job, &mut outcome.findings[..reported]).await;
+    outcome.errors.extend(job.waivers.outdated(&job.check().pack));
     let (status, reason) = outcome.status();
     let kept = |findings: &mut Vec<Finding>| findings.drain(..).take(MAX_FINDINGS).collect();
     let report = CheckReport {
         findings: kept(&mut outcome.findings),
         transient: kept(&mut outcome.transient),
+        approved: kept(&mut outcome.approved),
         vouched_by: outcome.source,
         records: outcome.records,
         elements: outcome.tally.elements,
@@ -90,7 +92,11 @@ async fn measure(job: &Job, state: &SharedState, sample: Option<Sample>) -> Outc
         return Outcome { errors: vec![reason.clone()], ..Outcome::default() };
     }
     match (&job.check().skipped, &job.check().judge) {
-        (None, Some(rule)) => judge(job, state, rule, sample).await,
+        (None, Some(rule)) => {
+            let mut outcome = judge(job, state, rule, sample).await;
+            waiving::apply(job, &mut outcome).await;
+            outcome
+        }
         (skipped, _) => Outcome { skipped: skipped.clone(), ..Outcome::default() },
     }
 }

@@ -13,6 +13,7 @@ mod reference;
 mod scenario;
 #[cfg(test)]
 mod schema_tests;
+mod site;
 mod step;
 mod symbols;
 mod upgrade;
@@ -24,13 +25,14 @@ pub use expr::{Expr, Operator, Scope};
 pub use owners::{OwnerList, Owners};
 pub use plan::{
     Allowed, Banner, BaselineScope, BytesJudge, Check, Cost, Detect, Escalate, EscalateScope,
-    Identity, Judge, Locate, Pack, Plan, Primitive, Probe, Search, Severity, Target, Trigger,
-    WholeLabel,
+    Identity, Judge, Locate, Pack, Plan, Primitive, Probe, ProgramsJudge, Search, Severity, Target,
+    Trigger, WholeLabel,
 };
 pub use reference::{KernelLists, ModuleList, ReferenceJudge, ReferenceRules, Registry, Subject};
 pub use scenario::{
     Change, Drill, Expectation, ExpectedOfCheck, ExpectedOfTrigger, Place, Precondition,
     SpareRange, Tamper, Test,
 };
+pub use site::{ApprovedModule, BuildId, Patch, SiteCopy};
 pub use step::{DataPart, EmptyStatus, IfEmpty, Relocation, Root, Span, Step};
 pub use symbols::Symbols;

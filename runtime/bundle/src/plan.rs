@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bound, Drill, Expr, Owners, ReferenceJudge, Step, Test};
+use crate::{Bound, Drill, Expr, Owners, ReferenceJudge, SiteCopy, Step, Test};
 
 #[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -21,6 +21,7 @@ pub struct Plan {
     pub tests: Vec<Test>,
     #[serde(default)]
     pub drills: Vec<Drill>,
+    pub site: Option<SiteCopy>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -270,6 +271,18 @@ pub enum Judge {
     },
     Bytes(BytesJudge),
     Reference(ReferenceJudge),
+    Programs(ProgramsJudge),
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct ProgramsJudge {
+    /// The primitive that returns digests and bytes.
+    pub primitive: usize,
+    /// The offset in the image from which a program's calls count.
+    pub calls: u64,
+    /// The name of each type of program, by its number.
+    pub types: Vec<String>,
 }
 
 /// The last step's span holds the bytes of a section.

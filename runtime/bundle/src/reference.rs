@@ -78,6 +78,11 @@ pub struct Registry {
     pub number: u8,
     /// What to call its entries, if they are to be reported.
     pub kind: Option<String>,
+    /// The handler through which its entries are also those of a registry that names no owners.
+    pub via: Option<String>,
+    /// Its entries replace functions, each with the one that is its owner.
+    #[serde(default)]
+    pub replaces: bool,
     pub steps: Vec<Step>,
 }
 

@@ -54,6 +54,7 @@ impl Plan {
         let judged = match &check.judge {
             None => false,
             Some(Judge::Same { left, right, .. }) => *left < steps && *right < steps,
+            Some(Judge::Programs(judge)) => steps > 0 && judge.primitive < self.primitives.len(),
             Some(_) => steps > 0,
         };
         let sampled = check.sample.is_none_or(|percent| percent > 0.0 && percent <= 100.0);

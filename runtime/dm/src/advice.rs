@@ -1,9 +1,11 @@
 //! What an operator should do next about each kind of alert.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
+use rimm_bem::Finding;
 use rimm_oracle::Alert;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::alert::Kind;
@@ -20,6 +22,20 @@ const CONTAIN: &str = "Ask whether anyone changed this node on purpose. If nobod
 const INTERFERENCE: &str = "The node's operating system may be interfering with its measurements. \
     If no work on its HCM or firmware explains that, treat the node as compromised.";
 
+const RECURRING: &str = "Look for something on the node that changes this value again and again, \
+    such as a tracer. If there is nothing, a change may be hiding between measurements: treat the \
+    node as compromised.";
+const APPROVE: &str = "Only if this was intended, approve it for every node, with your reason in \
+    place of WHY. A module's file must come from where it was built, and not from the node.";
+
+/// The words of `rimm approve` that name the alert's findings. The alert may gain others before
+/// the command is run, and those must not be approved unseen.
+fn approving(alert: &Alert) -> Vec<String> {
+    let findings = Vec::<Finding>::deserialize(&alert.occurrence.detail["findings"]);
+    let approvals = findings.unwrap_or_default().into_iter().filter_map(|one| one.approval);
+    approvals.map(|one| one.words()).collect::<BTreeSet<_>>().into_iter().flatten().collect()
+}
+
 /// The steps, most urgent first. `config` is the daemon's config file.
 pub fn next_steps(alert: &Alert, config: &Path) -> Vec<Step> {
     let (seen, config) = (&alert.occurrence, &*config.to_string_lossy());
@@ -31,7 +47,23 @@ pub fn next_steps(alert: &Alert, config: &Path) -> Vec<Step> {
     let status = |text| rimm(text, &["status", node]);
     // Another daemon, of a later release, may have raised a kind that this one does not know.
     let Ok(kind) = serde_json::from_value(json!(seen.key.kind)) else { return Vec::new() };
+    let approving = approving(alert);
+    let approve = || {
+        let named = approving.iter().map(String::as_str);
+        let words = ["approve"].into_iter().chain(named).chain(["--alert", id, "--reason", "WHY"]);
+        rimm(APPROVE, &words.collect::<Vec<_>>())
+    };
     match kind {
+        Kind::Changed if !approving.is_empty() => {
+            let accept = rimm(
+                "Or, if it was intended for this node alone, make it the new baseline.",
+                &["baseline", "accept", subject, "--node", node],
+            );
+            let accept = Some(accept).filter(|_| seen.detail["vouched_by"] == "baseline");
+            let first = [say(CONTAIN), status("See what else has changed on the node."), approve()];
+            first.into_iter().chain(accept).collect()
+        }
+        Kind::Transient if !approving.is_empty() => vec![say(RECURRING), approve()],
         Kind::Changed if seen.detail["vouched_by"] == "baseline" => vec![
             say(CONTAIN),
             rimm(
@@ -56,12 +88,7 @@ pub fn next_steps(alert: &Alert, config: &Path) -> Vec<Step> {
             say("Read the node's alerts for the Checks that changed. They say what was found."),
             say(CONTAIN),
         ],
-        Kind::Transient => vec![
-            say("Look for something on the node that changes this value again and again, such as \
-                 a tracer. If there is nothing, a change may be hiding between measurements: treat \
-                 the node as compromised."),
-            status("See what else has changed on the node."),
-        ],
+        Kind::Transient => vec![say(RECURRING), status("See what else has changed on the node.")],
         Kind::Error | Kind::Stale => vec![status(
             "What these Checks cover is not being verified. See which of them fail, and why.",
         )],

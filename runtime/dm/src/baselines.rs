@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rimm_error::{Error, ErrorKind, Explain, Result};
-use rimm_oracle::{BOOT_ENTRY, Baseline, BaselineKey, Values};
+use rimm_oracle::{Baseline, BaselineKey, Values};
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
@@ -21,7 +21,8 @@ pub struct Difference {
 pub fn differences(one: &Baseline) -> Vec<Difference> {
     let (baseline, Some((observed, _))) = (&one.values, &one.observed) else { return Vec::new() };
     let show = if one.key.is_bounds() { show_bound } else { show };
-    let names = baseline.keys().chain(observed.keys()).filter(|name| *name != BOOT_ENTRY);
+    let names =
+        [baseline, observed].into_iter().flat_map(rimm_oracle::measured).map(|(name, _)| name);
     let names: BTreeSet<_> = names.collect();
     let differing = names.into_iter().filter(|name| baseline.get(*name) != observed.get(*name));
     let difference = |name: &String| Difference {

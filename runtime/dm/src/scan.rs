@@ -6,9 +6,11 @@ use rimm_bem::{About, CheckReport, CheckStatus, EventKind, Session};
 use rimm_bundle::{Severity, Trigger};
 use rimm_error::Result;
 use rimm_oracle::now_ms;
+use rimm_site::{SiteReport, Waivers};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::config::ConfiguredBundle;
 use crate::text::time;
 use crate::trigger::{Evaluation, TriggerStatus, evaluate};
 
@@ -16,8 +18,10 @@ use crate::trigger::{Evaluation, TriggerStatus, evaluate};
 pub struct ScanReport {
     /// The Checks that were measured, in the Bundle's order.
     pub checks: Vec<CheckReport>,
-    /// Every trigger, in the Bundle's order.
+    /// Every trigger that is not switched off, in the Bundle's order.
     pub triggers: Vec<TriggerReport>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub site: Option<SiteReport>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,24 +85,32 @@ pub(crate) fn conclude(
 }
 
 /// Measures every Check once, or with `triggers_only` just those that the triggers ask for.
-/// An imported Check runs only when a trigger asks for it.
+/// An imported Check runs only when a trigger asks for it, and one that is switched off never does.
 pub async fn scan(session: &mut Session, triggers_only: bool) -> Result<ScanReport> {
     let bundle = session.bundle().clone();
+    let configured =
+        ConfiguredBundle::new(bundle.clone(), &[]).with_site(Waivers::clone(session.waivers()));
     let own = bundle.plan.checks.iter().enumerate().filter(|(_, check)| !check.imported);
     let mut wanted: Vec<usize> = own.map(|(index, _)| index).filter(|_| !triggers_only).collect();
     let mut known = BTreeMap::new();
     loop {
-        let reports = session.measure(&std::mem::take(&mut wanted)).await?;
+        let (on, off): (Vec<_>, Vec<_>) =
+            wanted.drain(..).partition(|n| configured.checks[*n].enabled);
+        let mut reports = session.measure(&on).await?;
+        reports.extend(off.into_iter().map(|index| configured.skipped(index)));
+        reports.iter_mut().for_each(|report| configured.rate(report));
         known.extend(reports.into_iter().map(|report| (report.index, report)));
         let mut triggers = Vec::new();
-        for trigger in &bundle.plan.triggers {
+        let ruled = bundle.plan.triggers.iter().zip(&configured.triggers);
+        for (trigger, rule) in ruled.filter(|(_, rule)| rule.enabled) {
             match conclude(trigger, &known) {
-                Ok(report) => triggers.push(report),
+                Ok(report) => triggers.push(TriggerReport { severity: rule.severity, ..report }),
                 Err(check) => wanted.push(check),
             }
         }
         if wanted.is_empty() {
-            return Ok(ScanReport { checks: known.into_values().collect(), triggers });
+            let site = configured.waivers.report(&bundle.plan);
+            return Ok(ScanReport { checks: known.into_values().collect(), triggers, site });
         }
     }
 }

@@ -3,7 +3,7 @@
 use rimm_bundle::Severity;
 use serde::{Deserialize, Serialize};
 
-use crate::Explanation;
+use crate::{Approval, Explanation};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,6 +24,9 @@ pub struct Finding {
     /// The kind of patch site, for a finding inside one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub site: Option<String>,
+    /// None for a finding that cannot be approved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
     /// The judge's words, where `message` is the Check's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,

@@ -1,9 +1,11 @@
 //! One measurement of one Check.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use rimm_bundle::{Check, Expr, Step};
+use rimm_site::Waivers;
 
 use crate::cpus::refuse_shared_numbers;
 use crate::{Context, LeftOut, Run, Sample};
@@ -26,6 +28,7 @@ pub struct Job {
     /// The HCM's name for this boot of the node.
     pub boot: String,
     pub stored: StoredValues,
+    pub waivers: Arc<Waivers>,
     /// The percentage to measure this time, if not all.
     pub sample: Option<f64>,
 }

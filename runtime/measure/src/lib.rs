@@ -4,6 +4,8 @@
 //! becomes a [`Request`] for the Inspector and gives [`Item`]s. A judge notes what it makes of those
 //! in an [`Outcome`], and [`confirm`] decides whether a mismatch has lasted for long enough to count.
 
+mod approval;
+mod approving;
 pub mod confirm;
 mod cpus;
 mod describe;
@@ -15,6 +17,7 @@ mod outcome;
 mod program;
 mod tally;
 
+pub use approval::Approval;
 pub use cpus::{Absence, LeftOut};
 pub use explanation::{Excerpt, Explanation, Named, parse_address};
 pub use finding::Finding;

@@ -52,6 +52,8 @@ pub struct BaselineUpdate {
 #[derive(Debug, Default)]
 pub struct Outcome {
     pub findings: Vec<Finding>,
+    /// What would be findings, if the site file did not approve them.
+    pub approved: Vec<Finding>,
     /// Mismatches that were gone when measured again.
     pub transient: Vec<Finding>,
     /// Every measurement had a mismatch, and none stayed in one place.
@@ -175,6 +177,9 @@ impl Outcome {
         let mut parts = LeftOut::describe(&self.left_out);
         if status == CheckStatus::Skipped {
             parts.clear();
+        }
+        if !self.approved.is_empty() {
+            parts.push(format!("{} approved by the site file", self.approved.len()));
         }
         parts.splice(..0, Some(reason).filter(|reason| !reason.is_empty()));
         (status, parts.join("; "))

@@ -44,4 +44,4 @@ pub use leases::{Lease, Peer};
 pub use outbox::Message;
 pub use records::Records;
 pub use store::Oracle;
-pub use values::{BOOT_ENTRY, CURRENT_BOOT, Values, measured};
+pub use values::{APPROVED_ENTRY, BOOT_ENTRY, CURRENT_BOOT, Values, measured};

@@ -8,12 +8,15 @@ pub type Values = BTreeMap<String, Vec<u8>>;
 /// The entry that names the boot in which the others were measured, if some hold for it alone.
 pub const BOOT_ENTRY: &str = "boot";
 
+/// The start of an entry's name that notes an approved value of the entry whose name follows.
+pub const APPROVED_ENTRY: &str = "approved/";
+
 /// The node state that names the boot in which a node was last measured. Retention spares its baselines.
 pub const CURRENT_BOOT: &str = "boot";
 
-/// Every entry but [`BOOT_ENTRY`].
+/// Every entry but [`BOOT_ENTRY`] and the notes of [`APPROVED_ENTRY`].
 pub fn measured(values: &Values) -> impl Iterator<Item = (&String, &Vec<u8>)> {
-    values.iter().filter(|(name, _)| *name != BOOT_ENTRY)
+    values.iter().filter(|(name, _)| *name != BOOT_ENTRY && !name.starts_with(APPROVED_ENTRY))
 }
 
 const FORMAT: u8 = 1;

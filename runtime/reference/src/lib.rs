@@ -3,6 +3,7 @@
 //! It knows x86, and no operating system: the sites, their forms and the way to every list come
 //! from the Bundle. The BEM uses it through [`Judge`].
 
+mod approved;
 mod data;
 mod excerpt;
 mod facts;

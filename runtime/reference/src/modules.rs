@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use rimm_error::{Error, Result};
 
+use crate::approved;
 use crate::findings::AddressNames;
-use crate::node::{Module, Node};
+use crate::node::{Module, Node, PAGE};
 use crate::page::Page;
-use crate::sweep::{SweepResult, ValidatedPages, sweep};
+use crate::sweep::{FailedPage, SweepResult, ValidatedPages, sweep};
 use rimm_measure::Outcome;
 use rimm_measure::joined;
 use rimm_measure::{Finding, Request};
@@ -19,6 +20,8 @@ use rimm_measure::{Finding, Request};
 const SWEEPS: usize = 8;
 /// A module is unformed only for a moment. One that stays so would escape every sweep.
 const FORMING: Duration = Duration::from_secs(6);
+/// With this many differences, in half of its pages or more, a module is taken for another build.
+const REBUILT: usize = 4;
 
 pub async fn judge(
     node: &Node<'_>,
@@ -54,7 +57,15 @@ pub async fn judge(
     let moving =
         due.iter().map(|name| format!("the module {name} keeps moving while it is judged"));
     outcome.errors.extend(moving);
-    AddressNames { node, modules: &modules }.report(swept, outcome).await;
+    let names = AddressNames { node, modules: &modules };
+    name_patches(&names, &mut outcome.findings).await;
+    for module in &modules {
+        outcome.findings.extend(rebuilt(node, module, &mut swept.faults));
+    }
+    names.report(swept, outcome).await;
+    let faulty: BTreeSet<_> = outcome.findings.iter().filter_map(|one| one.label.clone()).collect();
+    let sound = modules.iter().filter(|one| one.placed.is_some() && !faulty.contains(&one.name));
+    outcome.approved.extend(sound.filter_map(|module| as_approved(node, module)));
 
     let judged = modules.iter().filter(|module| module.placed.is_some()).count();
     outcome.note = Some(format!("{judged} of {} modules", modules.len()));
@@ -69,17 +80,78 @@ fn account_for(node: &Node, module: &Module, outcome: &mut Outcome) {
     let name = &module.name;
     let list = node.rules.lists.as_ref().and_then(|lists| lists.modules.as_ref());
     let size = module.code.end - module.code.start;
-    let message = match (&module.placed, list.and_then(|list| list.problems.get(name))) {
+    let problem = match &module.approved {
+        Some(build) => build.problem.as_ref(),
+        None => list.and_then(|list| list.problems.get(name)),
+    };
+    let message = match (&module.placed, problem) {
         (Some(placed), _) if size <= placed.object.content.len() as u64 => return,
         (Some(_), _) => format!("the module {name} has more code than its file"),
         (None, _) if node.rules.allows(name) => return,
         (None, Some(problem)) => {
             return outcome.errors.push(format!("the module {name} cannot be judged: {problem}"));
         }
+        (None, None) if !approved::builds(node.job, name).is_empty() => {
+            format!("the module {name} is another build than the one that is approved")
+        }
         (None, None) => format!("the module {name} is loaded, and there is no file for it"),
     };
-    let finding = node.job.finding_at(module.code.start, size, message);
-    outcome.findings.push(Finding { label: Some(name.clone()), ..finding });
+    outcome.findings.push(about(node, module, message));
+}
+
+/// A finding about a whole module, which its file can approve.
+fn about(node: &Node, module: &Module, message: String) -> Finding {
+    let (Range { start, end }, name) = (module.code.clone(), &module.name);
+    let (label, approval) = (Some(name.clone()), Some(node.job.module_approval(name, None)));
+    Finding { label, approval, ..node.job.finding_at(start, end - start, message) }
+}
+
+/// Says which functions each of these modules replaces, as no other finding does.
+async fn name_patches(names: &AddressNames<'_>, findings: &mut [Finding]) {
+    let registries = names.node.rules.lists.iter().flat_map(|lists| &lists.registries);
+    for registry in Vec::from_iter(registries.filter(|one| one.replaces && !findings.is_empty())) {
+        for entry in names.node.entries(registry).await.unwrap_or_default() {
+            let owner = names.module(entry.owner).map(|module| &module.name);
+            for finding in
+                findings.iter_mut().filter(|one| owner.is_some() && one.label.as_ref() == owner)
+            {
+                if finding.site.is_none() {
+                    finding.site.clone_from(&registry.kind);
+                    finding.message +=
+                        &format!("; it is a {}", finding.site.as_deref().unwrap_or_default());
+                }
+                finding.symbols.push(names.describe(entry.site));
+            }
+        }
+    }
+}
+
+/// Takes the faults of a module that is hardly its file at all, and gives one finding for them.
+fn rebuilt(node: &Node, module: &Module, faults: &mut Vec<FailedPage>) -> Option<Finding> {
+    let pages = (module.placed.as_ref()?.object.content.len() as u64).div_ceil(PAGE) as usize;
+    let is_own = |fault: &FailedPage| {
+        fault.page.placed.module.as_ref() == Some(&module.name) && fault.found.is_ok()
+    };
+    let found = faults.iter().filter(|fault| is_own(fault)).flat_map(|fault| &fault.found);
+    let differing = found.clone().filter(|found| found.differs_from.is_some()).count();
+    let places = differing + found.map(|found| found.suspect_sites.len()).sum::<usize>();
+    (places >= REBUILT && differing * 2 >= pages).then(|| {
+        faults.retain(|fault| !is_own(fault));
+        let message = format!(
+            "the module {} differs from its file in {differing} of {pages} pages: it is another \
+             build, or it was rewritten",
+            module.name
+        );
+        about(node, module, message)
+    })
+}
+
+/// What reports list for a module that has passed, if an approved file is what it was held to.
+fn as_approved(node: &Node, module: &Module) -> Option<Finding> {
+    let (build, name) = (module.approved.as_ref()?, &module.name);
+    let approval = Some(node.job.module_approval(name, Some(&build.content)));
+    let message = format!("the module {name} has the code of an approved file");
+    Some(Finding { approval, ..about(node, module, message) })
 }
 
 /// The pages to judge. The file says how many there are, and not the node.

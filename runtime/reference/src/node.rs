@@ -1,6 +1,6 @@
 //! What the judge asks of a node besides its code: loaded modules, registries and single values.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,9 +9,10 @@ use rimm_bundle::Step;
 use rimm_error::{Error, Result};
 use rimm_wire::{RecordKind, Status};
 
+use crate::approved;
 use crate::object::Object;
 use crate::placed::{MODULE_TEXT, Placed};
-use rimm_bundle::{KernelLists, ModuleList, ReferenceRules, Registry};
+use rimm_bundle::{ApprovedModule, KernelLists, ModuleList, ReferenceRules, Registry};
 use rimm_measure::Job;
 use rimm_measure::Sample;
 use rimm_measure::{Item, Request};
@@ -33,6 +34,8 @@ pub struct Module {
     pub formed: bool,
     /// None if the Bundle has no Reference for it.
     pub placed: Option<Arc<Placed>>,
+    /// Which of the Bundle's approved files it is held to.
+    pub approved: Option<ApprovedModule>,
 }
 
 pub struct Entry {
@@ -107,9 +110,7 @@ impl Node<'_> {
 
     pub async fn modules(&self) -> Result<Vec<Module>> {
         let Some(list) = &self.lists()?.modules else { return Ok(Vec::new()) };
-        let records = self.records(&list.steps).await?.into_iter();
-        let listed = records.map(|(words, name)| self.listed(list, words, name));
-        let mut listed = listed.collect::<Result<Vec<_>, _>>()?;
+        let mut listed = self.recognised(list).await?;
 
         let mut exports = HashMap::new();
         for placed in listed.iter().filter_map(|(_, placed)| placed.as_ref()) {
@@ -128,8 +129,38 @@ impl Node<'_> {
         Ok(listed.into_iter().map(|(module, _)| module).collect())
     }
 
+    /// A module that is unloaded just after the list was read looks like another build. So one is
+    /// taken for that only if every reading says so, and is otherwise not formed yet.
+    async fn recognised(&self, list: &ModuleList) -> Result<Vec<(Module, Option<Placed>)>> {
+        let (mut listed, mut always) = (Vec::new(), None::<HashSet<String>>);
+        let is_stranger = |module: &Module| {
+            module.formed
+                && module.approved.is_none()
+                && !approved::builds(self.job, &module.name).is_empty()
+        };
+        for _ in 0..READINGS {
+            let records = self.records(&list.steps).await?.into_iter();
+            let all =
+                join_all(Vec::from_iter(records.map(|(at, name)| self.listed(list, at, name))));
+            listed = all.await.into_iter().collect::<Result<_>>()?;
+            let strangers = listed.iter().map(|(module, _)| module).filter(|one| is_stranger(one));
+            let strangers: HashSet<_> = strangers.map(|module| module.name.clone()).collect();
+            always.get_or_insert_with(|| strangers.clone()).retain(|name| strangers.contains(name));
+            if strangers.is_empty() {
+                break;
+            }
+        }
+        for (module, placed) in &mut listed {
+            if is_stranger(module) && !always.as_ref().is_some_and(|all| all.contains(&module.name))
+            {
+                (module.formed, *placed) = (false, None);
+            }
+        }
+        Ok(listed)
+    }
+
     /// A module, and its Reference with all but its imports placed.
-    fn listed(
+    async fn listed(
         &self,
         list: &ModuleList,
         [formed, code_size, own @ ..]: [u64; 7],
@@ -139,9 +170,13 @@ impl Node<'_> {
         bases.resize(MODULE_TEXT, None);
         bases.extend(own.map(Some));
         let (code, formed) = (own[0]..own[0].saturating_add(code_size), formed != 0);
-        let section = format!("{}{name}", list.sections);
+        let builds = if formed { approved::builds(self.job, &name) } else { Vec::new() };
+        let approved =
+            approved::choose(self.job, self.request(0..0), &bases, &builds).await.cloned();
+        let own_file = || format!("{}{name}", list.sections);
+        let section = approved.as_ref().map_or_else(own_file, |build| build.section.clone());
         let object = Object::load(&self.job.context.bundle, &section)?.filter(|_| formed);
         let placed = object.map(|object| Placed { object, module: Some(name.clone()), bases });
-        Ok((Module { name, code, formed, placed: None }, placed))
+        Ok((Module { name, code, formed, placed: None, approved }, placed))
     }
 }

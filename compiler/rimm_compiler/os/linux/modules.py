@@ -65,13 +65,21 @@ def read_module(path: Path) -> bytes:
             raise RimmError(f"{path} is over the limit of 512 MiB", "Strip it, with strip -g.")
         return bytes(decompress(path.read_bytes(), str(path)))
     except OSError as error:
-        raise RimmError(f"cannot read {path}: {error.strerror}", "Check --modules.") from error
+        raise RimmError(f"cannot read {path}: {error.strerror}", "Check its path.") from error
 
 
 def module_info(file: Elf) -> dict[str, str]:
     section = file.section(".modinfo")
     text = file.content(section).decode("utf-8", "replace") if section else ""
     return dict(item.split("=", 1) for item in text.split("\0") if "=" in item)
+
+
+def identify(path: Path) -> tuple[str, str]:
+    """The name that a module's file gives it, and the release that it was built for."""
+    info = module_info(Elf(read_module(path), str(path)))
+    if not {"name", "vermagic"} <= info.keys():
+        raise RimmError(f"{path} is not a kernel module", "Give the module's .ko file.")
+    return module_name(info["name"]), info["vermagic"].partition(" ")[0]
 
 
 def module_dependencies(path: Path) -> list[str]:

@@ -64,6 +64,7 @@ fn mismatches(job: &Job, run: &Run, any_of: &[Allowed], outcome: &mut Outcome) -
 
 fn mismatch(job: &Job, item: &Item, allowed: &[Resolved]) -> Finding {
     let mut finding = job.finding(item, "the value is not the expected one");
+    finding.approval = job.setting_approval(item);
     let shown: Vec<String> = allowed.iter().map(|allowed| allowed.show(job)).collect();
     finding.expected = Some(shown.join(" or "));
     if allowed.iter().any(|allowed| matches!(allowed, Resolved::Bytes(_))) && !item.value_withheld {

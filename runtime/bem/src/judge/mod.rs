@@ -6,6 +6,7 @@ pub mod baseline;
 mod bounds;
 mod bytes;
 mod expect;
+mod programs;
 mod sets;
 
 use std::sync::{Arc, Mutex};
@@ -17,6 +18,7 @@ use rimm_measure::{Item, Job, Outcome, Run, Sample, ValueSource};
 #[derive(Default)]
 pub struct JudgeState {
     reference: rimm_reference::State,
+    programs: programs::Known,
 }
 
 pub type SharedState = Arc<Mutex<JudgeState>>;
@@ -63,7 +65,7 @@ pub async fn judge(
     // A set may be empty, and so may a list of ranges. Anything else must give a record.
     let ranges = steps.last().and_then(|last| last.each);
     let owes = |run: &Run| ranges.is_none_or(|ranges| !run.steps[ranges].items.is_empty());
-    if !matches!(judge, Judge::Same { .. } | Judge::Allow { .. })
+    if !matches!(judge, Judge::Same { .. } | Judge::Allow { .. } | Judge::Programs(_))
         && outcome.is_complete()
         && runs.iter().any(|run| owes(run) && run.items().is_empty())
     {
@@ -103,6 +105,15 @@ pub async fn judge(
             let compared = bytes::compare(job, &runs, judge, &mut outcome);
             outcome.errors.extend(compared.err().map(|error| error.cause));
             ValueSource::Reference
+        }
+        Judge::Programs(rules) => {
+            let slot = || state.lock().expect("nothing panics under this lock");
+            let mut known = std::mem::take(&mut slot().programs);
+            for run in &runs {
+                programs::judge(job, rules, run, &mut known, &mut outcome).await;
+            }
+            slot().programs = known;
+            ValueSource::AllowList
         }
         Judge::Verdict | Judge::Reference(_) => ValueSource::Rule,
     });

@@ -25,6 +25,7 @@ use rimm_error::{Error, ErrorKind, Result};
 use rimm_hcm::capture::Dump;
 use rimm_hcm::{Hcm, State, Transport};
 use rimm_oracle::{CURRENT_BOOT, Oracle};
+use rimm_site::Waivers;
 use rimm_wire::Info;
 
 use crate::evidence::Evidence;
@@ -74,6 +75,7 @@ pub struct Session {
     dump: Option<(Arc<Dump>, String)>,
     oracle: Oracle,
     baselines: Baselines,
+    waivers: Arc<Waivers>,
     /// The Checks whose measurements have given the Oracle something to store.
     revised: HashSet<usize>,
     jobs: FuturesUnordered<BoxFuture<'static, Finished>>,
@@ -140,6 +142,7 @@ impl Session {
             caveats,
             dump,
             oracle,
+            waivers: Arc::new(Waivers::new(&bundle.plan, None)?),
             baselines: Baselines { records, node, kernel, boot },
             revised: HashSet::new(),
             jobs: FuturesUnordered::new(),
@@ -164,6 +167,7 @@ impl Session {
             index,
             boot: self.baselines.boot.clone(),
             stored: loaded.stored.clone(),
+            waivers: self.waivers.clone(),
             sample: check.sample.filter(|percent| *percent < 100.0 && !baselining),
         };
         let frozen = self.dump.is_some();
@@ -338,6 +342,16 @@ impl Session {
     /// Takes effect from the next Bin, within the firmware's caps.
     pub fn set_tuning(&mut self, tuning: Tuning) {
         self.engine.dispatch.set_tuning(capped(tuning, self.info()));
+    }
+
+    /// Until [`Session::set_waivers`], those of the site file that the Bundle was compiled with.
+    pub fn waivers(&self) -> &Arc<Waivers> {
+        &self.waivers
+    }
+
+    /// Takes effect for the Checks that are submitted from now on.
+    pub fn set_waivers(&mut self, waivers: Arc<Waivers>) {
+        self.waivers = waivers;
     }
 
     pub fn bundle(&self) -> &Arc<Bundle> {

@@ -87,8 +87,8 @@ impl Scene {
         let (bundle, kernel) = (bundle(check, &sections), Kernel { base, root: 4096, levels: 4 });
         let context =
             Context { bundle, kernel, cpus, priority: 0, check: None, inbox: Arc::default() };
-        let inbox = context.inbox.clone();
-        let job = Job { context, index: 0, boot: boot.into(), stored, sample };
+        let (inbox, waivers) = (context.inbox.clone(), Arc::default());
+        let job = Job { context, index: 0, boot: boot.into(), stored, sample, waivers };
         let mut job = pin!(verdict::run(job, Arc::default(), false));
         loop {
             if let Poll::Ready(done) =

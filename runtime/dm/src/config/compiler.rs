@@ -83,6 +83,11 @@ impl Compiler<'_> {
         let program = named.or_else(|| beside().filter(|path| path.exists()));
         let mut command = Command::new(program.unwrap_or("rimm".into()));
         command.current_dir(self.0.at("")).stdin(Stdio::null()).kill_on_drop(true).arg(verb);
+        // Without this, the compiler finds the same site file as the daemon: the one in the folder.
+        match &self.0.site {
+            Some(_) => command.env(rimm_site::VARIABLE, self.0.site_file()),
+            None => command.env_remove(rimm_site::VARIABLE),
+        };
         command
     }
 }

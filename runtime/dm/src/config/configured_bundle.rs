@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rimm_bem::{CheckReport, CheckStatus};
 use rimm_bundle::{Bundle, Plan, Severity};
+use rimm_site::{Site, Waivers};
 use serde::{Deserialize, Serialize};
 
 use super::TimeSpan;
@@ -29,6 +30,8 @@ pub struct Rule {
     pub severity: Severity,
     pub every: Option<TimeSpan>,
     pub priority: i64,
+    /// The site file's reason, if that is what switches it off.
+    pub waived: Option<String>,
 }
 
 impl Rule {
@@ -38,8 +41,25 @@ impl Rule {
 
     /// The patterns that name this rule, the widest first.
     pub(super) fn patterns(&self) -> [String; 3] {
-        let pack = self.subject.split('.').next().unwrap_or_default();
-        ["*".into(), format!("{pack}.*"), self.subject.clone()]
+        rimm_site::patterns(&self.subject)
+    }
+
+    /// Why it does not run, if it is not enabled.
+    pub fn why_off(&self) -> String {
+        self.waived.clone().unwrap_or("the site's config disables it".into())
+    }
+
+    fn follow(&mut self, site: &Site) {
+        for change in site.overrides_of(&self.subject) {
+            self.severity = change.severity.unwrap_or(self.severity);
+            self.every = change.every.or(self.every);
+            self.priority = change.priority.map_or(self.priority, i64::from);
+        }
+        if let Some(terms) = site.switches_off(&self.subject) {
+            let until = terms.expires.map(|moment| format!(" until {moment}")).unwrap_or_default();
+            self.waived = Some(format!("the site file switches it off{until}: {}", terms.reason));
+            self.enabled = false;
+        }
     }
 
     fn overridden(mut self, layers: &[&BTreeMap<String, Override>]) -> Self {
@@ -55,12 +75,13 @@ impl Rule {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct ConfiguredBundle {
     pub bundle: Arc<Bundle>,
     /// One for each of the Bundle's Checks, and one for each of its triggers.
     pub checks: Vec<Rule>,
     pub triggers: Vec<Rule>,
+    pub waivers: Arc<Waivers>,
 }
 
 impl ConfiguredBundle {
@@ -72,6 +93,7 @@ impl ConfiguredBundle {
             severity,
             every: every_ms.map(TimeSpan::clamped),
             priority,
+            waived: None,
         };
         let Plan { checks, triggers, .. } = &bundle.plan;
         let checks = checks.iter().map(|c| {
@@ -81,7 +103,31 @@ impl ConfiguredBundle {
         let triggers = triggers
             .iter()
             .map(|t| rule(&t.pack, &t.name, t.severity, t.every_ms, 0).overridden(layers));
-        Self { checks: checks.collect(), triggers: triggers.collect(), bundle }
+        Self {
+            checks: checks.collect(),
+            triggers: triggers.collect(),
+            bundle,
+            waivers: Arc::default(),
+        }
+    }
+
+    /// The site file's entries that stand now win over any of the layers.
+    pub fn with_site(mut self, mut waivers: Waivers) -> Self {
+        self.checks
+            .iter_mut()
+            .chain(&mut self.triggers)
+            .for_each(|rule| rule.follow(&waivers.site));
+        waivers.disabled = (0..self.checks.len()).filter(|n| !self.checks[*n].enabled).collect();
+        Self { waivers: Arc::new(waivers), ..self }
+    }
+
+    /// Gives a report the severity that its Check has here.
+    pub fn rate(&self, report: &mut CheckReport) {
+        let severity = self.checks[report.index].severity;
+        if std::mem::replace(&mut report.severity, severity) != severity {
+            let all = report.findings.iter_mut().chain(&mut report.transient);
+            all.for_each(|finding| finding.severity = severity);
+        }
     }
 
     /// Whether a Check can ever be measured.
@@ -92,7 +138,7 @@ impl ConfiguredBundle {
     /// The report of a Check that does not run.
     pub fn skipped(&self, index: usize) -> CheckReport {
         let check = &self.bundle.plan.checks[index];
-        let reason = check.skipped.as_deref().unwrap_or("the site's config disables it");
+        let reason = check.skipped.clone().unwrap_or_else(|| self.checks[index].why_off());
         CheckReport::bare(index, check, CheckStatus::Skipped, reason)
     }
 

@@ -1,10 +1,8 @@
 //! Adds and removes nodes in a config file, and leaves the rest as its author wrote it.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rimm_error::{Error, ErrorKind, Explain, Result};
-use rimm_files::Draft;
 use toml_edit::{DocumentMut, InlineTable, Item, TableLike};
 
 use super::{Config, SEE};
@@ -58,20 +56,7 @@ fn edit(path: &Path, change: impl FnOnce(&Config, &mut dyn TableLike) -> Result<
     let mut document: DocumentMut = text.parse().explain_as(ErrorKind::Invalid, &doing, SEE)?;
     let nodes = document.entry("nodes").or_insert_with(toml_edit::table);
     change(&config, Item::as_table_like_mut(nodes).ok_or_else(|| Error::invalid(&doing, SEE))?)?;
-    let mut changed = document.to_string();
-    if text.contains("\r\n") {
-        changed = changed.replace("\r\n", "\n").replace('\n', "\r\n");
-    }
+    let changed = document.to_string();
     Config::parse(path, &changed)?;
-
-    let replace = || {
-        let (old, draft) = (real.metadata()?, Draft::new(&real)?);
-        draft.file().set_permissions(old.permissions())?;
-        std::os::unix::fs::fchown(draft.file(), Some(old.uid()), Some(old.gid()))?;
-        draft.store(
-            &[rimm_files::split_bom(&std::fs::read(&real)?).0, changed.as_bytes()].concat(),
-        )?;
-        draft.replace().map(drop)
-    };
-    replace().explain(&doing, cure)
+    rimm_files::rewrite_text(&real, &changed).explain(&doing, cure)
 }

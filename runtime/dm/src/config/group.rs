@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use rimm_bundle::Bundle;
 use rimm_error::{Error, Result};
+use rimm_site::{Site, Waivers};
 
 use super::bundles::BundleLoader;
 use super::compiler::Compiler;
@@ -41,21 +42,16 @@ impl GroupBundle {
     /// The same for a caller that has the whole Bundle.
     pub fn over(&self, bundle: Arc<Bundle>) -> Arc<ConfiguredBundle> {
         let mut whole = lock(&self.whole);
-        let configured = whole.upgrade().unwrap_or_else(|| {
-            let ConfiguredBundle { checks, triggers, .. } = &self.outline;
-            Arc::new(ConfiguredBundle {
-                bundle,
-                checks: checks.clone(),
-                triggers: triggers.clone(),
-            })
-        });
+        let configured = whole
+            .upgrade()
+            .unwrap_or_else(|| Arc::new(ConfiguredBundle { bundle, ..self.outline.clone() }));
         *whole = Arc::downgrade(&configured);
         configured
     }
 }
 
 impl LoadedGroup {
-    pub(super) fn load(name: &str, loader: &mut BundleLoader) -> Result<Self> {
+    pub(super) fn load(name: &str, loader: &mut BundleLoader, site: Option<&Site>) -> Result<Self> {
         let (config, group) = (loader.config, &loader.config.groups[name]);
         let listed = loader.listed(group)?;
         let read = |path| Folder::read(&config.at(path), group, loader, &Folder::default());
@@ -68,21 +64,31 @@ impl LoadedGroup {
                 Compiler(config).check(group)?;
             }
         }
-        let loaded = Self::of(config, name, listed, folder)?;
+        let loaded = Self::of(config, site, name, listed, folder)?;
         all_name_something(&group.overrides, loaded.outlines())?;
         Ok(loaded)
     }
 
     /// The same group, with what its folder holds now.
-    pub(super) fn with_folder_read(&self, loader: &mut BundleLoader) -> Result<Self> {
+    pub(super) fn with_folder_read(
+        &self,
+        loader: &mut BundleLoader,
+        site: Option<&Site>,
+    ) -> Result<Self> {
         let (config, group) = (loader.config, &loader.config.groups[&self.name]);
         let read = |(path, before)| Folder::read(&config.at(path), group, loader, before);
         let folder = group.folder().zip(self.folder.as_ref()).map(read).transpose()?;
-        Self::of(config, &self.name, self.listed.clone(), folder)
+        Self::of(config, site, &self.name, self.listed.clone(), folder)
+    }
+
+    /// The same Bundles, under the site file's entries that stand now.
+    pub(super) fn with_rules_renewed(&self, config: &Config, site: Option<&Site>) -> Result<Self> {
+        Self::of(config, site, &self.name, self.listed.clone(), self.folder.clone())
     }
 
     fn of(
         config: &Config,
+        site: Option<&Site>,
         name: &str,
         listed: Vec<Arc<StoredBundle>>,
         folder: Option<Folder>,
@@ -98,11 +104,11 @@ impl LoadedGroup {
             folder: folder.clone(),
         };
         let layers = [&config.overrides, &group.overrides];
-        listed.into_iter().try_for_each(|stored| loaded.add(stored, &layers))?;
+        listed.into_iter().try_for_each(|stored| loaded.add(stored, &layers, site))?;
         let Folder { bundles, failures, problems, .. } = folder.unwrap_or_default();
         loaded.unusable.extend(failures.into_iter().map(|error| error.cause).chain(problems));
         for (file, stored) in bundles {
-            if let Err(error) = loaded.add(stored, &layers) {
+            if let Err(error) = loaded.add(stored, &layers, site) {
                 loaded.unusable.push(error.context(file.display()).cause);
             }
         }
@@ -113,13 +119,15 @@ impl LoadedGroup {
         &mut self,
         stored: Arc<StoredBundle>,
         layers: &[&BTreeMap<String, Override>],
+        site: Option<&Site>,
     ) -> Result<()> {
         let target = &stored.outline.plan.target;
         if self.outlines().any(|other| other.bundle.plan.target.id == target.id) {
             let cause = format!("two Bundles are for {}, and a node runs only one", target.name);
             return Err(Error::invalid(cause, "Give all the packs to one `rimm compile`."));
         }
-        let outline = ConfiguredBundle::new(stored.outline.clone(), layers);
+        let outline = ConfiguredBundle::new(stored.outline.clone(), layers)
+            .with_site(Waivers::new(&stored.outline.plan, site)?);
         if outline.periods().iter().all(Option::is_none) {
             return Err(Error::invalid(
                 format!("nothing is scheduled in the Bundle for {}", target.name),
@@ -168,6 +176,14 @@ pub(super) fn all_name_something<'a>(
 fn warnings_for(configured: &ConfiguredBundle, budget: &Budget) -> Vec<String> {
     let plan = &configured.bundle.plan;
     let mut warnings = Vec::new();
+    if let Some(site) = configured.waivers.report(plan) {
+        let expired = site.entries.iter().filter(|entry| entry.expired).map(|entry| {
+            let (kind, subject, detail) = (entry.kind, &entry.subject, &entry.detail);
+            format!("this has expired, and waives nothing: [[{kind}]] {subject} {detail}")
+        });
+        let all = expired.chain(site.warnings);
+        warnings.extend(all.map(|text| format!("{}: {}", site.file.display(), text.trim_end())));
+    }
     for (trigger, rule) in plan.triggers.iter().zip(&configured.triggers) {
         let needed = trigger.detect.checks();
         if let Some(&check) = needed.iter().find(|&&check| rule.enabled && !configured.runs(check))

@@ -1,6 +1,6 @@
 //! A config with everything that it names loaded and checked. The daemon runs only on one of these.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rimm_bem::Keys;
 use rimm_error::{Error, ErrorKind, Explain, Result};
 use rimm_hcm::capture::GuestAddress;
+use rimm_site::{Moment, Site};
 
 use super::bundles::BundleLoader;
 use super::group::{LoadedGroup, all_name_something};
@@ -16,6 +17,9 @@ use crate::outputs::Sink;
 
 pub struct LoadedConfig {
     pub config: Config,
+    pub site: Option<Site>,
+    /// When the next of the entries that the groups' rules rest on will expire.
+    pub next_expiry: Option<Moment>,
     pub keys: Keys,
     pub sinks: Vec<Arc<Sink>>,
     pub groups: BTreeMap<String, Arc<LoadedGroup>>,
@@ -95,6 +99,11 @@ impl LoadedConfig {
     }
 
     fn of(config: Config) -> Result<Self> {
+        let began = Moment::now();
+        let site = Site::find(
+            config.site.as_ref().map(|_| config.site_file()).as_deref(),
+            &config.at(""),
+        )?;
         let keys = Keys::load(&config.keys_folder())?;
         let sinks = Sink::all(&config)?.into_iter().map(Arc::new).collect();
         if config.api.token_file.is_some() {
@@ -102,7 +111,7 @@ impl LoadedConfig {
         }
         let (mut loader, mut groups) = (BundleLoader::new(&config)?, BTreeMap::new());
         for name in config.groups.keys() {
-            let group = LoadedGroup::load(name, &mut loader)
+            let group = LoadedGroup::load(name, &mut loader, site.as_ref())
                 .map_err(|error| error.context(format!("group {name}")))?;
             groups.insert(name.clone(), Arc::new(group));
         }
@@ -121,14 +130,17 @@ impl LoadedConfig {
         if let Some(missing) = files.find(|path| !path.is_file()) {
             return Err(Error::not_found(format!("there is no file {}", missing.display()), SEE));
         }
-        Ok(Self::of_groups(config, keys, sinks, groups))
+        Ok(Self::of_groups(config, site, keys, sinks, groups, began))
     }
 
+    /// The groups' rules were all worked out at `ruled` or later.
     fn of_groups(
         config: Config,
+        site: Option<Site>,
         keys: Keys,
         sinks: Vec<Arc<Sink>>,
         groups: BTreeMap<String, Arc<LoadedGroup>>,
+        ruled: Moment,
     ) -> Self {
         let mut warnings: Vec<_> = groups.values().flat_map(|group| group.warnings()).collect();
         let mut nodes = BTreeMap::new();
@@ -139,7 +151,41 @@ impl LoadedConfig {
         if nodes.is_empty() {
             warnings.push("there are no nodes, so nothing is measured".into());
         }
-        Self { config, keys, sinks, groups, nodes, warnings }
+        let mut seen = HashSet::new();
+        warnings.retain(|warning| seen.insert(warning.clone()));
+        let waivers = groups.values().flat_map(|group| group.outlines()).map(|one| &one.waivers);
+        let next_expiry = waivers.filter_map(|one| one.next_expiry(ruled)).min();
+        Self { config, site, next_expiry, keys, sinks, groups, nodes, warnings }
+    }
+
+    /// The same config, less the site file's entries that have expired. Nothing is read or compiled.
+    pub(crate) fn with_rules_renewed(&self) -> Result<Self> {
+        self.with_groups(|group| group.with_rules_renewed(&self.config, self.site.as_ref()))
+    }
+
+    fn with_groups(&self, renew: impl Fn(&LoadedGroup) -> Result<LoadedGroup>) -> Result<Self> {
+        let Self { config, site, keys, sinks, .. } = self;
+        let began = Moment::now();
+        let groups =
+            self.groups.iter().map(|(name, old)| Ok((name.clone(), Arc::new(renew(old)?))));
+        let groups = groups.collect::<Result<_>>()?;
+        Ok(Self::of_groups(
+            config.clone(),
+            site.clone(),
+            keys.clone(),
+            sinks.clone(),
+            groups,
+            began,
+        ))
+    }
+
+    /// Whether a Bundle that the daemon compiles has a parameter that has expired since.
+    pub(crate) fn needs_compiling(&self) -> bool {
+        let own =
+            self.groups.values().filter(|one| !self.config.groups[&one.name].packs.is_empty());
+        own.flat_map(|group| group.outlines()).any(|one| {
+            one.bundle.plan.packs.iter().any(|pack| one.waivers.outdated(&pack.name).is_some())
+        })
     }
 
     /// The groups whose folders have changed since they were read, each with a stamp of its folder
@@ -154,10 +200,10 @@ impl LoadedConfig {
 
     /// The same config, with what one group's folder holds now. This blocks, and may compile.
     pub(crate) fn with_folder_read(&self, group: &str) -> Result<Self> {
-        let mut groups = self.groups.clone();
-        if let Some(group) = groups.get_mut(group) {
-            *group = Arc::new(group.with_folder_read(&mut BundleLoader::new(&self.config)?)?);
-        }
-        Ok(Self::of_groups(self.config.clone(), self.keys.clone(), self.sinks.clone(), groups))
+        let (config, site) = (&self.config, self.site.as_ref());
+        self.with_groups(|old| match old.name == group {
+            true => old.with_folder_read(&mut BundleLoader::new(config)?, site),
+            false => old.with_rules_renewed(config, site),
+        })
     }
 }

@@ -10,7 +10,6 @@ mod group;
 mod loaded;
 mod stored_bundle;
 mod summary;
-mod time_span;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -26,8 +25,8 @@ pub(crate) use summary::ConfigSummary;
 
 pub use group::{GroupBundle, LoadedGroup};
 pub use loaded::{Address, LoadedConfig, NodeSpec};
+pub use rimm_site::TimeSpan;
 use serde::{Deserialize, Serialize};
-pub use time_span::TimeSpan;
 pub(crate) use validate::is_host_and_port;
 
 use crate::alert::Kind;
@@ -47,6 +46,7 @@ pub struct Config {
     pub retention: Option<TimeSpan>,
     pub keys: Option<PathBuf>,
     pub bundle_keys: Vec<PathBuf>,
+    pub site: Option<PathBuf>,
     pub compiler: Option<PathBuf>,
     pub hosted_inspector: Option<PathBuf>,
     pub credentials: Option<PathBuf>,
@@ -263,6 +263,11 @@ impl Config {
 
     pub fn state_folder(&self) -> PathBuf {
         self.state.as_ref().map_or_else(|| self.path.with_extension("state"), |path| self.at(path))
+    }
+
+    /// Where its site file is, or would be.
+    pub fn site_file(&self) -> PathBuf {
+        self.at(self.site.as_deref().unwrap_or(Path::new(rimm_site::FILE_NAME)))
     }
 
     pub fn oracle_location(&self) -> String {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rimm_error::Result;
 use rimm_oracle::Oracle;
+use rimm_site::Site;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -40,6 +41,11 @@ impl LoadedConfig {
         ]);
         for (pattern, change) in &config.overrides {
             summary.insert(format!("override {pattern}"), brief(change));
+        }
+        for entry in self.site.iter().flat_map(Site::listing) {
+            let key = format!("waiver [[{}]] {} {}", entry.kind, entry.subject, entry.detail);
+            let state = if entry.expired { "expired " } else { "" };
+            summary.insert(key.trim_end().into(), format!("{state}{}", brief(entry.terms)));
         }
         for (name, loaded_group) in &self.groups {
             let group = &config.groups[name];

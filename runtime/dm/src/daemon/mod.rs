@@ -4,6 +4,7 @@ mod alert_counts;
 mod commands;
 pub(crate) mod escalation_sync;
 mod escalations;
+mod expiry;
 mod folders;
 mod journal;
 mod load;
@@ -82,6 +83,7 @@ pub async fn run(path: &Path) -> Result<()> {
     tasks.spawn(oracle_tasks::overview(shared.clone()));
     tasks.spawn(oracle_tasks::records(shared.clone()));
     tasks.spawn(watchdog::run(shared.clone()));
+    tasks.spawn(expiry::watch(shared.clone()));
     tasks.spawn(folders::watch(shared.clone()));
     tasks.spawn(server.serve(shared.clone()));
     for name in Outputs::NAMES {

@@ -84,7 +84,11 @@ impl Keeper<'_> {
         let opened = timeout_at(self.deadline, Box::pin(self.open(connection?))).await;
         let (mut session, configured) = opened.unwrap_or(Err(Error::unreachable(TOO_LATE, "")))?;
         let checks = self.measure(&mut session, &configured).await;
-        let scan = ScanReport { checks, triggers: Vec::new() };
+        let scan = ScanReport {
+            site: session.waivers().report(&session.bundle().plan),
+            checks,
+            triggers: Vec::new(),
+        };
         let report = scan_document(&mut session, &scan, &self.node.name, began_ms);
         let evidence = session.take_evidence().unwrap_or_default();
         Ok((report.clone(), evidence.close(report, &loaded.keys)?))

@@ -71,8 +71,9 @@ impl KnownKernel {
     ) -> Result<(Session, Arc<ConfiguredBundle>)> {
         let configured = self.bundle.load().await?;
         let (bundle, oracle) = (configured.bundle.clone(), oracle.clone());
-        let session =
+        let mut session =
             Session::begin(self.opening, bundle, self.located, oracle, node.into()).await?;
+        session.set_waivers(configured.waivers.clone());
         Ok((session, configured))
     }
 }

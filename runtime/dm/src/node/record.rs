@@ -74,7 +74,7 @@ impl Record {
             switch(&mut check_state.item, every_ms, off);
         }
         for (item, rule) in self.triggers.iter_mut().zip(&configured.triggers) {
-            let off = (!rule.enabled).then(|| "the site's config disables it".into());
+            let off = (!rule.enabled).then(|| rule.why_off());
             switch(item, rule.every.map(TimeSpan::ms), off);
         }
     }

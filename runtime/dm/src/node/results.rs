@@ -36,6 +36,7 @@ impl Results<'_> {
         if !rule.enabled {
             return;
         }
+        self.configured.rate(&mut report);
         let walks = walks(&self.configured.bundle.plan.checks[index]);
         let mut record = lock(&self.node.record);
         let check_state = &mut record.checks[index];
@@ -107,6 +108,7 @@ impl Results<'_> {
         let (rule, findings) = (&self.configured.checks[report.index], report.findings.len());
         report.findings.truncate(FINDINGS_IN_AN_ALERT);
         report.transient.truncate(FINDINGS_IN_AN_ALERT);
+        report.approved.truncate(FINDINGS_IN_AN_ALERT);
         let check = &self.configured.bundle.plan.checks[report.index];
         let mut seen = kind.seen(&self.node.name, &rule.subject, title);
         (seen.severity, seen.detail) =

@@ -116,6 +116,7 @@ impl Watch<'_> {
             return false;
         };
         let configured = same.over(self.session.bundle().clone());
+        self.session.set_waivers(configured.waivers.clone());
         (self.budget, self.timing) = (spec.group.budget, loaded.config.alerts);
         self.schedule.revise(configured.clone(), self.timing.recheck.0, Instant::now());
         lock(&self.node.record).revise(&configured, Instant::now());

@@ -8,18 +8,19 @@ mod spot;
 mod target;
 mod tester;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 pub use report::{Named, Outcome, Report, TestReport};
 use rimm_bem::{Keys, Options, Session};
-use rimm_bundle::{Bundle, Test};
+use rimm_bundle::{Bundle, Judge, Test};
 use rimm_error::Result;
 use rimm_oracle::Oracle;
+use rimm_site::{Site, Waivers};
 use target::Modules;
 pub use target::TestTarget;
-use tester::Tester;
+use tester::{Tester, involved};
 
 fn modules(test: &Test) -> BTreeSet<String> {
     test.given.iter().filter_map(|given| Some(given.module.as_ref()?.replace('-', "_"))).collect()
@@ -30,15 +31,27 @@ pub async fn run(
     mut bundle: Bundle,
     target: &mut TestTarget,
     keys: &Keys,
+    site: Option<&Site>,
     only: &[String],
     tell: impl Fn(&TestReport),
 ) -> Result<Report> {
+    let mut waivers = Waivers::new(&bundle.plan, site)?;
+    let site = waivers.report(&bundle.plan);
+    let mut baselined = HashSet::new();
     for check in &mut bundle.plan.checks {
+        let subject = format!("{}.{}", check.pack, check.name);
+        if let Some(terms) = waivers.site.switches_off(&subject) {
+            check.error = None;
+            check.skipped = Some(format!("the site file switches it off: {}", terms.reason));
+        }
+        baselined.extend(matches!(check.judge, Some(Judge::Baseline { .. })).then_some(subject));
         // A test must not pass or fail by chance, and in a snapshot nothing is left to settle.
         check.sample = None;
         check.settle_ms *= u64::from(target.is_live());
     }
-    let bundle = Arc::new(bundle);
+    // A test takes its own baselines, so an approved value could only be what a tamper writes.
+    waivers.site = waivers.site.without_approvals_for(&baselined);
+    let (bundle, waivers) = (Arc::new(bundle), Arc::new(waivers));
     let mut reports = BTreeMap::new();
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (n, test) in bundle.plan.tests.iter().enumerate() {
@@ -55,7 +68,11 @@ pub async fn run(
         let fatal = fatal.then(|| {
             "it runs only on a snapshot: a running kernel would crash or undo it".to_owned()
         });
-        match test.skipped.clone().or(unknown).or(fatal) {
+        let off = involved(&bundle.plan, test).into_iter().find(|n| waivers.disabled.contains(n));
+        let off = off
+            .map(|n| &bundle.plan.checks[n])
+            .map(|check| format!("the site file switches {} off", check.name));
+        match test.skipped.clone().or(off).or(unknown).or(fatal) {
             Some(reason) => {
                 drop(reports.insert(n, TestReport::new(test, Outcome::Skipped, reason)))
             }
@@ -71,7 +88,8 @@ pub async fn run(
                 Ok(Modules::Missing(reason)) => TestReport::new(test, Outcome::Skipped, reason),
                 Ok(Modules::Loaded { changed }) => {
                     // Baselines are taken with the modules in place, and never touch a node's own.
-                    let tester = opened(&mut tester, changed, target, keys, &bundle).await?;
+                    let tester =
+                        opened(&mut tester, changed, target, keys, &bundle, &waivers).await?;
                     tester.run(target, test).await
                 }
             };
@@ -85,7 +103,7 @@ pub async fn run(
     for (n, check) in bundle.plan.checks.iter().enumerate() {
         let chosen = only.is_empty() || only.contains(&check.name);
         if chosen && !target.is_live() && !check.imported && check.skipped.is_none() {
-            let tester = opened(&mut tester, false, target, keys, &bundle).await?;
+            let tester = opened(&mut tester, false, target, keys, &bundle, &waivers).await?;
             drill_reports.push(auto_drills::run(tester, target, n).await);
         }
     }
@@ -94,6 +112,7 @@ pub async fn run(
         tester.map(|tester| tester.session.node()),
         reports,
         drill_reports,
+        site,
     ))
 }
 
@@ -104,11 +123,14 @@ async fn opened<'a>(
     target: &mut TestTarget,
     keys: &Keys,
     bundle: &Arc<Bundle>,
+    waivers: &Arc<Waivers>,
 ) -> Result<&'a mut Tester> {
     if afresh || tester.as_ref().is_none_or(|tester| tester.session.broken().is_some()) {
         let hcm = target.hcm(tester.take().map(|tester| tester.session.into_hcm())).await?;
         let oracle = Oracle::open(":memory:").await?;
-        let session = Session::open(hcm, keys, bundle.clone(), oracle, Options::default()).await?;
+        let mut session =
+            Session::open(hcm, keys, bundle.clone(), oracle, Options::default()).await?;
+        session.set_waivers(waivers.clone());
         *tester = Some(Tester::new(session));
     }
     Ok(tester.as_mut().expect("just opened"))

@@ -6,6 +6,7 @@ use std::fmt;
 use rimm_bem::{CheckReport, CheckStatus, NodeReport};
 use rimm_bundle::{Expectation, ExpectedOfCheck, Plan, Test};
 use rimm_dm::text::word;
+use rimm_site::SiteReport;
 use serde::Serialize;
 
 use crate::drill::Change;
@@ -103,6 +104,8 @@ pub struct Report {
     pub uncovered: Vec<Named>,
     /// Empty for a live node, which these drills would crash.
     pub drills: Vec<DrillReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site: Option<SiteReport>,
 }
 
 impl Report {
@@ -111,6 +114,7 @@ impl Report {
         node: Option<NodeReport>,
         reports: BTreeMap<usize, TestReport>,
         drills: Vec<DrillReport>,
+        site: Option<SiteReport>,
     ) -> Self {
         let mut covered = BTreeSet::new();
         for (n, test) in plan.tests.iter().enumerate() {
@@ -138,6 +142,7 @@ impl Report {
             tests: reports.into_values().collect(),
             uncovered: uncovered.collect(),
             drills,
+            site,
         }
     }
 }

@@ -23,7 +23,7 @@ pub struct Tester {
     clean: BTreeSet<usize>,
 }
 
-fn involved(plan: &Plan, test: &Test) -> BTreeSet<usize> {
+pub fn involved(plan: &Plan, test: &Test) -> BTreeSet<usize> {
     let checks = test.expect.iter().flat_map(|expected| match expected {
         Expectation::Check { check, .. } => vec![*check],
         Expectation::Trigger { trigger, .. } => plan.triggers[*trigger].detect.checks(),

@@ -36,6 +36,7 @@ mod ocsf;
 mod run;
 mod scan;
 mod sim;
+mod site;
 mod status;
 mod test;
 mod verify;
@@ -89,6 +90,9 @@ verbs! {
     /// Simulate the scheduler. Give a LIST several values, with commas between, to compare them.
     #[command(after_help = "Example: rimm sim --policy pq,pqba --seed 1")]
     Sim => sim,
+    /// Validate a site file, and list its entries. Exits 1 if one has expired.
+    #[command(after_help = "Example: rimm site --site rimm-site.toml")]
+    Site => site,
     /// Show a daemon's nodes. Exits 1 if an alert is open, and 2 if something is not verified.
     #[command(after_help = "Example: rimm status --config rimmd.toml")]
     Status => status,

@@ -7,8 +7,10 @@ use rimm_bem::{Keys, LinkOptions, Options, Session, Tuning};
 use rimm_bundle::Bundle;
 use rimm_error::Result;
 use rimm_oracle::{Oracle, now_ms};
+use rimm_site::Waivers;
 use serde_json::json;
 
+use super::site::SiteFile;
 use crate::evidence_file::EvidenceFile;
 use crate::outcome::Outcome;
 use crate::output;
@@ -23,6 +25,8 @@ pub struct Args {
     /// Keep baselines in this Oracle, and not in the node's own.
     #[arg(long, value_name = "FILE_OR_URL", required_unless_present = "node")]
     oracle: Option<String>,
+    #[command(flatten)]
+    site: SiteFile,
     /// Measure only what the triggers need.
     #[arg(long)]
     triggers: bool,
@@ -46,6 +50,7 @@ pub struct Args {
 /// Always prints JSON: `rimm scan` makes the table.
 pub async fn run(args: Args, _json: bool) -> Result<u8> {
     let bundle = Arc::new(Bundle::load(&args.bundle)?);
+    let waivers = Waivers::new(&bundle.plan, args.site.find()?.as_ref())?;
     let keys = Keys::load_or_create(&Keys::default_folder())?;
     // Found out now, and not when a scan's events have been used up.
     let evidence_file = args.evidence.as_deref().map(EvidenceFile::reserve).transpose()?;
@@ -64,6 +69,7 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
         link: LinkOptions { sign: args.sign_bins, evidence: args.evidence.is_some() },
     };
     let mut session = Session::open(hcm, &keys, bundle, oracle, options).await?;
+    session.set_waivers(Arc::new(waivers));
     let scan = rimm_dm::scan(&mut session, args.triggers).await?;
     session.refresh_status().await;
 

@@ -7,6 +7,8 @@ use rimm_bundle::Bundle;
 use rimm_error::{Error, Result};
 use rimm_lab::suite::{self, Outcome, TestReport, TestTarget};
 
+use super::site::SiteFile;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A file from `rimm compile`.
@@ -27,11 +29,14 @@ pub struct Args {
     /// Run only the tests that have this in their name.
     #[arg(long, short = 'k', value_name = "TEXT", allow_hyphen_values = true)]
     only: Vec<String>,
+    #[command(flatten)]
+    site: SiteFile,
 }
 
 /// Always prints JSON: `rimm test` makes the table.
 pub async fn run(args: Args, _json: bool) -> Result<u8> {
     let bundle = Bundle::load(&args.bundle)?;
+    let site = args.site.find()?;
     let keys = Keys::load_or_create(&Keys::default_folder())?;
     let mut target = match (&args.node, &args.snapshot, &args.hosted) {
         (Some(dir), _, _) => TestTarget::live(dir, args.disposable).await?,
@@ -50,7 +55,7 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
             note!("{:?}: {}", test.status, test.name);
         }
     };
-    let report = suite::run(bundle, &mut target, &keys, &args.only, tell).await?;
+    let report = suite::run(bundle, &mut target, &keys, site.as_ref(), &args.only, tell).await?;
     crate::output::document(&report);
     let any = |status| report.tests.iter().any(|test| test.status == status);
     let at_all = |status| any(status) || report.drills.iter().any(|check| check.status == status);

@@ -91,18 +91,12 @@ class Builder:
 
     @cached_property
     def _exports(self) -> dict[str, tuple[int, int]]:
-        symbols, base, found = self._target.symbols, self._target.link_base, {}
+        symbols, found = self._target.symbols, {}
         for export in symbols.starting_with(_EXPORT):
             name = export.name[len(_EXPORT) :]
             # A static symbol may share the name, but never the capital of a global one.
             for symbol in sorted(symbols.lookup(name), key=lambda s: s.kind.isupper())[-1:]:
-                absolute = symbol.address < base
-                place = (
-                    (Space.ABSOLUTE, symbol.address)
-                    if absolute
-                    else (Space.KERNEL, symbol.address - base)
-                )
-                found[name] = (int(place[0]), place[1])
+                found[name] = self._place(symbol.address)
         return found
 
     @cached_property
@@ -112,8 +106,18 @@ class Builder:
             Layouts(target.types) if target.has_types and target.types.has("module.list") else None
         )
 
+    def _patched_symbol(self, name: str, position: int) -> tuple[int, int] | None:
+        """Any symbol of the kernel, as a live patch names it. Position 0 is that of a lone one."""
+        namesakes = sorted(symbol.address for symbol in self._target.symbols.lookup(name))
+        chosen = namesakes[position - 1 : position] if position else namesakes
+        return self._place(chosen[0]) if len(chosen) == 1 else None
+
+    def _place(self, address: int) -> tuple[int, int]:
+        base = self._target.link_base
+        return (int(Space.KERNEL), address - base) if address >= base else (Space.ABSOLUTE, address)
+
     def module(self, module: Module) -> Reference:
-        unit = ModuleUnit(module, self._exports)
+        unit = ModuleUnit(module, self._exports, self._patched_symbol)
         names = [section.name for section in module.sections]
         refuse_unknown_tables(unit, [n for n in names if n.endswith("_sites") and n not in TABLES])
         sites = self._sites(unit, names)
@@ -125,7 +129,7 @@ class Builder:
         return reference
 
 
-def _cache_file(target: Target, what: str) -> Path:
+def cache_file(target: Target, what: str) -> Path:
     here = Path(__file__).parent
     sources = sources_digest(here, here.with_name("modules.py"))
     return cache_dir("code") / f"{target.key}-{sources}-{what}.code"
@@ -152,7 +156,7 @@ def kernel_reference(target: Target) -> Stored:
         facts["unvalidated"] = reference.unvalidated()
         return Stored(facts, {"kernel": memoryview(reference.encode())})
 
-    return cached(_cache_file(target, "kernel"), build)
+    return cached(cache_file(target, "kernel"), build)
 
 
 def module_references(target: Target) -> Stored:
@@ -197,4 +201,4 @@ def module_references(target: Target) -> Stored:
         stamps.update(
             f"{path.absolute()} {status and (status.st_size, status.st_ctime_ns)}\n".encode()
         )
-    return cached(_cache_file(target, stamps.hexdigest()[:16]), build)
+    return cached(cache_file(target, stamps.hexdigest()[:16]), build)

@@ -18,6 +18,13 @@ from rimm_dsl.words import MASK, Word, apply, choose
 MODULE_SECTIONS = "reference/code/module/"
 _KPROBE_BUCKETS = 64
 _HALF_PAGE = 2048
+_LIVE_PATCH = "live patch"
+# The ftrace handler by way of which the kernel makes each of these hooks at a function's entry.
+_CARRIERS = {
+    _LIVE_PATCH: "klp_ftrace_handler",
+    "kprobe": "kprobe_ftrace_handler",
+    "BPF trampoline": "call_direct_funcs",
+}
 
 
 class _Entries(NamedTuple):
@@ -197,7 +204,7 @@ class Lists:
         stack = patched.element + self._at("klp_ops.func_stack")
         patches = patched.list(stack, self._at("klp_func.stack_node"))
         old, new = (self._read(patches.element, f"klp_func.{n}_func") for n in ("old", "new"))
-        yield _Entries(Registry.REPORTED, "live patch", patches, old, owner=new)
+        yield _Entries(Registry.REPORTED, _LIVE_PATCH, patches, old, owner=new)
 
     def entry(self, problems: dict[str, str]) -> plan.KernelLists:
         """The judge's `lists`. `problems` says why a module's file gave no Reference."""
@@ -211,7 +218,14 @@ class Lists:
         for e in (entries for source in sources for entries in source()):
             step = records(self._context, e.walk, [e.site, e.destination, e.owner], e.label)
             steps = self._context.steps_to(step)
-            registries.append(plan.Registry(number=int(e.registry), kind=e.kind, steps=steps))
+            registry = plan.Registry(
+                number=int(e.registry),
+                kind=e.kind,
+                via=_CARRIERS.get(e.kind or ""),
+                replaces=e.kind == _LIVE_PATCH,
+                steps=steps,
+            )
+            registries.append(registry)
         listed = None
         if modules := self.modules():
             steps = self._context.steps_to(modules)

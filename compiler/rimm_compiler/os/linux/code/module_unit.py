@@ -1,5 +1,8 @@
 """A module's code as the loader would lay it out, with its addresses left open."""
 
+import re
+from collections.abc import Callable
+
 import numpy as np
 
 from rimm_compiler.os.linux.code.forms import NotUnderstood, Space
@@ -8,28 +11,46 @@ from rimm_compiler.os.linux.modules import Module
 from rimm_compiler.target import elf
 from rimm_compiler.target.elf import Array, c_string
 
-_SPACES = {
+SPACES = {
     "core": Space.TEXT,
     "text": Space.TEXT,
     "rodata": Space.RODATA,
     "ro_after_init": Space.RO_AFTER_INIT,
     "data": Space.DATA,
 }
-_NONE, _ABSOLUTE64, _PC32, _PLT32, _ABSOLUTE32, _SIGNED32, _PC64 = 0, 1, 2, 4, 10, 11, 24
+_NONE, ABSOLUTE64, _PC32, _PLT32, _ABSOLUTE32, _SIGNED32, _PC64 = 0, 1, 2, 4, 10, 11, 24
 _EXPORT = "__ksymtab_"
 _PAGE = 4096
+# A live patch may use any symbol, of the kernel or of a module. Its own are in this section.
+_LIVE_PATCH = 0xFF20
+_OF_THE_KERNEL = re.compile(r"\.klp\.sym\.vmlinux\.(.+),(\d+)")
+
+FindSymbol = Callable[[str, int], tuple[int, int] | None]
 
 
 class ModuleUnit(Unit):
-    """`kernel_exports` gives the space and offset of each symbol that the kernel exports."""
+    """`kernel_exports` gives the space and offset of each symbol that the kernel exports.
 
-    def __init__(self, module: Module, kernel_exports: dict[str, tuple[int, int]]) -> None:
+    `find` gives those of any other, by its name and its position among its namesakes.
+    """
+
+    def __init__(
+        self, module: Module, kernel_exports: dict[str, tuple[int, int]], find: FindSymbol
+    ) -> None:
         self.file = file = module.elf
         self.imports: list[str] = []
         self.exports: dict[str, tuple[int, int]] = {}
         self._indexes = {section.name: index for index, section in enumerate(file.sections)}
         self._relocations = file.relocations()
         names = self._resolve(module, kernel_exports)
+        # One of another module's is known only once that is loaded, so any address passes for it.
+        for index in np.flatnonzero(file.symbols()[0]["section"] == _LIVE_PATCH).tolist():
+            if parts := _OF_THE_KERNEL.fullmatch(names[index]):
+                if not (place := find(parts[1], int(parts[2]))):
+                    raise NotUnderstood(
+                        f"it uses {parts[1]}, and the kernel has no one such symbol"
+                    )
+                self._space[index], self._offset[index] = place
 
         code = {
             i: p.offset for i, p in module.layout.items() if file.sections[i].flags & elf.EXECUTE
@@ -54,7 +75,7 @@ class ModuleUnit(Unit):
         spaces, starts = np.full(1 << 16, Space.FREED, np.uint16), np.zeros(1 << 16, np.int64)
         spaces[elf.ABSOLUTE] = Space.ABSOLUTE
         for index, place in module.layout.items():
-            spaces[index], starts[index] = _SPACES[place.region], place.offset
+            spaces[index], starts[index] = SPACES[place.region], place.offset
         if per_cpu := self._indexes.get(".data..percpu"):
             spaces[per_cpu] = Space.PER_CPU
         self._spaces, self._starts = spaces, starts
@@ -88,9 +109,9 @@ class ModuleUnit(Unit):
     def _fixups(self, start: int, table: Array) -> Array:
         table = table[table["type"] != _NONE]
         kind = table["type"]
-        if odd := set(kind.tolist()) - {_ABSOLUTE64, _PC32, _PLT32, _ABSOLUTE32, _SIGNED32, _PC64}:
+        if odd := set(kind.tolist()) - {ABSOLUTE64, _PC32, _PLT32, _ABSOLUTE32, _SIGNED32, _PC64}:
             raise NotUnderstood(f"it has relocations of the unknown type {min(odd)}")
-        width = np.where((kind == _ABSOLUTE64) | (kind == _PC64), 8, 4)
+        width = np.where((kind == ABSOLUTE64) | (kind == _PC64), 8, 4)
         relative = (kind == _PC32) | (kind == _PLT32) | (kind == _PC64)
         offset = self._offset[table["symbol"]] + table["addend"] + width * relative
         at = start + table["offset"].view(np.int64)

@@ -4,6 +4,7 @@
 //! is one byte, whose bit `n` says that word `n` is stored less the kernel base, and then the record's
 //! value. So values that differ only by the base outlive a reboot.
 
+mod approved;
 mod entry;
 mod renewal;
 
@@ -55,13 +56,22 @@ fn compare_with(job: &Job, items: &[&Item], grows: bool, outcome: &mut Outcome) 
 
     let (mut differing, mut added) = (Vec::new(), 0);
     for entry in &entries {
-        match expected.get(&entry.name) {
-            Some(value) if *value == entry.value => {}
-            None if grows => added += 1,
-            value => {
-                outcome.update.of_this_boot |= auto && renewal::is_of_one_boot(entry);
-                differing.push(mismatch(job, entry.item, value));
+        let finding = match expected.get(&entry.name) {
+            Some(value) if *value == entry.value => approved::reverted(job, entry, &expected),
+            None if grows => {
+                added += 1;
+                None
             }
+            value => Some(mismatch(job, entry.item, value)),
+        };
+        let Some(finding) = finding else { continue };
+        if approved::note(job, entry, &finding, &mut expected) {
+            // To accept another change must not make this one a baseline, which would never expire.
+            values.extend(expected.get_key_value(&entry.name).map(|(n, v)| (n.clone(), v.clone())));
+            outcome.approved.push(finding);
+        } else {
+            outcome.update.of_this_boot |= auto && renewal::is_of_one_boot(entry);
+            differing.push(finding);
         }
     }
     let forgets = matches!(job.check().judge, Some(Judge::Baseline { forgets: true, .. }));
@@ -146,5 +156,6 @@ fn mismatch(job: &Job, item: &Item, stored: Option<&Vec<u8>>) -> Finding {
         }
     }
     let expected = Some(job.show_value(&Item { value, ..item.clone() }));
-    Finding { expected, ..job.finding(item, "differs from the baseline") }
+    let approval = job.setting_approval(item);
+    Finding { expected, approval, ..job.finding(item, "differs from the baseline") }
 }
