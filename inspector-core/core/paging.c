@@ -8,6 +8,7 @@
 #define PRESENT 1ULL
 #define WRITABLE 2ULL
 #define USER 4ULL
+#define ACCESSED_OR_DIRTY 0x60ULL
 #define LARGE 0x80ULL
 #define NO_EXECUTE (1ULL << 63)
 
@@ -23,6 +24,20 @@
 
 static bool is_leaf(const rimm_region *at) {
   return at->shift == PAGE_SHIFT || (at->entry & LARGE);
+}
+
+static bool is_canonical(const rimm_tables *tables, uint64_t address) {
+  uint64_t half = 1ULL << (PAGE_SHIFT + LEVEL_BITS * tables->levels - 1);
+  return address < half || address >= -half;
+}
+
+// Where a walk begins, above the top table.
+static rimm_region top_of(const rimm_tables *tables) {
+  return (rimm_region){.root = tables->root,
+                       .levels = tables->levels,
+                       .shift = PAGE_SHIFT + LEVEL_BITS * tables->levels,
+                       .entry = tables->root,
+                       .allowed = UINT64_MAX};
 }
 
 // Moves one level down, to the entry for `address`.
@@ -53,13 +68,9 @@ static rimm_status find_region(rimm_worker *worker, const rimm_tables *tables, u
     *at = *kept;
     return RIMM_OK;
   }
-  *at = (rimm_region){.serial = worker->shared->serial,
-                      .root = tables->root,
-                      .number = number,
-                      .levels = tables->levels,
-                      .shift = PAGE_SHIFT + LEVEL_BITS * tables->levels,
-                      .entry = tables->root,
-                      .allowed = UINT64_MAX};
+  *at = top_of(tables);
+  at->serial = worker->shared->serial;
+  at->number = number;
   rimm_status status;
   do {
     status = descend(at, address);
@@ -72,8 +83,8 @@ static rimm_status find_region(rimm_worker *worker, const rimm_tables *tables, u
 
 static rimm_status walk(rimm_worker *worker, const rimm_tables *tables, uint64_t address,
                         rimm_mapping *mapping) {
-  uint64_t half = 1ULL << (PAGE_SHIFT + LEVEL_BITS * tables->levels - 1);
-  if (address >= half && address < -half) { // not canonical
+  if (!is_canonical(tables, address)) {
+    uint64_t half = 1ULL << (PAGE_SHIFT + LEVEL_BITS * tables->levels - 1);
     *mapping = (rimm_mapping){.page_size = -half - half, .remaining = -half - address};
     return RIMM_UNMAPPED;
   }
@@ -157,20 +168,26 @@ static const rimm_tables *tables_for(rimm_worker *worker, rimm_root root) {
   return tables;
 }
 
-// Adds the absent entries that follow the hole's own, in the same table.
-static void widen_hole(rimm_worker *worker, rimm_mapping *hole) {
-  uint64_t next = hole->entry_address.value + sizeof hole->entry;
-  uint64_t following = -next % RIMM_PAGE_SIZE / sizeof hole->entry;
+// Adds the entries that continue this hole or page, in the same table.
+static void widen(rimm_worker *worker, rimm_mapping *first, bool is_hole) {
+  uint64_t next = first->entry_address.value + sizeof first->entry;
+  uint64_t following = -next % RIMM_PAGE_SIZE / sizeof first->entry;
   const uint8_t *bytes;
-  if (!following || rimm_access(rimm_pa(next), following * sizeof hole->entry, &bytes) != RIMM_OK) {
+  if (!following ||
+      rimm_access(rimm_pa(next), following * sizeof first->entry, &bytes) != RIMM_OK) {
     return;
   }
-  uint64_t absent = 0;
-  while (absent < following && !(((const volatile uint64_t *)bytes)[absent] & PRESENT)) {
-    absent++;
+  uint64_t alike = 0;
+  for (; alike < following; alike++) {
+    uint64_t entry = ((const volatile uint64_t *)bytes)[alike];
+    uint64_t in_a_run = first->entry + (alike + 1) * first->page_size;
+    bool frame_wraps = (in_a_run ^ first->entry) & ~RIMM_FRAME;
+    if (is_hole ? entry & PRESENT : frame_wraps || ((entry ^ in_a_run) & ~ACCESSED_OR_DIRTY)) {
+      break;
+    }
   }
-  hole->remaining += absent * hole->page_size;
-  rimm_charge(worker, absent * sizeof hole->entry);
+  first->remaining += alike * first->page_size;
+  rimm_charge(worker, alike * sizeof first->entry);
 }
 
 static rimm_status translate(rimm_worker *worker, const rimm_tables *tables, uint64_t address,
@@ -183,7 +200,7 @@ static rimm_status translate(rimm_worker *worker, const rimm_tables *tables, uin
   if (status != RIMM_UNMAPPED) {
     rimm_note_refusal(worker, status, address);
   } else if (canonical) {
-    widen_hole(worker, mapping);
+    widen(worker, mapping, true);
   }
   rimm_note_look(worker, address, mapping->remaining);
   worker->translate_ns += rimm_phase_clock(worker) - started;
@@ -201,6 +218,42 @@ rimm_status rimm_translate(rimm_task *task, rimm_root root, rimm_virtual address
     rimm_end_task(worker, RIMM_BAD_PARAMETERS, root);
   }
   return translate(worker, tables_for(worker, root), address.value, mapping);
+}
+
+rimm_status rimm_translate_run(rimm_task *task, rimm_root root, rimm_virtual address,
+                               rimm_mapping *mapping) {
+  rimm_status status = rimm_translate(task, root, address, mapping);
+  if (status == RIMM_OK) {
+    widen(rimm_worker_of(task), mapping, false);
+    rimm_note_look(rimm_worker_of(task), address.value, mapping->remaining);
+  }
+  return status;
+}
+
+uint64_t rimm_common_length(rimm_task *task, rimm_virtual address) {
+  rimm_worker *worker = rimm_worker_of(task);
+  rimm_charge(worker, 0);
+  rimm_confine(worker, RIMM_REVEAL_TRANSLATIONS);
+  const rimm_tables *given = tables_for(worker, RIMM_ROOT_TASK);
+  const rimm_tables *live = tables_for(worker, RIMM_ROOT_LIVE);
+  // In another mode of paging, the same entries mean something else.
+  if (given->levels != live->levels || !live->no_execute || !is_canonical(live, address.value)) {
+    return 0;
+  }
+  rimm_region one = top_of(given);
+  rimm_region other = top_of(live);
+  while (descend(&one, address.value) == RIMM_OK && descend(&other, address.value) == RIMM_OK) {
+    if (!((one.entry ^ other.entry) & (RIMM_FRAME | LARGE)) &&
+        !((one.allowed ^ other.allowed) & (WRITABLE | USER | NO_EXECUTE))) {
+      uint64_t length = (1ULL << one.shift) - address.value % (1ULL << one.shift);
+      rimm_note_look(worker, address.value, length);
+      return length;
+    }
+    if (is_leaf(&one) || is_leaf(&other)) {
+      break;
+    }
+  }
+  return 0;
 }
 
 rimm_status rimm_translate_under(rimm_task *task, rimm_physical root, rimm_virtual address,

@@ -7,6 +7,7 @@
 #define BYTES_A_STEP 256U
 #define BYTES_OF_GRACE 65536U
 #define LARGEST_GRANULE_SHIFT 40U
+#define KNOWN_FLAGS (WIRE_TASK_FLAG_DIFFERENCES_ONLY | WIRE_TASK_FLAG_MORE_RANGES)
 
 _Noreturn void rimm_end_task(rimm_worker *worker, rimm_status status, uint64_t detail) {
   worker->status = status;
@@ -140,7 +141,7 @@ static rimm_status check(const wire_task *wire) {
   if (wire->primitive >= rimm_primitives_in_use()) {
     return RIMM_UNKNOWN_PRIMITIVE;
   }
-  bool valid = wire->granule_shift <= LARGEST_GRANULE_SHIFT && !wire->reserved &&
+  bool valid = wire->granule_shift <= LARGEST_GRANULE_SHIFT && !(wire->flags & ~KNOWN_FLAGS) &&
                wire->cursor_length <= RIMM_MAX_CURSOR && wire->length <= UINT64_MAX - wire->start;
   return valid ? RIMM_OK : RIMM_BAD_PARAMETERS;
 }
@@ -154,6 +155,8 @@ static void begin(rimm_worker *worker, rimm_slot *slot, bool first, uint64_t now
       .length = wire->length,
       .granule = 1ULL << wire->granule_shift,
       .cpu = wire->cpu,
+      .differences_only = wire->flags & WIRE_TASK_FLAG_DIFFERENCES_ONLY,
+      .more_ranges = wire->flags & WIRE_TASK_FLAG_MORE_RANGES,
       .parameters = {parameters, wire->parameters_length},
       .data = {data, wire->data_length},
       .cursor = {data + wire->data_length, wire->cursor_length},

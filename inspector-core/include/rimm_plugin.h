@@ -84,6 +84,10 @@ typedef struct rimm_task {
   uint64_t length;  // 0 if the Task has no span
   uint64_t granule; // a power of two
   uint32_t cpu;     // whose state is read, or RIMM_NO_CPU
+  // Another Task, which has no CPU, measures what all CPUs have in common.
+  bool differences_only;
+  // The `ranges` that come in parts are in order, and say nothing of what lies past the last.
+  bool more_ranges;
   rimm_bytes parameters;
   rimm_bytes data;   // the table, whose meaning is the primitive's
   rimm_bytes cursor; // empty, or what rimm_suspend() saved. Validate it like a parameter
@@ -224,7 +228,17 @@ typedef struct {
 rimm_status rimm_translate(rimm_task *task, rimm_root root, rimm_virtual address,
                            rimm_mapping *mapping);
 
-// The same from a top table that the primitive found, with as many levels as the Task's root.
+// The same, but a page's `remaining` also spans the pages after it in its table, for as long as
+// they have the same flags and follow it in physical memory.
+rimm_status rimm_translate_run(rimm_task *task, rimm_root root, rimm_virtual address,
+                               rimm_mapping *mapping);
+
+// For how many bytes from `address` the CPU's page tables lead to the same table or page as the
+// Task's, with the same permissions. It is 0 where they do not.
+uint64_t rimm_common_length(rimm_task *task, rimm_virtual address);
+
+// Like rimm_translate(), from a top table that the primitive found, with as many levels as the
+// Task's root.
 rimm_status rimm_translate_under(rimm_task *task, rimm_physical root, rimm_virtual address,
                                  rimm_mapping *mapping);
 

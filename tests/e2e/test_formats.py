@@ -67,9 +67,10 @@ def test_an_oracle_of_schema_2_opens(tmp_path):
     assert "0x40000 -> 0x0" in shown
 
 
-def test_an_oracle_of_schema_3_opens_with_its_seals_intact(tmp_path):
+@pytest.mark.parametrize("schema", [3, 4])
+def test_an_oracle_with_seals_opens_with_them_intact(tmp_path, schema):
     with closing(sqlite3.connect(tmp_path / "oracle.sqlite")) as database:
-        database.executescript((FORMATS / "oracle-3.sql").read_text())
+        database.executescript((FORMATS / f"oracle-{schema}.sql").read_text())
     (config := tmp_path / "site.toml").write_text('oracle = "oracle.sqlite"\n')
     alerts = rimm("alerts", "--config", config, "--json", status=1).json["alerts"]
     assert {alert["kind"] for alert in alerts} == {"changed", "detected"}

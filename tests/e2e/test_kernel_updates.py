@@ -117,6 +117,24 @@ def test_another_kernel_in_the_same_boot_is_a_notice_once(fleet, kernel_612, sna
     assert (scan(kernel_612), scan(kernel_612)) == (["kexec"], [])
 
 
+def test_a_start_that_only_the_kernel_claims_is_said_and_hides_no_change(
+    kernel, snapshot, tmp_path
+):
+    with EditedSnapshot(
+        snapshot, kernel, "check text { measure code(extent(@schedule)) }", tmp_path
+    ) as edited:
+        canary = edited.address("init_task") + edited.target.types.offsetof(
+            "task_struct.stack_canary"
+        )
+        edited.write(canary, b"restart!")
+        edited.write(edited.address("schedule") + 32, b"\x90" * 8)
+        done = edited.scan(status=1)
+        (notice,) = done.json["notices"]
+        assert (notice["kind"], "its own word" in notice["message"]) == ("kexec", True)
+        assert done.statuses == {"text": "changed"}
+        assert edited.scan(status=1).json["notices"] == []
+
+
 def watching(fleet, node, packs):
     """A daemon with the default times, but that it is quicker to notice and to resolve."""
     return fleet.daemon(
@@ -150,19 +168,49 @@ def test_a_lab_node_is_rebooted_into_another_kernel(tmp_path, kernel, kernel_612
         assert_a_drill_is_found(daemon, node)
 
 
-@pytest.mark.lab
-@pytest.mark.full
-def test_a_kexec_is_noticed_and_the_new_kernel_verified(tmp_path, kernel, kernel_612):
-    (tools := tmp_path / "tools").mkdir()
+def kexec_tools(tools, kernel):
+    """The flags of a node that can start `kernel`, and the line with which it does."""
+    tools.mkdir()
     source = ROOT / "tests/support/kexec.c"
     subprocess.run(["gcc", "-static", "-o", tools / "kexec", source], check=True)
-    shutil.copy(kernel_612, tools / "vmlinuz")
+    shutil.copy(kernel, tools / "vmlinuz")
     # The second kernel gets the tools too, so that it can start itself once more.
     files = dict(copied(tools, PurePosixPath("/tools")))
     files["tools/initramfs"] = data(initramfs({}))
     (tools / "initramfs").write_bytes(initramfs(files))
-    kexec = 'cd /tools; ./kexec vmlinuz initramfs "$(cat /proc/cmdline)"'
-    with booted(kernel, "--copy", f"{tools}:/tools") as node, Fleet(tmp_path, kernel) as fleet:
+    line = 'cd /tools; ./kexec vmlinuz initramfs "$(cat /proc/cmdline)"'
+    return ("--copy", f"{tools}:/tools"), line
+
+
+@pytest.mark.lab
+@pytest.mark.full
+def test_a_kexec_into_the_same_place_is_noticed_by_a_scan_and_by_a_daemon(tmp_path, kernel):
+    flags, kexec = kexec_tools(tmp_path / "tools", kernel)
+    with booted(kernel, *flags, "--append", "nokaslr") as node, Fleet(tmp_path, kernel) as fleet:
+        packs = "linux-core", "linux-hidden", "linux-hooks", "linux-settings"
+        before = node.scan(*packs).json["node"]
+        node.exec(kexec)
+        after = node.scan(*packs).json
+        assert after["node"]["kernel_base"] == before["kernel_base"]
+        assert [notice["kind"] for notice in after["notices"]] == ["kexec"]
+
+        supply(fleet, kernel)
+        daemon = watching(fleet, node, ["linux-core"]).start()
+        until(lambda: is_verified(daemon, kernel), within=900, every=1)
+        daemon.process.send_signal(signal.SIGSTOP)
+        node.exec(kexec)
+        daemon.process.send_signal(signal.SIGCONT)
+        until(lambda: daemon.alerts(kind="kexec"), within=900, every=1)
+        until(lambda: is_verified(daemon, kernel), within=900, every=1)
+        assert kinds(daemon) == ["kexec"]
+        assert_a_drill_is_found(daemon, node)
+
+
+@pytest.mark.lab
+@pytest.mark.full
+def test_a_kexec_is_noticed_and_the_new_kernel_verified(tmp_path, kernel, kernel_612):
+    flags, kexec = kexec_tools(tmp_path / "tools", kernel_612)
+    with booted(kernel, *flags) as node, Fleet(tmp_path, kernel) as fleet:
         supply(fleet, kernel)
         supply(fleet, kernel_612)
         daemon = watching(fleet, node, ["linux-core"]).start()

@@ -10,6 +10,7 @@ from harness import ROOT, SUPPORT, rimm
 from lab_nodes import booted
 from other_machine import OtherMachine, stand
 from rimm_compiler.loading import load_target
+from waiting import until
 
 pytestmark = pytest.mark.lab
 
@@ -113,13 +114,21 @@ def test_every_pack_is_quiet_while_cpus_come_and_go(odd_node):
 
 
 @pytest.mark.full
-def test_a_host_is_quiet_while_it_runs_a_virtual_machine(odd_node, bundle):
+def test_a_host_is_quiet_while_it_runs_a_virtual_machine(odd_node, bundle, tmp_path):
     pid = odd_node.exec("taskset 1 /idle_kvm >/tmp/kvm 2>&1 & echo $!").strip()
     assert odd_node.until("grep -s . /tmp/kvm") == "running\n"
     assert noise(odd_node.scan(*PACKS)) == {}
     with drilled(odd_node, "msr", hex(STAR), "--set", "1", "--cpu", "1"):
         assert noise(scan(bundle, "--node", odd_node.folder)) == {"syscall_segments": {1}}
     assert noise(scan(bundle, "--node", odd_node.folder)) == {}
+
+    def caught_in_the_guest():
+        rimm("lab", "snapshot", odd_node.folder, "-o", tmp_path / "snapshot")
+        done = scan(bundle, "--snapshot", tmp_path / "snapshot")
+        (tmp_path / "snapshot").unlink()
+        return left_out(done.checks["write_protect"]).get(0) == "in_guest" and done
+
+    assert noise(until(caught_in_the_guest)) == {}
     assert odd_node.exec(f"cat /tmp/kvm; kill {pid}") == "running\n"
 
 
@@ -222,6 +231,8 @@ def test_a_cpu_that_runs_a_guest_gives_neither_findings_nor_the_paging_mode(mach
     quiet = machine.scan()
     assert (noise(quiet), quiet.statuses["system_call_dispatch"]) == ({}, "unchanged")
     assert left_out(quiet.checks["idt"]) == {0: "in_guest", 3: "not_started"}
+    assert (quiet.status, quiet.statuses["write_protect"]) == (0, "skipped")
+    assert "verified on only 2 of 3 CPUs" in quiet.checks["write_protect"]["reason"]
     machine.cpus[1].registers["cr0"] ^= WRITE_PROTECT
     assert noise(machine.scan()) == {"write_protect": {1}}
 

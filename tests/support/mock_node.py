@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat,
 
 from background_server import serve
 from hosted_process import Hosted, hosted_program
+from other_machine import parse_cpu, stand
 from rimm_lab.rimmd import root_public_key
 
 
@@ -112,6 +113,14 @@ class MockNode:
             record = bytearray(self.inspector.ask("get_cpu", cpu))
             record[bit // 8] ^= 1 << bit % 8
             self.inspector.ask("set_cpu", cpu + record)
+
+    def set_in_guest(self, cpu, in_guest):
+        """Whether each SMI finds this CPU running a guest."""
+        number = cpu.to_bytes(4, "little")
+        with self.lock:
+            state = parse_cpu(self.inspector.ask("get_cpu", number))
+            stand(state, "cpu_in_guest" if in_guest else "ok")
+            self.inspector.ask("set_cpu", number + state.encode())
 
     def stray_smi(self):
         """An SMI that the HCM did not raise, with nonsense in the mailbox."""

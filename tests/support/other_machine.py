@@ -14,7 +14,7 @@ def stand(cpu, status):
     cpu.msrs[CONSTANTS["snapshot_standing"]] = ENUMS["status"][status]
 
 
-def _cpu(record):
+def parse_cpu(record):
     words = struct.unpack(f"<{_RECORD // 8}Q", record)
     count, *pairs = words[len(REGISTERS) :]
     msrs = dict(zip(pairs[: 2 * count : 2], pairs[1 : 2 * count : 2], strict=True))
@@ -33,7 +33,7 @@ class OtherMachine:
                 return LAYOUTS[layout].unpack(file.read(LAYOUTS[layout].size))
 
             self._head = take("snapshot")
-            self.cpus = [_cpu(file.read(_RECORD)) for _ in range(self._head["cpu_count"])]
+            self.cpus = [parse_cpu(file.read(_RECORD)) for _ in range(self._head["cpu_count"])]
             self._ranges = [take("range") for _ in range(self._head["range_count"])]
             self._metadata = file.read(self._head["metadata_length"])
             self.leaves = [take("leaf") for _ in range(int.from_bytes(file.read(4), "little"))]

@@ -49,6 +49,7 @@ class Recipe:
     search: plan.Search | None = None
     cpu_number: Probe | None = None
     guests: Probe | None = None
+    start_mark: Probe | None = None
 
     def entry(self, context: Context) -> plan.Locate:
         return plan.Locate(
@@ -62,6 +63,7 @@ class Recipe:
             search=self.search,
             cpu_number=self.cpu_number.entry(context) if self.cpu_number else None,
             guests=self.guests.entry(context) if self.guests else None,
+            start_mark=self.start_mark.entry(context) if self.start_mark else None,
         )
 
 

@@ -65,3 +65,4 @@ class Locate(Model):
     search: OmittedIfNone[Search] = None
     cpu_number: OmittedIfNone[Probe] = None
     guests: OmittedIfNone[Probe] = None
+    start_mark: OmittedIfNone[Probe] = None

@@ -28,6 +28,16 @@ class Cost(Model):
     per_kib_ns: Unsigned = 0
 
 
+class LongRanges(Model):
+    """A table of ranges of which a Task need not be given all.
+
+    `sizes` are the offsets in the parameters of each table's size, up to and including this one's.
+    """
+
+    sizes: tuple[Index, ...]
+    excuses: OmittedIfNone[Index] = None
+
+
 class Primitive(Model):
     """A kind of measurement. The position of each of `findings` is its code."""
 
@@ -38,6 +48,9 @@ class Primitive(Model):
     reveals: tuple[str, ...] = ()
     findings: tuple[str, ...] = ()
     errors: OmittedIfEmpty[tuple[Index, ...]] = ()
+    cpuless: OmittedIfEmpty[bool] = False
+    common: OmittedIfEmpty[bool] = False
+    long_ranges: OmittedIfNone[LongRanges] = None
     cost: Cost
 
 

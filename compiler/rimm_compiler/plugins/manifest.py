@@ -62,6 +62,10 @@ class Parameter(StrictModel):
     max: Word | None = None
     choices: Annotated[list[Name], Field(max_length=256)] = []
     relative: bool = False
+    in_parts: bool = False
+    """These ranges concern the span, and a Task may get only the next few of them."""
+    excuses: Name | None = None
+    """A finding that does not count if its first word lies in these ranges."""
     row: Annotated[int, Field(ge=1, le=4096)] = 1
     whole: bool = False
     """This field is the records' label, their key is the element, and findings show all of it."""
@@ -87,7 +91,7 @@ class Parameter(StrictModel):
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
-        for key in ("min", "max", "choices", "relative", "row", "whole"):
+        for key in ("min", "max", "choices", "relative", "in_parts", "excuses", "row", "whole"):
             if key in self.model_fields_set and key not in self.kind.options:
                 raise ManifestError(f"does not apply to the type `{self.type}`", key)
         if "choices" in self.kind.options and not 0 < len(set(self.choices)) == len(self.choices):
@@ -130,6 +134,8 @@ class Span(StrictModel):
 class Task(StrictModel):
     per_cpu: bool = False
     """Run once for each CPU."""
+    common: bool = False
+    """One Task can measure what the CPUs have in common, and others each CPU's differences."""
     live: bool = False
     """The state moves while the kernel runs, so a mismatch is measured again before it counts."""
     root: plan.PageTables = "kernel"
@@ -180,6 +186,15 @@ class Manifest(StrictModel):
         for name, parameter in self.parameters.items():
             if parameter.relative and not self.span:
                 raise ManifestError("needs a [span]", "parameters", name, "relative")
+            if parameter.in_parts and not (self.span and self.task.resume):
+                raise ManifestError("needs a [span] and `resume`", "parameters", name, "in_parts")
+            if parameter.excuses and parameter.excuses not in self.findings:
+                message = "must name an entry under [findings]"
+                raise ManifestError(message, "parameters", name, "excuses")
+        if sum(x.in_parts + bool(x.excuses) for x in self.parameters.values()) > 1:
+            raise ManifestError("may have `in_parts` or `excuses` only once", "parameters")
+        if self.task.common and not self.task.per_cpu:
+            raise ManifestError("needs `per_cpu`", "task", "common")
         if self.parameter_bytes > MAX_PARAMETER_BYTES:
             raise ManifestError(f"take more than {MAX_PARAMETER_BYTES} bytes", "parameters")
         if self.judge.kind == "verdict" and not self.findings:
@@ -251,6 +266,17 @@ class Manifest(StrictModel):
             return ("range", "address", "integer")
         return self.parameters[name].kind.accepts
 
+    def _long_ranges(self) -> plan.LongRanges | None:
+        sizes, offset = [], 0
+        for value in self.wire_parameters.values():
+            for slot in value.slots:
+                sizes += [offset] if slot.row else []
+                offset += slot.width
+            if value.in_parts or value.excuses:
+                code = list(self.findings).index(value.excuses) if value.excuses else None
+                return plan.LongRanges(sizes=tuple(sizes), excuses=code)
+        return None
+
     def bundle_entry(self) -> plan.Primitive:
         """This primitive in a plan's `primitives`."""
         return plan.Primitive(
@@ -260,5 +286,8 @@ class Manifest(StrictModel):
             reveals=tuple(self.plugin.reveals),
             findings=tuple(self.findings.values()),
             errors=tuple(map(list(self.findings).index, self.judge.errors)),
+            cpuless=not self.task.per_cpu and not {"registers", "msrs"} & set(self.plugin.reads),
+            common=self.task.common,
+            long_ranges=self._long_ranges(),
             cost=plan.Cost(fixed_ns=self.cost.fixed_ns, per_kib_ns=self.cost.per_kib_ns),
         )

@@ -184,7 +184,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   memcpy(&input, bytes, sizeof input);
   size_t left = size - sizeof input;
   wire_task *task = &input.task;
-  task->primitive = task->reserved = 0;
+  task->primitive = 0;
+  task->flags &= WIRE_TASK_FLAG_DIFFERENCES_ONLY | WIRE_TASK_FLAG_MORE_RANGES;
   task->parameters_length = (uint16_t)rimm_min(task->parameters_length, left);
   left -= task->parameters_length;
   task->cursor_length = (uint16_t)rimm_min(task->cursor_length, left);

@@ -19,12 +19,14 @@ class Task:
     parameters: bytes = b""
     data: bytes = b""
     cursor: bytes = b""
+    flags: int = 0
 
     def encode(self) -> bytes:
         head = LAYOUTS["task"].pack(
             primitive=self.primitive,
             cpu=self.cpu,
             granule_shift=self.granule_shift,
+            flags=self.flags,
             parameters_length=len(self.parameters),
             data_length=len(self.data),
             cursor_length=len(self.cursor),

@@ -66,6 +66,7 @@ impl Ratio {
 pub struct Class {
     pub primitive: usize,
     pub has_data: bool,
+    pub differences_only: bool,
     /// The Check, for Tasks that are not split: what a walk costs depends on what it walks.
     pub check: Option<usize>,
 }

@@ -24,6 +24,7 @@ mod locate_tests;
 mod monitor;
 mod release;
 mod report;
+mod restart;
 mod search;
 mod session;
 mod verdict;

@@ -17,6 +17,8 @@ pub struct ChannelMonitor {
     kernel: String,
     /// The name of that kernel's run, which is `boot_id` for the first.
     kernel_run: String,
+    /// The kernel's own mark of that run, if it has one.
+    start_mark: Option<u64>,
 }
 
 /// The counts of this boot so far.
@@ -44,17 +46,34 @@ impl ChannelMonitor {
         self.hcm_alerts = status.alerts.len();
     }
 
+    /// Whether the kernel is where it was, and says that it has started again.
+    pub fn claims_restart(&self, place: &str, mark: Option<u64>) -> bool {
+        self.kernel == place && self.start_mark.zip(mark).is_some_and(|(old, new)| old != new)
+    }
+
     /// Gives the name under which the running kernel's baselines of one boot are kept. A kernel
     /// that kexec has started gets a new one, although the HCM has seen no boot.
-    pub fn on_kernel(&mut self, name: &str, place: String, events: &mut Vec<Event>) -> String {
+    pub fn on_kernel(
+        &mut self,
+        name: &str,
+        place: String,
+        mark: Option<u64>,
+        events: &mut Vec<Event>,
+    ) -> String {
+        let claimed = self.claims_restart(&place, mark);
         if self.kernel.is_empty() {
             self.kernel_run.clone_from(&self.boot_id);
-        } else if self.kernel != place {
-            let message = format!("the node has started {name} by kexec, with no platform reset");
+        } else if self.kernel != place || claimed {
+            let mut message =
+                format!("the node has started {name} by kexec, with no platform reset");
+            if claimed {
+                message += "; the kernel is where it was, so there is only its own word for that";
+            }
             events.push(Event::new(EventKind::Kexec, message));
             let digest = crypto::sha256(&[self.kernel_run.as_bytes(), place.as_bytes()]);
             self.kernel_run = hex::encode(&digest[..16]);
         }
+        self.start_mark = mark.or(self.start_mark.filter(|_| self.kernel == place));
         self.kernel = place;
         self.kernel_run.clone()
     }
@@ -107,14 +126,24 @@ mod tests {
     fn each_kernel_of_one_boot_is_reported_once_and_has_a_name_of_its_own() {
         let mut monitor = ChannelMonitor { boot_id: "boot".into(), ..ChannelMonitor::default() };
         let mut events = Vec::new();
-        let [first, same, second, again, third] =
-            ["a", "a", "b", "b", "a"].map(|at| monitor.on_kernel("Linux", at.into(), &mut events));
+        let [first, same, second, again, third] = ["a", "a", "b", "b", "a"]
+            .map(|at| monitor.on_kernel("Linux", at.into(), None, &mut events));
         assert_eq!([&first, &same, &again], ["boot", "boot", &second]);
         assert!(second != first && third != first && third != second);
         assert_eq!(
             events.iter().map(|event| event.kind).collect::<Vec<_>>(),
             [EventKind::Kexec; 2]
         );
+    }
+
+    #[test]
+    fn a_kernel_in_the_same_place_is_a_new_one_only_if_both_marks_are_known_and_differ() {
+        let mut monitor = ChannelMonitor { boot_id: "boot".into(), ..ChannelMonitor::default() };
+        let mut events = Vec::new();
+        let runs = [None, Some(1), None, Some(1), Some(2), Some(2)]
+            .map(|mark| monitor.on_kernel("Linux", "a".into(), mark, &mut events));
+        assert_eq!(runs.map(|run| run == "boot"), [true, true, true, true, false, false]);
+        assert_eq!(events.len(), 1);
     }
 
     #[test]

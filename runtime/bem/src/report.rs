@@ -27,7 +27,7 @@ pub struct CheckReport {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approved: Vec<Finding>,
     pub vouched_by: Option<ValueSource>,
-    /// How many records the judge saw, and how many bytes of memory they cover.
+    /// How many records the judge saw, and how many bytes of memory were read for them.
     pub records: u64,
     pub bytes: u64,
     /// How many things were measured: granules, elements of a walk, or single values.
@@ -85,6 +85,13 @@ impl About {
 }
 
 impl CheckReport {
+    /// Whether nothing differed on the CPUs that were measured, while others ran guests.
+    pub fn is_partial(&self) -> bool {
+        self.status == CheckStatus::Skipped
+            && self.cpus > 0
+            && LeftOut::in_guests(&self.cpus_left_out).next().is_some()
+    }
+
     /// A report with nothing measured.
     pub fn bare(
         index: usize,

@@ -78,7 +78,7 @@ pub async fn run(mut job: Job, state: SharedState, frozen: bool) -> (CheckReport
         vouched_by: outcome.source,
         records: outcome.records,
         elements: outcome.tally.elements,
-        bytes: outcome.tally.bytes.measured,
+        bytes: outcome.tally.bytes_read(),
         cpus: outcome.tally.cpus.measured as u16,
         cpus_left_out: outcome.left_out.clone(),
         withheld: outcome.withheld.iter().map(|what| what.to_string()).collect(),

@@ -25,8 +25,8 @@ pub use expr::{Expr, Operator, Scope};
 pub use owners::{OwnerList, Owners};
 pub use plan::{
     Allowed, Banner, BaselineScope, BytesJudge, Check, Cost, Detect, Escalate, EscalateScope,
-    Identity, Judge, Locate, Pack, Plan, Primitive, Probe, ProgramsJudge, Search, Severity, Target,
-    Trigger, WholeLabel,
+    Identity, Judge, Locate, LongRanges, Pack, Plan, Primitive, Probe, ProgramsJudge, Search,
+    Severity, Target, Trigger, WholeLabel,
 };
 pub use reference::{KernelLists, ModuleList, ReferenceJudge, ReferenceRules, Registry, Subject};
 pub use scenario::{

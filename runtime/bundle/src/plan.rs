@@ -53,7 +53,32 @@ pub struct Primitive {
     /// The codes of the findings that only say that something cannot be judged.
     #[serde(default)]
     pub errors: Vec<usize>,
+    /// What it measures through the kernel's page tables is the same whichever CPU is named.
+    #[serde(default)]
+    pub cpuless: bool,
+    /// It can measure what all CPUs have in common apart from each one's differences.
+    #[serde(default)]
+    pub common: bool,
+    pub long_ranges: Option<LongRanges>,
     pub cost: Cost,
+}
+
+impl Primitive {
+    /// Whether it looks its span up in the page tables, where others read theirs.
+    pub fn translates(&self) -> bool {
+        self.reveals.iter().any(|kind| kind == "translations")
+    }
+}
+
+/// A primitive's table of ranges, of which a Task need not be given all.
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct LongRanges {
+    /// Where the parameters hold the size of each table, up to and including this one.
+    pub sizes: Vec<usize>,
+    /// The finding that does not count if its first word lies in a range. With none, the ranges
+    /// concern the span, and a Task gets those that come next.
+    pub excuses: Option<usize>,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -78,6 +103,8 @@ pub struct Locate {
     pub cpu_number: Option<Probe>,
     /// Not 0 while the system has virtual machines. Only then may a CPU be running a guest.
     pub guests: Option<Probe>,
+    /// A word that differs each time that the kernel starts, as far as the kernel says.
+    pub start_mark: Option<Probe>,
     /// Not 0 while the kernel says that it is still starting.
     pub starting: Option<Probe>,
     pub banner: Option<Banner>,

@@ -49,12 +49,21 @@ impl Step {
         if let Root::At(root) = &self.root {
             used.push(root);
         }
-        for part in &self.data {
-            if let DataPart::Words { words, .. } = part {
-                used.extend(words);
-            }
-        }
+        used.extend(self.table_words());
         used
+    }
+
+    fn table_words(&self) -> impl Iterator<Item = &Expr> {
+        self.data.iter().flat_map(|part| match part {
+            DataPart::Words { words, .. } => &words[..],
+            DataPart::Bytes { .. } => &[],
+        })
+    }
+
+    /// The earlier steps whose records this one's table is made from.
+    pub fn table_needs(&self) -> Vec<usize> {
+        let words = self.table_words().flat_map(Expr::words);
+        self.lists().chain(words.map(|(step, _)| step)).collect()
     }
 
     /// The earlier steps whose records this one uses.

@@ -13,7 +13,8 @@ impl Plan {
     pub(crate) fn validate(&self) -> Result<()> {
         let locate = &self.locate;
         let probes = locate.anchors.iter().chain([&locate.root]).chain(&locate.starting);
-        let probes = probes.chain(&locate.cpu_number).chain(&locate.guests);
+        let probes =
+            probes.chain(&locate.cpu_number).chain(&locate.guests).chain(&locate.start_mark);
         let searches = locate.search.iter().flat_map(|one| one.boot.iter().chain(&one.clock));
         let probes = probes.chain(searches).map(|probe| &probe.steps);
         let mut identities = locate.identity.iter().chain(&locate.fallback);

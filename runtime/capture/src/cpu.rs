@@ -43,6 +43,9 @@ impl Cpu {
     pub const NOWHERE: u64 = 0x000f_ffff_ffff_f000;
     pub const SIZE: usize = 8 * (REGISTERS.len() + 1 + 2 * MAX_MSRS);
 
+    /// Stands where the index of an MSR would. Its value is the status of a Task for this CPU.
+    pub const STANDING: u64 = 1 << 32;
+
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let words = bytes.get(..Self::SIZE)?.as_chunks().0.iter();
         let words: Vec<_> = words.map(|word| u64::from_le_bytes(*word)).collect();

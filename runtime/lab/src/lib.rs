@@ -15,6 +15,7 @@ mod halted;
 mod in_band;
 mod live_drill;
 mod machine;
+mod nested;
 mod node;
 mod open_drills;
 pub mod operand;

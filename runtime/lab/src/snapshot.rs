@@ -7,13 +7,15 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
-use rimm_error::{ErrorKind, Explain, Result};
-use rimm_hcm::snapshot::{Header, Leaf, Range};
+use rimm_error::{Error, ErrorKind, Explain, Result};
+use rimm_hcm::snapshot::{Cpu, Header, Leaf, Range};
+use rimm_wire::Status;
 use serde_json::{Value, json};
 
 use crate::boot::Boot;
 use crate::halted::Halted;
 use crate::machine::Machine;
+use crate::nested::cpus_in_guests;
 use crate::node::Node;
 use crate::ram::Ram;
 
@@ -83,9 +85,13 @@ fn write(file: &File, header: &mut Header, ram: &Ram) -> io::Result<()> {
 }
 
 async fn capture(halted: &mut Halted<'_>, boot: &Boot, metadata: Value, file: &File) -> Result<()> {
+    // No instruction can be lent to a CPU that runs a guest.
+    let in_guests = cpus_in_guests(&boot.qmp, &halted.cpus, &boot.dir).await?;
+    let host = (0..halted.cpus()).find(|cpu| !in_guests.contains(cpu));
+    let host = host.ok_or_else(|| Error::busy("every CPU is running a guest", "Try again."))?;
     let mut cpuid = Vec::new();
     for leaf in LEAVES {
-        let [eax, ecx, edx, ebx] = halted.cpuid(0, leaf.into()).await?.map(|word| word as u32);
+        let [eax, ecx, edx, ebx] = halted.cpuid(host, leaf.into()).await?.map(|word| word as u32);
         cpuid.push(Leaf { leaf, subleaf: 0, registers: [eax, ebx, ecx, edx] });
     }
     let mut indexes = BTreeSet::from(MSRS);
@@ -98,6 +104,11 @@ async fn capture(halted: &mut Halted<'_>, boot: &Boot, metadata: Value, file: &F
     let mut cpus = Vec::new();
     for cpu in 0..halted.cpus() {
         let mut state = halted.state(cpu).await?;
+        if in_guests.contains(&cpu) {
+            state.msrs.push((Cpu::STANDING, Status::CPU_IN_GUEST.0.into()));
+            cpus.push(state);
+            continue;
+        }
         for &index in &indexes {
             match halted.msr(cpu, index).await {
                 Ok(value) => state.msrs.push((index.into(), value)),

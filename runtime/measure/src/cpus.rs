@@ -2,14 +2,17 @@
 //!
 //! The latter are left out of a Check. Only the Inspector can name them, from what the firmware and
 //! the processor tell it. A CPU that the kernel has taken offline still holds the kernel's state,
-//! and is measured like any other.
+//! and is measured like any other. One that runs a guest holds that state too, out of sight, so a
+//! Check that leaves it out is not verified.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use rimm_bundle::Probe;
 use rimm_wire::{RecordKind, Status};
 use serde::{Deserialize, Serialize};
 
+use crate::program::Manner;
 use crate::{Context, Gap, Run};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +45,11 @@ impl LeftOut {
         nothing_else.then_some(Self { cpu: run.cpu?, why })
     }
 
+    /// The CPUs among `all` that hold state of the kernel's which could not be seen.
+    pub fn in_guests(all: &[Self]) -> impl Iterator<Item = u16> {
+        all.iter().filter(|one| one.why == Absence::InGuest).map(|one| one.cpu)
+    }
+
     /// What a reader should know of `all`. An empty slot is no CPU, and goes without saying.
     pub fn describe(all: &[Self]) -> Vec<String> {
         let words = [(Absence::NotStarted, "not started"), (Absence::InGuest, "running a guest")];
@@ -67,7 +75,7 @@ pub(crate) fn refuse_shared_numbers(runs: &mut [Run]) {
             && let Some(first) = run.steps.first_mut()
         {
             let reason = format!("the kernel calls it {number}, and CPU {other} too");
-            first.gaps.push(Gap::because(reason));
+            Arc::make_mut(first).gaps.push(Gap::because(reason));
         }
     }
 }
@@ -77,7 +85,7 @@ impl Context {
     /// may be plugged in and out.
     pub(crate) async fn number_of(&self, cpu: Option<u16>) -> Option<Result<u64, Gap>> {
         let probe = self.bundle.plan.locate.cpu_number.as_ref().filter(|_| cpu.is_some())?;
-        let run = self.carry_out(self.begin(cpu), &probe.steps, None).await;
+        let run = self.carry_out(self.begin(cpu), &probe.steps, &Manner::default()).await;
         Some(match run.gaps().next() {
             Some(gap) => Err(gap.clone()),
             None => run.evaluate(&probe.value).map_err(|error| Gap::because(error.cause)),

@@ -8,7 +8,9 @@ use rimm_bundle::{Check, Expr, Step};
 use rimm_site::Waivers;
 
 use crate::cpus::refuse_shared_numbers;
-use crate::{Context, LeftOut, Run, Sample};
+use crate::program::Manner;
+use crate::sharing::Sharing;
+use crate::{Context, LeftOut, Run, Sample, Sieve};
 
 /// What a Check measured, by names that its judge chose. The Oracle stores these.
 pub type Values = BTreeMap<String, Vec<u8>>;
@@ -39,26 +41,26 @@ impl Job {
     }
 
     /// Runs `steps`, which are the Check's or its first few: once, or once for each CPU.
-    /// Each CPU either has a run or is left out.
+    /// Each CPU either has a run or is left out. What they have in common may be one more run.
     pub async fn run_steps(
         &self,
         steps: &[Step],
         sample: Option<Sample>,
+        sieve: Option<Sieve>,
     ) -> (Vec<Run>, Vec<LeftOut>) {
         let cpus: Vec<_> = match self.check().per_cpu {
             true => (0..self.context.cpus).map(Some).collect(),
             false => vec![None],
         };
-        let numbered = self.check().expected().into_iter().any(Expr::uses_cpu_number);
-        let run = |cpu| async move {
-            match numbered {
-                true => self.context.run_numbered(steps, cpu, sample).await,
-                false => self.context.run(steps, cpu, sample).await,
-            }
-        };
-        let mut runs = join_all(cpus.into_iter().map(run).collect::<Vec<_>>()).await;
+        let numbered = self.check().expected().into_iter().any(Expr::uses_cpu_number)
+            || steps.iter().any(Step::uses_cpu_number);
+        let manner = Manner { sample, sieve, sharing: Sharing::of(self, steps) };
+        let runs = cpus.into_iter().map(|cpu| self.context.run_on(cpu, numbered, steps, &manner));
+        let mut runs = join_all(runs.collect::<Vec<_>>()).await;
+        let common = self.context.run_common(&runs, steps, &manner).await;
         refuse_shared_numbers(&mut runs);
         let left_out = self.context.leave_out_cpus(&mut runs).await;
+        runs.splice(..0, common);
         (runs, left_out)
     }
 }

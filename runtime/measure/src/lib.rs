@@ -15,6 +15,8 @@ mod job;
 mod measurement;
 mod outcome;
 mod program;
+mod ranges;
+mod sharing;
 mod tally;
 
 pub use approval::Approval;
@@ -22,7 +24,8 @@ pub use cpus::{Absence, LeftOut};
 pub use explanation::{Excerpt, Explanation, Named, parse_address};
 pub use finding::Finding;
 pub use job::{Job, StoredValues, Values};
-pub use measurement::{Gap, Item, Measured, Request};
+pub use measurement::{Gap, Item, Measured, Request, Sieve};
 pub use outcome::{BaselineUpdate, Bounds, CheckStatus, Outcome, ValueSource};
 pub use program::{Context, Inbox, Kernel, Run, Sample, Submission, joined};
+pub use ranges::Ranges;
 pub use tally::{Count, Tally};

@@ -1,14 +1,20 @@
 //! A request to the Inspector, and the records and gaps that come back.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rimm_error::Error;
-use rimm_wire::{Record, RecordKind, Status};
+use rimm_wire::{NO_CPU, Record, RecordKind, Status, Task};
 
+use crate::Ranges;
 use crate::tally::Tally;
 
+/// Sees records as they come, and says of each whether it has dealt with it. Such a record is
+/// counted and not kept, so a request may have any number of them.
+pub type Sieve = Arc<dyn Fn(&Item) -> bool + Send + Sync>;
+
 /// One use of a primitive, with every relocation made. It may become many Tasks.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Request {
     /// Index into the Bundle's primitives.
     pub primitive: usize,
@@ -20,9 +26,39 @@ pub struct Request {
     pub split: bool,
     pub parameters: Vec<u8>,
     pub data: Vec<u8>,
+    /// A table that is not in `data`, as it is long.
+    pub ranges: Option<Arc<Ranges>>,
+    /// Another request measures what this CPU has in common with the others.
+    pub differences_only: bool,
+    /// The span is looked up in the page tables, and not read.
+    pub translates: bool,
 }
 
 impl Request {
+    /// The Task for a part of the span. `primitive` is the Inspector's index.
+    pub fn task(&self, primitive: u16, span: &Range<u64>, cursor: &[u8]) -> Task {
+        let mut task = Task {
+            primitive,
+            cpu: self.cpu.unwrap_or(NO_CPU),
+            granule_shift: self.granule.trailing_zeros() as u8,
+            flags: if self.differences_only { Task::DIFFERENCES_ONLY } else { 0 },
+            root: self.root,
+            start: span.start,
+            length: span.end - span.start,
+            parameters: self.parameters.clone(),
+            data: self.data.clone(),
+            cursor: cursor.into(),
+        };
+        self.ranges.iter().for_each(|ranges| ranges.supply(&mut task));
+        task
+    }
+
+    /// The most bytes that one of its Tasks has besides its header.
+    pub fn largest_task(&self) -> usize {
+        let part = if self.ranges.is_some() { Ranges::MOST_BYTES } else { 0 };
+        self.parameters.len() + self.data.len() + part + Task::MAX_CURSOR
+    }
+
     /// The end of the granule that holds `address`, within the span if that holds it too.
     pub fn granule_end(&self, address: u64) -> u64 {
         let end = (address | (self.granule - 1)).saturating_add(1);
@@ -113,13 +149,21 @@ impl Measured {
         Self { gaps: vec![Gap::because(reason)], ..Self::default() }
     }
 
+    /// It has neither a record nor a gap.
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty() && self.gaps.is_empty()
+    }
+
     pub fn append(&mut self, other: Self) {
         self.items.extend(other.items);
         self.gaps.extend(other.gaps);
         self.tally += other.tally;
     }
 
-    pub fn add(&mut self, request: &Request, record: Record) {
+    pub fn add(&mut self, request: &Request, record: Record, sieve: Option<&Sieve>) {
+        if request.ranges.as_ref().is_some_and(|ranges| ranges.excuses(&record)) {
+            return;
+        }
         let label = record.label.split(|byte| *byte == 0).next().unwrap_or_default();
         let item = |key, length, value| Item {
             kind: record.kind,
@@ -139,11 +183,20 @@ impl Measured {
                 let mut start = record.key;
                 for digest in record.value.chunks(32) {
                     let end = request.granule_end(start);
-                    self.items.push(item(start, end - start, digest.to_vec()));
+                    self.keep(item(start, end - start, digest.to_vec()), sieve);
                     start = end;
                 }
             }
-            _ => self.items.push(item(record.key, 0, record.value.clone())),
+            _ => self.keep(item(record.key, 0, record.value.clone()), sieve),
+        }
+    }
+
+    /// The first record is always kept, so a request that gave any does not look empty.
+    fn keep(&mut self, item: Item, sieve: Option<&Sieve>) {
+        if !self.items.is_empty() && sieve.is_some_and(|sieve| sieve(&item)) {
+            self.tally.sifted += 1;
+        } else {
+            self.items.push(item);
         }
     }
 }

@@ -3,7 +3,8 @@
 //! A judge says what is wrong and what went unmeasured. Only [`Outcome::status`] turns that into a
 //! status, and it gives `unchanged` only if what was measured equals what was asked for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rimm_wire::RecordKind;
@@ -99,26 +100,35 @@ impl Outcome {
             outcome.tally.cpus.asked = u64::from(job.context.cpus) - left_out.len() as u64;
         }
         outcome.left_out = left_out;
+        let lists: HashSet<_> = check.steps.iter().flat_map(|x| x.lists().chain(x.each)).collect();
+        let mut counted = HashSet::new();
         for run in runs {
             let on_cpu = run.cpu.map(|cpu| format!("CPU {cpu}: ")).unwrap_or_default();
             outcome.errors.extend(run.gaps().map(|gap| format!("{on_cpu}{}", gap.reason)));
-            outcome.records += run.items().len() as u64;
+            let sifted = run.steps.last().map_or(0, |last| last.tally.sifted);
+            outcome.records += run.items().len() as u64 + sifted;
             let whole = run.gaps().next().is_none() && run.skipped.is_none();
             outcome.tally.cpus.measured += u64::from(whole && run.cpu.is_some());
             for (index, (step, measured)) in check.steps.iter().zip(&run.steps).enumerate() {
+                // A step that the CPUs share counts once.
+                if !counted.insert(Arc::as_ptr(measured)) {
+                    continue;
+                }
                 let preparing = Tally { tasks: measured.tally.tasks, ..Tally::default() };
                 outcome.tally += if subjects.contains(&index) { measured.tally } else { preparing };
-                let listed = step.lists().chain(step.each).flat_map(|list| &run.steps[list].items);
-                outcome.lists.push(listed.flat_map(|item| &item.value).copied().collect());
+                if lists.contains(&index) && !measured.items.is_empty() {
+                    let values = measured.items.iter().flat_map(|item| &item.value);
+                    outcome.lists.push(values.copied().collect());
+                }
                 if step.unsure.is_some() && !measured.items.is_empty() {
                     outcome.unsure.clone_from(&step.unsure);
                 }
-            }
-            for item in run.steps.iter().flat_map(|step| &step.items) {
-                outcome.withheld.extend(item.label_withheld.then_some("labels"));
-                outcome.withheld.extend(item.value_withheld.then_some("values"));
-                if item.kind == RecordKind::Finding {
-                    outcome.add_verdict(job, item);
+                for item in &measured.items {
+                    outcome.withheld.extend(item.label_withheld.then_some("labels"));
+                    outcome.withheld.extend(item.value_withheld.then_some("values"));
+                    if item.kind == RecordKind::Finding {
+                        outcome.add_verdict(job, item);
+                    }
                 }
             }
         }
@@ -175,7 +185,7 @@ impl Outcome {
     pub fn status(&self) -> (CheckStatus, String) {
         let (status, reason) = self.judgement();
         let mut parts = LeftOut::describe(&self.left_out);
-        if status == CheckStatus::Skipped {
+        if status == CheckStatus::Skipped && self.skipped.is_some() {
             parts.clear();
         }
         if !self.approved.is_empty() {
@@ -204,6 +214,9 @@ impl Outcome {
         } else if self.update.first_seen.is_some() {
             let reason = "first value recorded; nothing verified yet";
             (CheckStatus::Baselined, self.note.clone().unwrap_or(reason.into()))
+        } else if let unseen @ 1.. = LeftOut::in_guests(&self.left_out).count() as u64 {
+            let seen = self.tally.cpus.measured;
+            (CheckStatus::Skipped, format!("verified on only {seen} of {} CPUs", seen + unseen))
         } else if self.tally.elements == 0 {
             let note = self.note.as_deref().unwrap_or("measured, and empty");
             (CheckStatus::Unchanged, format!("0 elements: {note}"))

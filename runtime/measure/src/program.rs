@@ -1,9 +1,10 @@
 //! Runs a list of steps: relocates each template, and waits for its records.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_channel::oneshot;
-use futures_util::future::join_all;
+use futures_util::TryFutureExt;
+use futures_util::future::OptionFuture;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::IteratorRandom;
@@ -11,7 +12,8 @@ use rimm_bundle::{Bundle, DataPart, EmptyStatus, Expr, Root, Scope, Step};
 use rimm_error::{Error, Result};
 use rimm_wire::RecordKind;
 
-use crate::{Gap, Item, Measured, Request};
+use crate::sharing::{Sharing, Table};
+use crate::{Gap, Item, Measured, Ranges, Request, Sieve};
 
 /// A sample is drawn from a list of all granules, so their number needs a bound.
 const MAX_SAMPLED_GRANULES: u64 = 1 << 22;
@@ -38,6 +40,7 @@ pub struct Submission {
     pub request: Request,
     pub priority: i64,
     pub check: Option<usize>,
+    pub sieve: Option<Sieve>,
     pub reply: oneshot::Sender<Measured>,
 }
 
@@ -85,6 +88,17 @@ impl Sample {
     }
 }
 
+/// How a list of steps is run. The sample and the sieve are for the last step.
+#[derive(Default)]
+pub(crate) struct Manner {
+    pub sample: Option<Sample>,
+    pub sieve: Option<Sieve>,
+    pub sharing: Sharing,
+}
+
+/// The requests for one record of a step's `each`, or for the step as a whole.
+type Part<'a> = (Option<&'a Item>, Result<Vec<Request>>);
+
 /// What a list of steps gave on one CPU, or on none in particular.
 pub struct Run {
     base: u64,
@@ -92,8 +106,9 @@ pub struct Run {
     pub cpu: Option<u16>,
     /// The system's own number for that CPU, if it was asked for.
     pub(crate) cpu_number: Option<Result<u64, Gap>>,
-    /// One entry for each step. After a stop, the later ones are empty.
-    pub steps: Vec<Measured>,
+    /// One entry for each step. After a stop, the later ones are empty. The runs of several CPUs
+    /// share the entry of a step that no CPU has a bearing on.
+    pub steps: Vec<Arc<Measured>>,
     /// The step that said that there is nothing to measure, if one did, and why.
     pub skipped: Option<(usize, String)>,
 }
@@ -195,10 +210,15 @@ impl Scope for RecordScope<'_> {
 
 impl Context {
     pub async fn measure(&self, request: Request) -> Measured {
-        let (reply, answer) = oneshot::channel();
-        let submission = Submission { request, priority: self.priority, check: self.check, reply };
+        self.submit(request, None).await
+    }
+
+    /// The request is handed in at once, so the future that waits for its answer is small.
+    fn submit(&self, request: Request, sieve: Option<Sieve>) -> impl Future<Output = Measured> {
+        let ((reply, answer), priority, check) = (oneshot::channel(), self.priority, self.check);
+        let submission = Submission { request, priority, check, sieve, reply };
         self.inbox.lock().expect("nothing panics under this lock").push(submission);
-        answer.await.unwrap_or_else(|_| Measured::failed("the session ended"))
+        answer.unwrap_or_else(|_| Measured::failed("the session ended"))
     }
 
     /// Runs `steps` in order. With `sample`, the last covers only those of its granules.
@@ -213,8 +233,8 @@ impl Context {
         cpu: Option<u16>,
         sample: Option<Sample>,
     ) -> Run {
-        let cpu_number = self.number_of(cpu).await;
-        self.carry_out(Run { cpu_number, ..self.begin(cpu) }, steps, sample).await
+        let run = Run { cpu_number: self.number_of(cpu).await, ..self.begin(cpu) };
+        self.carry_out(run, steps, &Manner { sample, ..Manner::default() }).await
     }
 
     /// The same for steps that are given a word.
@@ -226,8 +246,52 @@ impl Context {
         given: Option<u64>,
     ) -> Run {
         let numbered = cpu.filter(|_| steps.iter().any(Step::uses_cpu_number));
-        let cpu_number = self.number_of(numbered).await;
-        self.carry_out(Run { given, cpu_number, ..self.begin(cpu) }, steps, sample).await
+        let run = Run { given, cpu_number: self.number_of(numbered).await, ..self.begin(cpu) };
+        self.carry_out(run, steps, &Manner { sample, ..Manner::default() }).await
+    }
+
+    /// One CPU's run of a job's steps. `numbered` asks for the system's number for it.
+    pub(crate) async fn run_on(
+        &self,
+        cpu: Option<u16>,
+        numbered: bool,
+        steps: &[Step],
+        manner: &Manner,
+    ) -> Run {
+        let cpu_number = self.number_of(cpu.filter(|_| numbered)).await;
+        self.carry_out(Run { cpu_number, ..self.begin(cpu) }, steps, manner).await
+    }
+
+    /// What the last steps of `runs` left to a run with no CPU. Like requests are made once.
+    pub(crate) async fn run_common(
+        &self,
+        runs: &[Run],
+        steps: &[Step],
+        manner: &Manner,
+    ) -> Option<Run> {
+        let last = steps.len().checked_sub(1).filter(|_| manner.sharing.leaves_common)?;
+        let came_so_far = |run: &&Run| {
+            run.skipped.is_none() && run.steps[..last].iter().all(|step| step.gaps.is_empty())
+        };
+        let mut distinct: Vec<Vec<Part>> = Vec::new();
+        for run in runs.iter().filter(came_so_far) {
+            let mut parts = self.parts(steps, last, run, None, manner);
+            // The CPU's own run has the error of a request that cannot be made.
+            parts.retain(|(_, requests)| requests.is_ok());
+            let is_same =
+                |other: &Vec<Part>| other.iter().map(|p| &p.1).eq(parts.iter().map(|p| &p.1));
+            if !parts.is_empty() && !distinct.iter().any(is_same) {
+                distinct.push(parts);
+            }
+        }
+        let parts: Vec<_> = distinct.into_iter().flatten().collect();
+        if parts.is_empty() {
+            return None;
+        }
+        let mut run = self.begin(None);
+        run.steps.resize_with(last, Arc::default);
+        run.steps.push(Arc::new(self.measure_parts(parts, None, None).await));
+        Some(run)
     }
 
     pub(crate) fn begin(&self, cpu: Option<u16>) -> Run {
@@ -235,33 +299,20 @@ impl Context {
         Run { base, given: None, cpu, cpu_number: None, steps: Vec::new(), skipped: None }
     }
 
-    pub(crate) async fn carry_out(
-        &self,
-        mut run: Run,
-        steps: &[Step],
-        sample: Option<Sample>,
-    ) -> Run {
+    pub(crate) async fn carry_out(&self, mut run: Run, steps: &[Step], manner: &Manner) -> Run {
         for (index, step) in steps.iter().enumerate() {
-            let sample = sample.filter(|_| index + 1 == steps.len());
-            let mut measured = self.step(step, &run, sample).await;
-            if let Some(label) = &step.label {
-                if measured.items.iter().any(|item| item.label_withheld) {
-                    measured
-                        .gaps
-                        .push(Gap::because("the firmware withheld labels that are needed"));
+            let mut shared =
+                OptionFuture::from(manner.sharing.records(index).map(|x| x.lock())).await;
+            let measured = match shared.as_deref() {
+                Some(Some(known)) => known.clone(),
+                _ => {
+                    let cpu = run.cpu.filter(|_| shared.is_none());
+                    Arc::new(self.step(steps, index, &run, cpu, manner).await)
                 }
-                measured.items.retain(|item| item.label == *label);
-            }
-            if step.findings {
-                measured.items.retain(|item| item.kind == RecordKind::Finding);
-            }
-            let empty = measured.items.is_empty() && measured.gaps.is_empty();
-            match step.if_empty.as_ref().filter(|_| empty) {
-                Some(rule) if rule.status == EmptyStatus::Skipped => {
-                    run.skipped = Some((index, rule.reason.clone()))
-                }
-                Some(rule) => measured.gaps.push(Gap::because(&rule.reason)),
-                None => {}
+            };
+            shared.iter_mut().for_each(|shared| **shared = Some(measured.clone()));
+            if let Some(rule) = step.if_empty.as_ref().filter(|_| measured.is_empty()) {
+                run.skipped = Some((index, rule.reason.clone()));
             }
             // What follows would judge against half of what it needs, and might raise a false alarm.
             let stop = run.skipped.is_some() || !measured.gaps.is_empty();
@@ -270,44 +321,110 @@ impl Context {
                 break;
             }
         }
-        run.steps.resize_with(steps.len(), Measured::default);
+        run.steps.resize_with(steps.len(), Arc::default);
         run
     }
 
-    async fn step(&self, step: &Step, run: &Run, sample: Option<Sample>) -> Measured {
+    /// The records that a step keeps. It is empty only if that is no error.
+    async fn step(
+        &self,
+        steps: &[Step],
+        index: usize,
+        run: &Run,
+        cpu: Option<u16>,
+        manner: &Manner,
+    ) -> Measured {
+        let step = &steps[index];
         if let Some(Err(gap)) = run.cpu_number.as_ref().filter(|_| step.uses_cpu_number()) {
             return Measured { gaps: vec![gap.clone()], ..Measured::default() };
         }
-        let sources: Vec<Option<(usize, &Item)>> = match step.each {
-            Some(each) => usable(&run.steps[each]).map(|item| Some((each, item))).collect(),
-            None => vec![None],
-        };
-        let parts = sources.into_iter().map(|source| async move {
-            let requests =
-                self.request(step, &run.at(source)).and_then(|request| match (request, sample) {
+        let keeps_all = step.label.is_none() && !step.findings;
+        let sieve = manner.sieve.as_ref().filter(|_| index + 1 == steps.len() && keeps_all);
+        let parts = self.parts(steps, index, run, cpu, manner);
+        let mut measured = self.measure_parts(parts, cpu, sieve).await;
+        if let Some(label) = &step.label {
+            if measured.items.iter().any(|item| item.label_withheld) {
+                measured.gaps.push(Gap::because("the firmware withheld labels that are needed"));
+            }
+            measured.items.retain(|item| item.label == *label);
+        }
+        if step.findings {
+            measured.items.retain(|item| item.kind == RecordKind::Finding);
+        }
+        let rule = step.if_empty.as_ref().filter(|_| measured.is_empty());
+        let error = rule.filter(|rule| rule.status == EmptyStatus::Error);
+        measured.gaps.extend(error.map(|rule| Gap::because(&rule.reason)));
+        measured
+    }
+
+    /// A step's requests, as the records of `run` make them, for `cpu` or for none.
+    fn parts<'a>(
+        &self,
+        steps: &[Step],
+        index: usize,
+        run: &'a Run,
+        cpu: Option<u16>,
+        manner: &Manner,
+    ) -> Vec<Part<'a>> {
+        let (step, is_last) = (&steps[index], index + 1 == steps.len());
+        let differences_only = is_last && manner.sharing.leaves_common && cpu.is_some();
+        let part = |source: Option<(usize, &'a Item)>| {
+            let request = self.request(step, &run.at(source), cpu, manner.sharing.table(index));
+            let requests = request.and_then(|request| {
+                let request = request.map(|request| Request { differences_only, ..request });
+                match (request, manner.sample.filter(|_| is_last)) {
                     (Some(request), Some(sample)) => sample.of(&request),
                     (request, _) => Ok(request.into_iter().collect()),
-                });
-            let mut measured = match requests {
-                Ok(requests) => {
-                    joined(join_all(requests.into_iter().map(|r| self.measure(r))).await)
                 }
-                Err(error) => Measured::failed(error.cause),
-            };
-            for item in &mut measured.items {
-                item.cpu = run.cpu;
-                if let Some((_, source)) = source.filter(|_| item.label.is_empty()) {
+            });
+            (source.map(|(_, item)| item), requests)
+        };
+        match step.each {
+            Some(each) => usable(&run.steps[each]).map(|item| part(Some((each, item)))).collect(),
+            None => vec![part(None)],
+        }
+    }
+
+    async fn measure_parts(
+        &self,
+        parts: Vec<Part<'_>>,
+        cpu: Option<u16>,
+        sieve: Option<&Sieve>,
+    ) -> Measured {
+        let submit = |requests: Vec<Request>| {
+            Vec::from_iter(requests.into_iter().map(|one| self.submit(one, sieve.cloned())))
+        };
+        let asked = parts.into_iter().map(|(source, requests)| (source, requests.map(submit)));
+        let mut all = Measured::default();
+        for (source, answers) in Vec::from_iter(asked) {
+            let first = all.items.len();
+            match answers {
+                Ok(answers) => {
+                    for answer in answers {
+                        all.append(answer.await);
+                    }
+                }
+                Err(error) => all.gaps.push(Gap::because(error.cause)),
+            }
+            for item in &mut all.items[first..] {
+                item.cpu = cpu;
+                if let Some(source) = source.filter(|_| item.label.is_empty()) {
                     (item.label, item.label_withheld) =
                         (source.label.clone(), source.label_withheld);
                 }
             }
-            measured
-        });
-        joined(join_all(parts.collect::<Vec<_>>()).await)
+        }
+        all
     }
 
     /// The step with its relocations made, or None where its `only` rules it out.
-    pub fn request(&self, step: &Step, scope: &RecordScope) -> Result<Option<Request>> {
+    fn request(
+        &self,
+        step: &Step,
+        scope: &RecordScope,
+        cpu: Option<u16>,
+        shared_table: Option<&OnceLock<Table>>,
+    ) -> Result<Option<Request>> {
         if step.only.as_ref().map(|only| only.evaluate(scope)).transpose()? == Some(0) {
             return Ok(None);
         }
@@ -326,16 +443,36 @@ impl Context {
             span = Some(start..end.ok_or_else(wrong)?);
         }
         let (root, cpu) = match &step.root {
-            Root::Kernel => (self.kernel.task_root(self.kernel.root), scope.run.cpu),
-            Root::Cpu => (0, scope.run.cpu.or(Some(0))),
+            Root::Kernel => (self.kernel.task_root(self.kernel.root), cpu),
+            Root::Cpu => (0, cpu.or(Some(0))),
             Root::At(address) => match address.evaluate(scope)? {
                 0..0x1000 => return Err(unmeasured("the page-table root is 0")),
-                root => (self.kernel.task_root(root), scope.run.cpu),
+                root => (self.kernel.task_root(root), cpu),
             },
         };
-        let Step { primitive, granule, split, .. } = *step;
-        let data = table(&step.data, scope)?;
-        Ok(Some(Request { primitive, cpu, root, granule, span, split, parameters, data }))
+        let primitive = &self.bundle.plan.primitives[step.primitive];
+        let (data, ranges) = match shared_table.and_then(OnceLock::get) {
+            Some(known) => known.clone(),
+            None => {
+                let (mut data, rule) = (table(&step.data, scope)?, primitive.long_ranges.as_ref());
+                let ranges = rule.and_then(|rule| Ranges::take(rule, &parameters, &mut data));
+                let made = (data, ranges.map(Arc::new));
+                shared_table.map_or(&made, |slot| slot.get_or_init(|| made.clone())).clone()
+            }
+        };
+        Ok(Some(Request {
+            primitive: step.primitive,
+            cpu,
+            root,
+            granule: step.granule,
+            span,
+            split: step.split,
+            parameters,
+            data,
+            ranges,
+            differences_only: false,
+            translates: primitive.translates(),
+        }))
     }
 }
 

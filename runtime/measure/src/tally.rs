@@ -16,6 +16,10 @@ pub struct Tally {
     pub cpus: Count,
     /// How many a walk has is known only when it ends, so its Task answers for these.
     pub elements: u64,
+    /// Those of the measured bytes that were only looked up in the page tables.
+    pub translated: u64,
+    /// The records that a sieve took as they came.
+    pub sifted: u64,
 }
 
 impl Count {
@@ -25,6 +29,10 @@ impl Count {
 }
 
 impl Tally {
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes.measured.saturating_sub(self.translated)
+    }
+
     /// Why this is not the whole of what was asked for, if it is not.
     pub fn shortfall(&self) -> Option<String> {
         let counts = [("CPUs", self.cpus), ("bytes", self.bytes), ("Tasks", self.tasks)];
@@ -51,5 +59,7 @@ impl AddAssign for Tally {
         self.bytes += other.bytes;
         self.cpus += other.cpus;
         self.elements = self.elements.saturating_add(other.elements);
+        self.translated = self.translated.saturating_add(other.translated);
+        self.sifted += other.sifted;
     }
 }

@@ -1,5 +1,7 @@
 //! How each Check's status has changed, and the limit on how long that is kept.
 
+use std::collections::BTreeSet;
+
 use rimm_error::Result;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +20,11 @@ pub struct HistoryEntry {
 
 /// How many rows one statement deletes, so that a backlog does not outlast its deadline.
 const BATCH: u64 = 10_000;
+/// However young they are, only so many of a node's entries with one subject and status are kept,
+/// and so many of its resolved alerts with one kind and subject. So what flaps pushes out nothing else.
+const KEPT_ALIKE: u64 = 100;
+/// The same for a Check's baselines of past boots.
+const KEPT_BOOTS: u64 = 8;
 
 impl Oracle {
     pub async fn record_history(&self, entries: &[HistoryEntry]) -> Result<()> {
@@ -27,6 +34,14 @@ impl Oracle {
         for entry in entries {
             let insert = sql(INSERT).bind(entry.at_ms).bind(&entry.node).bind(&entry.subject);
             tx.write(insert.bind(&entry.status).bind(entry.detail.replace('\0', "\\0"))).await?;
+        }
+        let alike = "FROM history WHERE node = $1 AND subject = $2 AND status = $3";
+        let trim = format!(
+            "DELETE {alike} AND id <= (SELECT id {alike} ORDER BY id DESC LIMIT 1 OFFSET {KEPT_ALIKE})"
+        );
+        let kinds = entries.iter().map(|entry| (&entry.node, &entry.subject, &entry.status));
+        for (node, subject, status) in BTreeSet::from_iter(kinds) {
+            tx.write(sql(&trim).bind(node).bind(subject).bind(status)).await?;
         }
         tx.commit().await
     }
@@ -47,7 +62,7 @@ impl Oracle {
     }
 
     /// Deletes what ended before `before_ms`: history, resolved alerts, escalations, dead daemons,
-    /// and the baselines of a boot that a later one has replaced.
+    /// and the baselines of a boot that a later one has replaced. Also what there is too much of.
     pub async fn prune(&self, before_ms: i64) -> Result<u64> {
         let history = format!(
             "DELETE FROM history WHERE id IN (SELECT id FROM history WHERE at < $1 LIMIT {BATCH})"
@@ -65,22 +80,35 @@ impl Oracle {
                 deleted += batch;
             }
         }
+        let surplus = format!(
+            "DELETE FROM alerts WHERE id IN (SELECT id FROM (
+               SELECT id, ROW_NUMBER() OVER (PARTITION BY node, kind, subject ORDER BY id DESC) AS n
+               FROM alerts WHERE resolved_at <> 0) numbered WHERE n > {KEPT_ALIKE})"
+        );
+        deleted += self.write(sql(surplus).slow()).await?;
         Ok(deleted + self.prune_baselines(before_ms).await?)
     }
 
     /// The clock says only how long to wait. Which boot is the later is told by the order of their
     /// baselines, and the node's current boot is spared whatever that says.
     async fn prune_baselines(&self, before_ms: i64) -> Result<u64> {
-        let replaced = sql("
+        let replaced = sql(format!(
+            "
             SELECT old.* FROM baselines_taken old
             JOIN node_state state ON state.node = old.node AND state.name = $2
-            WHERE old.boot NOT IN ('', state.value) AND EXISTS (
+            WHERE old.boot NOT IN ('', state.value) AND (EXISTS (
               SELECT 1 FROM baselines_taken later
               JOIN baselines USING (node, kernel, boot, pack, check_name, fingerprint)
               WHERE later.node = old.node AND later.pack = old.pack
                 AND later.check_name = old.check_name AND later.boot <> old.boot
                 AND later.id > old.id AND origin = 'first seen' AND later.fingerprint <> $3
-                AND recorded_at < $1)");
+                AND recorded_at < $1)
+              OR {KEPT_BOOTS} <= (
+              SELECT COUNT(DISTINCT later.boot) FROM baselines_taken later
+              WHERE later.node = old.node AND later.pack = old.pack
+                AND later.check_name = old.check_name AND later.boot NOT IN ('', old.boot)
+                AND later.id > old.id))"
+        ));
         let replaced = replaced.bind(before_ms).bind(CURRENT_BOOT).bind(BaselineKey::BOUNDS);
         let replaced = self.read(replaced).await?;
         for row in &replaced {

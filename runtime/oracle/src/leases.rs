@@ -9,6 +9,9 @@ use rimm_error::Result;
 use crate::sql::{Row, sql};
 use crate::{Oracle, now_ms};
 
+/// Marks a lease that changes hands, for [`crate::LeaseView`].
+const NEXT_REVISION: &str = "(SELECT COALESCE(MAX(revision), 0) + 1 FROM leases)";
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Lease {
     pub node: String,
@@ -41,14 +44,17 @@ impl Oracle {
 
     /// Takes those of `nodes` that nobody holds, and returns them.
     pub async fn acquire(&self, owner: &str, nodes: &[String]) -> Result<Vec<String>> {
-        let take = "INSERT INTO leases (node, owner, cost) VALUES ($1, $2, 0) ON CONFLICT (node)
-                    DO UPDATE SET owner = excluded.owner WHERE leases.owner = ''";
+        let take = format!(
+            "INSERT INTO leases (node, owner, cost, revision) VALUES ($1, $2, 0, {NEXT_REVISION})
+             ON CONFLICT (node) DO UPDATE SET owner = excluded.owner, revision = excluded.revision
+             WHERE leases.owner = ''"
+        );
         // One order for every daemon, so that two of them cannot deadlock.
         let mut nodes = nodes.to_vec();
         nodes.sort();
         let (mut tx, mut taken) = (self.begin().await?, Vec::new());
         for node in nodes {
-            if tx.write(sql(take).bind(&node).bind(owner)).await? == 1 {
+            if tx.write(sql(&take).bind(&node).bind(owner)).await? == 1 {
                 taken.push(node);
             }
         }
@@ -58,16 +64,19 @@ impl Oracle {
 
     /// Passes a node that `owner` has stopped measuring to another daemon, or frees it.
     pub async fn hand_over(&self, node: &str, owner: &str, to: Option<&str>) -> Result<()> {
-        let update = sql("UPDATE leases SET owner = $3 WHERE node = $1 AND owner = $2");
+        let update = sql(format!(
+            "UPDATE leases SET owner = $3, revision = {NEXT_REVISION} WHERE node = $1 AND owner = $2"
+        ));
         self.write(update.bind(node).bind(owner).bind(to.unwrap_or(""))).await.map(drop)
     }
 
     /// Withdraws a daemon and frees its nodes, unless it has renewed since `beat`.
     pub async fn retire(&self, daemon: &str, beat: i64) -> Result<()> {
         let withdraw = sql("DELETE FROM daemons WHERE id = $1 AND beat <= $2");
-        let free = sql(
-            "UPDATE leases SET owner = '' WHERE owner = $1 AND owner NOT IN (SELECT id FROM daemons)",
-        );
+        let free = sql(format!(
+            "UPDATE leases SET owner = '', revision = {NEXT_REVISION}
+             WHERE owner = $1 AND owner NOT IN (SELECT id FROM daemons)"
+        ));
         let mut tx = self.begin().await?;
         tx.write(withdraw.bind(daemon).bind(beat)).await?;
         tx.write(free.bind(daemon)).await?;
@@ -81,14 +90,6 @@ impl Oracle {
             tx.write(update.bind(node).bind(owner).bind(*cost)).await?;
         }
         tx.commit().await
-    }
-
-    /// The nodes that have an owner.
-    pub async fn leases(&self) -> Result<Vec<Lease>> {
-        let lease = |row: &Row| {
-            Ok(Lease { node: row.get("node")?, owner: row.get("owner")?, cost: row.get("cost")? })
-        };
-        self.read(sql("SELECT * FROM leases WHERE owner <> ''")).await?.iter().map(lease).collect()
     }
 
     /// The daemons that have not been retired.

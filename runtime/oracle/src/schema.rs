@@ -12,6 +12,7 @@ const MIGRATIONS: &[&str] = &[
         include_str!("../migrations/3-baselines.sql"),
         include_str!("../migrations/3-alerts.sql")
     ),
+    include_str!("../migrations/4-scale.sql"),
 ];
 
 /// Where the two dialects differ: the placeholder, SQLite's text, PostgreSQL's.

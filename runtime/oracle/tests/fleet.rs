@@ -30,6 +30,7 @@ async fn suite(location: &str) {
     an_alerts_messages_keep_their_order(&one).await;
     messages_of_schema_2_keep_their_ids_and_their_order(&one, location).await;
     a_node_has_one_owner(&one, &other).await;
+    only_leases_that_changed_hands_are_read_again(&one, location).await;
     an_escalation_that_was_prolonged_is_not_ended(&one).await;
     an_answer_that_is_given_twice_counts_once(&one, &other).await;
     the_worst_unanswered_alert_comes_first(&one).await;
@@ -218,9 +219,32 @@ async fn a_node_has_one_owner(one: &Oracle, other: &Oracle) {
     assert_eq!(one.peers().await.unwrap(), [peer(loser, 1)]);
     assert!(one.renew(&peer(winner, 3)).await.unwrap().is_empty());
     assert_eq!(other.acquire(loser, &nodes).await.unwrap().len(), 49);
-    assert_eq!(one.leases().await.unwrap().iter().map(|lease| lease.cost).sum::<i64>(), 7);
+    let mut view = LeaseView::default();
+    assert_eq!(view.follow(one).await.unwrap(), 50);
+    assert_eq!(view.held().iter().map(|lease| lease.cost).sum::<i64>(), 7);
     other.retire(loser, 1).await.unwrap();
-    assert_eq!(one.leases().await.unwrap(), []);
+    view.follow(one).await.unwrap();
+    assert_eq!(view.held(), []);
+}
+
+async fn only_leases_that_changed_hands_are_read_again(oracle: &Oracle, location: &str) {
+    let nodes: Vec<String> = (0..50).map(|n| format!("n{n}")).collect();
+    oracle.acquire("p", &nodes).await.unwrap();
+    let mut view = LeaseView::default();
+    assert_eq!(view.follow(oracle).await.unwrap(), 50);
+    oracle.set_costs(&[Lease { node: "n9".into(), owner: "p".into(), cost: 1000 }]).await.unwrap();
+    assert_eq!(view.follow(oracle).await.unwrap(), 0);
+    oracle.hand_over("n3", "p", Some("q")).await.unwrap();
+    assert_eq!(view.follow(oracle).await.unwrap(), 1);
+    assert_eq!(view.held().iter().filter(|lease| lease.owner == "q").count(), 1);
+
+    // What no revision tells of is known after two passes of three slices.
+    server::raw(location, "DELETE FROM leases WHERE node = 'n4'").await.unwrap();
+    for _ in 0..6 {
+        view.recheck(oracle, 20).await.unwrap();
+    }
+    let held = view.held();
+    assert_eq!((held.len(), held.iter().map(|lease| lease.cost).max()), (49, Some(1000)));
 }
 
 async fn an_escalation_that_was_prolonged_is_not_ended(oracle: &Oracle) {

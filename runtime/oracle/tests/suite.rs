@@ -182,6 +182,19 @@ async fn retention_spares_what_is_in_use(oracle: &Oracle, location: &str) {
     assert_eq!(kept("current", later).await, ["current"]);
     assert_eq!(stored(oracle, &key(AWKWARD, "")).await.origin, "imported");
     assert_eq!(oracle.history("a", 9).await.unwrap(), [entry(i64::MAX)]);
+
+    let flapping = (0..250).map(|at| HistoryEntry { status: "transient".into(), ..entry(at) });
+    oracle.record_history(&Vec::from_iter(flapping)).await.unwrap();
+    let history = oracle.history("a", 999).await.unwrap();
+    assert_eq!((history.len(), history[99].at_ms, &history[100]), (101, 150, &entry(i64::MAX)));
+    for boot in 0..10 {
+        store(oracle, first(&key("c", &boot.to_string()), values(1))).await;
+    }
+    assert_eq!(kept("current", 0).await, ["current", "2", "3", "4", "5", "6", "7", "8", "9"]);
+    let alert = "INSERT INTO alerts (node, kind, subject, severity, content, lasting, count, opened_at,
+                 seen_at, resolved_at) VALUES ('flaps', 'changed', 'p.c', 'low', '{}', 1, 1, 1, 1, 1);";
+    raw(location, &alert.repeat(103)).await.unwrap();
+    assert_eq!(oracle.prune(0).await.unwrap(), 3);
 }
 
 #[tokio::test]

@@ -1,19 +1,20 @@
 //! One measurement of a Check that has a `reference` judge.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use rimm_bundle::{ReferenceJudge, Step, Subject};
 use rimm_error::{Error, Result};
-use rimm_measure::{Job, Outcome, Run, Sample, ValueSource};
+use rimm_measure::{Job, Outcome, Run, Sample, Sieve, ValueSource};
 
 use crate::findings::AddressNames;
 use crate::node::Node;
 use crate::object::Object;
 use crate::page::Page;
 use crate::placed::Placed;
-use crate::sweep::{ValidatedPages, sweep};
+use crate::sweep::sweep;
+use crate::validated::ValidatedPages;
 use crate::{module_data, modules, registrations};
 
 /// What the judge keeps of one Check between its measurements in one boot.
@@ -28,7 +29,11 @@ pub struct State {
 pub struct Judge<'a> {
     node: Node<'a>,
     validated: &'a mut ValidatedPages,
+    sifted: Arc<Mutex<Vec<Digest>>>,
 }
+
+/// A page's start, length and digest, in a third of the memory that its record takes.
+type Digest = (u64, u64, [u8; 32]);
 
 impl<'a> Judge<'a> {
     /// Fails if the Check cannot be judged on this node at all.
@@ -60,7 +65,22 @@ impl<'a> Judge<'a> {
                 .ok_or_else(|| Error::damaged("the Bundle lacks the kernel's bytes", ""))?,
         };
         let kernel = Arc::new(Placed::kernel(state.kernel.insert(object).clone(), base));
-        Ok(Self { node: Node { job, rules, kernel, sample }, validated: &mut state.pages })
+        let node = Node { job, rules, kernel, sample };
+        Ok(Self { node, validated: &mut state.pages, sifted: Arc::default() })
+    }
+
+    /// Takes the digests of [`Judge::steps`] as they come. On several CPUs, some may be left out
+    /// later, so their records are kept apart.
+    pub fn sieve(&self) -> Option<Sieve> {
+        let sifted = self.sifted.clone();
+        let sieve: Sieve = Arc::new(move |item| {
+            let digest = item.value[..].try_into().map(|digest| (item.key, item.length, digest));
+            digest
+                .map(|one| sifted.lock().expect("nothing panics under this lock").push(one))
+                .is_ok()
+        });
+        let is_image = matches!(self.node.rules.subject, Subject::Image);
+        (is_image && !self.node.job.check().per_cpu).then_some(sieve)
     }
 
     /// Only an image's own steps measure it. The others have their `when` there, and no more.
@@ -76,12 +96,13 @@ impl<'a> Judge<'a> {
     ///
     /// The future is boxed so that it is compiled here, where a development build optimises.
     pub fn finish(self, runs: &'a [Run], mut outcome: Outcome) -> BoxFuture<'a, Outcome> {
-        let Self { node, validated } = self;
+        let Self { node, validated, sifted } = self;
+        let sifted = std::mem::take(&mut *sifted.lock().expect("nothing panics under this lock"));
         let allowed = outcome.errors.is_empty() && outcome.skipped.is_none();
         async move {
             let (judged, source) = match node.rules.subject {
                 Subject::Image => {
-                    image(&node, validated, runs, &mut outcome).await;
+                    image(&node, validated, runs, sifted, &mut outcome).await;
                     (Ok(()), ValueSource::Image)
                 }
                 _ if !allowed => return outcome,
@@ -103,12 +124,21 @@ impl<'a> Judge<'a> {
 }
 
 /// The Check's own steps give the digests, so that splitting and sampling work as for any range.
-async fn image(node: &Node<'_>, known: &mut ValidatedPages, runs: &[Run], outcome: &mut Outcome) {
-    let pages = runs.iter().flat_map(|run| run.items()).map(|item| {
-        let span = item.key..item.key + item.length;
-        (Page { placed: node.kernel.clone(), span }, item.value.clone())
-    });
-    let swept = sweep(node, known, pages.collect()).await;
+async fn image(
+    node: &Node<'_>,
+    known: &mut ValidatedPages,
+    runs: &[Run],
+    sifted: Vec<Digest>,
+    outcome: &mut Outcome,
+) {
+    let page =
+        |start: u64, length: u64| Page { placed: node.kernel.clone(), span: start..start + length };
+    let kept = runs.iter().flat_map(|run| run.items());
+    let kept: Vec<_> = kept.map(|item| (page(item.key, item.length), item.value.clone())).collect();
+    let sifted =
+        sifted.into_iter().map(|(start, length, digest)| (page(start, length), digest.into()));
+    let pages: Box<dyn Iterator<Item = _> + Send> = Box::new(kept.into_iter().chain(sifted));
+    let swept = sweep(node, known, pages).await;
     // Modules only name where a bad site leads.
     let modules = if swept.faults.is_empty() { Ok(Vec::new()) } else { node.modules().await };
     AddressNames { node, modules: &modules.unwrap_or_default() }.report(swept, outcome).await;

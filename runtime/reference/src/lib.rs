@@ -23,6 +23,7 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 mod unknown_forms;
+mod validated;
 
 pub use function_names::FunctionNames;
 pub use judge::{Judge, State};

@@ -11,7 +11,8 @@ use crate::approved;
 use crate::findings::AddressNames;
 use crate::node::{Module, Node, PAGE};
 use crate::page::Page;
-use crate::sweep::{FailedPage, SweepResult, ValidatedPages, sweep};
+use crate::sweep::{FailedPage, SweepResult, sweep};
+use crate::validated::ValidatedPages;
 use rimm_measure::Outcome;
 use rimm_measure::joined;
 use rimm_measure::{Finding, Request};
@@ -39,7 +40,7 @@ pub async fn judge(
         let pages = join_all(pages.map(|module| digests(node, module)).collect::<Vec<_>>()).await;
         let pages = pages.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
         let asked: u64 = pages.iter().map(|(page, _)| page.length()).sum();
-        let mut part = sweep(node, known, pages).await;
+        let mut part = sweep(node, known, pages.into_iter()).await;
         let moved = std::mem::take(&mut part.moved);
         outcome.tally.bytes.asked += asked - moved.iter().map(Page::length).sum::<u64>();
         swept.append(part);

@@ -93,8 +93,7 @@ impl Page {
         let runs = merged(extents.iter().chain(probes.iter().map(|(at, _)| at)));
 
         let reach = hull(runs.iter().chain([span]));
-        let reference = Window { start: reach.start, bytes: placed.expected(&reach) };
-        let (digest, live) = self.measure(node, &reference, &runs).await?;
+        let (digest, reference, live) = self.measure(node, reach, &runs).await?;
         let mut found = Inspection { digest, ..Inspection::default() };
         if sha256(live.get(span))[..] != found.digest {
             found.differs_from = Some(live.get(span).to_vec());
@@ -142,15 +141,15 @@ impl Page {
         Ok(found)
     }
 
-    /// The page's digest, and `reference` with the node's bytes in `runs`.
+    /// The page's digest, the Reference within `reach`, and that with the node's bytes in `runs`.
     async fn measure(
         &self,
         node: &Node<'_>,
-        reference: &Window,
+        reach: Range<u64>,
         runs: &[Range<u64>],
-    ) -> Result<(Vec<u8>, Window)> {
-        let start = reference.start;
-        let mut request = node.request(start..start + reference.bytes.len() as u64);
+    ) -> Result<(Vec<u8>, Window, Window)> {
+        let start = reach.start;
+        let mut request = node.request(reach.clone());
         request.data = table(start, &self.span, runs);
         let measured = node.job.context.measure(request).await;
         if let Some(gap) = measured.gaps.first() {
@@ -158,6 +157,7 @@ impl Page {
         }
         let of_kind = |kind| measured.items.iter().filter(move |item| item.kind == kind);
         let mut returned = of_kind(RecordKind::Value).flat_map(|item| &item.value);
+        let reference = Window { start, bytes: self.placed.expected(&reach) };
         let mut live = Window { start, bytes: reference.bytes.clone() };
         for index in runs.iter().flat_map(|run| reference.index(run)) {
             live.bytes[index] = *returned
@@ -167,7 +167,7 @@ impl Page {
         let digest = of_kind(RecordKind::Digests)
             .next()
             .ok_or_else(|| Error::unmeasured("the Inspector gave no digest", ""))?;
-        Ok((digest.value.clone(), live))
+        Ok((digest.value.clone(), reference, live))
     }
 }
 

@@ -1,31 +1,25 @@
 //! Judges a set of pages, measuring again those that may have been caught in mid-change.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 use rimm_error::{Error, Result};
 
 use crate::facts::NodeFacts;
 use crate::node::{Entry, Module, Node};
 use crate::page::{INT3, Inspection, Page, SuspectSite};
-use crate::placed::Placed;
 use crate::site::Claim;
+use crate::validated::{Known, ValidatedPages};
 use rimm_bundle::Registry;
 use rimm_measure::confirm::{Confirmation, Limits, Observation, Verdict};
 
 /// A page that keeps changing, or looks half patched, gets this many rounds and this much time.
 const ROUNDS: u32 = 12;
 const TIME_LIMIT: Duration = Duration::from_secs(5);
-
-#[derive(Default)]
-pub struct ValidatedPages {
-    /// The last fully validated content of each page, by address, and what that relied on.
-    current: HashMap<u64, (Page, Inspection)>,
-    /// Each page that has passed in this boot, whatever it has held since.
-    passed: HashMap<u64, Arc<Placed>>,
-}
+/// So many inspections keep a Bin full.
+const AT_ONCE: usize = 96;
 
 /// A page that did not pass. The suspect sites of its inspection are those that nothing allows.
 pub struct FailedPage {
@@ -58,34 +52,15 @@ pub struct SweepResult {
     pub bytes: u64,
 }
 
-impl ValidatedPages {
-    fn get(&self, page: &Page, digest: &[u8]) -> Option<&Inspection> {
-        let (known, inspection) = self.current.get(&page.span.start)?;
-        let same = known.span == page.span && known.placed == page.placed;
-        (same && inspection.digest == digest).then_some(inspection)
-    }
-
-    fn insert(&mut self, page: Page, inspection: Inspection) {
-        self.passed.insert(page.span.start, page.placed.clone());
-        self.current.insert(page.span.start, (page, inspection));
-    }
-
-    pub fn keep_only(&mut self, units: &[Arc<Placed>]) {
-        self.passed.retain(|_, placed| units.contains(placed));
-        self.current.retain(|_, (page, _)| units.contains(&page.placed));
-    }
-
-    /// Two pages that were validated with different forms of the site between them could be
-    /// joined into a form that is neither.
-    fn forget_mismatched_neighbours(&mut self) {
-        let mut stale = Vec::new();
-        for (page, inspection) in self.current.values() {
-            let next = self.current.get(&page.span.end);
-            if next.is_some_and(|(_, next)| next.edges[0] != inspection.edges[1]) {
-                stale.extend([page.span.start, page.span.end]);
-            }
-        }
-        stale.iter().for_each(|address| drop(self.current.remove(address)));
+impl PendingPage {
+    fn new(
+        known: &ValidatedPages,
+        page: Page,
+        found: Result<Inspection>,
+        was_foreign: bool,
+    ) -> Self {
+        let last = FailedPage { has_passed: known.has_passed(&page), page, found };
+        Self { last, confirmation: Confirmation::default(), was_foreign }
     }
 }
 
@@ -118,36 +93,56 @@ impl FailedPage {
     }
 }
 
+/// Settles the pages that pass at first sight, and gives the others. Only a few are inspected at a
+/// time, as an inspection holds far more memory than its result.
+async fn first_look(
+    node: &Node<'_>,
+    known: &mut ValidatedPages,
+    mut pages: impl Iterator<Item = (Page, Vec<u8>)>,
+    swept: &mut SweepResult,
+) -> Vec<PendingPage> {
+    let (mut waiting, mut inspections) = (Vec::new(), FuturesUnordered::new());
+    loop {
+        while inspections.len() < AT_ONCE
+            && let Some((page, digest)) = pages.next()
+        {
+            match known.get(&page, &digest) {
+                Known::Valid => swept.count(&page),
+                Known::Relying(found) => {
+                    waiting.push(PendingPage::new(known, page, Ok(found.clone()), false));
+                }
+                Known::Nothing if page.is_plain(&digest) => {
+                    swept.count(&page);
+                    known.insert(&page, Inspection { digest, ..Inspection::default() });
+                }
+                Known::Nothing => {
+                    let was_foreign = !digest.is_empty() && !page.has_sites();
+                    inspections
+                        .push(async move { (page.inspect(node, &[]).await, page, was_foreign) });
+                }
+            }
+        }
+        match inspections.next().await {
+            Some((Ok(found), page, false)) if found.is_clean() => {
+                swept.count(&page);
+                known.insert(&page, found);
+            }
+            Some((found, page, was_foreign)) => {
+                waiting.push(PendingPage::new(known, page, found, was_foreign));
+            }
+            None => return waiting,
+        }
+    }
+}
+
 /// Each page comes with its digest, if it could be read.
 pub async fn sweep(
     node: &Node<'_>,
     known: &mut ValidatedPages,
-    pages: Vec<(Page, Vec<u8>)>,
+    pages: impl Iterator<Item = (Page, Vec<u8>)>,
 ) -> SweepResult {
     let mut swept = SweepResult::default();
-    let mut waiting = Vec::new();
-    for (page, digest) in pages {
-        match known.get(&page, &digest) {
-            Some(found) if found.suspect_sites.is_empty() => swept.count(&page),
-            None if page.is_plain(&digest) => {
-                swept.count(&page);
-                known.insert(page, Inspection { digest, ..Inspection::default() });
-            }
-            found => {
-                let was_foreign = found.is_none() && !digest.is_empty() && !page.has_sites();
-                let uninspected = || Error::unmeasured("the page has not been inspected", "");
-                let has_passed = known.passed.get(&page.span.start) == Some(&page.placed);
-                let last =
-                    FailedPage { page, found: found.cloned().ok_or_else(uninspected), has_passed };
-                waiting.push(PendingPage {
-                    last,
-                    confirmation: Confirmation::default(),
-                    was_foreign,
-                });
-            }
-        }
-    }
-
+    let mut waiting = first_look(node, known, pages, &mut swept).await;
     let limits = Limits { settle: Duration::ZERO, tries: ROUNDS, time: TIME_LIMIT };
     let (mut probes, mut probed, mut first_round) = (Vec::new(), false, true);
     while !waiting.is_empty() {
@@ -157,8 +152,7 @@ pub async fn sweep(
         let facts = facts_for(node, &waiting, &inspected).await;
         let during = began..Instant::now();
         for (mut one, inspected) in std::mem::take(&mut waiting).into_iter().zip(inspected) {
-            let start = one.last.page.span.start;
-            known.current.remove(&start);
+            known.forget(&one.last.page);
             one.last.found = inspected.as_ref().map_err(Error::clone).and_then(|found| {
                 Ok(Inspection { suspect_sites: refuted(&facts, found)?, ..found.clone() })
             });
@@ -173,7 +167,7 @@ pub async fn sweep(
                     if one.was_foreign && !probed {
                         swept.recovered.push(one.last.page.clone());
                     }
-                    known.insert(one.last.page, found);
+                    known.insert(&one.last.page, found);
                 }
                 _ if has_moved(&facts, &one.last.page) => swept.moved.push(one.last.page),
                 (None, _) => waiting.push(one),
@@ -188,7 +182,7 @@ pub async fn sweep(
         }
         first_round = false;
     }
-    known.forget_mismatched_neighbours();
+    known.end_sweep();
     swept.faults.sort_by_key(|fault| fault.page.span.start);
     swept
 }
@@ -216,7 +210,7 @@ impl SweepResult {
     }
 }
 
-/// In the first round, a page that is known needs only its claims to be settled again.
+/// In the first round, a page that has been inspected needs only its claims to be settled.
 async fn inspect(
     node: &Node<'_>,
     last: &FailedPage,

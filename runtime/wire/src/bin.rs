@@ -14,6 +14,7 @@ pub struct Task {
     pub primitive: u16,
     pub cpu: u16,
     pub granule_shift: u8,
+    pub flags: u8,
     pub root: u64,
     pub start: u64,
     pub length: u64,
@@ -24,6 +25,10 @@ pub struct Task {
 
 impl Task {
     pub const MAX_CURSOR: usize = 1024;
+    /// The flag that says that another Task measures what all CPUs have in common.
+    pub const DIFFERENCES_ONLY: u8 = 1;
+    /// The flag that says that the table of ranges goes on past this Task's part of it.
+    pub const MORE_RANGES: u8 = 2;
 
     pub fn encoded_size(&self) -> usize {
         36 + self.parameters.len() + self.data.len() + self.cursor.len()
@@ -32,7 +37,7 @@ impl Task {
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend(self.primitive.to_le_bytes());
         out.extend(self.cpu.to_le_bytes());
-        out.extend([self.granule_shift, 0]);
+        out.extend([self.granule_shift, self.flags]);
         let tail = [&self.parameters, &self.data, &self.cursor];
         for part in tail {
             out.extend((part.len() as u16).to_le_bytes());
@@ -82,12 +87,22 @@ fn bin(input: &[u8]) -> IResult<&[u8], Bin> {
 }
 
 fn task(input: &[u8]) -> IResult<&[u8], Task> {
-    let (input, (primitive, cpu, granule_shift, _, sizes, root, start, length)) =
+    let (input, (primitive, cpu, granule_shift, flags, sizes, root, start, length)) =
         (le_u16, le_u16, le_u8, le_u8, (le_u16, le_u16, le_u16), le_u64, le_u64, le_u64)
             .parse(input)?;
     let (input, (parameters, data, cursor)) =
         (bytes(sizes.0.into()), bytes(sizes.1.into()), bytes(sizes.2.into())).parse(input)?;
-    let task =
-        Task { primitive, cpu, granule_shift, root, start, length, parameters, data, cursor };
+    let task = Task {
+        primitive,
+        cpu,
+        granule_shift,
+        flags,
+        root,
+        start,
+        length,
+        parameters,
+        data,
+        cursor,
+    };
     Ok((input, task))
 }

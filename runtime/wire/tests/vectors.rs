@@ -62,7 +62,7 @@ fn bin() {
     let bin = Bin::parse(&bytes).unwrap();
     let task = &bin.tasks[0];
     same_numbers!(bin, parts[0], budget_us, options);
-    same_numbers!(task, parts[1], primitive, cpu, granule_shift, root, start, length);
+    same_numbers!(task, parts[1], primitive, cpu, granule_shift, flags, root, start, length);
     same_bytes!(task.parameters => parts[2]["bytes"], task.data => parts[3]["bytes"]);
     same_bytes!(task.cursor => parts[4]["bytes"]);
     assert_eq!(bin.encode(), bytes);

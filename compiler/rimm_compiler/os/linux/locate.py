@@ -89,6 +89,20 @@ def _starting(context: Context) -> Probe | None:
     return Probe("system_state", apply("lt", state, running))
 
 
+def _start_mark(context: Context) -> Probe | None:
+    """A kernel draws its first task's stack canary when it starts, and then leaves it alone.
+
+    The mark is a part of its digest that is too short to give the canary away.
+    """
+    target, field = context.target, "task_struct.stack_canary"
+    if "kernel_kexec" not in target.symbols or not (target.has_types and target.types.has(field)):
+        return None
+    canary = context.address("init_task") + target.types.offsetof(field)
+    return Probe(
+        "init_task's canary", context.step("memory", at=canary, length=8).word() & 0xFFFF_FFFF
+    )
+
+
 def _banner(context: Context) -> plan.Banner:
     """Read-only data starts on a large page, and the version string is linked early in it."""
     table = context.step("register", name="cr3").word() & ((1 << 52) - PAGE)
@@ -174,4 +188,5 @@ def locate(context: Context) -> Recipe:
         search=_search(context),
         cpu_number=cpus.cpu_number(context),
         guests=cpus.guests(context),
+        start_mark=_start_mark(context),
     )

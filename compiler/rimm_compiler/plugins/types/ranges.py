@@ -70,7 +70,7 @@ class Ranges(ParameterType):
         "are offsets into the span. C gets a `rimm_table` for `rimm_ranges_contain`"
     )
     accepts = ("range", "list")
-    options = ("relative",)
+    options = ("relative", "in_parts", "excuses")
 
     def slots(self, parameter: Options) -> tuple[Slot, ...]:
         return (table_slot(16),)

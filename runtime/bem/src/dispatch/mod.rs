@@ -16,7 +16,7 @@ use open_request::OpenRequest;
 use rimm_bundle::Cost;
 use rimm_measure::Submission;
 use rimm_scheduler::{BinLimits, Queue};
-use rimm_wire::{Bin, BinResult, NO_CPU, Status, Task, TaskResult};
+use rimm_wire::{Bin, BinResult, Record, RecordKind, Status, Task, TaskResult};
 use serde::Serialize;
 
 use crate::cost::{Costs, Ratio, Tuning};
@@ -28,7 +28,9 @@ const BINS_AHEAD: u64 = 2;
 /// Past so many requests of one Check at once, each ranks one lower than the one before.
 const FREE_BURST: i64 = 64;
 /// Bounds on one request, so that a hostile structure cannot hold us or fill our memory.
-const MAX_RESUMPTIONS: u32 = 100_000;
+const MAX_RESUMPTIONS: u32 = 1 << 22;
+/// Of those, the ones that came to no element.
+const MAX_BARREN: u32 = 100_000;
 const MAX_STALLS: u32 = 32;
 /// How many more SMIs look for a CPU outside its guest.
 const GUEST_RETRIES: u32 = 3;
@@ -39,7 +41,7 @@ const MAX_GAPS: usize = 4096;
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 pub struct BinStats {
     pub tasks: usize,
-    /// The bytes of span that it covered.
+    /// The bytes of span that it read.
     pub bytes: u64,
     /// Entry to exit, with the previous Bin's sealing standing in for its own.
     pub total_ns: u64,
@@ -143,8 +145,7 @@ impl Dispatch {
         let priority = submission.priority.saturating_sub((*burst - FREE_BURST).max(0));
         let submission = Submission { priority, ..submission };
         let mut open = OpenRequest::new(submission);
-        let request = &open.submission.request;
-        if request.parameters.len() + request.data.len() + Task::MAX_CURSOR + 64 > Bin::ROOM {
+        if open.submission.request.largest_task() + 64 > Bin::ROOM {
             open.chunks.clear();
             open.measured.gaps.push(Gap::because("the Task does not fit in a Bin of 64 KiB"));
         }
@@ -197,6 +198,7 @@ impl Dispatch {
         for (pending, answer) in batch.into_iter().zip(result.tasks) {
             self.settle(pending, answer);
         }
+        self.totals.bytes = self.totals.bytes.saturating_add(self.last.bytes);
         touched.dedup();
         touched.into_iter().for_each(|open| self.advance(open));
     }
@@ -293,17 +295,7 @@ impl Dispatch {
 
     fn task(&self, pending: &PendingTask) -> Task {
         let request = &self.requests[&pending.request].submission.request;
-        Task {
-            primitive: self.primitives[request.primitive],
-            cpu: request.cpu.unwrap_or(NO_CPU),
-            granule_shift: request.granule.trailing_zeros() as u8,
-            root: request.root,
-            start: pending.span.start,
-            length: pending.span.end - pending.span.start,
-            parameters: request.parameters.clone(),
-            data: request.data.clone(),
-            cursor: pending.cursor.clone(),
-        }
+        request.task(self.primitives[request.primitive], &pending.span, &pending.cursor)
     }
 
     fn settle(&mut self, pending: PendingTask, answer: TaskResult) {
@@ -319,10 +311,16 @@ impl Dispatch {
         let length = pending.span.end - pending.span.start;
         let done = answer.done.min(length);
         self.costs.learn(open.class, done, answer.elapsed_ns);
+        let Submission { request, sieve, .. } = &open.submission;
+        let translated = if request.translates { done } else { 0 };
+        let read =
+            answer.records.iter().map(gap_length).fold(done - translated, u64::saturating_sub);
+        self.last.bytes = self.last.bytes.saturating_add(read);
         for record in answer.records {
-            open.measured.add(&open.submission.request, record);
+            open.measured.add(request, record, sieve.as_ref());
         }
         let tally = &mut open.measured.tally;
+        tally.translated += translated;
         tally.bytes.measured += done;
         tally.elements = tally.elements.saturating_add(answer.elements);
         let stalls =
@@ -340,10 +338,11 @@ impl Dispatch {
             }
             Status::PARTIAL
                 if open.resumptions < MAX_RESUMPTIONS
+                    && open.barren < MAX_BARREN
                     && open.measured.items.len() < MAX_RECORDS =>
             {
                 open.resumptions += u32::from(done == 0);
-
+                open.barren += u32::from(done == 0 && answer.elements == 0);
                 let cost_ns =
                     self.costs.of(open.class, length - done).min(self.tuning.target_bin_ns);
                 open.queued += 1;
@@ -386,7 +385,7 @@ impl Dispatch {
         }
         self.last = BinStats {
             tasks: ran().count(),
-            bytes: ran().fold(0, |sum, task| task.done.saturating_add(sum)),
+            bytes: 0,
             total_ns,
             budget_ns: self.tuning.max_bin_ns,
             work_waited: self.last.work_waited,
@@ -396,9 +395,14 @@ impl Dispatch {
         let totals = &mut self.totals;
         totals.bins += 1;
         totals.tasks += self.last.tasks as u64;
-        totals.bytes = totals.bytes.saturating_add(self.last.bytes);
         totals.inspector_ns += total_ns;
         totals.longest_bin_ns = totals.longest_bin_ns.max(total_ns);
         totals.bins_over_budget += u64::from(total_ns > self.tuning.max_bin_ns);
     }
+}
+
+/// How many bytes a record says could not be read.
+fn gap_length(record: &Record) -> u64 {
+    let length = record.value.first_chunk().filter(|_| record.kind == RecordKind::Gap);
+    length.map_or(0, |length| u64::from_le_bytes(*length))
 }

@@ -25,6 +25,7 @@ pub struct OpenRequest {
     pub queued: usize,
     pub queued_ns: u64,
     pub resumptions: u32,
+    pub barren: u32,
     pub measured: Measured,
 }
 
@@ -35,13 +36,23 @@ impl OpenRequest {
         let class = Class {
             primitive: request.primitive,
             has_data: !request.data.is_empty(),
+            differences_only: request.differences_only,
             check: submission.check.filter(|_| !splits),
         };
         let span = request.span.clone().unwrap_or_default();
         let mut measured = Measured::default();
         measured.tally.bytes.asked = span.end - span.start;
         let chunks = if splits { shuffled_chunks(span, request.granule) } else { vec![span] };
-        Self { submission, class, chunks, queued: 0, queued_ns: 0, resumptions: 0, measured }
+        Self {
+            submission,
+            class,
+            chunks,
+            queued: 0,
+            queued_ns: 0,
+            resumptions: 0,
+            barren: 0,
+            measured,
+        }
     }
 
     pub fn splits(&self) -> bool {

@@ -1,10 +1,9 @@
 use futures_channel::oneshot::{self, Receiver};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use rimm_wire::{Record, RecordKind};
 
 use super::*;
-use rimm_measure::{Measured, Request};
+use rimm_measure::{Measured, Request, Sieve};
 
 const PAGE: u64 = 4096;
 
@@ -15,7 +14,7 @@ fn dispatch() -> Dispatch {
 fn submit(dispatch: &mut Dispatch, span: Range<u64>, priority: i64) -> Receiver<Measured> {
     let (reply, answer) = oneshot::channel();
     let request = Request { granule: PAGE, span: Some(span), split: true, ..Request::default() };
-    dispatch.accept(Submission { request, priority, check: None, reply });
+    dispatch.accept(Submission { request, priority, check: None, sieve: None, reply });
     answer
 }
 
@@ -183,7 +182,13 @@ fn tasks_that_are_guessed_dear_still_share_a_bin() {
     for check in 0..20 {
         let request = Request { primitive: 1, granule: PAGE, ..Request::default() };
         let (reply, _) = oneshot::channel();
-        dispatch.accept(Submission { request, priority: 0, check: Some(check), reply });
+        dispatch.accept(Submission {
+            request,
+            priority: 0,
+            check: Some(check),
+            sieve: None,
+            reply,
+        });
     }
     assert!(dispatch.fill().tasks.len() >= 6);
 }
@@ -218,4 +223,45 @@ fn a_task_whose_cpu_ran_a_guest_is_sent_again_a_few_times() {
         drain(&mut dispatch, 100);
         assert_eq!(answered.try_recv().unwrap().unwrap().gaps.len(), gaps);
     }
+}
+
+#[test]
+fn only_bytes_that_were_read_are_counted() {
+    for (translates, unmapped, read) in
+        [(false, 0, 4 * PAGE), (false, PAGE, 3 * PAGE), (true, 0, 0)]
+    {
+        let (mut dispatch, (reply, _)) = (dispatch(), oneshot::channel());
+        let request =
+            Request { granule: PAGE, span: Some(0..4 * PAGE), translates, ..Request::default() };
+        dispatch.accept(Submission { request, priority: 0, check: None, sieve: None, reply });
+        let mut result = answer(&dispatch.fill(), 100);
+        let records = &mut result.tasks[0].records;
+        let value = unmapped.to_le_bytes().into();
+        records.push(Record { kind: RecordKind::Gap, value, ..records[0].clone() });
+        dispatch.absorb(result);
+        assert_eq!((dispatch.last.bytes, dispatch.totals.bytes), (read, read));
+    }
+}
+
+#[test]
+fn a_walk_may_give_any_number_of_records_that_its_sieve_takes() {
+    let (mut dispatch, (reply, mut answered)) = (dispatch(), oneshot::channel());
+    let (bins, each) = (u64::from(MAX_BARREN) + 1, 11);
+    assert!(bins * each > MAX_RECORDS as u64);
+    let sieve: Option<Sieve> = Some(std::sync::Arc::new(|item| item.key != 7 * PAGE));
+    let request = Request { granule: PAGE, ..Request::default() };
+    dispatch.accept(Submission { request, priority: 0, check: None, sieve, reply });
+    for n in 1..=bins {
+        let pages = Task { start: n % bins * each * PAGE, length: each * PAGE, ..Task::default() };
+        assert_eq!(dispatch.fill().tasks.len(), 1);
+        let mut result = answer(&Bin { budget_us: 150, options: 0, tasks: vec![pages] }, 1);
+        let task = &mut result.tasks[0];
+        task.status = if n == bins { Status::OK } else { Status::PARTIAL };
+        task.cursor = n.to_le_bytes().into();
+        dispatch.absorb(result);
+    }
+    let measured = answered.try_recv().unwrap().unwrap();
+    let kept = Vec::from_iter(measured.items.iter().map(|item| item.key / PAGE));
+    assert_eq!((kept, measured.tally.sifted), (vec![each, 7], bins * each - 2));
+    assert_eq!(measured.gaps, []);
 }

@@ -1,6 +1,7 @@
 //! Names an address by the image, or else by the kernel's own lists of what it has loaded.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use rimm_bundle::OwnerList;
@@ -102,7 +103,7 @@ impl<'a> Owners<'a> {
 async fn members(job: &Job, list: &OwnerList) -> Option<Vec<Item>> {
     for _ in 0..READINGS {
         if let Ok(mut run) = job.context.run(&list.steps, None, None).await.complete() {
-            return run.steps.pop().map(|last| last.items);
+            return run.steps.pop().map(|last| Arc::unwrap_or_clone(last).items);
         }
     }
     None

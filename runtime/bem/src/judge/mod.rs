@@ -12,7 +12,7 @@ mod sets;
 use std::sync::{Arc, Mutex};
 
 use rimm_bundle::{Judge, ReferenceJudge, Step};
-use rimm_measure::{Item, Job, Outcome, Run, Sample, ValueSource};
+use rimm_measure::{Item, Job, Outcome, Run, Sample, Sieve, ValueSource};
 
 /// What the judges keep of one Check between its measurements in one boot.
 #[derive(Default)]
@@ -24,8 +24,13 @@ pub struct JudgeState {
 pub type SharedState = Arc<Mutex<JudgeState>>;
 
 /// Runs `steps`, and starts the outcome. A guard or a bound that has given way is a finding in it.
-async fn measure(job: &Job, steps: &[Step], sample: Option<Sample>) -> (Vec<Run>, Outcome) {
-    let (runs, left_out) = job.run_steps(steps, sample).await;
+async fn measure(
+    job: &Job,
+    steps: &[Step],
+    sample: Option<Sample>,
+    sieve: Option<Sieve>,
+) -> (Vec<Run>, Outcome) {
+    let (runs, left_out) = job.run_steps(steps, sample, sieve).await;
     let mut outcome = Outcome::of(job, &runs, left_out);
     bounds::hold(job, &runs, &mut outcome).await;
     (runs, outcome)
@@ -41,7 +46,7 @@ async fn by_reference(
     let mut state = std::mem::take(&mut slot().reference);
     let outcome = match rimm_reference::Judge::new(job, judge, sample, &mut state) {
         Ok(judge) => {
-            let (runs, outcome) = measure(job, judge.steps(), sample).await;
+            let (runs, outcome) = measure(job, judge.steps(), sample, judge.sieve()).await;
             judge.finish(&runs, outcome).await
         }
         Err(error) => Outcome { errors: vec![error.cause], ..Outcome::default() },
@@ -61,7 +66,7 @@ pub async fn judge(
         return by_reference(job, state, reference, sample).await;
     }
     let steps = &job.check().steps;
-    let (runs, mut outcome) = measure(job, steps, sample).await;
+    let (runs, mut outcome) = measure(job, steps, sample, sets::sieve(job, judge)).await;
     // A set may be empty, and so may a list of ranges. Anything else must give a record.
     let ranges = steps.last().and_then(|last| last.each);
     let owes = |run: &Run| ranges.is_none_or(|ranges| !run.steps[ranges].items.is_empty());

@@ -2,15 +2,16 @@
 //! list.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use rimm_bundle::Bundle;
+use rimm_bundle::{Bundle, Judge};
 use rimm_error::{Error, Result};
 use rimm_wire::RecordKind;
 
 use rimm_measure::Item;
 use rimm_measure::Job;
 use rimm_measure::Outcome;
-use rimm_measure::Run;
+use rimm_measure::{Run, Sieve};
 
 /// Compares two steps, each given with its name, by their records' keys.
 ///
@@ -87,9 +88,23 @@ impl<'a> AllowList<'a> {
     }
 
     fn has_value(&self, value: &[u8]) -> bool {
-        self.values.contains(value)
-            || self.digests.binary_search_by(|digest| digest[..].cmp(value)).is_ok()
+        self.values.contains(value) || has_digest(self.digests, value)
     }
+}
+
+fn has_digest(digests: &[[u8; 32]], value: &[u8]) -> bool {
+    digests.binary_search_by(|digest| digest[..].cmp(value)).is_ok()
+}
+
+/// Takes the records whose digests are on the judge's list, as there may be one for each page of
+/// each process.
+pub fn sieve(job: &Job, judge: &Judge) -> Option<Sieve> {
+    let Judge::Allow { section: Some(name), .. } = judge else { return None };
+    let (bundle, name) = (job.context.bundle.clone(), name.clone());
+    Some(Arc::new(move |item| {
+        let digests = bundle.section(&name).unwrap_or_default().as_chunks().0;
+        item.kind != RecordKind::Finding && has_digest(digests, &item.value)
+    }))
 }
 
 pub fn allow(job: &Job, run: &Run, list: &AllowList, message: &str, outcome: &mut Outcome) {

@@ -3,6 +3,7 @@
 //! A first sight is allowed only if nothing says that it would replace a baseline that was lost, or
 //! a verdict of `changed` that still stands.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rimm_bundle::{BaselineScope, Check, Judge};
@@ -11,7 +12,7 @@ use rimm_oracle::{BOOT_ENTRY, Baseline, BaselineKey, Change, Records, Values};
 use crate::CheckReport;
 use rimm_measure::{BaselineUpdate, StoredValues};
 use rimm_measure::{Bounds, Outcome};
-use rimm_measure::{CheckStatus, Finding};
+use rimm_measure::{CheckStatus, Finding, LeftOut};
 
 const ACCEPT: &str = "If the node is sound, run `rimm baseline accept`";
 
@@ -123,6 +124,12 @@ impl Baselines {
     ) -> bool {
         let of_this_boot = outcome.update.of_this_boot || scope(check) == Some(BaselineScope::Boot);
         let mut revised = loaded.moved;
+        // On a host of virtual machines, no measurement may ever reach every CPU.
+        let cleared = self.follow_suspects(check, report);
+        let standing = |report: &CheckReport| match cleared && report.is_partial() {
+            true => CheckStatus::Unchanged,
+            false => report.status,
+        };
         if let Some(cause) = &loaded.unknown {
             unverified(report, format!("its baseline is unknown: {cause}"));
         } else {
@@ -134,12 +141,32 @@ impl Baselines {
             revised |= self.save_values(loaded, update);
             revised |= self.save_bounds(check, loaded, bounds);
             if loaded.blocked_by.is_none() {
-                revised |= self.save_verdict(check, loaded, report.status);
+                revised |= self.save_verdict(check, loaded, standing(report));
             }
             overrule(loaded, report);
         }
-        report.against = self.against(check, report.status, of_this_boot);
+        report.against = self.against(check, standing(report), of_this_boot);
         revised
+    }
+
+    /// Remembers each CPU with a finding until it is seen without. Returns whether none is left.
+    fn follow_suspects(&self, check: &Check, report: &CheckReport) -> bool {
+        let is_verdict = !matches!(report.status, CheckStatus::Error | CheckStatus::Skipped);
+        if !check.per_cpu || !(is_verdict || report.is_partial()) {
+            return false;
+        }
+        let name = format!("suspect CPUs of {}.{}", check.pack, check.name);
+        let Ok(before) = self.records.state(&name) else { return false };
+        let before: BTreeSet<u16> =
+            before.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        let unseen = LeftOut::in_guests(&report.cpus_left_out).filter(|cpu| before.contains(cpu));
+        let found = report.findings.iter().filter_map(|finding| finding.cpu);
+        let suspects: BTreeSet<_> = unseen.chain(found).collect();
+        match suspects.is_empty() {
+            true => self.records.clear_state(&name),
+            false => self.records.set_state(&name, &serde_json::json!(suspects).to_string()),
+        }
+        suspects.is_empty()
     }
 
     fn save_values(&self, loaded: &LoadedBaseline, update: BaselineUpdate) -> bool {
@@ -240,7 +267,8 @@ fn check_version(key: &BaselineKey) -> String {
 
 /// Lets no Check pass whose baseline waits for an operator.
 fn overrule(loaded: &LoadedBaseline, report: &mut CheckReport) {
-    let passed = matches!(report.status, CheckStatus::Unchanged | CheckStatus::Baselined);
+    let passed = matches!(report.status, CheckStatus::Unchanged | CheckStatus::Baselined)
+        || report.is_partial();
     if loaded.blocked_by == Some(Baseline::EDITED) && passed {
         report.status = CheckStatus::Changed;
         report.reason = format!(

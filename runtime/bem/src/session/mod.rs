@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use baselines::{Baselines, LoadedBaseline};
 use engine::Engine;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 pub use opening::Opening;
@@ -32,6 +32,7 @@ use crate::evidence::Evidence;
 use crate::judge::{SharedState, baseline};
 use crate::locate::{Located, is_gone};
 use crate::monitor::ChannelMonitor;
+use crate::restart::Start;
 use crate::verdict;
 use crate::{BinStats, CheckReport, Event, Keys, Link, LinkOptions, NodeReport, Totals, Tuning};
 use rimm_measure::Job;
@@ -70,6 +71,7 @@ pub struct Session {
     engine: Engine,
     context: Context,
     anchors: Vec<String>,
+    start: Start,
     caveats: Vec<String>,
     /// The dump that is measured, and a name for the moment at which it was taken.
     dump: Option<(Arc<Dump>, String)>,
@@ -129,6 +131,7 @@ impl Session {
             Some(dump) => Some((dump, opening.date(&context).await.1)),
             None => None,
         };
+        let start = opening.engine.complete(Start::read(&context).boxed()).await;
         let (boot, engine) = (opening.engine.link.status.boot_id.clone(), opening.engine);
 
         // Another process may have had the node since its records were read.
@@ -139,6 +142,7 @@ impl Session {
             engine,
             context,
             anchors,
+            start,
             caveats,
             dump,
             oracle,
@@ -172,12 +176,12 @@ impl Session {
         };
         let frozen = self.dump.is_some();
         let run = verdict::run(job, self.judge_states.entry(index).or_default().clone(), frozen);
-        let context = self.context.clone();
+        let is_over = self.is_over();
         self.jobs.push(Box::pin(async move {
             let (report, outcome) = run.await;
             // What differs from a kernel that no longer runs is no finding.
             let differs = matches!(report.status, CheckStatus::Changed | CheckStatus::Error);
-            let kernel_is_gone = differs && !frozen && is_gone(context).await;
+            let kernel_is_gone = differs && !frozen && is_over.await;
             Finished { check: Some((report, outcome, loaded)), kernel_is_gone }
         }));
     }
@@ -186,7 +190,7 @@ impl Session {
     /// that kexec has replaced can stay in memory, and would go on looking clean.
     pub fn confirm_kernel(&mut self) {
         if self.dump.is_none() && !std::mem::replace(&mut self.confirming, true) {
-            let test = is_gone(self.context.clone());
+            let test = self.is_over();
             self.jobs.push(test.map(|gone| Finished { check: None, kernel_is_gone: gone }).boxed());
         }
     }
@@ -417,6 +421,17 @@ impl Session {
         self.engine.link.into_hcm()
     }
 
+    /// Tests whether the kernel has given way to another, or to a new start of itself. Until it
+    /// is awaited it is small, as every open Check holds one.
+    fn is_over(&self) -> impl Future<Output = bool> + use<> {
+        let (context, start) = (self.context.clone(), self.start);
+        async move {
+            let (gone, restarted) =
+                Box::pin(join(is_gone(context.clone()), start.is_over(&context))).await;
+            gone || restarted
+        }
+    }
+
     fn finished_jobs(&mut self) -> Vec<Finished> {
         std::iter::from_fn(|| self.engine.advance(pin!(self.jobs.next())).flatten()).collect()
     }
@@ -434,7 +449,11 @@ impl Session {
         // Unlike a Target's id, this is the same whichever file of one build was compiled for.
         let build = plan.locate.identity.first().map(|identity| identity.digests.concat());
         let place = format!("{:.16} {base:#x} {root:#x}", build.unwrap_or_default());
-        self.baselines.boot = monitor.on_kernel(&plan.target.name, place, &mut self.events);
+        let mark = self.start.mark;
+        if monitor.claims_restart(&place, mark) {
+            self.start.doubt();
+        }
+        self.baselines.boot = monitor.on_kernel(&plan.target.name, place, mark, &mut self.events);
         if self.engine.link.status.transport == Transport::Hypervisor {
             captured::call_kexec_a_reboot(&mut self.events);
         }

@@ -62,8 +62,12 @@ fn a_check_that_measured_no_cpu_is_an_error() {
 #[test]
 fn a_cpu_in_a_guest_is_left_out_only_while_the_kernel_has_virtual_machines() {
     let report = expecting_one(&[IN_GUEST, Ok(1), IN_GUEST], 1);
-    assert_eq!((report.status, report.cpus), (Unchanged, 1));
-    assert_eq!(report.reason, "CPU 0 and 1 more are running a guest, and were left out");
+    assert_eq!((report.status, report.cpus, report.is_partial()), (Skipped, 1, true));
+    assert_eq!(
+        report.reason,
+        "verified on only 1 of 3 CPUs; CPU 0 and 1 more are running a guest, and were left out"
+    );
+    assert_eq!(expecting_one(&[IN_GUEST, Ok(2)], 1).status, Changed);
     assert_eq!(expecting_one(&[IN_GUEST, Ok(1)], 0).status, Error);
 }
 
@@ -93,7 +97,7 @@ fn baseline_keeper() -> impl FnMut(&'static str, &[Result<u64, Status>]) -> Chec
 fn a_baseline_keeps_the_values_of_a_cpu_while_it_runs_a_guest() {
     let mut status = baseline_keeper();
     assert_eq!(status("one", &[Ok(1), Ok(2)]), Baselined);
-    assert_eq!(status("one", &[Ok(1), IN_GUEST]), Unchanged);
+    assert_eq!(status("one", &[Ok(1), IN_GUEST]), Skipped);
     assert_eq!(status("one", &[Ok(1), Ok(3)]), Changed);
     assert_eq!(status("one", &[Ok(1), Ok(2)]), Unchanged);
 }

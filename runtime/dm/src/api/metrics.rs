@@ -39,7 +39,7 @@ const OF_EACH_NODE: &[(&str, MetricType, &str, Reading)] = &[
     }),
     ("node_bins", Counter, "Bins answered", |n| n.smis.count as f64),
     ("node_bins_over_budget", Counter, "Bins that overran", |n| n.smis.over_budget as f64),
-    ("node_measured_bytes", Counter, "Memory measured", |n| n.smis.bytes as f64),
+    ("node_measured_bytes", Counter, "Memory read", |n| n.smis.bytes as f64),
     ("node_inspector_seconds", Counter, "Time in the Inspector", |n| n.smis.total_ns as f64 / 1e9),
     ("node_budget_seconds", Gauge, "The deadline of one Bin", |n| n.smis.budget_ns as f64 / 1e9),
     ("node_other_smis", Counter, "The firmware's own SMIs", |n| n.smis.others as f64),

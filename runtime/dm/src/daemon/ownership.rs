@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use rimm_error::{ErrorKind, Explain, Result};
-use rimm_oracle::{Lease, Peer};
+use rimm_oracle::{Lease, LeaseView, Peer};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
@@ -29,6 +29,8 @@ const ROUNDS_A_LEASE: u32 = 5;
 const DEADLINE_SHARE: f64 = 0.7;
 /// The weight of one round in a node's cost. Checks come in bursts, so it is small.
 const SMOOTHING: f64 = 0.05;
+/// In each round a daemon reads as many leases again as it holds, and this many more.
+const RECHECKED: usize = 100;
 
 struct OwnedNode {
     node: Arc<Node>,
@@ -41,6 +43,7 @@ struct OwnedNode {
 struct Ownership {
     shared: Arc<Shared>,
     owned: BTreeMap<String, OwnedNode>,
+    view: LeaseView,
     costed_at: Instant,
     beat: i64,
     /// Each other daemon's beat, and since when it has stood still.
@@ -51,10 +54,10 @@ struct Ownership {
 
 /// Ends when `stop` changes, with every node stopped and every lease given up.
 pub async fn run(shared: Arc<Shared>, predecessor: Option<String>, mut stop: watch::Receiver<()>) {
-    let (owned, beats) = Default::default();
+    let (owned, view, beats) = Default::default();
     let costed_at = Instant::now();
     let mut ownership =
-        Ownership { shared: shared.clone(), owned, costed_at, beat: 0, beats, predecessor };
+        Ownership { shared: shared.clone(), owned, view, costed_at, beat: 0, beats, predecessor };
     let lease = shared.loaded().config.fleet.lease.0;
     let stay_awake = async {
         loop {
@@ -99,6 +102,8 @@ impl Ownership {
             } else if shared.report("leases", self.lease(&loaded).await).is_none() {
                 // The others could not renew either, so each gets a whole lease once it is back.
                 self.beats.clear();
+                // What comes back may be a replica or a backup.
+                self.view = LeaseView::default();
             }
             let _ = tokio::time::timeout(round, reloads.changed()).await;
         }
@@ -131,11 +136,12 @@ impl Ownership {
             within(limit, oracle.hand_over(node, &me.id, None)).await?;
         }
 
-        let mut leases = within(limit, oracle.leases()).await?;
+        within(limit, self.view.recheck(oracle, mine.len() + RECHECKED)).await?;
+        let mut leases = self.leases(limit).await?;
         let peers = within(limit, oracle.peers()).await?;
         for (dead, beat) in self.dead(&me, &peers, &leases) {
             within(limit, oracle.retire(&dead, beat)).await?;
-            leases = within(limit, oracle.leases()).await?;
+            leases = self.leases(limit).await?;
         }
         self.predecessor = None;
         let taken: BTreeSet<_> = leases.iter().map(|lease| &lease.node).collect();
@@ -144,7 +150,7 @@ impl Ownership {
             loaded.nodes.keys().filter(|n| !taken.contains(n)).take(500).cloned().collect();
         if !free.is_empty() {
             mine.extend(within(limit, oracle.acquire(&me.id, &free)).await?);
-            leases = within(limit, oracle.leases()).await?;
+            leases = self.leases(limit).await?;
         }
         self.start(loaded, &mine, &leases);
         lock(&shared.fleet).owners =
@@ -175,6 +181,11 @@ impl Ownership {
             tracing::info!("handed {node} over to {}", plain(to));
         }
         Ok(())
+    }
+
+    async fn leases(&mut self, limit: Duration) -> Result<Vec<Lease>> {
+        within(limit, self.view.follow(&self.shared.oracle)).await?;
+        Ok(self.view.held())
     }
 
     /// The daemons whose beat has stood still for a lease, each with that beat.

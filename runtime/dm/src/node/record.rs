@@ -110,6 +110,11 @@ impl CheckState {
         item.update(word(report.status), &report.reason, report.status == CheckStatus::Unchanged)
     }
 
+    /// Whether it left out CPUs that ran guests, and saw each one that had a finding without any.
+    pub fn is_partly_clean(&self) -> bool {
+        self.item.status == word(CheckStatus::Skipped) && !self.against.is_empty()
+    }
+
     pub fn is_pending(&self) -> bool {
         self.item.status == PENDING
     }

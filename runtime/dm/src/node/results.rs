@@ -31,7 +31,7 @@ pub struct Results<'a> {
 impl Results<'_> {
     pub fn check(&self, mut report: CheckReport, now: Instant) {
         use CheckStatus::{Changed, Error, Unchanged};
-        let (index, status) = (report.index, report.status);
+        let index = report.index;
         let (shared, name, rule) = (self.shared, &self.node.name, &self.configured.checks[index]);
         if !rule.enabled {
             return;
@@ -41,6 +41,7 @@ impl Results<'_> {
         let mut record = lock(&self.node.record);
         let check_state = &mut record.checks[index];
         let is_new = check_state.take(&report, now);
+        let status = if check_state.is_partly_clean() { Unchanged } else { report.status };
         let judged = matches!(status, Unchanged | Changed);
         if judged {
             check_state.findings.take(&mut report.findings);
@@ -56,9 +57,9 @@ impl Results<'_> {
             shared.remember(name, &rule.subject, "transient", &json!(finding).to_string());
         }
         if is_new {
-            shared.remember(name, &rule.subject, &word(status), &report.reason);
+            shared.remember(name, &rule.subject, &word(report.status), &report.reason);
         }
-        if judged {
+        if judged || report.is_partial() {
             shared.clear(Kind::Error, name, &rule.subject);
         }
         match recurring {
@@ -151,7 +152,10 @@ impl Results<'_> {
                     if self.configured.checks[check].every.is_none() && check_state.item.runs > 0 {
                         check_state.fresh_at = Instant::now();
                     }
-                } else if check_state.item.status == wanted && !(clear && self.is_sampled(check)) {
+                } else if (check_state.item.status == wanted
+                    || clear && check_state.is_partly_clean())
+                    && !(clear && self.is_sampled(check))
+                {
                     against.insert(check_state.item.subject.clone(), check_state.against.clone());
                     finding_ids.extend(&check_state.findings.all);
                 }
@@ -173,8 +177,8 @@ impl Results<'_> {
         }
     }
 
-    /// Whether a trigger is undecided only because some of its Checks never run. It stays so for
-    /// good, so its alert must end without them.
+    /// Whether a trigger is undecided only because some of its Checks never run, or never on every
+    /// CPU. It may stay so for good, so its alert must end without them.
     fn is_clear_in_what_runs(
         &self,
         trigger: usize,
@@ -185,11 +189,13 @@ impl Results<'_> {
         let judged = [CheckStatus::Unchanged, CheckStatus::Changed].map(word);
         let mut consulted = plan.triggers[trigger].detect.checks();
         consulted.retain(|&check| report.ran.contains(&plan.checks[check].name));
+        let excused =
+            |check: usize| !self.configured.runs(check) || record.checks[check].is_partly_clean();
         report.status == TriggerStatus::Error
-            && consulted.iter().any(|&check| !self.configured.runs(check))
-            && consulted.iter().all(|&check| {
-                !self.configured.runs(check) || judged.contains(&record.checks[check].item.status)
-            })
+            && consulted.iter().any(|&check| excused(check))
+            && consulted
+                .iter()
+                .all(|&check| excused(check) || judged.contains(&record.checks[check].item.status))
     }
 
     fn escalate(&self, trigger: usize) {
