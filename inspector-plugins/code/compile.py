@@ -24,6 +24,7 @@ from rimm_compiler.sdk.linux import (
     ReferenceJudge,
     ReferenceSubject,
     Stored,
+    judge_programs,
     kernel_reference,
     module_references,
     place_of,
@@ -176,6 +177,10 @@ def module_ro_after_init(call: Call, plugin: Plugin) -> Measurement:
     step = call.context.step(plugin, at=listed.word(0), length=listed.word(1)).having(each=listed)
     judge = BaselineJudge(scope="boot", grows=True, forgets=True)
     return Measurement(step, judge, drills=partial(span_drills, call.context, step))
+
+
+def programs(call: Call, plugin: Plugin) -> Measurement:
+    return judge_programs(call, plugin)
 
 
 def tracing(call: Call, plugin: Plugin) -> Measurement:

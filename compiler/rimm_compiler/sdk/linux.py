@@ -1,6 +1,7 @@
 """For a compile step that judges Linux's code: its patch sites, and the kernel's own lists."""
 
 from rimm_compiler.drilling.elements import place_of, writing
+from rimm_compiler.os.linux.bpf import judge_programs
 from rimm_compiler.os.linux.code.lists import MODULE_SECTIONS, Lists
 from rimm_compiler.plan import MissingReference, ReferenceJudge, ReferenceSubject
 from rimm_compiler.target import Target
@@ -13,6 +14,7 @@ __all__ = [
     "ReferenceJudge",
     "ReferenceSubject",
     "Stored",
+    "judge_programs",
     "kernel_reference",
     "module_references",
     "place_of",

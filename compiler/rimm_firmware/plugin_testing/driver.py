@@ -55,6 +55,9 @@ def build_driver(plugin: Plugin, sanitize: bool) -> Path:
     )
     source = Path(__file__).with_name("driver.c").read_bytes()
     files["Hosted/driver.c"] = defines.encode() * sanitize + source
+    # The fuzzing driver stands in front of `rimm_access` itself, and never reads a capture.
+    aside = b"#define __wrap_rimm_access hosted_capture_access\n#line 1\n"
+    files["Hosted/capture.c"] = aside * sanitize + files["Hosted/capture.c"]
     compiler, flags = ("clang", _FUZZER) if sanitize else ("gcc", ("-O2",))
     return build_program("plugin-driver", catalog, files, compiler, flags)
 

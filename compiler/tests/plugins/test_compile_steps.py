@@ -198,6 +198,14 @@ def test_a_step_is_read_as_an_editor_saved_it(with_step, target):
     assert expected(target, with_step("\ufeff" + TWICE.replace("\n", "\r\n"))) == 42
 
 
+def test_neither_the_compiler_nor_the_runtime_names_a_plugin_that_has_its_own_judge():
+    sources = [*ROOT.glob("compiler/rimm*/**/*.py"), *ROOT.glob("runtime/*/src/**/*.rs")]
+    naming = re.compile(r'"rimm[./](code|ima|file_pages)"')
+    shipped = [path for path in sources if "tests" not in str(path.relative_to(ROOT))]
+    assert len(shipped) > 100
+    assert [path for path in shipped if naming.search(path.read_text(encoding="utf-8"))] == []
+
+
 def test_built_in_steps_use_only_what_any_plugin_can():
     steps = [x.compile_step for x in load_catalog() if x.compile_step]
     nodes = [node for step in steps for node in ast.walk(ast.parse(step.read_text()))]

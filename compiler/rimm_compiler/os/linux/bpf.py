@@ -4,25 +4,21 @@ from collections.abc import Iterator
 
 from rimm_compiler import plan
 from rimm_compiler.drilling.edits import flip
-from rimm_compiler.library.walks.measurements import FIELDS
 from rimm_compiler.library.walks.steps import records
 from rimm_compiler.library.walks.values import WalkValue, fields_of
 from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.drills import Drill
-from rimm_compiler.lowering.extension import Extension
 from rimm_compiler.lowering.measurement import Measurement
+from rimm_compiler.plugins import Plugin
 from rimm_compiler.walks.terms import load, offset
 from rimm_dsl.words import Word
-
-EXTENSION = Extension()
 
 _INSTRUCTION_BYTES = 8
 _TYPE_PREFIX = "BPF_PROG_TYPE_"
 
 
-@EXTENSION.measurement(f"programs(over: walk, label?: {FIELDS})")
-def _programs(call: Call) -> Measurement:
-    """Each `bpf_prog` of the walk has instructions that the site file approves."""
+def judge_programs(call: Call, plugin: Plugin) -> Measurement:
+    """The judge reads the instructions through `plugin`, as the judge of code reads patch sites."""
     over, context, target = call.get("over", WalkValue), call.context, call.target
     if not (held := over.types[-1]) or held.name != "bpf_prog":
         raise call.error("over", "`programs` needs a walk of `bpf_prog`")
@@ -42,7 +38,7 @@ def _programs(call: Call) -> Measurement:
     numbered = target.types.field("bpf_prog.type").type.enumerators.items()
     names = {number: name for name, number in numbered if name.startswith(_TYPE_PREFIX)}
     judge = plan.ProgramsJudge(
-        primitive=context.usage.number(context.primitive_calls["rimm.code"]),
+        primitive=context.usage.number(plugin),
         calls=target.symbols.address("__bpf_call_base") - target.link_base,
         types=tuple(names[number].removeprefix(_TYPE_PREFIX).lower() for number in sorted(names)),
     )
