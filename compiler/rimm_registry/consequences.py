@@ -1,7 +1,7 @@
 """What it means for a project to go from one set of releases to another."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rimm_dsl.errors import RimmError
@@ -55,7 +55,8 @@ class Move:
         except RimmError:
             return None
         is_held = set(self.held) & set(own.dependencies)
-        return None if is_held or self._fault(pack, self.old) else self._fault(pack, self.new)
+        here = replace(self, bench=replace(self.bench, own=[own.folder]))
+        return None if is_held or here._fault(pack, self.old) else here._fault(pack, self.new)
 
     def breaks(self, own: OwnPack | None, configs: Sequence[Path]) -> Iterator[str]:
         """The packs that would not compile, and what a daemon or a site file relies on."""

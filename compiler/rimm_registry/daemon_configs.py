@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from rimm_compiler.driver import build
 from rimm_compiler.given_kernel import Kernel
+from rimm_compiler.os.linux.image.folder import list_kernels
 from rimm_compiler.pack import Pack, load_pack
 from rimm_compiler.site import FILE_NAME, VARIABLE, Site
 from rimm_compiler.target import Target
@@ -29,6 +30,7 @@ class _Group(BaseModel):
 
     packs: list[str] = []
     kernels: Any = None
+    kernel_folder: str | None = None
     parameters: dict[str, Any] = {}
     plugins: list[str] = []
     overrides: dict[str, Any] = {}
@@ -97,6 +99,11 @@ def _targets(group: _Group, folder: Path) -> Sequence[Target | None]:
     for kernel in group.kernels if isinstance(group.kernels, list) else ():
         with suppress(RimmError, TypeError, AttributeError):
             found.append(Kernel(**{part: folder / path for part, path in kernel.items()}).load())
+    with suppress(RimmError):
+        listed = list_kernels(folder / group.kernel_folder).kernels if group.kernel_folder else []
+        for one in listed:
+            with suppress(RimmError):
+                found.append(Kernel(one.kernel).load())
     return found or [None]
 
 
@@ -104,7 +111,8 @@ def _compiled(
     group: _Group, folder: Path, available: Mapping[str, Contents], site: _Config
 ) -> tuple[set[str], list[str]]:
     """The keys that an override may have in this group, and why the group would not compile."""
-    resolve, keys, faults = resolver_among(available), {"*"}, list[str]()
+    local = [folder / name for name in group.packs if (folder / name).is_dir()]
+    resolve, keys, faults = resolver_among(available, local), {"*"}, list[str]()
 
     def find(name: str) -> Pack:
         return (None if (folder / name).exists() else resolve(name)) or load_pack(folder / name)

@@ -1,5 +1,7 @@
 """An update is seen before it is taken, and never leaves a project that does not load."""
 
+import shutil
+
 import pytest
 
 BASE = """param paths = ["/a"]
@@ -117,3 +119,31 @@ def test_an_update_that_the_daemon_could_not_load_is_refused(world, config, mess
     elsewhere = path.rename(world.project / "daemon.conf")
     assert message in world.run("update", "--config", elsewhere, status=2).stderr
     world.run("update")
+
+
+def test_an_update_is_tried_on_the_kernels_in_a_daemons_folder(world, kernel):
+    (kernels := world.project / "kernels").mkdir()
+    (kernels / "vmlinuz").symlink_to(kernel)
+    config = 'packs = ["base"]\nkernel_folder = "kernels"'
+    (world.project / "rimmd.toml").write_text(f"[groups.web]\n{config}\n")
+    world.publish("base", "2.0.0", source=BASE.replace("@modprobe_path", "@no_such_path"))
+    with world.nothing_changes():
+        assert "no_such_path" in world.run("update", status=2).stderr
+
+
+@pytest.mark.parametrize("user", ["the project's own pack", "a daemon's pack"])
+def test_an_update_cannot_break_a_pack_that_has_a_dependency_by_path(world, user):
+    near = world.pack("near", source="export let period = 1s\n")
+    source = "import near as near\n" + USES.replace("{", "{ every near.period")
+    top = world.pack("top", needs={"base": ">=1"}, source=source)
+    with (top / "pack.toml").open("a") as manifest:
+        manifest.write(f'near = {{ path = "{near}" }}\n')
+    if user == "a daemon's pack":
+        (world.project / "rimmd.toml").write_text(f'[groups.web]\npacks = ["{top}"]\n')
+    else:
+        shutil.copytree(top, world.project, dirs_exist_ok=True)
+    world.publish(
+        "base", "2.0.0", source=BASE.replace("let mask", "let m").replace(": mask", ": m")
+    )
+    with world.nothing_changes():
+        assert "has no `mask`" in world.run("update", status=2).stderr
