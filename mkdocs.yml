@@ -19,6 +19,7 @@ nav:
       - guides/editors.md
   - Author and share packs:
       - guides/testing.md
+      - guides/rules.md
       - guides/kernels.md
       - guides/publishing.md
       - guides/consuming.md
@@ -48,6 +49,7 @@ nav:
   - Reference:
       - reference/language.md
       - reference/walks.md
+      - reference/elements.md
       - Primitives: reference/primitives.md
       - reference/catalogue.md
       - reference/supported-kernels.md

@@ -62,6 +62,12 @@ Format = Annotated[
         callback=_note_format,
     ),
 ]
+AllowRun = Annotated[
+    bool,
+    flag(
+        "--allow-run", "Let tests put the pack's files in the lab's guest, and run commands there."
+    ),
+]
 Packs = Annotated[
     list[str],
     argument(

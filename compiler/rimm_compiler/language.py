@@ -1,7 +1,7 @@
 """Assembles the language: every module that adds to it, and every system, is listed here."""
 
 from rimm_compiler.library import functions, tampers
-from rimm_compiler.library.walks import aggregates, views
+from rimm_compiler.library.walks import aggregates, descent, groups, tracking, views
 from rimm_compiler.library.walks import functions as walk_functions
 from rimm_compiler.library.walks import measurements as walk_measurements
 from rimm_compiler.library.walks import tampers as walk_tampers
@@ -14,6 +14,9 @@ LANGUAGE = Language(
         functions.EXTENSION,
         tampers.EXTENSION,
         aggregates.EXTENSION,
+        descent.EXTENSION,
+        groups.EXTENSION,
+        tracking.EXTENSION,
         walk_functions.EXTENSION,
         walk_measurements.EXTENSION,
         walk_tampers.EXTENSION,

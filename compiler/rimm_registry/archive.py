@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from rimm_dsl.errors import ErrorKind, RimmError
-from rimm_dsl.text import without_mark
+from rimm_dsl.text import portable
 
 Files = Mapping[str, bytes]
 
@@ -41,17 +41,6 @@ def holds_private_key(content: bytes) -> bool:
 
 def _left_out(name: str) -> bool:
     return name.startswith(".") or name in _LEFT_OUT_NAMES or name.endswith(_LEFT_OUT_ENDINGS)
-
-
-def _normalise(content: bytes) -> bytes:
-    """Text without a byte-order mark and with LF line ends; anything else as it is."""
-    if b"\0" in content:
-        return content
-    try:
-        text = content.decode()
-    except UnicodeDecodeError:
-        return content
-    return "\n".join(line.rstrip("\r") for line in without_mark(text).split("\n")).encode()
 
 
 def _check_limits(what: str, count: int, size: int, cure: str) -> None:
@@ -111,7 +100,7 @@ def read_folder(folder: Path) -> dict[str, bytes]:
         size += entry.stat().st_size
         _check_limits(str(folder), len(found), size, cure)
     _check_distinct(str(folder), (name for name, _ in found), cure)
-    files = {name: _normalise(path.read_bytes()) for name, path in sorted(found)}
+    files = {name: portable(path.read_bytes()) for name, path in sorted(found)}
     for name, content in files.items():
         if holds_private_key(content):
             raise RimmError(f"{folder / name} holds a private key", "Move it out of the pack.")
@@ -161,7 +150,7 @@ def _members(what: str, data: bytes) -> Iterator[tuple[str, bytes]]:
             if not member.isreg() or member.issparse() or member.size < 0:
                 raise RimmError(f"{what} holds {member.name}, not a plain file", _ASK_PUBLISHER)
             content = plain[member.offset_data : member.offset_data + member.size]
-            yield member.name, _normalise(content)
+            yield member.name, portable(content)
 
 
 def unpack(data: bytes, what: str = "the archive") -> dict[str, bytes]:

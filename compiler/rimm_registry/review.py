@@ -137,7 +137,7 @@ def _review(
 def review(
     folder: Path, paths: Sequence[Path], bench: Workbench, run_tests: bool = True
 ) -> list[Review]:
-    """Needs no key, changes nothing, and runs none of a contributor's code."""
+    """Needs no key, changes nothing, and runs none of a contributor's code on this computer."""
     repository = Repository(folder)
     return [_review(repository, path, bench, run_tests)[0] for path in paths or pending(folder)]
 

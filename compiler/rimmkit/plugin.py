@@ -67,6 +67,7 @@ def test(
     kernel: KernelLike | None = None,
     snapshot: StrPath | None = None,
     live: bool = False,
+    allow_run: bool = False,
     each: Callable[[Outcome], None] = silent,
     listener: Listener = SILENT,
 ) -> PluginTested:
@@ -77,7 +78,7 @@ def test(
     plugin = load_plugin(plugin_folder(folder))
     stages = [_compile_step(plugin), run_stages(plugin, seconds)]
     if live or kernel or snapshot:
-        stages.append(_pack_tests(plugin, kernel, snapshot, live, listener))
+        stages.append(_pack_tests(plugin, kernel, snapshot, live, allow_run, listener))
     tested = PluginTested(plugin.identity, [])
     for stage in stages:
         for outcome in stage if tested.passed else ():
@@ -103,6 +104,7 @@ def _pack_tests(
     kernel: KernelLike | None,
     snapshot: StrPath | None,
     live: bool,
+    allow_run: bool,
     listener: Listener,
 ) -> Iterator[Outcome]:
     # Only this stage needs the whole compiler, and the lab.
@@ -119,7 +121,13 @@ def _pack_tests(
         raise RimmError("--snapshot goes with its --kernel, and not with --live")
     (chosen,) = kernels_of(kernel or DEFAULT_KERNEL, listener)
     bundle = bundle_for(packs, chosen, plugin.folder, listener=listener)
-    place = Place(machine_of(chosen), path_of(snapshot), live=live, plugins=[plugin.folder])
+    place = Place(
+        machine_of(chosen),
+        path_of(snapshot),
+        live=live,
+        plugins=[plugin.folder],
+        allow_run=allow_run,
+    )
     tests = run_tests(bundle, place, listener.progress).tests
     stage = "live" if live else "pack"
     for ran in tests:

@@ -79,12 +79,13 @@ def publish(
     submit: bool = False,
     keys: Paths = None,
     kernels: Kernels = None,
+    allow_run: bool = False,
     plugins: Paths = None,
     listener: Listener = SILENT,
 ) -> Published:
     """Sign a pack and add it to a registry, once its tests have passed on each of `kernels`."""
     contents, to = _contents(source), Destination(Path(registry), paths_of(keys), submit)
-    bench = workbench(kernels, plugins, listener)
+    bench = workbench(kernels, plugins, listener, allow_run)
     publisher, release = releasing.publish(to, contents, bench, listener.note)
     return Published(contents.name, publisher, submit, release)
 

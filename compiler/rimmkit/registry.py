@@ -244,12 +244,13 @@ def review(
     submissions: Paths = None,
     *,
     tests: bool = True,
+    allow_run: bool = False,
     kernels: Kernels = None,
     plugins: Paths = None,
     listener: Listener = SILENT,
 ) -> list[Review]:
     """Check these submissions, or all that wait, and say what they change. Needs no key."""
-    bench = workbench(kernels, plugins, listener)
+    bench = workbench(kernels, plugins, listener, allow_run)
     return reviewing.review(Path(folder), paths_of(submissions), bench, tests)
 
 
@@ -258,13 +259,14 @@ def accept(
     submissions: Paths = None,
     *,
     tests: bool = True,
+    allow_run: bool = False,
     kernels: Kernels = None,
     plugins: Paths = None,
     keys: Paths = None,
     listener: Listener = SILENT,
 ) -> list[Review]:
     """Review submissions, and publish those that have no problem."""
-    bench = workbench(kernels, plugins, listener)
+    bench = workbench(kernels, plugins, listener, allow_run)
     return list(reviewing.accept(Path(folder), paths_of(submissions), bench, tests, paths_of(keys)))
 
 

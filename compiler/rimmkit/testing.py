@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from rimm_compiler import plan
 from rimm_compiler.bundle import Bundle
 from rimm_compiler.fetch.sources import fetch_kernel
 from rimm_compiler.pack import Pack
@@ -14,6 +15,7 @@ from rimm_firmware import build_hosted
 from rimm_lab.machine import Machine
 from rimm_lab.nodes import machine_json, temporary_node
 from rimm_lab.rimmd import Progress, ask_rimmd
+from rimm_lab.scenes import Scene, SceneError
 from rimm_lab.snapshots import cached_snapshot
 from rimmkit.basics import (
     SILENT,
@@ -31,6 +33,7 @@ from rimmkit.compiling import Packs, bundle_for, bundles_for, by_listed_kernel
 from rimmkit.junit import MAGIC, junit_xml
 from rimmkit.kernels import kernels_of
 from rimmkit.locked import plugin_folders
+from rimmkit.staging import joined, parted, with_tests
 from rimmkit.testing_report import DrilledCheck, KernelTests, Tested
 
 
@@ -44,6 +47,15 @@ class Place:
     live: bool = False
     firmware: Path | None = None
     plugins: Sequence[Path] = ()
+    allow_run: bool = False
+    """Whether the user lets a pack's commands run in the guest."""
+
+    @property
+    def no_scenes(self) -> str:
+        """Why no test can be given a file or a command here, if none can."""
+        if self.snapshot:
+            return "it runs commands, and nothing runs in a snapshot: leave out --snapshot"
+        return "" if self.allow_run else "it runs commands in the lab's guest: add --allow-run"
 
     def bootable(self) -> Machine:
         if not self.machine:
@@ -52,26 +64,37 @@ class Place:
         return self.machine
 
 
-def _given_modules(bundle: Path) -> list[str]:
-    givens = (given for test in Bundle.read(bundle).plan["tests"] for given in test["given"])
-    return sorted({given["module"] for given in givens if "module" in given})
+def _given_modules(tests: Iterable[plan.Test]) -> list[str]:
+    return sorted({given.module for test in tests for given in test.given if given.module})
 
 
 @contextmanager
-def _prepared(place: Place, bundle: Path, progress: Progress) -> Iterator[dict[str, object]]:
-    """The options that tell `rimmd test` where to run."""
-    if place.node:
-        yield {"node": place.node}
-    elif place.live:
+def _guest(place: Place, progress: Progress) -> Iterator[Path | None]:
+    """The node to test on, unless that is done on snapshots."""
+    if place.live and not place.node:
         description = machine_json(place.bootable(), place.firmware, place.plugins, progress)
         progress(f"Booting {place.bootable().kernel}")
         with temporary_node(description) as node:
-            yield {"node": node, "disposable": True}
+            yield node
     else:
+        yield place.node
+
+
+@contextmanager
+def _prepared(
+    place: Place, node: Path | None, modules: Sequence[str], scene: Scene | None, progress: Progress
+) -> Iterator[dict[str, object]]:
+    """The options that tell `rimmd test` where to run."""
+    if not node:
         snapshot = place.snapshot or cached_snapshot(
-            place.bootable(), _given_modules(bundle), place.firmware, progress
+            place.bootable(), modules, place.firmware, progress, scene
         )
         yield {"snapshot": snapshot, "hosted": build_hosted(place.plugins)}
+    elif not scene:
+        yield {"node": node, "disposable": not place.node}
+    else:
+        with scene.played(node, progress):
+            yield {"node": node}
 
 
 def run_tests(
@@ -81,10 +104,29 @@ def run_tests(
     only: Sequence[str] = (),
     site: StrPath | None = None,
 ) -> KernelTests:
-    with _prepared(place, bundle, progress) as options:
-        answer = ask_rimmd("test", bundle, only=only, site=site, progress=progress, **options)
-    tested = KernelTests.model_validate(answer.document)
-    if place.node or place.live:
+    whole = Bundle.read(bundle)
+    rest, stages = parted(whole, only, bool(place.node or place.live), place.no_scenes)
+
+    def run(tests: list[plan.Test], scene: Scene | None, names: Sequence[str]) -> KernelTests:
+        modules = [] if scene else _given_modules(x for x in tests if not x.has_scene)
+        with (
+            _prepared(place, node, modules, scene, progress) as options,
+            with_tests(bundle, whole, tests) as part,
+        ):
+            answer = ask_rimmd("test", part, only=names, site=site, progress=progress, **options)
+        return KernelTests.model_validate(answer.document)
+
+    with _guest(place, progress) as node:
+        tested = run(rest, None, only)
+        for stage in stages:
+            if node and not place.node and any(x.status != "skipped" for x in tested.tests):
+                ask_rimmd("lab reset", node)
+            try:
+                names = stage.chosen(whole.typed_plan, only)
+                tested = joined(tested, run(stage.as_set(), stage.scene, names))
+            except SceneError as error:
+                tested.tests.extend(stage.failed(str(error)))
+    if node:
         tested.drills.extend(_misfits(bundle, only))
     return tested
 
@@ -117,6 +159,7 @@ def test(
     snapshots: Paths = None,
     nodes: Paths = None,
     live: bool = False,
+    allow_run: bool = False,
     only: str | Iterable[str] = (),
     junit: StrPath | None = None,
     plugins: Paths = None,
@@ -132,7 +175,8 @@ def test(
     """Run the `test` blocks of packs on each kernel, or else on those that the packs list.
 
     They run on `snapshots` or `nodes`, one for each kernel; or with `live` on a node that is booted
-    for them; or else on a snapshot that is taken once and cached.
+    for them; or else on a snapshot that is taken once and cached. A test that is given a file or a
+    command is skipped, unless `allow_run` lets those into the lab's guest.
     """
     snapshots, nodes, parts = paths_of(snapshots), paths_of(nodes), words_of(only)
     if snapshots and (live or nodes):
@@ -161,7 +205,7 @@ def test(
     for n, bundle in enumerate(bundles):
         snapshot, node = (each[n] if each else None for each in (snapshots, nodes))
         machine = machines[n] if machines else None
-        place = Place(machine, snapshot, node, live, path_of(firmware), folders)
+        place = Place(machine, snapshot, node, live, path_of(firmware), folders, allow_run)
         tested.kernels.append(report := run_tests(bundle, place, listener.progress, parts, site))
         tested.covered.update(_runnable(bundle) - {(x.pack, x.name) for x in report.uncovered})
     if junit:

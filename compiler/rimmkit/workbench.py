@@ -10,7 +10,9 @@ from rimmkit.kernels import kernels_of, machine_of
 from rimmkit.locked import plugin_folders
 
 
-def workbench(kernels: Kernels, plugins: Paths, listener: Listener) -> Workbench:
+def workbench(
+    kernels: Kernels, plugins: Paths, listener: Listener, allow_run: bool = False
+) -> Workbench:
     folders = plugin_folders(plugins)
 
     def failures(bundle: Bundle, kernel: Kernel) -> list[str]:
@@ -19,9 +21,12 @@ def workbench(kernels: Kernels, plugins: Paths, listener: Listener) -> Workbench
         with tempfile.NamedTemporaryFile(suffix=".bundle") as file:
             file.write(bundle.to_bytes())
             file.flush()
-            place = Place(machine_of(kernel), plugins=folders)
+            place = Place(machine_of(kernel), plugins=folders, allow_run=allow_run)
             tests = run_tests(Path(file.name), place, listener.progress).tests
-        counted = [test for test in tests if test.status != "skipped"] or tests
+        # A test that was not allowed to run has not passed, however many others have.
+        counted = [
+            t for t in tests if t.status != "skipped" or t.reason == place.no_scenes
+        ] or tests
         return [f"{t.name}: {t.status}: {t.reason}" for t in counted if t.status != "passed"]
 
     return Workbench(failures, kernels_of(kernels, listener), folders)

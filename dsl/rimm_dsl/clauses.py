@@ -49,12 +49,18 @@ CLAUSES = {
         **_DESCRIBED,
     },
     "test": {
-        "given": '`given module "NAME"`: load a module first.',
+        "given": "`given module`, `given file` or `given run`, and a string: set the scene first.",
         "tamper": "A change to make, and to undo afterwards.",
         "expect": "`expect CHECK changed` or `expect TRIGGER detected`, and the other statuses.",
         "on": "`on snapshot`: a running kernel would not survive the tamper, so `--live` skips it.",
         **_CONDITIONAL,
     },
+}
+
+GIVENS = {
+    "module": "Loads a module of the kernel.",
+    "file": "Copies a file of the pack into the guest.",
+    "run": "Runs a shell command as root in the guest.",
 }
 
 REPEATABLE = {"check": (), "trigger": ("escalate",), "test": ("given", "tamper", "expect")}

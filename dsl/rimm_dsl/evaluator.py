@@ -343,15 +343,13 @@ class Evaluator(ABC):
         return left.value
 
     def condition(self, node: syntax.Expression, scope: Scope) -> Boolean:
-        value = self.evaluate(node, scope)
-        if isinstance(value, Unknown):
-            return Boolean(words.undecided("condition"))
-        expect_type(value, ("boolean",), node.span, "a condition")
-        assert isinstance(value, Boolean)
-        return value
+        return _as_condition(self.evaluate(node, scope), node.span)
 
     def _conditional(self, node: syntax.Conditional, scope: Scope, hint: Hint) -> Value:
-        condition = self.condition(node.condition, scope)
+        if isinstance(decider := self.evaluate(node.condition, scope), values.Deferred):
+            a, b = (self.evaluate(branch, scope, hint) for branch in (node.then, node.otherwise))
+            return Unknown() if Unknown() in (a, b) else decider.choose(a, b)
+        condition = _as_condition(decider, node.condition.span)
         if isinstance(condition.word, int):
             return self.lenient(node.then if condition.word else node.otherwise, scope, hint)
         a, b = (self.evaluate(branch, scope, hint) for branch in (node.then, node.otherwise))
@@ -379,6 +377,14 @@ class Evaluator(ABC):
             if keep:
                 items.append(self._item(node.item, inner, PLAIN))
         return List(tuple(items)) if decided else Unknown()
+
+
+def _as_condition(value: Value, span: Span) -> Boolean:
+    if isinstance(value, Unknown):
+        return Boolean(words.undecided("condition"))
+    expect_type(value, ("boolean",), span, "a condition")
+    assert isinstance(value, Boolean)
+    return value
 
 
 def _not_called(function: syntax.Function, use: Span) -> SourceError:

@@ -34,6 +34,17 @@ def text_of(content: bytes, errors: str = "strict") -> str:
     return tidy(content.decode(encoding_of(content), errors))
 
 
+def portable(content: bytes) -> bytes:
+    """Text without a byte-order mark and with LF line ends; anything else as it is."""
+    if b"\0" in content:
+        return content
+    try:
+        text = content.decode()
+    except UnicodeDecodeError:
+        return content
+    return "\n".join(line.rstrip("\r") for line in without_mark(text).split("\n")).encode()
+
+
 def plain(text: str) -> str:
     """Any text as part of one line. Control characters, newlines too, are shown and not obeyed."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

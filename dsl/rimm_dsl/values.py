@@ -1,5 +1,6 @@
 """The values of the language. A new type is a subclass of `Value`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -46,6 +47,14 @@ class Value:
     def text(self) -> str | None:
         """What `${name}` puts into a string, if this value has a short spelling."""
         return None
+
+
+class Deferred(Value, ABC):
+    """A value that only the Inspector works out, so an `if` on it keeps both branches."""
+
+    @abstractmethod
+    def choose(self, then: Value, otherwise: Value) -> Value:
+        """`if self then then else otherwise`"""
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,12 @@ def texts(page, language="text"):
 
 
 @pytest.mark.lab
+@pytest.mark.full
+def test_rules(read):
+    assert "failed" not in read("rules").finish()
+
+
+@pytest.mark.lab
 def test_readme(read):
     reader = read("README")
     (reader.folder / "example.rimm").write_text(texts("README", "rimm"))

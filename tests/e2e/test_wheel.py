@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from guides import Reader
 from harness import ROOT
 
 pytestmark = [pytest.mark.full, pytest.mark.lab, pytest.mark.timeout(7200)]
@@ -38,6 +39,11 @@ def test_the_wheel_works_in_a_new_environment(tmp_path, kernel, source):
     )
     run(tools / "rimm", "new", "mine")
     run(tools / "rimm", "plugin", "new", "primitive", "--namespace", "acme")
+    (tmp_path / "vmlinuz").symlink_to(kernel)
+    only_the_wheel = {"PATH": f"{tools}:{os.defpath}:/usr/sbin", "RIMMD": "", "PYTHONPATH": ""}
+    with Reader("rules", tmp_path, only_the_wheel) as reader:
+        assert reader.run("command -v rimm").stdout == f"{tools / 'rimm'}\n"
+        reader.finish()
     run(tools / "rimm", "lab", "up", "node", "--kernel", kernel)
     try:
         scan = [tools / "rimm", "scan", "linux-core", "--kernel", kernel, "--node", "node"]

@@ -68,6 +68,7 @@ def test(
     live: Annotated[
         bool, flag("--live", "Run the tests of its pack from SMM, in a lab node.")
     ] = False,
+    allow_run: options.AllowRun = False,
     kernel: options.Kernel = None,
     symbols: options.Symbols = None,
     modules: options.Modules = None,
@@ -90,6 +91,7 @@ def test(
         kernel=options.kernel(kernel, symbols, modules, types),
         snapshot=snapshot,
         live=live,
+        allow_run=allow_run,
         each=(lambda _: None) if as_json else _show,
         listener=TERMINAL,
     )

@@ -25,6 +25,7 @@ def publish(
     kernels: Annotated[
         list[Path] | None, option("--kernel", "IMAGE", "First run its tests on this kernel.")
     ] = None,
+    allow_run: options.AllowRun = False,
     symbols: options.SymbolsEach = None,
     modules: options.ModulesEach = None,
     types: options.TypesEach = None,
@@ -40,6 +41,7 @@ def publish(
         registry,
         submit=submit,
         keys=keys,
+        allow_run=allow_run,
         kernels=options.kernels(kernels, symbols, modules, types),
         plugins=plugins,
         listener=TERMINAL,

@@ -31,6 +31,7 @@ def test(
         list[Path] | None,
         option("--node", "DIR", "Test on this running lab node. Give one for each --kernel."),
     ] = None,
+    allow_run: options.AllowRun = False,
     junit: Annotated[
         Path | None, option("--junit", "FILE", "Also write the results as JUnit XML.")
     ] = None,
@@ -64,6 +65,7 @@ def test(
         snapshots=snapshots,
         nodes=nodes,
         live=live,
+        allow_run=allow_run,
         junit=junit,
         plugins=plugins,
         settings=options.settings(settings),

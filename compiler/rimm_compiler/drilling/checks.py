@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from rimm_compiler import plan
-from rimm_compiler.drilling import elements, spans, state
+from rimm_compiler.drilling import columns, elements, spans, state
 from rimm_compiler.drilling.edits import number, write
 from rimm_compiler.lowering.bounds import deciding_words
 from rimm_compiler.lowering.checks import LoweredCheck
 from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.drills import Drill
-from rimm_compiler.lowering.measurement import Measurement, Same
+from rimm_compiler.lowering.measurement import Group, Measurement, Same
 from rimm_compiler.lowering.steps import Step
 from rimm_dsl.errors import RimmError
 from rimm_dsl.words import TooComplex
@@ -44,6 +44,10 @@ def _of_measurement(context: Context, measured: Measurement) -> Iterator[Drill]:
     judge = measured.judge
     if measured.drills:
         yield from measured.drills()
+    elif isinstance(judge, plan.TrackJudge):
+        yield from columns.tracked(context, measured.step, judge)
+    elif isinstance(judge, Group):
+        yield from columns.grouped(context, measured.step, judge)
     elif isinstance(judge, Same):
         yield from elements.same(context, judge)
     elif isinstance(judge, plan.BytesJudge):

@@ -14,13 +14,15 @@ from rimm_compiler.lowering.steps import Step
 from rimm_compiler.plugins import Range
 from rimm_compiler.walks.encoding import needs_inspector
 from rimm_compiler.walks.model import Walk
-from rimm_compiler.walks.terms import Field, offset
+from rimm_compiler.walks.terms import MAX_WORDS, Field, offset
 from rimm_dsl.words import GIVEN, MASK, Expr, Word
 
 # Not canonical, so it lies in no kernel's code.
 _WILD = 0xDEAD_0000_0000_0000
 _GATE_SIZE, _GATE_PRESENT = 16, 1 << 47
 _MAX_FIELDS = 8
+# Each takes two words of a record.
+MAX_WRITES = MAX_WORDS // 2
 
 # Where, what and how wide.
 Write = tuple[Word, Word, int]
@@ -30,7 +32,7 @@ def walk_in(step: Step) -> Walk | None:
     return next((value for value in step.arguments.values() if isinstance(value, Walk)), None)
 
 
-def _fields(step: Step, name: str) -> list[Field]:
+def fields_in(step: Step, name: str) -> list[Field]:
     given = step.arguments.get(name)
     return [item for item in given if isinstance(item, Field)] if isinstance(given, list) else []
 
@@ -38,7 +40,9 @@ def _fields(step: Step, name: str) -> list[Field]:
 def place_of(word: Word) -> tuple[Word, int] | None:
     """The place and width of a word that is read for each element."""
     match word:
-        case Expr(operator="load", operands=(int() | Expr() as base, int(at), int(width))):
+        case Expr(
+            operator="load" | "load_text", operands=(int() | Expr() as base, int(at), int(width))
+        ):
             return offset(base, at), width
     return None
 
@@ -55,7 +59,7 @@ def writing(
 
 
 def pointers(context: Context, step: Step) -> Iterator[Drill]:
-    walk, fields = walk_in(step), _fields(step, "field")
+    walk, fields = walk_in(step), fields_in(step, "field")
     assert walk
     # A changed pointer may take its element out of a filtered walk.
     sure = all(level.where is None and level.until is None for level in walk.levels)
@@ -76,7 +80,7 @@ def pointers(context: Context, step: Step) -> Iterator[Drill]:
             yield Drill("a pointer", [way], sure, each=tables, span=span, unit=unit)
 
 
-def _making(word: Word, true: bool) -> list[Write] | None:
+def making(word: Word, true: bool) -> list[Write] | None:
     """Writes that make a condition true or false, if it has one of the simple forms."""
     if loaded := place_of(word):
         return [(loaded[0], int(true), loaded[1])]
@@ -85,10 +89,10 @@ def _making(word: Word, true: bool) -> list[Write] | None:
     operands = word.word_operands
     match word.operator, operands:
         case "eq", (inner, 0):
-            return _making(inner, not true)
+            return making(inner, not true)
         case "if", (first, second, 0) | (first, 1, second):
             both_needed = true == (operands[2] == 0)
-            ways = [_making(first, true), _making(second, true)]
+            ways = [making(first, true), making(second, true)]
             if not both_needed:
                 return ways[0] or ways[1]
             return ways[0] + ways[1] if ways[0] and ways[1] else None
@@ -118,26 +122,28 @@ def any_walk(context: Context, step: Step) -> Iterator[Drill]:
     """Breaks the rule that each element must meet; or with none, changes a field or a label."""
     walk = walk_in(step)
     assert walk
-    if required := _fields(step, "require"):
-        if writes := _making(required[0].word, False):
+    if required := fields_in(step, "require"):
+        if writes := making(required[0].word, False):
             yield writing(context, "what it requires", walk, writes)
         return
-    fields = (field for name in step.arguments for field in _fields(step, name))
+    fields = (field for name in step.arguments for field in fields_in(step, name))
     loads = ((field.word, 1) if field.text else place_of(field.word) for field in fields)
     # A digest is changed where it lies. With a changed pointer or size, it could not be judged.
-    digests = zip(_fields(step, "digest"), _fields(step, "size"), strict=False)
+    digests = zip(fields_in(step, "digest"), fields_in(step, "size"), strict=False)
     ends = [start.word + size.word - 1 for start, size in digests]
     places = [*ends, *(loaded[0] for loaded in loads if loaded)][:_MAX_FIELDS]
     if places:
         found = records(context, walk, places)
         yield Drill("a field", [[flip(found.word(n))] for n in range(len(places))], each=found)
     else:
-        yield from _unlinking(context, "an element that is taken out", step)
+        yield from unlinking(context, "an element that is taken out", step)
 
 
-def _unlinking(context: Context, name: str, step: Step) -> Iterator[Drill]:
-    walk, key = walk_in(step), _fields(step, "key")
+def unlinking(context: Context, name: str, step: Step) -> Iterator[Drill]:
+    walk, key = walk_in(step), fields_in(step, "key")
     if walk and (writes := removal(walk)):
+        # The root of a tree, which is its generation 0, has no parent to be taken from.
+        walk = walk.where(walk.outer(walk.repeated.stop).index) if walk.repeated else walk
         wide = [(at, what, 8) for at, what in writes]
         yield writing(context, name, walk, wide, key[0].word if key else None)
 
@@ -148,5 +154,5 @@ def same(context: Context, judge: Same) -> Iterator[Drill]:
         (judge.left, judge.left_name, judge.right),
     ]
     for side, name, other in sides[: 1 if judge.subset else 2]:
-        for drill in _unlinking(context, f"an element that is taken out of {name}", side):
+        for drill in unlinking(context, f"an element that is taken out of {name}", side):
             yield replace(drill, among=other)

@@ -2,7 +2,16 @@
 
 from rimm_compiler import plan
 from rimm_compiler.lowering.calls import Call
-from rimm_compiler.lowering.changes import Change, Memory, Msr, Page, Place, Register, overwrite
+from rimm_compiler.lowering.changes import (
+    Change,
+    Memory,
+    Msr,
+    Page,
+    Place,
+    Register,
+    overwrite,
+    overwrite_bytes,
+)
 from rimm_compiler.lowering.extension import Extension
 from rimm_dsl.codes import Code
 from rimm_dsl.values import REGISTERS
@@ -41,12 +50,7 @@ def _memory(call: Call, space: plan.AddressSpace) -> list[Change]:
     if "text" in call:
         if set(call.values) - {"at", "text", "cpu"}:
             raise call.error("text", "`text` goes with no other change", code=Code.BAD_ARGUMENT)
-        content = call.string("text").encode() + b"\0"
-        chunks = {offset: content[offset : offset + 8] for offset in range(0, len(content), 8)}
-        return [
-            overwrite(Memory(at + offset, len(chunk), space), int.from_bytes(chunk, "little"))
-            for offset, chunk in chunks.items()
-        ]
+        return overwrite_bytes(at, call.string("text").encode() + b"\0", space)
     masks = [call.word(name) for name in ("clear", "set", "xor") if name in call]
     bits = max(((x & MASK).bit_length() if isinstance(x, int) else 64 for x in masks), default=64)
     width = call.constant("width", max(1, (bits + 7) // 8), low=1, high=8)

@@ -52,7 +52,7 @@ def _uses(step: Step) -> Iterator[tuple[bool, Operand | None]]:
     """Each word that decides what `step` covers, after whether it is a length or a count."""
     span = step.plugin.manifest.span
     for name, argument in step.arguments.items():
-        if name in _NOT_COVERAGE:
+        if name in _NOT_COVERAGE or name in step.compared:
             continue
         for item in argument if isinstance(argument, list) else [argument]:
             if isinstance(item, Walk):

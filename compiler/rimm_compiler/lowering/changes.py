@@ -64,3 +64,11 @@ class Change:
 def overwrite(place: Memory, value: Word) -> Change:
     """The change that leaves `value`, which must fit, in `place`."""
     return Change(place, clear=MASK >> 64 - 8 * place.width, set=value)
+
+
+def overwrite_bytes(at: Word, content: bytes, space: plan.AddressSpace = "memory") -> list[Change]:
+    chunks = {offset: content[offset : offset + 8] for offset in range(0, len(content), 8)}
+    return [
+        overwrite(Memory(at + offset, len(chunk), space), int.from_bytes(chunk, "little"))
+        for offset, chunk in chunks.items()
+    ]

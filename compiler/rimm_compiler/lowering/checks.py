@@ -1,6 +1,6 @@
 """A `check` block to its entry in the plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from rimm_compiler import plan
@@ -17,6 +17,7 @@ from rimm_compiler.lowering.measurement import (
     Allowed,
     Between,
     Expect,
+    Group,
     Measurement,
     Skip,
     judge_entry,
@@ -168,6 +169,8 @@ def _refine(
     if expected and not measured.may_expect:
         message = f"`{call}` gives no plain value to compare with `expect`"
         clauses.conflict("expect", message, "remove `expect`, or measure with `value`")
+    elif isinstance(measured.judge, Group):
+        measured.judge = _sized(clauses, measured.judge, expected)
     elif expected:
         measured.judge = expected
     elif isinstance(measured.judge, Expect) and not measured.judge.any_of:
@@ -175,6 +178,8 @@ def _refine(
 
     if options.scope and isinstance(measured.judge, plan.BaselineJudge):
         measured.judge = measured.judge.model_copy(update={"scope": options.scope})
+    elif options.scope and isinstance(measured.judge, plan.TrackJudge):
+        measured.judge = _scoped(clauses, measured.judge, options.scope)
     elif options.scope:
         clauses.conflict("baseline", "this Check is not judged by a baseline", "remove this line")
 
@@ -191,6 +196,30 @@ def _refine(
         clauses.conflict("granule", f"`{call}` chooses its own granule", "remove this line")
     elif options.granule:
         measured.step = measured.step.having(granule=options.granule)
+
+
+def _sized(clauses: Clauses, judge: Group, expected: Expect | None) -> Group:
+    if not expected:
+        if not judge.sizes.any_of:
+            clauses.require("expect", "expect 1 .. 100")
+        return judge
+    if any(isinstance(allowed, bytes) for allowed in expected.any_of):
+        message = "the size of a group is a number, and never a string"
+        raise SourceError(Code.TYPE_MISMATCH, message, clauses["expect"].value.span)
+    if "unless" in clauses:
+        message = "`unless` excuses one value, and cannot tell one group from another"
+        clauses.conflict("unless", message, "leave elements out with `where:`")
+    return replace(judge, sizes=expected)
+
+
+def _scoped(clauses: Clauses, judge: plan.TrackJudge, scope: BaselineScope) -> plan.TrackJudge:
+    if scope == "auto":
+        message = "`track` cannot know which of its values outlive a reboot"
+        clauses.conflict("baseline", message, "write `boot`, `node` or `kernel`")
+    elif scope == "kernel" and judge.gone == "forget" and judge.columns[0].role == "key":
+        message = "each node would forget the elements that only the others have"
+        clauses.conflict("baseline", message, "add `gone: keep` to the call", other="measure")
+    return judge.model_copy(update={"scope": scope})
 
 
 def _guard(clauses: Clauses, condition: Expr, why: str) -> Guard:
@@ -238,7 +267,8 @@ def _body(clauses: Clauses, measured: Measurement, guard: Guard | None, options:
     for step in program.sources:
         require_runnable(step, clauses["measure"].value.span)
 
-    expected = measured.judge.words() if isinstance(measured.judge, Expect) else ()
+    stated = measured.judge.sizes if isinstance(measured.judge, Group) else measured.judge
+    expected = stated.words() if isinstance(stated, Expect) else ()
     moves = any(step.plugin.manifest.task.live for step in program.sources)
     bounds = lower_bounds(context, program, measured.steps, guard)
     return _Body(

@@ -10,11 +10,13 @@ from rimm_compiler.lowering.program import Program
 def fingerprint(program: Program, judge: plan.Judge) -> str:
     """Oracles store it, so it must be the same for the same Check in every release.
 
-    A step's primitive counts by its name, as its index depends on the other Checks.
+    A step's primitive counts by its name, as its index depends on the other Checks. A column's
+    name does not count, as it is only how the pack spells it.
     """
     steps = [
         step.to_json() | {"primitive": source.plugin.identity}
         for step, source in zip(program.steps, program.sources, strict=True)
     ]
-    text = json.dumps([steps, judge.to_json()], sort_keys=True)
+    rule = judge.model_dump(mode="json", exclude={"columns": {"__all__": {"name"}}})
+    text = json.dumps([steps, rule], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]

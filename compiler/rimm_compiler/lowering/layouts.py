@@ -7,7 +7,7 @@ from rimm_compiler.walks.model import Walk
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import Missing, SourceError, did_you_mean
 from rimm_dsl.source import Span
-from rimm_dsl.values import Numeric, Value
+from rimm_dsl.values import Deferred, Numeric, Value
 from rimm_dsl.words import MAX_DEPTH, MAX_OPERATIONS, TooComplex
 
 
@@ -27,17 +27,21 @@ class TypeValue(Value):
         return self.name
 
 
-class PerElement(Value):
+class PerElement(Deferred):
     """What has a value for each element of a walk. An operator on it gives a formula."""
 
     def operate(self, operator: str, other: Value, span: Span) -> Value | None:
-        return None if operator == ".." else Formula(operator, (self, other))
+        return Formula(operator, (self, other))
 
     def reflected(self, operator: str, left: Value, span: Span) -> Value | None:
-        return None if operator in ("..", "in") else Formula(operator, (left, self))
+        is_range = isinstance(self, Formula) and self.operator == ".."
+        return None if operator == "in" and not is_range else Formula(operator, (left, self))
 
     def unary(self, operator: str) -> Value | None:
         return Formula(operator, (self,))
+
+    def choose(self, then: Value, otherwise: Value) -> Value:
+        return Formula("if", (self, then, otherwise))
 
 
 class Formula(PerElement):

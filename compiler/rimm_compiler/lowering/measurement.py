@@ -50,10 +50,21 @@ class Same:
     subset: bool
 
 
+@dataclass(frozen=True)
+class Group:
+    """A `plan.GroupJudge`, with words. With no `sizes`, it waits for the Check's `expect`."""
+
+    columns: tuple[plan.Column, ...]
+    sizes: Expect
+    members: bool
+
+
 # The judges that hold no word and no step are the plan's own.
 Judge = (
     Expect
     | Same
+    | Group
+    | plan.TrackJudge
     | plan.BaselineJudge
     | plan.VerdictJudge
     | plan.AllowJudge
@@ -68,6 +79,9 @@ def judge_entry(judge: Judge, program: Program) -> plan.Judge:
     match judge:
         case Expect(any_of):
             return plan.ExpectJudge(any_of=tuple(_allowed_entry(x, program) for x in any_of))
+        case Group(columns, Expect(any_of), members):
+            sizes = tuple(_allowed_entry(x, program) for x in any_of)
+            return plan.GroupJudge(columns=columns, any_of=sizes, members=members)
         case Same():
             return plan.SameJudge(
                 left=program.add(judge.left),

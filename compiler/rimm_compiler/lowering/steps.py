@@ -36,7 +36,8 @@ class Step(AnyStep):
     """A call of a primitive. Steps that measure the same thing are equal, and run once in a Check.
 
     `arguments` are those that `template` was encoded from, and `needs` are the steps that it refers
-    to. `reading` and `presence` say what its record is, and make no difference between steps.
+    to. `reading` and `presence` say what its record is, and `compared` names arguments that a judge
+    compares and that decide nothing else. Those three make no difference between steps.
     """
 
     def __init__(self, plugin: Plugin, template: Template, arguments: Mapping[str, object]) -> None:
@@ -45,6 +46,7 @@ class Step(AnyStep):
         self.arguments = arguments
         self.reading: Reading | None = None
         self.presence: Presence | None = None
+        self.compared: tuple[str, ...] = ()
         self.needs: list[Step] = steps_in(*template.inputs())
         self.depth: int = 1 + max((needed.depth for needed in self.needs), default=0)
         if self.depth > MAX_CHAIN:

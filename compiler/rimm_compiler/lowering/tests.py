@@ -1,6 +1,5 @@
 """A `test` block to its entry in the plan."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,11 +9,12 @@ from rimm_compiler.lowering.clauses import Clauses
 from rimm_compiler.lowering.context import MissingModule
 from rimm_compiler.lowering.extension import built_in_name
 from rimm_compiler.lowering.faults import reason
+from rimm_compiler.lowering.givens import lower_given
 from rimm_compiler.lowering.index import CheckIndex
 from rimm_compiler.lowering.lowerer import Lowerer
 from rimm_compiler.lowering.measurement import Skip
 from rimm_compiler.lowering.units import Block
-from rimm_dsl import syntax, values
+from rimm_dsl import syntax
 from rimm_dsl.clauses import CHECK_STATUSES, TRIGGER_STATUSES
 from rimm_dsl.codes import Code
 from rimm_dsl.diagnostics import SourceError, choose_from
@@ -55,7 +55,7 @@ def _lower(index: CheckIndex, trigger: TriggerNumber, block: Block) -> plan.Test
         for clause in clauses.all("given"):
             with context.attempt(clause.span):
                 assert isinstance(clause, syntax.Given)
-                given.append(_given(clauses, clause))
+                given.append(lower_given(clauses, clause))
         for clause in clauses.all("tamper"):
             with context.attempt(clause.span), _skipped_without(given):
                 tampers.append(lower_tamper(context, clause.value, block.scope))
@@ -70,7 +70,8 @@ def _skipped_without(given: list[plan.Given]) -> Iterator[None]:
     try:
         yield
     except MissingModule as missing:
-        if missing.module.replace("-", "_") in {x.module.replace("-", "_") for x in given}:
+        modules = {x.module.replace("-", "_") for x in given if x.module}
+        if missing.module.replace("-", "_") in modules:
             raise Skip(f"{missing.message}: give its folder with --modules") from None
         raise
 
@@ -108,19 +109,6 @@ def _outcome(
             return skip
         raise skip
     return plan.CheckOutcome(check=number, status=status)
-
-
-def _given(clauses: Clauses, clause: syntax.Given) -> plan.Given:
-    if clause.kind.text != "module":
-        message, help = (
-            f"a test cannot be given a `{clause.kind.text}`",
-            'write `given module "NAME"`',
-        )
-        raise SourceError(Code.UNKNOWN_CLAUSE, message, clause.kind.span, help=help)
-    name = clauses.typed(clause.value, [values.String], "a module's name").value
-    if not re.fullmatch(r"\w[\w-]{0,54}", name, re.ASCII):
-        raise SourceError(Code.BAD_VALUE, "this cannot be a module's name", clause.value.span)
-    return plan.Given(module=name)
 
 
 def lower_tamper(context: Lowerer, node: syntax.Expression, scope: Scope) -> plan.Tamper:

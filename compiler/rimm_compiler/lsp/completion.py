@@ -9,7 +9,7 @@ from lsprotocol.types import CompletionItemKind as Kind
 
 from rimm_compiler.lsp.cursor import Cursor
 from rimm_compiler.lsp.hover import markdown, type_at
-from rimm_compiler.lsp.names import visible, wants_block
+from rimm_compiler.lsp.names import as_path_of_type, visible, wants_block
 from rimm_compiler.lsp.workspace import View
 from rimm_compiler.pack import shipped_pack_names
 from rimm_compiler.target import Target
@@ -22,7 +22,6 @@ MAX_ITEMS = 200
 _WORDS_AFTER = {
     "severity": clauses.SEVERITIES,
     "baseline": clauses.BASELINE_SCOPES,
-    "given": ("module",),
 }
 _WORDS_AFTER_ON = {"check": ("demand",), "trigger": ("demand",), "test": ("snapshot",)}
 
@@ -82,7 +81,7 @@ def _values(view: View, cursor: Cursor) -> Iterator[CompletionItem]:
         return
     if cursor.owner:
         yield from _calls(view.calls(""), cursor.owner)
-        owner = type_at(view, cursor.owner)
+        owner = type_at(view, as_path_of_type(view, cursor.owner))
         owner = owner.target if owner and owner.kind == "pointer" else owner
         for member in owner.members if owner else ():
             yield _item(member.name, Kind.Field, f"{member.type} at offset {member.offset}")
@@ -111,6 +110,8 @@ def _candidates(view: View, cursor: Cursor) -> Iterable[CompletionItem]:
         return _words(
             clauses.ESCALATION_SCOPES if line[0] == "escalate" else _WORDS_AFTER_ON[block]
         )
+    if (block, line) == ("test", ("given",)):
+        return (_item(word, Kind.EnumMember, doc=doc) for word, doc in clauses.GIVENS.items())
     if block and len(line) == 1 and line[0] in _WORDS_AFTER:
         return _words(_WORDS_AFTER[line[0]])
     if (block, line[0]) == ("test", "expect") and len(line) > 1:

@@ -71,6 +71,20 @@ def visible(view: View, cursor: Cursor) -> list[Definition]:
     ]
 
 
+def as_path_of_type(view: View, path: str) -> str:
+    """`tasks.mm` as `task_struct.mm`, if the `let` of that walk says what its elements are."""
+    items = (item for tree in view.pack.trees.values() for item in tree.items)
+    lets = {item.name.text: item.value for item in items if isinstance(item, syntax.Let)}
+    name, dot, rest = path.partition(".")
+    while isinstance(call := lets.pop(name, None), syntax.Call) and call.arguments:
+        named = {x.name.text: x.value for x in call.arguments if x.name}
+        if source := named.get("of") or named.get("link"):
+            name = source.span.text.partition(".")[0]
+        elif call.function.text == "filter":
+            name = call.arguments[0].value.span.text
+    return name + dot + rest
+
+
 def wants_block(cursor: Cursor) -> bool:
     """Whether a Check or trigger is named here, rather than a value."""
     keyword = cursor.line[0] if cursor.line else ""

@@ -26,6 +26,7 @@ from rimm_compiler.plan.checks import (
     WholeLabel,
     checks_in,
 )
+from rimm_compiler.plan.columns import Column, ColumnForm, Role, Rule, with_words
 from rimm_compiler.plan.expressions import Expression
 from rimm_compiler.plan.judges import (
     AllowedBytes,
@@ -35,6 +36,9 @@ from rimm_compiler.plan.judges import (
     BaselineJudge,
     BytesJudge,
     ExpectJudge,
+    GroupJudge,
+    IfGone,
+    IfNew,
     Judge,
     JudgeKind,
     KernelLists,
@@ -45,6 +49,7 @@ from rimm_compiler.plan.judges import (
     ReferenceSubject,
     Registry,
     SameJudge,
+    TrackJudge,
     VerdictJudge,
 )
 from rimm_compiler.plan.locate import Banner, Identity, Locate, Probe, Search
@@ -72,6 +77,7 @@ from rimm_compiler.plan.tests import (
     Tamper,
     Test,
     TriggerOutcome,
+    is_scene_path,
 )
 from rimm_compiler.plan.whole import Pack, Plan, Target
 
@@ -91,6 +97,8 @@ __all__ = [
     "Change",
     "Check",
     "CheckOutcome",
+    "Column",
+    "ColumnForm",
     "Cost",
     "DataBytes",
     "DataWords",
@@ -106,9 +114,12 @@ __all__ = [
     "Expression",
     "FixedBound",
     "Given",
+    "GroupJudge",
     "GuardBound",
     "Identity",
     "IfEmpty",
+    "IfGone",
+    "IfNew",
     "Judge",
     "JudgeKind",
     "KernelLists",
@@ -135,7 +146,9 @@ __all__ = [
     "RegisterChange",
     "Registry",
     "Relocation",
+    "Role",
     "RootAt",
+    "Rule",
     "SameJudge",
     "Search",
     "SiteCopy",
@@ -145,9 +158,12 @@ __all__ = [
     "Tamper",
     "Target",
     "Test",
+    "TrackJudge",
     "Trigger",
     "TriggerOutcome",
     "VerdictJudge",
     "WholeLabel",
     "checks_in",
+    "is_scene_path",
+    "with_words",
 ]

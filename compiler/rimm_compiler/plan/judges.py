@@ -5,14 +5,26 @@ from typing import Annotated, Literal
 from pydantic import Discriminator, Field, Tag
 
 from rimm_compiler.plan.base import Hex, Index, Model, OmittedIfEmpty, OmittedIfNone, Unsigned
+from rimm_compiler.plan.columns import Column
 from rimm_compiler.plan.expressions import Expression
 from rimm_compiler.plan.steps import Step
 from rimm_dsl.clauses import BaselineScope
 
 JudgeKind = Literal[
-    "baseline", "expect", "verdict", "same", "allow", "bytes", "reference", "programs"
+    "baseline",
+    "expect",
+    "verdict",
+    "same",
+    "allow",
+    "bytes",
+    "reference",
+    "programs",
+    "track",
+    "group",
 ]
 ReferenceSubject = Literal["image", "modules", "data", "registrations"]
+IfNew = Literal["record", "report"]
+IfGone = Literal["forget", "keep", "report"]
 
 
 class BaselineJudge(Model):
@@ -47,6 +59,28 @@ class ExpectJudge(Model):
 
     kind: Literal["expect"] = "expect"
     any_of: tuple[AllowedValue | AllowedBytes | AllowedRange, ...]
+
+
+class TrackJudge(Model):
+    """Each element keeps the rules of its columns, against what was recorded for its key."""
+
+    kind: Literal["track"] = "track"
+    scope: BaselineScope
+    columns: tuple[Column, ...]
+    new: IfNew
+    gone: IfGone
+
+
+class GroupJudge(Model):
+    """The number of elements with one key matches one of `any_of`.
+
+    With `members`, each element of a group that does not is a finding.
+    """
+
+    kind: Literal["group"] = "group"
+    columns: tuple[Column, ...]
+    any_of: tuple[AllowedValue | AllowedBytes | AllowedRange, ...]
+    members: bool
 
 
 class VerdictJudge(Model):
@@ -169,6 +203,8 @@ def _tag_of(judge: object) -> str | None:
 Judge = Annotated[
     Annotated[BaselineJudge, Tag("baseline")]
     | Annotated[ExpectJudge, Tag("expect")]
+    | Annotated[TrackJudge, Tag("track")]
+    | Annotated[GroupJudge, Tag("group")]
     | Annotated[VerdictJudge, Tag("verdict")]
     | Annotated[SameJudge, Tag("same")]
     | Annotated[AllowJudge, Tag("allow")]

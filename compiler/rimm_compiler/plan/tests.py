@@ -12,9 +12,17 @@ from rimm_dsl.clauses import CheckStatus, TriggerStatus
 
 
 class Given(Model):
-    """A module to load before the test."""
+    """A module to load, a command to run, or a file to put in the guest, from its `section`."""
 
-    module: str
+    module: OmittedIfNone[str] = None
+    run: OmittedIfNone[str] = None
+    file: OmittedIfNone[str] = None
+    section: OmittedIfNone[str] = None
+
+
+def is_scene_path(path: str) -> bool:
+    """Whether a `file` stays inside the folder that it is put in, and is not hidden."""
+    return path.isprintable() and all(part and part[0] != "." for part in path.split("/"))
 
 
 class Tamper(Model):
@@ -46,6 +54,11 @@ class Test(Model):
     given: tuple[Given, ...] = ()
     tampers: tuple[Tamper, ...] = ()
     expect: tuple[CheckOutcome | TriggerOutcome, ...] = ()
+
+    @property
+    def has_scene(self) -> bool:
+        """Whether it brings anything of its author's into the guest."""
+        return any(given.run is not None or given.file is not None for given in self.given)
 
 
 class SpareRange(Model):

@@ -4,12 +4,15 @@ They are the Bundle's expressions with six more forms, so the two mix freely: wh
 depend on an element is left to the runtime.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rimm_dsl.words import Expr, Word, apply, choose
 
 MAX_TEXT = 64
-MAX_WHOLE_TEXT = 256
+# Of one record.
+MAX_WORDS = 32
+MAX_WHOLE_TEXT = 8 * MAX_WORDS
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,17 @@ def text_words(field: Field) -> list[Word]:
     """A string's bytes, with zeros after its end. Nothing past that end is read."""
     starts = range(0, field.text, 8)
     return [Expr("load_text", field.word, at, min(8, field.text - at)) for at in starts]
+
+
+def byte_words(address: Word, size: int) -> list[Word]:
+    return [load(address, at, min(8, size - at)) for at in range(0, size, 8)]
+
+
+def levels_in(words: Iterable[Word | None], *operators: str) -> set[int]:
+    """The levels of which the words use the `element`, the `index` or the `slot`, as asked."""
+    parts = (part for word in words if isinstance(word, Expr) for part in word.parts())
+    uses = (part for part in parts if isinstance(part, Expr) and part.operator in operators)
+    return {level for use in uses for level in use.operands if isinstance(level, int)}
 
 
 def both(first: Word, second: Word) -> Word:

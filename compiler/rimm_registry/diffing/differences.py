@@ -25,6 +25,7 @@ _VERBS = {
 _PROSE = {"title", "description", "tags", "references", "false_positives", "otherwise", "message"}
 _TUNING = {"every", "on", "severity", "priority", "settle", "sample"}
 _MEASURED = {"measure", "expect", "when", "granule", "baseline"}
+_STATELESS = {"all", "allowed", "any", "group", "same", "unique"}
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ def _details(name: str, old: Term | None, new: Term | None) -> Iterator[str]:
 def may_have_baseline(clauses: Clauses, side: Side) -> bool:
     """Only a kernel can tell for certain."""
     if "measure" not in clauses or "expect" in clauses:
+        return False
+    if clauses["measure"].function in _STATELESS:
         return False
     plugin = side.catalog.calls().get(clauses["measure"].function)
     return plugin is None or plugin.manifest.judge.kind == "baseline"
@@ -152,7 +155,7 @@ def _on_kernels(
         ]
         if pairs:
             restarts = any(
-                isinstance(now.judge, plan.BaselineJudge)
+                isinstance(now.judge, plan.BaselineJudge | plan.TrackJudge)
                 and (was.name, was.fingerprint) != (now.name, now.fingerprint)
                 for _, was, now in pairs
             )

@@ -111,6 +111,7 @@ class Expander:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._bindings: dict[Binding, Term] = {}
+        self._entered: set[int] = set()
 
     def of_binding(self, binding: Binding) -> Term:
         if binding not in self._bindings:
@@ -184,9 +185,35 @@ class Expander:
         if is_constant and (folded := self._evaluated(node, place)):
             return folded
         name = node.function.text
+        if own := self._function(name, place):
+            return self._applied(*own, arguments)
         parts = [part for key in sorted(arguments) for part in (key, arguments[key])]
         text = _short(node.span.one_line)
         return Term(_digest("call", name, *parts), text, function=name, arguments=arguments)
+
+    def _function(self, name: str, place: Place) -> tuple[syntax.Function, Place] | None:
+        """A pack's function of this name, and where it is defined."""
+        match place.local.get(name):
+            case (syntax.Function() as function, home):
+                return function, home
+            case None if binding := Scope(place.namespace).function(name):
+                assert isinstance(binding.definition, syntax.Function)
+                return binding.definition, Place(binding.scope.namespace)
+        return None
+
+    def _applied(self, function: syntax.Function, home: Place, given: Mapping[str, Term]) -> Term:
+        """Its body, so that a change there shows in every Check that calls it."""
+        if id(function) in self._entered:
+            return word("itself")
+        self._entered.add(id(function))
+        names = {}
+        for position, parameter in enumerate(function.parameters):
+            name, default = parameter.name.text, parameter.default
+            argument = given.get(name) or given.get(str(position))
+            names[name] = argument or (self.term(default, home) if default else word(name))
+        body = self.term(function.value, home.within(names))
+        self._entered.remove(id(function))
+        return body
 
     def _operation(self, node: syntax.Expression, place: Place) -> Term:
         words = [x.text for x in node.children() if isinstance(x, syntax.Word)]

@@ -1,13 +1,27 @@
 """Tells the changes that plainly make a Check notice less. Any other change may do so too."""
 
+from typing import get_args
+
+from rimm_compiler import plan
 from rimm_dsl import values
 from rimm_dsl.clauses import SEVERITIES
 from rimm_registry.diffing.terms import Term
 
 _WEAKER_IF_MORE = ("every", "settle")
-_WEAKER_IF_LESS = ("priority", "sample", "length", "count", "width", "text")
-_WEAKER_IF_ADDED = ("when", "on", "settle", "mask", "where", "until")
-_ALLOWANCES = ("expect", "allow", "within", "skip", "ignore")
+_WEAKER_IF_LESS = ("priority", "sample", "length", "count", "width", "text", "depth")
+_WEAKER_IF_ADDED = (
+    *("when", "unless", "on", "settle", "mask", "where", "until"),
+    *("depth", "unless_same", "distinct"),
+)
+_ALLOWANCES = ("expect", "allow", "within", "skip", "ignore", "unless_changed")
+# Lists of fields, each of which is one more thing that is held.
+_RULES = (*get_args(plan.Rule), "unless_same")
+# The choices of an argument, from the one that notices least, which is its default.
+_CHOICES = {
+    "new": ("record", "report"),
+    "gone": ("forget", "keep", "report"),
+    "with_root": ("false", "true"),
+}
 
 
 def _covers(allowed: Term, other: Term) -> bool:
@@ -31,10 +45,21 @@ def _rank(severity: Term) -> int:
     return next((n for n, name in enumerate(SEVERITIES) if name == text), -1)
 
 
+def _strictness(name: str, choice: Term | None) -> int:
+    text = choice.text.strip('"') if choice else ""
+    return _CHOICES[name].index(text) if text in _CHOICES[name] else 0
+
+
 def is_weaker(name: str, old: Term | None, new: Term | None) -> bool:
     """Whether the clause or argument of this name, in going from `old` to `new`, notices less."""
+    if name in _CHOICES:
+        return _strictness(name, new) < _strictness(name, old)
+    if name in _RULES and old and (new or name != "unless_same"):
+        return not set(old.flat()) <= set(new.flat() if new else ())
     if new is None:
         return name in ("expect", "escalate")
+    if name == "key" and old:  # With more parts, fewer elements are taken for one.
+        return set(old.flat()) < set(new.flat())
     if name in _ALLOWANCES:
         return (old is not None or name != "expect") and _allows_more(old, new)
     if old is None:

@@ -68,6 +68,40 @@ def test_each_change_is_told_by_its_kind(old, new, lines):
     assert [found.line for found in differences(CHECK, CHECK.replace(old, new))] == lines
 
 
+RULES = """let below = list(top.children, each: top, link: t.sibling)
+let tree = descendants(below, of: top, parent: t.parent, with_root: true)
+let held(rules) = track(tree, key: t.pid, fixed: rules, never_rises: t.uid, gone: keep)
+check over_time { measure held([t.a, t.b]) }
+check alone { measure unique(others, key: t.cred) }
+check sizes { measure group(others, by: t.uid) expect 1 .. 9 }
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [
+        (", t.b]", "]", "weakened over_time"),
+        (", t.b]", ", t.b, t.c]", "changed over_time"),
+        (", never_rises: t.uid", "", "weakened over_time"),
+        ("gone: keep", "gone: forget", "weakened over_time"),
+        (", gone: keep", "", "weakened over_time"),
+        ("gone: keep", "gone: report, new: report", "changed over_time"),
+        ("gone: keep", "gone: keep, unless_changed: t.id", "weakened over_time"),
+        ("key: t.pid", "key: [t.pid, t.uid]", "weakened over_time"),
+        ("with_root: true", "with_root: false", "weakened over_time"),
+        ("with_root: true", "with_root: true, depth: 2", "weakened over_time"),
+        ("key: t.cred", "key: t.cred, unless_same: t.uid", "weakened alone"),
+        ("1 .. 9", "1 .. 99", "weakened sizes"),
+        ("by: t.uid", "by: t.uid, distinct: t.pid", "weakened sizes"),
+    ],
+)
+def test_rules_about_elements_are_followed_through_a_pack_s_own_functions(old, new, told):
+    (found,) = differences(RULES, RULES.replace(old, new))
+    assert f"{found.change} {found.name}" == told
+    assert found.restarts_baseline == (found.name == "over_time")
+    assert differences(RULES, RULES.replace("held", "kept").replace("rules", "x")) == []
+
+
 def test_a_loop_that_a_kernel_decides_counts_as_a_guard():
     text = "for n in (if has(@a) then [1] else []) { check c { measure register(idtr) } }"
     assert [found.name for found in differences(text, text.replace("@a", "@b"))] == ["c"]

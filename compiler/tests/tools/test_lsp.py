@@ -12,6 +12,8 @@ from harness import RIMM, ROOT
 MANIFEST = '[pack]\nname = "edited"\nversion = "1.0.0"\n[dependencies]\nlinux-core = ">=1"\n'
 SHARED = "import linux-core as core\n\n# The gates.\nexport let gates = @idt_table\n"
 SHARED += "# One of them.\nexport let gate(vector, size = 16) = gates + size * vector\n"
+SHARED += "export let listed = list(@modules, link: module.list)\n"
+SHARED += "export let ready = filter(listed, module.state == 0)\n"
 
 
 class Editor:
@@ -123,6 +125,14 @@ def test_diagnostics_follow_the_buffer_and_count_in_utf16(editor):
         ("trigger t { detect core.idtr or core.¦", "idt", "text"),
         ('check own { measure register(idtr) }\ntest "t" { expect ¦', "own", "gates"),
         ('test "t" { expect own ¦', "changed", "own"),
+        ('test "t" { given ¦', "run", "tamper"),
+        ('test "t" { tamper field(all, ¦', "set:", "xor:"),
+        ("check a { measure un¦", "unique", "unlink"),
+        ("check a { measure group(all, ¦", "distinct:", "key:"),
+        ("check a { measure track(all, never_¦", "never_falls:", "fixed:"),
+        ("check a { measure track(all, gone: ¦", "keep", "record"),
+        ("let a = descendants(all, ¦", "parent:", "link:"),
+        ("let a = ready.list.¦", "next", "name"),
     ],
 )
 def test_completion(editor, text, offered, not_offered):

@@ -6,6 +6,7 @@
 
 mod bound;
 mod container;
+mod elements;
 mod expr;
 mod owners;
 mod plan;
@@ -21,6 +22,7 @@ mod validate;
 
 pub use bound::{Bound, Rule};
 pub use container::Bundle;
+pub use elements::{Column, ColumnForm, GroupJudge, IfGone, IfNew, Role, TrackJudge};
 pub use expr::{Expr, Operator, Scope};
 pub use owners::{OwnerList, Owners};
 pub use plan::{

@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bound, Drill, Expr, Owners, ReferenceJudge, SiteCopy, Step, Test};
+use crate::{
+    Bound, Drill, Expr, GroupJudge, Owners, ReferenceJudge, SiteCopy, Step, Test, TrackJudge,
+};
 
 #[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -239,7 +241,10 @@ impl Check {
 
     /// The expressions that its judge compares with.
     pub fn expected(&self) -> Vec<&Expr> {
-        let Some(Judge::Expect { any_of }) = &self.judge else { return Vec::new() };
+        let Some(Judge::Expect { any_of } | Judge::Group(GroupJudge { any_of, .. })) = &self.judge
+        else {
+            return Vec::new();
+        };
         let expressions = any_of.iter().flat_map(|allowed| match allowed {
             Allowed::Value { value } => vec![value],
             Allowed::Range { low, high } => vec![low, high],
@@ -275,6 +280,8 @@ pub enum Judge {
     Expect {
         any_of: Vec<Allowed>,
     },
+    Track(TrackJudge),
+    Group(GroupJudge),
     Verdict,
     Same {
         left: usize,

@@ -5,6 +5,8 @@ use rimm_error::{Error, Result};
 
 use crate::{Banner, Check, DataPart, Detect, Drill, Expectation, Judge, Plan, Rule, Step, Test};
 
+use crate::elements::{GroupJudge, TrackJudge, columns_hold};
+
 pub(crate) const RECOMPILE: &str = "Make it again with `rimm compile`.";
 /// The most reads that the search for a banner may need, for each of its two loops.
 const MAX_BANNER_READS: u64 = 1024;
@@ -56,6 +58,9 @@ impl Plan {
             None => false,
             Some(Judge::Same { left, right, .. }) => *left < steps && *right < steps,
             Some(Judge::Programs(judge)) => steps > 0 && judge.primitive < self.primitives.len(),
+            Some(
+                Judge::Track(TrackJudge { columns, .. }) | Judge::Group(GroupJudge { columns, .. }),
+            ) => steps > 0 && columns_hold(columns),
             Some(_) => steps > 0,
         };
         let sampled = check.sample.is_none_or(|percent| percent > 0.0 && percent <= 100.0);

@@ -54,11 +54,16 @@ def link_offsets(call: Call, *members: str) -> list[int]:
 
 
 def finished(call: Call, walk: Walk, held: Type | None) -> WalkValue:
-    if len(walk.levels) > MAX_LEVELS:
+    return refined(call, WalkValue(walk, (*outer_walk(call).types, held)))
+
+
+def refined(call: Call, value: WalkValue) -> WalkValue:
+    """A new walk, under the arguments that every walk takes."""
+    if len((walk := value.walk).levels) > MAX_LEVELS:
         message = f"this walk has more than the limit of {MAX_LEVELS} levels"
         raise call.error("each", message, code=Code.LIMIT)
     walk = replace(walk, limit=call.constant("limit", walk.limit, low=1, high=1 << 32))
-    value = WalkValue(walk, (*outer_walk(call).types, held))
+    value = replace(value, walk=walk)
     for name, refine in (("until", Walk.until), ("stamp", Walk.stamped)):
         if name in call:
             word = FieldReader(value, call.span(name)).word(call[name])

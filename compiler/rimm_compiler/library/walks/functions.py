@@ -16,13 +16,14 @@ from rimm_compiler.library.walks.arguments import (
     reader_of,
     word_of,
 )
+from rimm_compiler.library.walks.contents import text_length
 from rimm_compiler.library.walks.steps import records
 from rimm_compiler.library.walks.values import FieldReader, WalkValue
 from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.extension import Extension
 from rimm_compiler.lowering.layouts import FieldValue, Formula
 from rimm_compiler.target import Type
-from rimm_compiler.walks.terms import offset
+from rimm_compiler.walks.terms import MAX_TEXT, MAX_WHOLE_TEXT, offset
 from rimm_dsl.codes import Code
 from rimm_dsl.values import Address, Integer, Range, Value
 from rimm_dsl.words import MASK, Word
@@ -140,6 +141,14 @@ def _peek(call: Call) -> Value:
         return word
     sign = Integer(1 << 8 * width - 1)
     return Formula("-", (Formula("^", (word, sign)), sign))
+
+
+@EXTENSION.function(f"text(at: {PLACE}, length?: number)")
+def _text(call: Call) -> Value:
+    """As a field: the string at an address that a field gives, up to 64 bytes unless told."""
+    length = min(text_length(call["at"]) or MAX_TEXT, MAX_WHOLE_TEXT)
+    length = call.constant("length", length, low=1, high=MAX_WHOLE_TEXT)
+    return Formula("text", (call["at"], Integer(length)))
 
 
 @EXTENSION.function(

@@ -14,7 +14,7 @@ from rimm_compiler.lowering.primitives import by_manifest, step_of
 from rimm_compiler.lowering.steps import Step
 from rimm_compiler.plugins import Plugin
 from rimm_compiler.walks.model import Walk
-from rimm_compiler.walks.terms import Field
+from rimm_compiler.walks.terms import MAX_WORDS, Field
 from rimm_dsl.codes import Code
 from rimm_dsl.source import Span
 from rimm_dsl.values import String, Value
@@ -24,7 +24,6 @@ EXTENSION = Extension()
 FIELDS = "field | formula | type | list"
 _COMPOUND = ("struct", "union", "array")
 _NAME_BYTES = 32
-_MAX_WORDS = 32
 _MAX_NESTING = 8
 
 
@@ -53,7 +52,7 @@ def _type_argument(call: Call, name: str) -> int:
 
 @EXTENSION.lowering("rimm/walk")
 def _walk(call: Call, plugin: Plugin) -> Measurement:
-    for name, most in (("field", _MAX_WORDS), ("key", 1), ("require", 1)):
+    for name, most in (("field", MAX_WORDS), ("key", 1), ("require", 1)):
         if len(call.each(name, Value)) > most:
             raise call.error(name, f"`{name}` takes at most {most}", code=Code.LIMIT)
     measured = by_manifest(call, plugin)

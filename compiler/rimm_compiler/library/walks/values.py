@@ -2,7 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import zip_longest
 
+from rimm_compiler.library.walks.contents import (
+    form_of,
+    is_array,
+    is_call,
+    is_integer,
+    is_number,
+    text_length,
+    unwrapped,
+)
 from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.layouts import FieldValue, Formula, TypeValue
 from rimm_compiler.target import Type
@@ -106,7 +116,7 @@ class FieldReader:
         return self.word(value)
 
     def field(self, value: Value) -> Field:
-        return Field(self.word(value), _text_length(value))
+        return Field(self.word(value), text_length(value))
 
     def word(self, value: Value) -> Word:
         """An element, an array and a struct stand for their addresses."""
@@ -117,7 +127,7 @@ class FieldReader:
                 return value.word
             case TypeValue() | WalkValue():
                 return self.level(value).element
-            case FieldValue() if _is_number(value):
+            case FieldValue() if is_number(value):
                 word: Word = load(self.holder(value), value.offset, value.size)
                 return word if value.mask is None else _bits(word, value.mask, value.shift)
             case FieldValue():
@@ -126,10 +136,31 @@ class FieldReader:
                 return self._formula(value.operator, *value.operands)
         raise self.error(f"{value.described} cannot be worked out for each element")
 
+    def contents(self, value: Value) -> list[Word]:
+        """What a value holds: the bytes of a string, an array or a struct, or else its one word."""
+        form = form_of(value)
+        size = (
+            value.size if isinstance(value, FieldValue) and form == "bytes" else text_length(value)
+        )
+        if form in ("number", "address"):
+            return [self.word(value)]
+        if not 0 < size <= terms.MAX_WHOLE_TEXT:
+            message = f"this has {size} bytes, and only 1 to {terms.MAX_WHOLE_TEXT} can be compared"
+            raise self.error(message, "name its members, or its start with `text(x, length:)`")
+        if form == "text":
+            return terms.text_words(self.field(value))
+        return terms.byte_words(self.word(value), size)
+
     def _formula(self, operator: str, *operands: Value) -> Word:
         match operator, operands:
             case "position", ((TypeValue() | WalkValue()) as owner,):
-                return self.level(owner).index
+                if len((level := self.level(owner)).levels) - 1 in self.within.walk.repeated:
+                    raise self.error("a walk that `descendants` repeats has no `position`")
+                return level.index
+            case "text", (at, _):
+                return self.word(at)
+            case "if", (condition, then, otherwise):
+                return choose(self.word(condition), self.word(then), self.word(otherwise))
             case "place", (field,):
                 return self.place(field)
             case "peek", (at, values.Integer(word=int(width))):
@@ -151,6 +182,7 @@ class FieldReader:
             case "in", (a, b):
                 return self._among(a, values.flatten(b))
             case (("<" | ">=" | ">" | "<="), (a, b)):
+                a, b = _as_numbers(a, b)
                 a, b = (a, b) if operator in ("<", ">=") else (b, a)
                 less = apply("lt", self.word(a), self.word(b))
                 return less if operator in ("<", ">") else apply("eq", less, 0)
@@ -159,18 +191,25 @@ class FieldReader:
                 return x - apply("div", x, y) * y
             case _, (a, b) if operator in OPERATORS:
                 return apply(OPERATORS[operator], self.word(a), self.word(b))
+            case "..", _:
+                raise self.error("a range between fields can stand only after `in`")
         raise self.error(f"`{operator}` does not apply to a field")
 
     def _equal(self, a: Value, b: Value) -> Word:
         if isinstance(a, values.String | values.Numeric):
             a, b = b, a
+        a, b = _as_numbers(a, b)
+        if _are_compared_whole(a, b):
+            pairs = zip_longest(self.contents(a), self.contents(b), fillvalue=0)
+            same = [apply("eq", x, y) for x, y in pairs]
+            return reduce(lambda rest, first: terms.both(first, rest), reversed(same))
         if isinstance(b, values.String):
-            if not _text_length(a):
+            if not text_length(a):
                 raise self.error("only a `char` array or pointer can be compared with a string")
-            length = _text_length(a) if _is_array(a) else len(b.value.encode()) + 1
+            length = text_length(a) if is_array(a) else len(b.value.encode()) + 1
             return terms.text_equals(Field(self.word(a), length), b.value)
         other = self.word(b)
-        if isinstance(a, FieldValue) and _is_number(a) and isinstance(other, int) and other < 0:
+        if isinstance(a, FieldValue) and is_number(a) and isinstance(other, int) and other < 0:
             other &= (1 << 8 * a.size) - 1 if a.mask is None else a.mask >> a.shift
         return apply("eq", self.word(a), other)
 
@@ -181,32 +220,33 @@ class FieldReader:
             return choose(self._among(item, members[:half]), 1, self._among(item, members[half:]))
         if not members:
             return 0
-        if not isinstance(only := members[0], values.Range):
+        if isinstance(only := members[0], Formula) and only.operator == "..":
+            low, high = only.operands
+            return terms.both(self._formula("<=", low, item), self._formula("<", item, high))
+        if not isinstance(only, values.Range):
             return self._equal(item, only)
         if only.each is not None:
             raise self.error("`in` cannot use the ranges of a walk", "use `pointers(within: ...)`")
-        return apply("lt", self.word(item) - only.start, only.length)
+        return apply("lt", self.word(_as_numbers(item, only)[0]) - only.start, only.length)
+
+
+def _as_numbers(a: Value, b: Value) -> tuple[Value, Value]:
+    """Beside an integer, a struct that only wraps one stands for it, and not for its address."""
+    x, y = unwrapped(a), unwrapped(b)
+    return (x, y) if (x is not a or is_integer(a)) and (y is not b or is_integer(b)) else (a, b)
+
+
+def _are_compared_whole(a: Value, b: Value) -> bool:
+    """Whether they are two texts, or two arrays or structs, whose addresses would say nothing."""
+    if form_of(a) == form_of(b) == "text":
+        return is_call(a, "text") or is_call(b, "text") or (is_array(a) and is_array(b))
+    if isinstance(a, FieldValue) and isinstance(b, FieldValue):
+        return form_of(a) == form_of(b) == "bytes" and same_type(a.type, b.type)
+    return False
 
 
 def _bits(word: Word, mask: int, shift: int) -> Word:
     return apply("shr", word & mask, shift) if shift else word & mask
-
-
-def _is_array(value: Value) -> bool:
-    return isinstance(value, FieldValue) and value.type.kind == "array"
-
-
-def _is_number(field: FieldValue) -> bool:
-    return field.type.kind in ("int", "enum", "pointer") and field.size <= 8
-
-
-def _text_length(value: Value) -> int:
-    """The most bytes of a `char` array or pointer, and 0 for anything else."""
-    if not isinstance(value, FieldValue) or not value.type.target:
-        return 0
-    if not value.type.target.name.endswith("char"):
-        return 0
-    return value.type.count or terms.MAX_TEXT
 
 
 def fields_of(call: Call, name: str, within: WalkValue) -> list[Field]:

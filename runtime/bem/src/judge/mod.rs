@@ -5,6 +5,7 @@
 pub mod baseline;
 mod bounds;
 mod bytes;
+mod elements;
 mod expect;
 mod programs;
 mod sets;
@@ -89,6 +90,14 @@ pub async fn judge(
         Judge::Expect { any_of } => {
             expect::compare(job, &runs, any_of, &mut outcome).await;
             ValueSource::Expect
+        }
+        Judge::Track(rules) => {
+            elements::track::judge(job, rules, &runs, &mut outcome).await;
+            ValueSource::Baseline
+        }
+        Judge::Group(rules) => {
+            elements::group::judge(job, rules, &runs, &mut outcome).await;
+            ValueSource::Rule
         }
         Judge::Same { left, right, left_name, right_name, subset } => {
             let views = [(*left, left_name.as_str()), (*right, right_name.as_str())];

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use rimm_bundle::{BaselineScope, Check, Judge};
+use rimm_bundle::{BaselineScope, Check, Judge, TrackJudge};
 use rimm_oracle::{BOOT_ENTRY, Baseline, BaselineKey, Change, Records, Values};
 
 use crate::CheckReport;
@@ -257,7 +257,10 @@ impl Baselines {
 }
 
 fn scope(check: &Check) -> Option<BaselineScope> {
-    if let Some(Judge::Baseline { scope, .. }) = check.judge { Some(scope) } else { None }
+    match check.judge {
+        Some(Judge::Baseline { scope, .. } | Judge::Track(TrackJudge { scope, .. })) => Some(scope),
+        _ => None,
+    }
 }
 
 /// What is measured, and of which kernel. A new kernel edits every Check.

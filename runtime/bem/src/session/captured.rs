@@ -88,7 +88,7 @@ pub fn refuse_own_baseline(
             records.set_state(&name, moment);
             return true;
         }
-        (CheckStatus::Unchanged, Some(Judge::Baseline { .. })) if is_own() => {
+        (CheckStatus::Unchanged, Some(Judge::Baseline { .. } | Judge::Track(_))) if is_own() => {
             report.status = CheckStatus::Baselined;
             report.reason =
                 "this dump gave the first value, so only a later one verifies it".into();

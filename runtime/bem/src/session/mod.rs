@@ -83,6 +83,8 @@ pub struct Session {
     jobs: FuturesUnordered<BoxFuture<'static, Finished>>,
     /// One of `jobs` is that of [`Session::confirm_kernel`].
     confirming: bool,
+    /// See [`Session::freeze_baselines`].
+    frozen: bool,
     judge_states: HashMap<usize, SharedState>,
     /// None until the Oracle has said what was reported before. Counts only rise, so none is missed.
     monitor: Option<ChannelMonitor>,
@@ -151,6 +153,7 @@ impl Session {
             revised: HashSet::new(),
             jobs: FuturesUnordered::new(),
             confirming: false,
+            frozen: false,
             judge_states: HashMap::new(),
             monitor: None,
             events: Vec::new(),
@@ -195,6 +198,12 @@ impl Session {
         }
     }
 
+    /// While they are frozen, no baseline learns from what is measured. What a drill has written
+    /// must not be held against the node once it is undone.
+    pub fn freeze_baselines(&mut self, frozen: bool) {
+        self.frozen = frozen;
+    }
+
     pub fn has_work(&self) -> bool {
         !self.jobs.is_empty()
     }
@@ -218,6 +227,9 @@ impl Session {
         self.confirming &= finished.iter().all(|job| job.check.is_some());
         let gone = self.broken().is_some_and(|error| error.kind == ErrorKind::OtherKernel);
         for (mut report, mut outcome, loaded) in finished.into_iter().filter_map(|job| job.check) {
+            if self.frozen {
+                (outcome.update.first_seen, outcome.update.grown) = (None, None);
+            }
             let check = &self.context.bundle.plan.checks[report.index];
             let refusals = self.engine.dispatch.refusals.remove(&report.index).unwrap_or_default();
             if self.engine.link.status.transport.is_partial() {

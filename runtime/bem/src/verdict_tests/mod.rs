@@ -4,6 +4,7 @@ mod bounds;
 mod bytes;
 mod completeness;
 mod cpus;
+mod elements;
 mod reboot;
 
 use std::pin::pin;

@@ -116,7 +116,9 @@ impl Keeper<'_> {
             let report = |status, why| CheckReport::bare(index, check, status, why);
             let report = if !configured.runs(index) {
                 configured.skipped(index)
-            } else if state.runs == 0 && matches!(check.judge, Some(Judge::Baseline { .. })) {
+            } else if state.runs == 0
+                && matches!(check.judge, Some(Judge::Baseline { .. } | Judge::Track(_)))
+            {
                 report(
                     CheckStatus::Skipped,
                     "a node under suspicion must not give a first baseline",

@@ -95,7 +95,7 @@ impl DrillRunner<'_> {
         }
         let applied = self.target.apply(changes).await.unwrap_or_default();
         let report = match applied.iter().any(|change| change.old != change.new) {
-            true => self.measure().await.map(Some),
+            true => self.tester.tampered([self.check]).await.map(|mut all| all.remove(&self.check)),
             false => Ok(None),
         };
         self.target.undo().await?;

@@ -107,6 +107,14 @@ impl Tester {
         }
     }
 
+    /// The same while a tamper is in place.
+    pub async fn tampered(&mut self, checks: impl IntoIterator<Item = usize>) -> Result<Reports> {
+        self.session.freeze_baselines(true);
+        let reports = self.measure(checks).await;
+        self.session.freeze_baselines(false);
+        reports
+    }
+
     /// Measures again whatever the first measurement only made a baseline of.
     pub async fn settled(&mut self, checks: BTreeSet<usize>) -> Result<Reports> {
         let mut reports = self.measure(checks).await?;
@@ -149,7 +157,7 @@ impl Tester {
                 fails(report, "", &["the tamper changed nothing".into()], Reports::new());
                 return Ok(());
             }
-            let during = self.measure(checks.clone()).await?;
+            let during = self.tampered(checks.clone()).await?;
             let complaints = unmet(&bundle.plan, test, &during);
             let slipped =
                 !complaints.is_empty() && target.is_live() && !holds(target, &applied).await?;
