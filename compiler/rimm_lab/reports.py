@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from rimm_dsl.errors import ErrorKind, RimmError
 
@@ -35,7 +35,7 @@ class MeasuredNode(Report):
     """`hosted` if the hosted Inspector measured a snapshot, a dump or a hypervisor's guest."""
     transport: str
     emulated: bool
-    caveats: list[str]
+    caveats: list[str] = Field(default_factory=list)
     """What this way of measuring cannot promise."""
     cpus: int
     kernel: str

@@ -27,10 +27,10 @@ def _root_key():
 
 
 class _OperatorsInspector(Hosted):
-    def __init__(self, snapshot):
+    def __init__(self, snapshot, options):
         command = [hosted_program(), "--snapshot", snapshot, "--root-key", _root_key()]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        self.process = subprocess.Popen(command, **pipes)
+        self.process = subprocess.Popen([*command, *options], **pipes)
         self.identity = self._reply()
 
 
@@ -39,10 +39,12 @@ class MockNode:
 
     Unlike a real HCM it grants every claim, so that only the leases keep daemons apart.
     `callers` lists the process behind each run of SMIs. A connection is closed after `cut_after`
-    SMIs, and `around_smi` gives the context in which each is raised.
+    SMIs, and `around_smi` gives the context in which each is raised. `options` are those of
+    `rimm-hosted`.
     """
 
-    def __init__(self, folder, snapshot):
+    def __init__(self, folder, snapshot, *options):
+        self.options = options
         self.folder, self.snapshot, self.inspector = folder, snapshot, None
         self.lock, self.callers, self.boots = threading.RLock(), [], 0
         self.cut_after, self.around_smi = math.inf, nullcontext
@@ -102,7 +104,7 @@ class MockNode:
             if self.inspector:
                 self.inspector.close()
             self.snapshot = snapshot or self.snapshot
-            self.inspector = _OperatorsInspector(self.snapshot)
+            self.inspector = _OperatorsInspector(self.snapshot, self.options)
             self.boot_id, self.smis = secrets.token_hex(16), 0
             self.boots += 1
 
