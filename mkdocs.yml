@@ -37,6 +37,7 @@ nav:
       - guides/machines.md
       - guides/files.md
       - guides/case-study.md
+      - guides/dump-study.md
   - How it works:
       - architecture.md
       - threat-model.md

@@ -3,6 +3,7 @@
 The page `NAME.md` is followed by `test_NAME`.
 """
 
+import json
 import re
 import shutil
 from contextlib import ExitStack
@@ -296,3 +297,15 @@ def test_case_study(read):
     output = read("case-study").finish()
     assert output.count("exit status 1") == 4
     assert_shown(texts("case-study"), output)
+
+
+@pytest.mark.lab
+@pytest.mark.full
+def test_dump_study(read):
+    reader = read("dump-study")
+    reader.finish()
+    (reader.folder / "guest.elf").unlink()
+    report = json.loads((reader.folder / "report.json").read_text())
+    statuses = {check["name"]: check["status"] for check in report["checks"]}
+    assert (report["node"]["transport"], statuses["module_code"]) == ("dump", "unchanged")
+    assert "jmp dummy::dummy_change_carrier" in (reader.folder / "report.html").read_text()

@@ -1,5 +1,7 @@
 """What `rimm explain` prints."""
 
+from collections import Counter
+
 from rich.padding import Padding
 from rich.text import Text
 
@@ -22,7 +24,9 @@ def show_cases(result: Explained) -> None:
             out.print()
         _show_case(case)
     if not result.cases:
-        out.print("There is no finding to explain.")
+        statuses = Counter(check.status for check in (scan.checks if scan else ()))
+        counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
+        out.print(plain(f"There is no finding to explain{counts and ': '}{counts}."))
     closing = (
         [scan.outcome.reason] if scan and scan.outcome and scan.outcome.exit_status == 2 else []
     )

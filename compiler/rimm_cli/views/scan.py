@@ -1,6 +1,7 @@
 """A scan's report as a table, with the findings under it."""
 
 from collections import Counter
+from itertools import groupby
 
 from rich.table import Table
 from rich.text import Text
@@ -25,6 +26,8 @@ _STYLES = {
 }
 _WRAPPED = ("Measured", "Detail", "Ran")
 _UNVERIFIED = 2
+# With fewer columns than this beside the longest name, five would be too thin to read.
+_BESIDE_A_NAME = 64
 _FINDINGS_SHOWN = 12
 
 
@@ -54,16 +57,8 @@ def show_scan(report: ScanReport, kernel: Kernel | None = None) -> None:
 
 
 def _show_node(node: MeasuredNode) -> None:
-    if node.transport == "hypervisor":
-        how = "by the hypervisor, and not from SMM"
-    elif node.transport == "dump":
-        how = "by the hosted Inspector, from a dump"
-    elif node.platform == "hosted":
-        how = "by the hosted Inspector, from a snapshot"
-    else:
-        how = "from SMM" + (", on an emulated machine" if node.emulated else "")
     out.print(Text.assemble((plain(node.kernel), "bold"), f" at {node.kernel_base}"))
-    out.print(f"Measured {how}; CPUs: {node.cpus}", style="dim")
+    out.print(f"Measured {node.how}; CPUs: {node.cpus}", style="dim")
     way = node.transport.replace("_", "-").capitalize()
     for caveat in node.caveats:
         out.print(Text.assemble((f"{way}: ", "bold yellow"), plain(f"{caveat}.")))
@@ -82,18 +77,36 @@ def _table(*headings: str) -> Table:
 
 def _checks_table(checks: list[CheckReport]) -> Table:
     several_packs = len({check.pack for check in checks}) > 1
+    names = [f"{check.pack}/{check.name}" if several_packs else check.name for check in checks]
+    if out.width - max(map(len, names), default=0) < _BESIDE_A_NAME:
+        return _narrow_table(checks, several_packs)
     table = _table("Check", "Status", "Vouched by", "Measured", "Detail")
-    for check in checks:
-        name = f"{check.pack}/{check.name}" if several_packs else check.name
+    for name, check in zip(names, checks, strict=True):
         source = (check.vouched_by or "").replace("_", " ")
-        detail = check.reason
-        if [finding.message for finding in check.findings] == [detail]:
-            detail = "1 finding"  # it is spelt out below
-        if check.withheld:
-            detail += f" (the firmware withheld {' and '.join(check.withheld)})"
-        status = _status(check.status)
-        table.add_row(plain(name), status, source, _counts(check), plain(detail.strip()))
+        table.add_row(plain(name), _status(check.status), source, _counts(check), _detail(check))
     return table
+
+
+def _narrow_table(checks: list[CheckReport], several_packs: bool) -> Table:
+    """A pack is a heading, and the last three columns are one."""
+    table = _table("Check", "Status", "Detail")
+    for pack, own in groupby(checks, lambda check: check.pack):
+        if several_packs:
+            table.add_row(Text(plain(pack), "bold"))
+        for check in own:
+            source = check.vouched_by and f"by {check.vouched_by.replace('_', ' ')}"
+            detail = "; ".join(filter(None, (_detail(check), _counts(check), source)))
+            table.add_row(plain("  " * several_packs + check.name), _status(check.status), detail)
+    return table
+
+
+def _detail(check: CheckReport) -> str:
+    detail = check.reason
+    if [finding.message for finding in check.findings] == [detail]:
+        detail = "1 finding"  # it is spelt out below
+    if check.withheld:
+        detail += f" (the firmware withheld {' and '.join(check.withheld)})"
+    return plain(detail.strip())
 
 
 def _counts(check: CheckReport) -> str:
