@@ -27,6 +27,10 @@ _DEFINITION = re.compile(r"(let|export|param|import|check|trigger|test)\s+[\w\"]
 _FIELD = re.compile(r'"(?:\\.|[^"\\])*"|(\s--field[\s=])')
 
 
+class _LineDropped(Exception):
+    """Ctrl-C. A `KeyboardInterrupt` is a signal to end, which must let go of the node."""
+
+
 class _Completer(Completer):
     def __init__(self, evaluator: rimmkit.Evaluator) -> None:
         self._evaluator = evaluator
@@ -70,11 +74,12 @@ def _typed(evaluator: rimmkit.Evaluator) -> Iterator[str]:
         completer=_Completer(evaluator),
         complete_while_typing=False,
         lexer=PygmentsLexer(RimmLexer),
+        interrupt_exception=_LineDropped,
     )
     while True:
         try:
             yield session.prompt()
-        except KeyboardInterrupt:
+        except _LineDropped:
             continue
         except EOFError:
             return

@@ -1,13 +1,14 @@
 """What the daemon keeps before a refresh, and its messages as OCSF."""
 
 import json
+import subprocess
 from contextlib import closing
 
 import pytest
 
 import rimmkit
 from fleet_harness import WRITE_PROTECT
-from harness import rimmd
+from harness import RIMM, rimmd
 from published_schemas import assert_ocsf
 from receivers import Syslog, Webhook, json_lines
 from waiting import until
@@ -41,6 +42,8 @@ def test_a_refresh_waits_for_the_evidence_and_for_the_commands(fleet, tmp_path):
     found = [[(x.name, x.findings[0].finding.cpu) for x in one.cases] for one in sources]
     assert found[0] == found[1] == found[2] != []
     assert f"{number} on a" in daemon.rimm("explain", number).stdout
+    piped = subprocess.check_output([RIMM, "explain", "-"], input=alert.read_bytes())
+    assert f"{number} on a" in piped.decode()
     assert daemon.rimm("explain", "--json").json["cases"] == []
     assert "no alert 99" in daemon.rimm("explain", 99, status=2).stderr
 

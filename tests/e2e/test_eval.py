@@ -216,7 +216,8 @@ def test_completion_knows_the_kernel_the_language_and_the_packs(machine):
         assert word in [found.text for found in machine.complete(line)], line
 
 
-def test_the_prompt_completes_with_tab(kernel, snapshot):
+@pytest.mark.parametrize("ending", ["Ctrl-D", "SIGTERM"])
+def test_the_prompt_completes_with_tab_and_ends_when_told(kernel, snapshot, ending):
     ours, theirs = pty.openpty()
     command, shown = [RIMM, "eval", "--kernel", kernel, "--snapshot", snapshot], bytearray()
     env = os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
@@ -238,13 +239,13 @@ def test_the_prompt_completes_with_tab(kernel, snapshot):
             until(lambda: shows(b"") and "@modprobe_path" in typed())
             os.write(ours, b", text: 256)\r")
             until(lambda: shows(b"/sbin/modprobe") and b"rimm>" in shown.rpartition(b"/sbin/")[2])
-            os.write(ours, b"\x04")
+            os.write(ours, b"\x04") if ending == "Ctrl-D" else prompt.terminate()
             until(lambda: shows(b"") and prompt.poll() is not None)
         finally:
             prompt.kill()
             os.close(ours)
             os.close(theirs)
-    assert prompt.returncode == 0
+    assert (prompt.returncode == 0) == (ending == "Ctrl-D") and b"Traceback" not in shown
 
 
 def test_scan_test_and_eval_take_a_pack_from_the_lock_file(tmp_path, kernel, snapshot, monkeypatch):

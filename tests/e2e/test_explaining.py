@@ -12,9 +12,11 @@ import pytest
 
 import rimmkit
 from browser import SCREENS, chromium, fits, keep_screenshots, set_screen
+from guest_hooks import attach_bpf, booted_with_bpf
 from harness import FORMATS, rimm, rimmd
 from mock_node import MockNode
 from published_schemas import assert_ocsf, assert_sarif
+from rimm_compiler.loading import load_target
 from rimm_firmware.wire import ENUMS
 from snapshot_edit import EditedSnapshot
 
@@ -38,6 +40,7 @@ check handlers {
 }
 trigger hooked { detect entry or table }
 """
+HANDLERS = PACK[PACK.index("check handlers") : PACK.index("trigger")]
 JUMP = b"\xe9"
 HOSTILE = [
     '<script>document.title="owned"</script>',
@@ -171,8 +174,7 @@ def test_a_firmware_that_reveals_no_sites_gives_the_finding_without_bytes(scene,
 def test_a_modules_data_and_functions_are_named_on_a_newer_kernel(
     kernel_612, snapshot_612, tmp_path
 ):
-    pack = PACK[PACK.index("check handlers") : PACK.index("trigger")]
-    pack += "check modules { measure module_code() }"
+    pack = HANDLERS + "check modules { measure module_code() }"
     with EditedSnapshot(snapshot_612, kernel_612, pack, tmp_path) as edited:
         wanted = {"diag_destroy": "dummy_xmit", "rehash": "dummy_netdev_ops"}
         symbols = ", ".join(f"@dummy::{name}" for name in wanted.values())
@@ -186,6 +188,24 @@ def test_a_modules_data_and_functions_are_named_on_a_newer_kernel(
     assert found["rehash"]["name"].startswith("dummy[rodata]+0x")
     (case,) = rimmkit.explain(done.json, kernel=kernel_612).cases
     assert {x.leads_to.name for x in case.findings} == {f"dummy::{x}" for x in wanted.values()}
+
+
+@pytest.mark.full
+def test_a_bpf_program_owns_its_code_as_measured_from_smm(kernel_612, tmp_path):
+    (pack := tmp_path / "own.rimm").write_text(HANDLERS)
+    offset = load_target(kernel_612).types.offsetof("proto.diag_destroy")
+    with booted_with_bpf(kernel_612, tmp_path) as node:
+        attach_bpf(node)
+        address, _, name, *_ = node.exec("grep -m1 ' bpf_prog_.*bpf]' /proc/kallsyms").split()
+        node.scan(pack)
+        rimm("drill", "memory", node.folder, f"@tcp_prot + {offset}", "--value", f"0x{address}")
+        (finding,) = node.scan(pack, status=1).checks["handlers"]["findings"]
+        assert finding["owner"] == f"BPF program {name}"
+        named = rimm("target", address, "--kernel", kernel_612, "--node", node.folder).stdout
+        assert f"in the BPF program {name}" in named
+        rimm("drill", "undo", node.folder)
+        node.scan(pack)
+        node.assert_alive()
 
 
 def test_the_json_has_its_time_and_what_the_author_wrote(scene):

@@ -1,6 +1,7 @@
 """Names for the addresses of a running machine."""
 
 import re
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -60,15 +61,25 @@ class Names:
     def owner(self, address: int) -> Loaded | None:
         if not self.owners or not 0 <= address - self.owners.start < self.owners.length:
             return None
-        return next((one for one in self.loaded if address in one.addresses), None)
+        after = bisect_right(self.loaded, address, key=_start)
+        return next(
+            (one for one in self.loaded[after - 1 : after] if address in one.addresses), None
+        )
 
     @cached_property
     def loaded(self) -> list[Loaded]:
-        return [
+        """In the order of their addresses."""
+        parts = (
             Loaded(listed.kind, record.label, part, range(start, start + length))
             for listed in (self.owners.lists if self.owners else ())
             for run in self.machine.run(listed.steps)
             for record in run.records
             if record.label and (words := record.words)
             for part, start, length in zip(listed.parts, words[::2], words[1::2], strict=True)
-        ]
+            if length
+        )
+        return sorted(parts, key=_start)
+
+
+def _start(loaded: Loaded) -> int:
+    return loaded.addresses.start

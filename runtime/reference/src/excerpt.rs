@@ -39,8 +39,8 @@ impl Excerpts<'_> {
         let excerpts = blocks.iter().take(EXCERPTS_OF_A_PAGE).map(|run| async move {
             let expected = self.inspection.differs_from.as_ref()?;
             let expected = expected.get(run.start.checked_sub(self.page.span.start)? as usize..)?;
-            let found = self.read(&(run.start..run.end.min(run.start + LONGEST))).await?;
-            let pairs = (run.start..).zip(found.iter().zip(expected));
+            let found = self.read(&(run.start..run.end.min(run.start.saturating_add(LONGEST)))).await?;
+            let pairs = run.clone().zip(found.iter().zip(expected));
             let mut changed = pairs.filter_map(|(at, (a, b))| (a != b).then_some(at));
             let first = changed.next()?;
             self.around(first..changed.last().unwrap_or(first) + 1).await
@@ -91,7 +91,7 @@ impl Excerpts<'_> {
         let placed = &*self.page.placed;
         let mut bytes = placed.expected(window);
         let mut put = |start: u64, part: &[u8]| {
-            let inside = (start..).zip(part).filter(|(at, _)| window.contains(at));
+            let inside = (start..=u64::MAX).zip(part).filter(|(at, _)| window.contains(at));
             inside.for_each(|(at, byte)| bytes[(at - window.start) as usize] = *byte);
         };
         if let Some(page) = &self.inspection.differs_from {

@@ -71,11 +71,15 @@ impl MeasuredSite<'_> {
                 let stored = (value.wrapping_sub(self.origin(hole)) >> hole.shift).to_le_bytes();
                 code[hole.at..][..hole.width].copy_from_slice(&stored[..hole.width]);
             }
-            Some(code)
+            Some((code, !form.holes.is_empty()))
         });
-        filled.min_by_key(|code| {
-            code.iter().zip(self.bytes).filter(|(a, b)| Some(**a) != **b).count()
-        })
+        // Two distances share bytes by chance, so the opcode counts for more than they do.
+        let distance = |(code, has_holes): &(Vec<u8>, bool)| {
+            let mut differs = code.iter().zip(self.bytes).map(|(a, b)| Some(*a) != *b);
+            let count = differs.clone().filter(|differs| *differs).count();
+            (count > 1, differs.next(), *has_holes, count)
+        };
+        filled.min_by_key(distance).map(|(code, _)| code)
     }
 
     fn origin(&self, hole: &Hole) -> u64 {

@@ -50,6 +50,7 @@ pub fn of_scan(report: &Value) -> Vec<Value> {
             "detail": detail, "count": 1, "opened_at_ms": at_ms, "seen_at_ms": at_ms,
         }));
         event["resources"][0]["data"] = node.clone();
+        event["unmapped"]["site"] = report["site"].clone();
         event
     };
     let mut events = Vec::new();
