@@ -11,6 +11,12 @@ class Terms(Report):
     on: str | None = None
     expires: str | None = None
 
+    @property
+    def why(self) -> str:
+        """The reason, with who gave it and how long it holds."""
+        parts = [self.by and f"by {self.by}", self.expires and f"until {self.expires}"]
+        return ", ".join([self.reason, *filter(None, parts)])
+
 
 class Approval(Report):
     """How a finding can be approved, or has been."""

@@ -267,6 +267,29 @@ def test_only_a_scan_that_verified_something_looks_clean_in_any_format(scene):
         )
 
 
+def test_what_the_site_file_approves_is_suppressed_and_still_shown(scene, tmp_path):
+    (pack := tmp_path / "own.rimm").write_text(
+        "check hiding { measure value(@kptr_restrict, width: 4) expect 2 }"
+    )
+    site, place = (
+        tmp_path / "site.toml",
+        ["--kernel", scene.kernel, "--snapshot", scene.edited.path],
+    )
+    found = rimm("scan", pack, *place, "--json", status=1)
+    assert "rimm approve" in rimmkit.explain(found.json).export("html")
+    (report := tmp_path / "report.json").write_text(found.stdout)
+    rimm("approve", "--report", report, "--site", site, "--reason", "a debugging host")
+
+    explained = rimmkit.explain(rimm("scan", pack, *place, "--site", site, "--json").json)
+    (event,), log = (json.loads(explained.export(format)) for format in ("ocsf", "sarif"))
+    assert_ocsf(event)
+    assert_sarif(log)
+    (result,) = log["runs"][0]["results"]
+    assert (event["status"], event["is_alert"]) == ("Suppressed", False)
+    assert "a debugging host" in result["suppressions"][0]["justification"]
+    assert "a debugging host" in explained.export("html")
+
+
 def hostile(report, text):
     """The report, with `text` wherever a node or a pack chooses the words."""
     report = copy.deepcopy(report)

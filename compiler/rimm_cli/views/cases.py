@@ -7,6 +7,7 @@ from rich.text import Text
 
 from rimm_cli.output import counted, one_line, out
 from rimm_cli.views.finding import show_facts, show_finding
+from rimm_cli.views.site import show_site
 from rimm_dsl.text import plain
 from rimmkit.cases.model import Case
 from rimmkit.explaining import Explained
@@ -27,6 +28,7 @@ def show_cases(result: Explained) -> None:
         statuses = Counter(check.status for check in (scan.checks if scan else ()))
         counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
         out.print(plain(f"There is no finding to explain{counts and ': '}{counts}."))
+    show_site(scan.site if scan else None)
     closing = (
         [scan.outcome.reason] if scan and scan.outcome and scan.outcome.exit_status == 2 else []
     )
@@ -35,11 +37,8 @@ def show_cases(result: Explained) -> None:
 
 
 def _show_case(case: Case) -> None:
-    about, failed = case.subject, case.kind == "error"
-    word = (
-        f"{'error' if failed else plain(case.severity)} ",
-        "bold yellow" if failed else "bold red",
-    )
+    about, style = case.subject, {"error": "bold yellow", "approved": "cyan"}.get(case.mark)
+    word = (plain(f"{case.mark} "), style or "bold red")
     out.print(Text.assemble(word, (plain(case.name), "bold"), plain(f": {case.title}")))
     if about.description:
         out.print(Padding.indent(Text(one_line(about.description)), 2))

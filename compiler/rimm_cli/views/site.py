@@ -21,8 +21,7 @@ def _line(word: str, style: str, text: str) -> None:
 
 
 def _terms(terms: Terms) -> str:
-    parts = [terms.by and f"by {terms.by}", terms.expires and f"until {terms.expires}"]
-    return f"({', '.join([terms.reason, *filter(None, parts)])})"
+    return f"({terms.why})"
 
 
 def _entry(entry: SiteEntry) -> str:

@@ -31,6 +31,11 @@ class ExplainedFinding:
         return " ".join(filter(None, (cpu, finding.address, finding.label)))
 
     @property
+    def approved_because(self) -> str | None:
+        approval = self.finding.approval
+        return approval.terms.why if approval and approval.terms else None
+
+    @property
     def facts(self) -> dict[str, str]:
         """What is known of it besides its heading, its message and its listings."""
         finding = self.finding
@@ -51,6 +56,7 @@ class ExplainedFinding:
             "expected": finding.expected,
             "leads to": None if f"({target})" in (finding.found or "") else target,
             "owner": _NOBODY if finding.owner == "none" else finding.owner,
+            "approved": self.approved_because,
         }
         return {name: value for name, value in facts.items() if value}
 

@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from rimmkit.cases.findings import ExplainedFinding, Explainer
 from rimmkit.cases.saved import SavedAlert, SavedScan, Subject
 
-SEVERITIES = ("critical", "high", "medium", "low", "info")
+_SEVERITIES = ("critical", "high", "medium", "low", "info")
+_AFTER_THE_CHANGES = ("error", "approved")
 _LAST_MS = 253_402_300_799_000
 
 
@@ -16,7 +17,7 @@ class Case:
     name: str
     """That of a Check or a trigger, as `pack.name`, or else the kind of alert."""
     kind: str
-    """`changed`, `detected`, `error`, or another kind of alert."""
+    """`changed`, `detected`, `error`, `approved` by the site file, or another kind of alert."""
     severity: str
     title: str
     node: str
@@ -25,6 +26,11 @@ class Case:
     """What the report says of the Check or trigger, with its author's description."""
     findings: list[ExplainedFinding]
     alert: SavedAlert | None = None
+
+    @property
+    def mark(self) -> str:
+        """One word for a heading."""
+        return self.kind if self.kind in _AFTER_THE_CHANGES else self.severity
 
     @property
     def unlisted(self) -> int:
@@ -62,6 +68,10 @@ def cases_of_scan(scan: SavedScan, explainer: Explainer) -> Iterator[Case]:
         if check.status in ("changed", "error"):
             severity = check.severity if check.status == "changed" else "medium"
             yield case(check.full_name, check.status, severity, _title(check), check)
+        if check.approved:
+            changes = {"findings": check.approved, "approved": (), "reason": ""}
+            title = "The site file approves these findings"
+            yield case(check.full_name, "approved", "info", title, check.model_copy(update=changes))
     for trigger in scan.triggers:
         if trigger.status == "detected":
             yield case(trigger.full_name, "detected", trigger.severity, _title(trigger), trigger)
@@ -81,8 +91,5 @@ def case_of_alert(alert: SavedAlert, explainer: Explainer) -> Case:
 
 
 def worst_first(cases: Iterable[Case]) -> list[Case]:
-    def rank(case: Case) -> tuple[bool, int]:
-        known = case.severity in SEVERITIES
-        return case.kind == "error", SEVERITIES.index(case.severity) if known else 0
-
-    return sorted(cases, key=rank)
+    order = {mark: rank for rank, mark in enumerate((*_SEVERITIES, *_AFTER_THE_CHANGES))}
+    return sorted(cases, key=lambda case: order.get(case.mark, 0))

@@ -34,7 +34,9 @@ def is_web_address(text: str) -> bool:
 def sarif_of(cases: Sequence[Case], scan: SavedScan | None) -> Json:
     """A Check that failed is a notification, and makes the run unsuccessful."""
     found = [case for case in cases if case.kind != "error"]
-    rules = {case.name: _rule(case) for case in found}
+    rules: dict[str, Json] = {}
+    for case in found:
+        rules.setdefault(case.name, _rule(case))
     indexes = {name: index for index, name in enumerate(rules)}
     results = [
         _result(case, finding) | {"ruleIndex": indexes[case.name]}
@@ -64,7 +66,8 @@ def sarif_of(cases: Sequence[Case], scan: SavedScan | None) -> Json:
     }
     if scan:
         statuses = {check.full_name: check.status for check in scan.checks}
-        run["properties"] = {"node": scan.node.to_json(), "checks": statuses}
+        site = {"site": scan.site.to_json()} if scan.site else {}
+        run["properties"] = {"node": scan.node.to_json(), "checks": statuses, **site}
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
@@ -108,6 +111,8 @@ def _result(case: Case, explained: ExplainedFinding | None) -> Json:
         location["logicalLocations"] = [
             {"name": name.partition("+")[0], "fullyQualifiedName": name}
         ]
+    if why := explained.approved_because:
+        result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": why}]
     # A symbol is the same after a reboot, and an address is not.
     identity = json.dumps([case.name, place or finding.address, finding.label, finding.cpu])
     return result | {

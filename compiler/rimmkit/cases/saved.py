@@ -10,6 +10,7 @@ from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_dsl.text import text_of
 from rimm_lab.reports import Failure, MeasuredNode, Report
 from rimmkit.scan_report import About, Event, Finding, Outcome
+from rimmkit.site_report import SiteReport
 
 _CURE = "Give the output of `rimm scan --json` or `rimm alerts --json`, or a file of evidence."
 
@@ -24,6 +25,7 @@ class Subject(About):
     status: str = ""
     reason: str = ""
     findings: Sequence[Finding] = ()
+    approved: Sequence[Finding] = ()
     finding_count: int = 0
     withheld: Sequence[str] = ()
     caveats: Sequence[str] = ()
@@ -48,6 +50,7 @@ class SavedScan(Report):
     alerts: Sequence[Event] = ()
     failure: Failure | None = None
     outcome: Outcome | None = None
+    site: SiteReport | None = None
 
 
 class SavedAlert(Report):

@@ -39,7 +39,8 @@ impl Excerpts<'_> {
         let excerpts = blocks.iter().take(EXCERPTS_OF_A_PAGE).map(|run| async move {
             let expected = self.inspection.differs_from.as_ref()?;
             let expected = expected.get(run.start.checked_sub(self.page.span.start)? as usize..)?;
-            let found = self.read(&(run.start..run.end.min(run.start.saturating_add(LONGEST)))).await?;
+            let found =
+                self.read(&(run.start..run.end.min(run.start.saturating_add(LONGEST)))).await?;
             let pairs = run.clone().zip(found.iter().zip(expected));
             let mut changed = pairs.filter_map(|(at, (a, b))| (a != b).then_some(at));
             let first = changed.next()?;
