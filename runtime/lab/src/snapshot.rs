@@ -86,7 +86,7 @@ fn write(file: &File, header: &mut Header, ram: &Ram) -> io::Result<()> {
 
 async fn capture(halted: &mut Halted<'_>, boot: &Boot, metadata: Value, file: &File) -> Result<()> {
     // No instruction can be lent to a CPU that runs a guest.
-    let in_guests = cpus_in_guests(&boot.qmp, &halted.cpus, &boot.dir).await?;
+    let in_guests = cpus_in_guests(halted).await?;
     let host = (0..halted.cpus()).find(|cpu| !in_guests.contains(cpu));
     let host = host.ok_or_else(|| Error::busy("every CPU is running a guest", "Try again."))?;
     let mut cpuid = Vec::new();
