@@ -1,6 +1,7 @@
 """Expressions with every name replaced by what it stands for, so that two can be compared."""
 
 import hashlib
+import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -108,8 +109,13 @@ class Place:
 class Expander:
     """Works out terms. It evaluates only what is made of constants, and so needs no kernel."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, files: Iterable[tuple[str, bytes]]) -> None:
+        """`files` are those that a call may name, such as a plugin's reference."""
         self._context = context
+        self._files: dict[str, bytes] = {}
+        for path, content in files:
+            name = posixpath.basename(path)
+            self._files[name] = hashlib.sha256(self._files.get(name, b"") + content).digest()
         self._bindings: dict[Binding, Term] = {}
         self._entered: set[int] = set()
 
@@ -187,9 +193,17 @@ class Expander:
         name = node.function.text
         if own := self._function(name, place):
             return self._applied(*own, arguments)
+        arguments = {key: self._with_content(term) for key, term in arguments.items()}
         parts = [part for key in sorted(arguments) for part in (key, arguments[key])]
         text = _short(node.span.one_line)
         return Term(_digest("call", name, *parts), text, function=name, arguments=arguments)
+
+    def _with_content(self, term: Term) -> Term:
+        """The name of a file stands for its content too."""
+        name = posixpath.basename(term.value.value) if isinstance(term.value, values.String) else ""
+        if digest := self._files.get(name):
+            return Term(_digest("file", term, digest), f"{term.text} (content {digest.hex()[:12]})")
+        return term
 
     def _function(self, name: str, place: Place) -> tuple[syntax.Function, Place] | None:
         """A pack's function of this name, and where it is defined."""

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness import ROOT
 from rimm_compiler import api, plan
 from rimm_compiler.pack import Pack, shipped_pack_names
 from rimm_dsl import syntax
@@ -100,6 +101,19 @@ def test_rules_about_elements_are_followed_through_a_pack_s_own_functions(old, n
     assert f"{found.change} {found.name}" == told
     assert found.restarts_baseline == (found.name == "over_time")
     assert differences(RULES, RULES.replace("held", "kept").replace("rules", "x")) == []
+
+
+def test_a_reference_file_counts_by_its_content():
+    files = {x.name: x.read_bytes() for x in (ROOT / "examples/plugins/golden/pack").iterdir()}
+
+    def changes(edit):
+        sides = (Side(Pack.from_files(Path("golden"), x)) for x in (files, files | edit))
+        return compare(*sides)
+
+    assert changes({"README.md": b"Other words."}) == []
+    (found,) = changes({"hex_digits.bin": b"0123456789ABCDEG"})
+    assert found.name == "hex_digits"
+    assert 'file goes from "hex_digits.bin" (content ' in found.line
 
 
 def test_a_loop_that_a_kernel_decides_counts_as_a_guard():
