@@ -192,7 +192,8 @@ def tracing(call: Call, plugin: Plugin) -> Measurement:
     if not judge.lists or not any(registry.kind for registry in judge.lists.registries):
         raise Skip("this kernel has no ftrace, kprobes or live patching")
     drills = partial(_tracing_drills, call)
-    return Measurement(_placeholder(call, plugin), judge, live=False, drills=drills)
+    # The registries are read one after the other, and hooks come and go in between.
+    return Measurement(_placeholder(call, plugin), judge, live=True, drills=drills)
 
 
 def _tracing_drills(call: Call) -> Iterator[Drill]:

@@ -9,7 +9,7 @@ use rimm_measure::{Bounds, Finding, Job, Outcome, Sample};
 
 use crate::explain::explain;
 use crate::judge::{SharedState, judge};
-use crate::{CheckReport, labels, waiving};
+use crate::{CheckReport, crypto, labels, waiving};
 
 /// A mismatch that moves must be in this many measurements in a row, and last for this many times
 /// the Check's `settle`. A structure in mid-update may spoil as many measurements.
@@ -20,6 +20,7 @@ const MAX_FINDINGS: usize = 1000;
 /// Added to a Check's priority when it is measured again.
 const AT_ONCE: i64 = 1 << 20;
 
+type Digest = [u8; 32];
 type Place = (Option<u16>, Option<String>, String);
 
 fn place(finding: &Finding) -> Place {
@@ -39,16 +40,22 @@ fn keys(finding: &Finding) -> impl Iterator<Item = FindingKey> + use<> {
     value.into_iter().chain([FindingKey::Label(place(finding), finding.label.clone())])
 }
 
+fn digest_of(lists: &[Vec<u8>]) -> Digest {
+    crypto::sha256(&Vec::from_iter(lists.iter().map(Vec::as_slice)))
+}
+
 /// `lists` are those of the measurement before, if there was one.
-fn observation(outcome: &Outcome, lists: Option<&Vec<Vec<u8>>>) -> Observation<FindingKey> {
+fn observation(outcome: &Outcome, lists: Option<Digest>) -> Observation<FindingKey> {
     let whole = outcome.unmeasured().is_none();
-    let raced = outcome.unsure.is_some() || lists.is_some_and(|lists| *lists != outcome.lists);
+    let raced =
+        outcome.unsure.is_some() || lists.is_some_and(|lists| lists != digest_of(&outcome.lists));
     // In a race, one address has one owner after another, and only a label or a value tells them apart.
     let telling = |f: &Finding| keys(f).take(if raced && f.label.is_none() { 1 } else { 2 });
     match (&outcome.findings[..], &outcome.unsure) {
         ([], None) if whole => Observation::Clean,
         ([], Some(_)) if whole => Observation::Pending,
-        ([], _) => Observation::Failed,
+        // With `raced`, what could not be read may have gone with its entry in a list.
+        ([], _) if !raced => Observation::Failed,
         (all, _) => {
             Observation::Wrong { keys: all.iter().flat_map(telling).collect(), whole, raced }
         }
@@ -110,23 +117,29 @@ async fn confirm(
 ) -> Outcome {
     let (mut confirmation, priority) = (Confirmation::default(), job.context.priority);
     let (mut earlier, mut began, mut tries) = (Vec::new(), Instant::now(), 0);
-    let mut lists = None;
+    // If the lists have changed since the last sweep, that change may not be over yet.
+    let slot = || state.lock().expect("nothing panics under this lock");
+    let mut lists = slot().lists.take().filter(|_| !job.context.patience.is_zero());
     let verdict = loop {
         let settle = Duration::from_millis(job.check().settle_ms).max(latest.settle);
-        let limits = Limits { settle, tries: TRIES, time: settle * SETTLES };
-        let observation = observation(&latest, lists.as_ref());
+        // What fails before it has asked the node anything will fail again.
+        let asked = latest.tally.tasks.asked > 0;
+        let patience = if asked { job.context.patience } else { Duration::ZERO };
+        let limits = Limits { settle, tries: TRIES, time: settle * SETTLES, patience };
+        let observation = observation(&latest, lists);
         match confirmation.observe(observation, began..Instant::now(), limits) {
             Some(verdict) => break verdict,
             None => earlier = distinct([earlier, latest.findings, latest.transient].concat()),
         }
         earlier.truncate(MAX_FINDINGS);
-        lists = Some(latest.lists);
+        lists = Some(digest_of(&latest.lists));
         // Waiting for a mismatch to settle must not hold up the other Checks.
         tries += 1;
         job.context.priority = priority.saturating_add(if tries < TRIES { AT_ONCE } else { 0 });
         began = Instant::now();
         latest = measure(job, state, sample).await;
     };
+    slot().lists = Some(digest_of(&latest.lists));
     match verdict {
         Verdict::Lasting(lasting) => earlier
             .extend(latest.findings.extract_if(.., |f| !keys(f).any(|key| lasting.contains(&key)))),

@@ -1,6 +1,7 @@
 //! Runs a list of steps: relocates each template, and waits for its records.
 
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use futures_channel::oneshot;
 use futures_util::TryFutureExt;
@@ -56,6 +57,8 @@ pub struct Context {
     pub priority: i64,
     pub check: Option<usize>,
     pub inbox: Inbox,
+    /// How long the kernel may take over what it has begun. It is zero for a snapshot.
+    pub patience: Duration,
 }
 
 /// A share of a range's granules. One sample of one range always has the same granules.

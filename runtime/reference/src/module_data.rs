@@ -16,7 +16,8 @@ use crate::node::{Module, Node, PAGE};
 use crate::placed::Placed;
 
 /// A module that keeps changing or moving gets this many rounds and this much time.
-const LIMITS: Limits = Limits { settle: Duration::ZERO, tries: 12, time: Duration::from_secs(6) };
+const ROUNDS: u32 = 12;
+const TIME_LIMIT: Duration = Duration::from_secs(6);
 /// A page that differs is measured again in blocks of this size, to say where.
 const BLOCK: u64 = 64;
 const FINDINGS_OF_A_MODULE: usize = 8;
@@ -69,11 +70,12 @@ pub async fn judge(node: &Node<'_>, outcome: &mut Outcome) -> Result<()> {
     let mut due: BTreeMap<_, Pending> =
         modules.iter().map(|module| (module.name.clone(), Pending::default())).collect();
     let (since, mut rounds) = (Instant::now(), 0);
+    let allowed = node.job.context.patience.max(2 * TIME_LIMIT);
     loop {
         // One that is unformed has not been judged, and must be once it is formed.
         let stays = |module: &Module| !module.formed || module.placed.is_some();
         due.retain(|name, _| modules.iter().any(|module| module.name == *name && stays(module)));
-        if due.is_empty() || (rounds > 2 * LIMITS.tries && since.elapsed() > 2 * LIMITS.time) {
+        if due.is_empty() || (rounds > 2 * ROUNDS && since.elapsed() > allowed) {
             break;
         }
         modules = round(node, modules, &mut due, outcome).await?;
@@ -120,6 +122,8 @@ async fn round(
     let all_clean = chosen.len() >= due.len() && results.iter().all(is_clean);
     let after = if all_clean { Vec::new() } else { node.modules().await? };
 
+    let patience = node.job.context.patience;
+    let limits = Limits { settle: Duration::ZERO, tries: ROUNDS, time: TIME_LIMIT, patience };
     let mut settled = Vec::new();
     for ((name, placed), result) in chosen.into_iter().zip(results) {
         let Some(pending) = due.get_mut(name) else { continue };
@@ -127,7 +131,7 @@ async fn round(
             *pending = Pending::default();
             continue;
         }
-        let verdict = pending.confirmation.observe(result.observation(), during.clone(), LIMITS);
+        let verdict = pending.confirmation.observe(result.observation(), during.clone(), limits);
         pending.has_differed |= !result.differences.is_empty();
         let Some(verdict) = verdict else { continue };
         result.count(outcome);

@@ -17,7 +17,7 @@ use rimm_measure::Outcome;
 use rimm_measure::joined;
 use rimm_measure::{Finding, Request};
 
-/// A module that has moved under the sweep is swept again where it is, this many times in all.
+/// A module that has moved under the sweep is swept again where it is, at least this many times.
 const SWEEPS: usize = 8;
 /// A module is unformed only for a moment. One that stays so would escape every sweep.
 const FORMING: Duration = Duration::from_secs(6);
@@ -34,7 +34,8 @@ pub async fn judge(
     known.keep_only(&modules.iter().filter_map(|module| module.placed.clone()).collect::<Vec<_>>());
     let mut swept = SweepResult::default();
     let mut due: BTreeSet<String> = modules.iter().map(|module| module.name.clone()).collect();
-    for _ in 0..SWEEPS {
+    let began = Instant::now();
+    for round in 1.. {
         let chosen = modules.iter().filter(|module| module.formed && due.contains(&module.name));
         let pages = chosen.inspect(|module| account_for(node, module, outcome));
         let pages = join_all(pages.map(|module| digests(node, module)).collect::<Vec<_>>()).await;
@@ -51,7 +52,7 @@ pub async fn judge(
         if !due.is_empty() {
             modules = once_formed(node, &mut due, outcome).await?;
         }
-        if due.is_empty() {
+        if due.is_empty() || (round >= SWEEPS && began.elapsed() >= node.job.context.patience) {
             break;
         }
     }
@@ -193,7 +194,7 @@ async fn once_formed(
         let modules = node.modules().await?;
         due.retain(|name| modules.iter().any(|module| module.name == *name));
         waiting.retain(|name| modules.iter().any(|module| module.name == *name && !module.formed));
-        if waiting.is_empty() || since.elapsed() >= FORMING {
+        if waiting.is_empty() || since.elapsed() >= FORMING.max(node.job.context.patience) {
             due.retain(|name| !waiting.contains(name));
             let stuck = waiting.iter().map(|name| format!("the module {name} stays half loaded"));
             outcome.errors.extend(stuck);

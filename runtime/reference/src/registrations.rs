@@ -62,6 +62,10 @@ pub async fn judge(node: &Node<'_>, outcome: &mut Outcome) -> Result<()> {
         if owned || function.as_ref().is_some_and(|name| node.rules.allows(name)) {
             continue;
         }
+        // The kernel drops a hook's owner first, and takes the hook out once every CPU has answered.
+        if owners.is_empty() {
+            outcome.settle = node.job.context.patience / 6;
+        }
         let kind = registry.kind.as_deref().unwrap_or_default();
         let patcher = names.module(entry.owner).filter(|_| registry.replaces);
         if let Some((module, check)) = patcher.and_then(|m| Some((m, reporting(node.job, m)?))) {

@@ -143,7 +143,10 @@ pub async fn sweep(
 ) -> SweepResult {
     let mut swept = SweepResult::default();
     let mut waiting = first_look(node, known, pages, &mut swept).await;
-    let limits = Limits { settle: Duration::ZERO, tries: ROUNDS, time: TIME_LIMIT };
+    let patience = node.job.context.patience;
+    let limits = Limits { settle: Duration::ZERO, tries: ROUNDS, time: TIME_LIMIT, patience };
+    // Patching waits for every CPU, and one may have interrupts off for seconds.
+    let half_patched = Limits { time: TIME_LIMIT.max(patience / 4), ..limits };
     let (mut probes, mut probed, mut first_round) = (Vec::new(), false, true);
     while !waiting.is_empty() {
         let began = Instant::now();
@@ -157,6 +160,7 @@ pub async fn sweep(
                 Ok(Inspection { suspect_sites: refuted(&facts, found)?, ..found.clone() })
             });
             one.was_foreign |= one.last.is_foreign();
+            let limits = if one.was_foreign { limits } else { half_patched };
             match (
                 one.confirmation.observe(one.last.observation(), during.clone(), limits),
                 inspected,

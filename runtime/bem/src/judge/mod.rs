@@ -18,6 +18,8 @@ use rimm_measure::{Item, Job, Outcome, Run, Sample, Sieve, ValueSource};
 /// What the judges keep of one Check between its measurements in one boot.
 #[derive(Default)]
 pub struct JudgeState {
+    /// A digest of the lists that its last measurement went by.
+    pub lists: Option<[u8; 32]>,
     reference: rimm_reference::State,
     programs: programs::Known,
 }

@@ -1,6 +1,7 @@
 //! A channel to a node whose kernel is not known yet. One handshake serves to try many Bundles.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join;
@@ -9,7 +10,7 @@ use rimm_error::{Error, Result};
 use rimm_hcm::Hcm;
 use rimm_hcm::capture::Dump;
 use rimm_measure::{Context, Kernel};
-use rimm_wire::{Bin, Info};
+use rimm_wire::{Bin, Info, Platform};
 
 use super::engine::Engine;
 use super::primitives;
@@ -20,6 +21,8 @@ use crate::{Keys, Link, LinkOptions, Tuning, crypto, release};
 
 /// An emulated node's budget is this many of its empty Bins, which is about what hardware gets.
 const EMULATED_BUDGET_FACTOR: u64 = 100;
+/// Linux lets a module wait for half of this for another, and a driver may take as long to start.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Its methods need only a Bundle's [outline](Bundle::outline).
 pub struct Opening {
@@ -112,7 +115,8 @@ impl Opening {
             self.prepared_for = Some(bundle.digest);
         }
         let (bundle, cpus, inbox) = (bundle.clone(), link.info.cpus, inbox.clone());
-        Ok(Context { bundle, kernel, cpus, priority: i64::MAX >> 2, check: None, inbox })
+        let patience = if link.info.platform == Platform::Smm { PATIENCE } else { Duration::ZERO };
+        Ok(Context { bundle, kernel, cpus, priority: i64::MAX >> 2, check: None, inbox, patience })
     }
 }
 

@@ -10,11 +10,13 @@ mod reboot;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use rimm_bundle::Bundle;
 use rimm_oracle::Values;
 use serde_json::{Value, json};
 
+use crate::judge::SharedState;
 use crate::verdict;
 use crate::{CheckReport, crypto};
 use rimm_measure::CheckStatus::*;
@@ -63,6 +65,8 @@ struct Scene {
     stored: StoredValues,
     sample: Option<f64>,
     sections: Vec<(&'static str, Vec<u8>)>,
+    patience: Duration,
+    state: SharedState,
 }
 
 impl Default for Scene {
@@ -74,6 +78,8 @@ impl Default for Scene {
             stored: StoredValues::default(),
             sample: None,
             sections: Vec::new(),
+            patience: Duration::ZERO,
+            state: SharedState::default(),
         }
     }
 }
@@ -84,13 +90,20 @@ impl Scene {
         check: Value,
         mut answer: impl FnMut(&Request) -> Measured,
     ) -> (CheckReport, Outcome) {
-        let Self { base, cpus, boot, stored, sample, sections } = self;
+        let Self { base, cpus, boot, stored, sample, sections, patience, state } = self;
         let (bundle, kernel) = (bundle(check, &sections), Kernel { base, root: 4096, levels: 4 });
-        let context =
-            Context { bundle, kernel, cpus, priority: 0, check: None, inbox: Arc::default() };
+        let context = Context {
+            bundle,
+            kernel,
+            cpus,
+            priority: 0,
+            check: None,
+            inbox: Arc::default(),
+            patience,
+        };
         let (inbox, waivers) = (context.inbox.clone(), Arc::default());
         let job = Job { context, index: 0, boot: boot.into(), stored, sample, waivers };
-        let mut job = pin!(verdict::run(job, Arc::default(), false));
+        let mut job = pin!(verdict::run(job, state, false));
         loop {
             if let Poll::Ready(done) =
                 job.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop()))
@@ -291,4 +304,27 @@ fn a_mismatch_that_moves_with_the_list_that_it_is_judged_against_is_a_race() {
     assert_eq!(status(|n| n, |n| (8, n + 1)), Error);
     assert_eq!(status(|n| n, |_| (8, 2)), Changed);
     assert_eq!(status(|_| 0, |n| (8 * n, 2)), Changed);
+}
+
+#[test]
+fn after_a_change_to_the_lists_a_mismatch_must_stay_longer_and_is_then_found() {
+    let mut check = check(json!({"kind": "expect", "any_of": [{"value": 1}]}), true);
+    let table = json!([{"words": [["word", 0, 0]], "each": 0}]);
+    check["steps"] = json!([{"primitive": 1}, {"primitive": 0, "data": table}]);
+    let state = SharedState::default();
+    let sweep = |list, wrong_for| {
+        let (mut n, patience) = (0, Duration::from_secs(3600));
+        let scene = Scene { patience, state: state.clone(), ..Scene::default() };
+        let (report, _) = scene.answering(check.clone(), |request| {
+            n += request.primitive;
+            let value = if n <= wrong_for { 2 } else { 1 };
+            values(&[if request.primitive == 1 { (0, list) } else { (8, value) }])
+        });
+        (report.status, report.transient.len())
+    };
+    assert_eq!(sweep(1, 0), (Unchanged, 0));
+    assert_eq!(sweep(1, 5), (Changed, 0));
+    assert_eq!(sweep(2, 5), (Unchanged, 1));
+    assert_eq!(sweep(3, usize::MAX), (Changed, 0));
+    assert_eq!(sweep(3, 0), (Unchanged, 0));
 }

@@ -5,6 +5,8 @@
 //!   is, is [`Verdict::Moving`].
 //! - Mismatches that move while the kernel changes what they are judged against may be a race. They
 //!   are never a finding, and never clean.
+//! - A kernel that runs is given time to finish what it has begun. Once it has been seen at such
+//!   work, a mismatch must stay for longer, since the work may leave one behind for a while.
 //! - A spoilt measurement can confirm a mismatch, and cannot clear one.
 //! - There is always a verdict in the end.
 
@@ -18,6 +20,11 @@ use std::time::{Duration, Instant};
 
 /// A mismatch has stayed once this many measurements in a row have shown it.
 const CONFIRMATIONS: u32 = 3;
+/// On a kernel that is at work on what is measured, `settle` and `time` are this many times longer.
+const WHEN_BUSY: u32 = 4;
+/// Measurements that only fail are given the patience divided by this. A structure is in mid-update
+/// for no longer than a CPU is kept from finishing the update.
+const FAILING: u32 = 30;
 
 /// What one measurement showed.
 #[derive(Debug, Clone)]
@@ -52,6 +59,8 @@ pub struct Limits {
     /// much time. Measurements that only fail get the tries alone.
     pub tries: u32,
     pub time: Duration,
+    /// How long a race is waited out. It is zero for memory in which no kernel runs.
+    pub patience: Duration,
 }
 
 /// Measurements in a row, and when the first of them ended.
@@ -76,13 +85,15 @@ impl Streak {
 pub struct Confirmation<K> {
     all: Option<Streak>,
     wrong: Option<Streak>,
-    failures: u32,
+    failing: Option<Streak>,
+    /// The kernel has been seen at work on what is measured, or on what that is judged against.
+    busy: bool,
     keys: HashMap<K, Streak>,
 }
 
 impl<K> Default for Confirmation<K> {
     fn default() -> Self {
-        Self { all: None, wrong: None, failures: 0, keys: HashMap::new() }
+        Self { all: None, wrong: None, failing: None, busy: false, keys: HashMap::new() }
     }
 }
 
@@ -95,18 +106,26 @@ impl<K: Eq + Hash + Clone> Confirmation<K> {
         limits: Limits,
     ) -> Option<Verdict<K>> {
         let all = *self.all.insert(Streak::longer(self.all, &during));
-        self.failures =
-            if matches!(observation, Observation::Failed) { self.failures + 1 } else { 0 };
+        self.failing = matches!(observation, Observation::Failed)
+            .then(|| Streak::longer(self.failing, &during));
+        self.busy |= !limits.patience.is_zero()
+            && matches!(observation, Observation::Pending | Observation::Wrong { raced: true, .. });
+        let Limits { settle, tries, time, patience } = limits;
+        let (confirmations, settle, time) = match self.busy {
+            true => (tries, settle * WHEN_BUSY, time * WHEN_BUSY),
+            false => (CONFIRMATIONS, settle, time),
+        };
         match observation {
             Observation::Clean => return Some(Verdict::Clean),
             Observation::Wrong { keys, whole, raced } => {
-                let lasting = self.lasting(keys.into_iter().collect(), whole, &during, limits);
+                let stayed = |streak: Streak| streak.reaches(confirmations, settle, &during);
+                let lasting = self.lasting(keys.into_iter().collect(), whole, &during, stayed);
                 if !lasting.is_empty() {
                     return Some(Verdict::Lasting(lasting));
                 }
                 if !raced {
                     let wrong = self.wrong.insert(Streak::longer(self.wrong, &during));
-                    let moving = wrong.reaches(limits.tries, limits.time, &during);
+                    let moving = wrong.reaches(tries, time, &during);
                     return moving.then_some(Verdict::Moving);
                 }
             }
@@ -114,8 +133,9 @@ impl<K: Eq + Hash + Clone> Confirmation<K> {
             Observation::Failed => {}
         }
         self.wrong = None;
-        let spent = all.reaches(limits.tries, limits.time, &during);
-        (spent || self.failures >= limits.tries).then_some(Verdict::Unknown)
+        let spent = all.reaches(tries, time.max(patience), &during);
+        let failed = self.failing.is_some_and(|f| f.reaches(tries, patience / FAILING, &during));
+        (spent || failed).then_some(Verdict::Unknown)
     }
 
     fn lasting(
@@ -123,13 +143,13 @@ impl<K: Eq + Hash + Clone> Confirmation<K> {
         mut keys: HashSet<K>,
         whole: bool,
         during: &Range<Instant>,
-        limits: Limits,
+        stayed: impl Fn(Streak) -> bool,
     ) -> HashSet<K> {
         self.keys.retain(|key, _| !whole || keys.contains(key));
         keys.retain(|key| {
             let streak = Streak::longer(self.keys.get(key).copied(), during);
             self.keys.insert(key.clone(), streak);
-            streak.reaches(CONFIRMATIONS, limits.settle, during)
+            stayed(streak)
         });
         keys
     }

@@ -9,7 +9,13 @@ const TICK: Duration = Duration::from_millis(100);
 const LONG: usize = 80;
 
 fn limits(settle_ticks: u32) -> Limits {
-    Limits { settle: TICK * settle_ticks, tries: 8, time: TICK * settle_ticks * 3 }
+    let settle = TICK * settle_ticks;
+    Limits { settle, tries: 8, time: settle * 3, patience: Duration::ZERO }
+}
+
+/// Those of a kernel that runs.
+fn patient(settle_ticks: u32) -> Limits {
+    Limits { patience: TICK * 600, ..limits(settle_ticks) }
 }
 
 /// The verdict, and the observations that led to it. Each measurement takes a tick.
@@ -59,6 +65,13 @@ proptest! {
         let (verdict, seen) = decide(&observations, limits(settle));
         let first_clean = seen.iter().position(|observation| matches!(observation, Observation::Clean));
         prop_assert_eq!(first_clean, (verdict == Verdict::Clean).then_some(seen.len() - 1));
+    }
+
+    #[test]
+    fn patience_ends_and_never_makes_clean(round in vec(any_observation(), 1..20), settle in 0..10u32) {
+        let observations = Vec::from_iter(round.into_iter().cycle().take(800));
+        let (verdict, seen) = decide(&observations, patient(settle));
+        prop_assert_eq!(matches!(seen.last(), Some(Observation::Clean)), verdict == Verdict::Clean);
     }
 
     #[test]
@@ -113,4 +126,37 @@ fn in_a_race_only_a_mismatch_that_stays_is_a_change() {
 fn failures_are_not_waited_for_but_something_under_way_is() {
     let tries = |observation| decide(&vec![observation; LONG], limits(10)).1.len();
     assert_eq!((tries(Observation::Failed), tries(Observation::Pending)), (8, 32));
+}
+
+/// So many of each of these in turn.
+fn in_turn(parts: &[(usize, Observation<u8>)]) -> Vec<Observation<u8>> {
+    parts.iter().flat_map(|(times, observation)| vec![observation.clone(); *times]).collect()
+}
+
+#[test]
+fn a_kernel_that_runs_is_given_time_to_finish() {
+    for (times, unclear) in
+        [(500, Observation::Pending), (500, raced(&[])), (15, Observation::Failed)]
+    {
+        let ending = in_turn(&[(times, unclear.clone()), (1, Observation::Clean)]);
+        assert_eq!(decide(&ending, patient(10)).0, Verdict::Clean);
+        assert_eq!(decide(&ending, limits(10)).0, Verdict::Unknown);
+        assert_eq!(decide(&in_turn(&[(2 * times, unclear)]), patient(10)).0, Verdict::Unknown);
+    }
+}
+
+#[test]
+fn what_a_busy_kernel_leaves_behind_must_stay_longer_and_is_then_found() {
+    let after = |first, times, settle| {
+        let observations = in_turn(&[(1, first), (times, wrong(&[1])), (1, Observation::Clean)]);
+        decide(&observations, patient(settle)).0
+    };
+    let found = Verdict::Lasting([1].into());
+    assert_eq!(after(wrong(&[]), 12, 10), found);
+    for at_work in [Observation::Pending, raced(&[])] {
+        assert_eq!(after(at_work.clone(), 40, 10), Verdict::Clean);
+        assert_eq!(after(at_work.clone(), 42, 10), found);
+        assert_eq!(after(at_work.clone(), 7, 0), Verdict::Clean);
+        assert_eq!(after(at_work, 8, 0), found);
+    }
 }
