@@ -30,6 +30,7 @@ nav:
       - guides/references.md
       - guides/porting.md
   - Operate:
+      - guides/quiet.md
       - guides/operations.md
       - guides/kernel-updates.md
       - guides/in-band.md

@@ -144,6 +144,19 @@ def test_lab(read):
 
 
 @pytest.mark.lab
+@pytest.mark.full
+@pytest.mark.timeout(3600)
+def test_quiet(read):
+    reader = read("quiet")
+    reader.up_to("rimm scan")
+    reader.step(status=1)
+    assert "sd_devices" in reader.output
+    assert "1 passed" in reader.finish()
+    approved = re.findall(r'^check = "(.+)"', (reader.folder / "rimm-site.toml").read_text(), re.M)
+    assert set(approved) == {"linux-hooks.bpf_programs", "linux-core.tracing"}
+
+
+@pytest.mark.lab
 def test_testing(read):
     assert "1 passed" in read("testing").finish()
 

@@ -1,12 +1,14 @@
 #!/bin/sh
 # The ordinary work of a busy server, for a lab guest with systemd. Each job undoes what it does.
+# The long jobs run at a higher priority, so that on few CPUs the short ones do not starve them.
 # shellcheck disable=SC2317
 
 ALL="forks namespaces nftables overlay services modules sysctls bpftrace"
-USAGE="usage: rimm-workload [--seconds N] [--rounds N] [JOB...]
+USAGE="usage: rimm-workload [--seconds N] [--rounds N] [--hold] [JOB...]
 
 Runs the jobs side by side, each again and again, and then prints how many rounds each made.
 It stops after 60 seconds unless told otherwise, or on SIGTERM. A round is always finished.
+With --hold, the jobs that load BPF programs keep them loaded until it stops.
 The jobs are: $ALL"
 
 # Short-lived processes, pipelines and orphans.
@@ -63,15 +65,28 @@ overlay() {
 
 # For these settings systemd loads cgroup BPF programs and seccomp filters.
 services() {
-	systemd-run --quiet --wait --collect \
-		-p IPAddressDeny=any -p IPAddressAllow=localhost -p IPAccounting=yes \
-		-p DevicePolicy=closed -p SystemCallFilter=@system-service -p MemoryDenyWriteExecute=yes \
-		-p PrivateTmp=yes -p MemoryMax=64M sleep 0.5
+	unit=/run/systemd/system/rimm-work.service
+	[ -e "$unit" ] || cat >"$unit" <<-END
+		[Unit]
+		StartLimitIntervalSec=0
+		[Service]
+		Type=oneshot
+		ExecStart=/bin/sh $state/stay services 0.5
+		IPAddressDeny=any
+		IPAddressAllow=localhost
+		IPAccounting=yes
+		DevicePolicy=closed
+		SystemCallFilter=@system-service
+		MemoryDenyWriteExecute=yes
+		PrivateTmp=yes
+		MemoryMax=64M
+	END
+	systemctl start rimm-work.service
 }
 
 modules() {
-	set -- dummy tun ipip bridge nls_utf8 squashfs
-	modprobe -a "$@"
+	set -- ifb tun ipip bridge nls_utf8 squashfs
+	nice -n -10 modprobe -a "$@"
 	# udev holds a new module for a moment.
 	for _ in 1 2 3 4 5 6 7 8 9; do
 		modprobe -ra "$@" 2>/dev/null && return
@@ -93,11 +108,10 @@ sysctls() {
 }
 
 bpftrace() {
-	command bpftrace -e '
+	nice -n -10 bpftrace -c "/bin/sh $state/stay bpftrace 5" -e '
 		kprobe:do_sys_openat2 { @opened = count(); }
 		kretprobe:vfs_read { @read = count(); }
-		tracepoint:sched:sched_process_exec { @started = count(); }
-		interval:s:5 { exit(); }'
+		tracepoint:sched:sched_process_exec { @started = count(); }'
 }
 
 refuse() {
@@ -121,7 +135,7 @@ repeat() {
 	: >"$state/$1.done"
 }
 
-seconds='' rounds=''
+seconds='' rounds='' hold=''
 while [ $# -gt 0 ]; do
 	case $1 in
 	--seconds | --rounds)
@@ -129,6 +143,7 @@ while [ $# -gt 0 ]; do
 		if [ "$1" = --seconds ]; then seconds=$2; else rounds=$2; fi
 		shift 2
 		;;
+	--hold) hold=yes && shift ;;
 	-h | --help) echo "$USAGE" && exit ;;
 	*) break ;;
 	esac
@@ -147,6 +162,11 @@ exec 9>$state.lock
 flock -n 9 || refuse "it is already running"
 rm -rf $state
 mkdir $state
+cat >$state/stay <<END
+: >$state/\$1.loaded
+sleep \$2
+while [ -n "$hold" ] && [ ! -e $state/stop ]; do sleep 2; done
+END
 trap ': >$state/stop' TERM INT
 workers=''
 for job in $chosen; do
