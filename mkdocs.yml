@@ -14,6 +14,7 @@ nav:
   - Getting started:
       - index.md
       - guides/install.md
+      - guides/dumps.md
       - guides/tutorial.md
       - guides/lab.md
       - guides/editors.md

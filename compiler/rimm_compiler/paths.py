@@ -35,7 +35,10 @@ def keys_dir() -> Path:
 
 
 def shipped(name: str) -> Path:
-    """`inspector-core`, `inspector-plugins` or `examples/packs`, in a wheel or a checkout."""
+    """`inspector-core`, `inspector-plugins` or `examples/packs`, in a wheel or a checkout.
+
+    Only a wheel also has the program `rimm-hosted`.
+    """
     here = Path(__file__).resolve().parent
     packaged = here / "shipped" / name
     return packaged if packaged.exists() else here.parents[1] / name

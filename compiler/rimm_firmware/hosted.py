@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from rimm_compiler.paths import cache_dir, locked
+from rimm_compiler.paths import cache_dir, locked, shipped
 from rimm_compiler.plugins import Catalog, load_catalog
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_firmware import sources
@@ -104,6 +104,9 @@ def build_program(
 
 def build_hosted(plugins: Iterable[Path] = (), sanitize: bool = False) -> Path:
     """`rimm-hosted` with the built-in primitives and `plugins`; with `sanitize`, ASan and UBSan."""
+    plugins, in_wheel = list(plugins), shipped("rimm-hosted")
+    if not plugins and not sanitize and in_wheel.is_file():
+        return in_wheel
     catalog = load_catalog(plugins)
     flags = SANITIZERS if sanitize else ("-O2",)
     return build_program("rimm-hosted", catalog, hosted_sources(catalog), "gcc", flags)

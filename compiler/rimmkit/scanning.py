@@ -1,5 +1,6 @@
 """`scan`: measure every Check once."""
 
+import gc
 from collections.abc import Callable
 
 from rimm_lab.rimmd import require_valid, running, silent
@@ -42,6 +43,7 @@ def scan(
     require_valid("scan", budget_us=budget_us)
     folders = plugin_folders(plugins)
     bundle = bundle_for(packs, kernel, folders, settings, listener, site)
+    gc.collect()  # The compiler has left a kernel in memory, and this process now only waits.
     if node is None:
         oracle = oracle or snapshot_oracle()
     with running(

@@ -14,6 +14,7 @@ import pytest
 from guides import PAGES, Reader, assert_shown, blocks, commands
 from harness import ROOT, rimm
 from lab_nodes import booted
+from qemu_monitor import dump_guest
 from rimm_compiler.paths import cache_dir
 from rimm_lab.initramfs import busybox
 from rimm_lab.rimmd import root_public_key
@@ -112,6 +113,16 @@ def test_install(read, tmp_path):
     reader.finish()
     assert reader.run("~/rimmkit/bin/rimmd --version").stdout.startswith("rimmd ")
     reader.run("cd / && ~/rimmkit/bin/rimm check linux-core")
+
+
+@pytest.mark.lab
+@pytest.mark.full
+def test_dumps(read, node):
+    reader = read("dumps")
+    (reader.folder / "guest.sock").symlink_to(node.folder / "qmp.sock")
+    dump = dump_guest(node.folder / "qmp.sock", reader.folder / "memory.dump")
+    assert "unchanged" in reader.finish()
+    dump.unlink()
 
 
 @pytest.mark.lab

@@ -10,6 +10,7 @@ import pytest
 
 from guides import Reader
 from harness import ROOT
+from qemu_monitor import dump_guest
 
 pytestmark = [pytest.mark.full, pytest.mark.lab, pytest.mark.timeout(7200)]
 
@@ -50,6 +51,11 @@ def test_the_wheel_works_in_a_new_environment(tmp_path, kernel, source):
         run(*scan)
         statuses = {check["status"] for check in json.loads(run(*scan, "--json"))["checks"]}
         assert statuses - {"skipped"} == {"unchanged"}
+        # Nothing is on the path and nothing in the cache, so nothing can be compiled from C.
+        bare = ["env", f"PATH={tools}", f"RIMM_CACHE={tmp_path / 'empty'}", *scan[:-2]]
+        dump = dump_guest(tmp_path / "node/qmp.sock", tmp_path / "memory.dump")
+        assert "from a dump" in run(*bare, "--snapshot", dump)
+        dump.unlink()
         run(tools / "rimm", "test", "mine", "--kernel", kernel, "--node", "node")
     finally:
         run(tools / "rimm", "lab", "down", "node")

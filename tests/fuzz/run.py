@@ -22,6 +22,15 @@ from rimm_compiler.plugins import load_catalog
 
 RIMM = str(Path(sys.executable).with_name("rimm"))
 
+LISTINGS = [
+    b"00001000-00002fff : System RAM\n  00001000-00001fff : Kernel code\n",
+    b"0x0-0xfff,0x5000-0x5fff",
+    b'FlatView #0\n AS "memory", root: system\n  0000-9ffff (prio 0, ram): pc.ram\n',
+    b"0000000000001000: 0x0000000000000201 0xff00000000000000\n",
+    b"CPU#0\nRSP=0 RIP=0 RFL=2 CPL=0 SMM=0 HLT=1\nCS =10 0\nLDT=0 0\nGDT= 0 7f\nIDT= 0 fff\n"
+    b"CR0=1 CR3=0 CR4=0\nDR6=0 DR7=0\nEFER=0\n",
+]
+
 
 @dataclass(frozen=True)
 class Fuzzer:
@@ -38,7 +47,7 @@ def kernel() -> Iterator[Fuzzer]:
 
 def runtime() -> Iterator[Fuzzer]:
     programs = subprocess.check_output([ROOT / "runtime/fuzz/build"], text=True)
-    bundle, result, in_band = programs.splitlines()
+    bundle, result, in_band, dump, listings, dump_samples = programs.splitlines()
     sample = ROOT / "tests/formats/version-1.bundle"
     yield Fuzzer("bundle", [bundle], [sample.read_bytes()])
     vectors = json.loads((ROOT / "inspector-core/vectors.json").read_text())["vectors"]
@@ -47,6 +56,12 @@ def runtime() -> Iterator[Fuzzer]:
     boot = json.loads((formats / "swtpm-boot.json").read_text())
     key = (formats / "attestation-key-1.json").read_bytes()
     yield Fuzzer("in_band", [in_band], [key, *map(bytes.fromhex, boot.values())])
+    dumps: dict[str, list[bytes]] = {}
+    for line in subprocess.check_output([dump_samples], text=True).splitlines():
+        name, content = line.split()
+        dumps.setdefault(name, []).append(bytes.fromhex(content))
+    yield from (Fuzzer(name, [dump], samples) for name, samples in dumps.items())
+    yield Fuzzer("listings", [listings], LISTINGS)
 
 
 def inspector() -> Iterator[Fuzzer]:

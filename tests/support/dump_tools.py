@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 
+from module_builds import headers
 from rimm_compiler.fetch.apt import Apt
 from rimm_compiler.fetch.sources import fetch_once
 
@@ -18,15 +19,8 @@ def lime_module(kernel):
     release = package.removeprefix("linux-image-").removesuffix("-unsigned")
 
     def fill(folder):
-        apt, series = Apt(""), ".".join(release.split(".")[:2])
-        common = release.removesuffix("-amd64").removesuffix("-cloud") + "-common"
-        headers = (f"linux-headers-{release}", f"linux-headers-{common}", f"linux-kbuild-{series}")
-        for name in (*headers, "lime-forensics-dkms"):
-            sources = apt.unpack(name, folder) / "usr/src"
-        makefile = sources / headers[0] / "Makefile"
-        makefile.write_text(makefile.read_text().replace("/usr/src", str(sources)))
-        (lime,) = sources.glob("lime-*")
-        subprocess.run(["make", "-s", "-C", makefile.parent, f"M={lime}", "modules"], check=True)
+        (lime,) = Apt("").unpack("lime-forensics-dkms", folder).glob("usr/src/lime-*")
+        subprocess.run(["make", "-s", "-C", headers(release), f"M={lime}", "modules"], check=True)
         subprocess.run(["strip", "-g", "-o", folder / "lime.ko", lime / "lime.ko"], check=True)
         shutil.rmtree(folder / "root")
         (folder / "package.deb").unlink()

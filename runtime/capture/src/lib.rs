@@ -11,5 +11,6 @@ mod guest;
 pub use capture::{Capture, PAGE, Page};
 pub use cpu::{Cpu, REGISTERS};
 pub use dump::{Claims, Dump, Format, Image, Layout, Placement};
+pub use guest::memory::{parse_ram, parse_words};
 pub use guest::registers::{CpuView, parse_registers};
 pub use guest::{Guest, GuestAddress};

@@ -1,7 +1,6 @@
 """How a scan finds a Linux kernel, its page tables and its identity, with no help from it."""
 
 import struct
-from collections.abc import Iterable
 
 from rimm_compiler import plan
 from rimm_compiler.lowering.context import Context
@@ -27,7 +26,6 @@ _GATES = ((0, "divide_error"), (6, "invalid_op"), (13, "general_protection"))
 _PLAIN_TABLES = (("__start_orc_unwind_ip", "__stop_orc_unwind_ip"), ("__start_BTF", "__stop_BTF"))
 _BUILD_ID_NOTE = (b"GNU\0", 3)
 # Variables, and the field of each to read. The first that a kernel has is used.
-_BOOT_MARKS = (("init_task", "task_struct.stack_canary"),)
 _CLOCKS = (
     ("timekeeper_data", "tk_data.timekeeper.xtime_sec"),
     ("tk_core", "tk_data.timekeeper.xtime_sec"),
@@ -120,22 +118,24 @@ def _banner(context: Context) -> plan.Banner:
     )
 
 
+def _clock(context: Context) -> Probe | None:
+    target = context.target
+    for name, field in _CLOCKS:
+        if target.has_types and name in target.symbols and target.types.has(field):
+            at = context.address(name) + target.types.offsetof(field)
+            return Probe(name, context.step("value", at=at).word())
+    return None
+
+
 def _search(context: Context) -> plan.Search:
     target = context.target
-
-    def first(places: Iterable[tuple[str, str]]) -> plan.Probe | None:
-        for name, field in places:
-            if target.has_types and name in target.symbols and target.types.has(field):
-                at = context.address(name) + target.types.offsetof(field)
-                return Probe(name, context.step("value", at=at).word()).entry(context)
-        return None
-
+    boot, clock = _start_mark(context), _clock(context)
     return plan.Search(
         start=_IMAGE_AREA["at"],
         length=_IMAGE_AREA["length"],
         root=target.symbols.address("init_top_pgt") - target.link_base,
-        boot=first(_BOOT_MARKS),
-        clock=first(_CLOCKS),
+        boot=boot.entry(context) if boot else None,
+        clock=clock.entry(context) if clock else None,
     )
 
 

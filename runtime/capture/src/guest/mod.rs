@@ -3,7 +3,7 @@
 //! The guest is never stopped, and nothing is written to it. So it runs on unharmed however this
 //! process ends.
 
-mod memory;
+pub mod memory;
 mod monitor;
 pub mod registers;
 
