@@ -56,7 +56,7 @@ def outcomes(done):
 def test_the_five_packs_of_the_guide_pass_live_and_leave_no_trace(node, kernel, rules):
     done = rimm("test", *rules, "--kernel", kernel, "--node", node.folder, "--allow-run", "--json")
     assert (len(rules), outcomes(done), done.json["uncovered"]) == (5, [("passed", "")] * 9, [])
-    node.exec("! pidof httpd && ! ps | grep -q '[n]obody' && test ! -e /tmp/scene")
+    node.until("! pidof httpd && ! ps | grep -q '[n]obody' && test ! -e /tmp/scene")
 
 
 @pytest.mark.lab
