@@ -1,8 +1,6 @@
-//! The judges whose records are the elements of a walk, with several values each.
+//! The parts of the judges whose records are the elements of a walk, with several values each.
 
 use serde::Deserialize;
-
-use crate::{Allowed, BaselineScope};
 
 /// One value of a record. Each column takes the next `words` words.
 #[derive(Debug, Clone, Deserialize)]
@@ -43,16 +41,6 @@ pub enum ColumnForm {
     Bytes,
 }
 
-/// Each element is held to what was recorded for its key.
-#[derive(Debug, Clone, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct TrackJudge {
-    pub scope: BaselineScope,
-    pub columns: Vec<Column>,
-    pub new: IfNew,
-    pub gone: IfGone,
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
@@ -68,16 +56,6 @@ pub enum IfGone {
     Forget,
     Keep,
     Report,
-}
-
-/// The elements with one key are a group, whose size must be one of `any_of`.
-#[derive(Debug, Clone, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct GroupJudge {
-    pub columns: Vec<Column>,
-    pub any_of: Vec<Allowed>,
-    /// Each member of a group of another size is a finding, in place of the group.
-    pub members: bool,
 }
 
 /// Whether a record could hold these columns.

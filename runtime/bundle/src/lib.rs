@@ -22,13 +22,13 @@ mod validate;
 
 pub use bound::{Bound, Rule};
 pub use container::Bundle;
-pub use elements::{Column, ColumnForm, GroupJudge, IfGone, IfNew, Role, TrackJudge};
+pub use elements::{Column, ColumnForm, IfGone, IfNew, Role};
 pub use expr::{Expr, Operator, Scope};
 pub use owners::{OwnerList, Owners};
 pub use plan::{
     Allowed, Banner, BaselineScope, BytesJudge, Check, Cost, Detect, Escalate, EscalateScope,
-    Identity, Judge, Locate, LongRanges, Pack, Plan, Primitive, Probe, ProgramsJudge, Search,
-    Severity, Target, Trigger, WholeLabel,
+    GroupJudge, Identity, Judge, Locate, LongRanges, Pack, Plan, Primitive, Probe, ProgramsJudge,
+    Search, Severity, Target, TrackJudge, Trigger, WholeLabel,
 };
 pub use reference::{KernelLists, ModuleList, ReferenceJudge, ReferenceRules, Registry, Subject};
 pub use scenario::{

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bound, Drill, Expr, GroupJudge, Owners, ReferenceJudge, SiteCopy, Step, Test, TrackJudge,
+    Bound, Column, Drill, Expr, IfGone, IfNew, Owners, ReferenceJudge, SiteCopy, Step, Test,
 };
 
 #[derive(Debug, Clone, Deserialize)]
@@ -331,6 +331,26 @@ pub struct BytesJudge {
     pub pinned: bool,
     #[serde(default)]
     pub message: String,
+}
+
+/// Each element is held to what was recorded for its key.
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct TrackJudge {
+    pub scope: BaselineScope,
+    pub columns: Vec<Column>,
+    pub new: IfNew,
+    pub gone: IfGone,
+}
+
+/// The elements with one key are a group, whose size must be one of `any_of`.
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct GroupJudge {
+    pub columns: Vec<Column>,
+    pub any_of: Vec<Allowed>,
+    /// Each member of a group of another size is a finding, in place of the group.
+    pub members: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]

@@ -5,7 +5,8 @@ use rimm_error::{Error, Result};
 
 use crate::{Banner, Check, DataPart, Detect, Drill, Expectation, Judge, Plan, Rule, Step, Test};
 
-use crate::elements::{GroupJudge, TrackJudge, columns_hold};
+use crate::elements::columns_hold;
+use crate::{GroupJudge, TrackJudge};
 
 pub(crate) const RECOMPILE: &str = "Make it again with `rimm compile`.";
 /// The most reads that the search for a banner may need, for each of its two loops.
