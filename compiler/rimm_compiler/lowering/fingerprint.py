@@ -2,9 +2,16 @@
 
 import hashlib
 import json
+from typing import Any
 
 from rimm_compiler import plan
 from rimm_compiler.lowering.program import Program
+
+# These members of a judge say only how its findings are reported.
+_OF_REPORTS: dict[str, Any] = {
+    "columns": {"__all__": {"name"}},
+    "lists": {"registries": {"__all__": {"via", "replaces"}}},
+}
 
 
 def fingerprint(program: Program, judge: plan.Judge) -> str:
@@ -17,6 +24,6 @@ def fingerprint(program: Program, judge: plan.Judge) -> str:
         step.to_json() | {"primitive": source.plugin.identity}
         for step, source in zip(program.steps, program.sources, strict=True)
     ]
-    rule = judge.model_dump(mode="json", exclude={"columns": {"__all__": {"name"}}})
+    rule = judge.model_dump(mode="json", exclude=_OF_REPORTS)
     text = json.dumps([steps, rule], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
