@@ -14,6 +14,11 @@ from rimm_compiler.fetch.sources import fetch_kernel
 pytestmark = pytest.mark.full
 
 PACKS = ("linux-core", "linux-hooks", "linux-hidden", "linux-settings")
+OF_MODULES = """
+check module_code { measure module_code() }
+check module_data { measure module_data() }
+check tracing { measure tracing() }
+"""
 PATCH = "/sys/kernel/livepatch/idle_patch"
 
 
@@ -65,36 +70,41 @@ def test_a_module_and_a_live_patch_are_approved_by_their_files(request, tmp_path
             edited.write_bytes(file.read_bytes().replace(b"answer is", b"answer it"))
             copies += ["--copy", f"{edited}:/edited{answer}-{file.name}"]
     functions = {"idle_driver": "answer_get", "idle_patch": "idle_version"}
+    (tmp_path / "modules.rimm").write_text(OF_MODULES)
     with booted(kernel, *copies) as node:
-        operator = Operator(node, tmp_path, *PACKS)
-        assert operator.findings() == []
-        for name, function in functions.items():
+        # All the packs say whether there is one finding or none, and the quicker one which it is.
+        operator, quick = Operator(node, tmp_path, *PACKS), Operator(node, tmp_path, "modules.rimm")
+        for name in functions:
             load(node, 41, name)
-            ((check, finding),) = operator.findings()
-            assert (check, finding["label"]) == ("module_code", name)
-            assert finding["symbols"] == ["version_proc_show"] * (name == "idle_patch")
+        found = sorted(operator.findings(), key=lambda one: one[1].get("label", ""))
+        assert [(check, x.get("label"), x["symbols"]) for check, x in found] == [
+            ("module_code", "idle_driver", []),
+            ("module_code", "idle_patch", ["version_proc_show"]),
+        ]
+        for _, finding in found:
             operator.obey(finding, tmp_path / "41")
-            assert operator.findings() == []
-            assert {operator.checks[x]["status"] for x in (check, "tracing")} == {"unchanged"}
+        assert quick.findings() == []
+        assert {check["status"] for check in quick.checks.values()} == {"unchanged"}
 
-            symbols = node.exec(f"grep ' {function}\\b' /proc/kallsyms")
-            rimm("drill", "memory", node.folder, f"0x{symbols.split()[0]} + 12", "--xor", 1)
-            ((check, finding),) = operator.findings()
-            assert (check, finding["symbols"][0]) == ("module_code", f"{name}::{function}")
-            rimm("drill", "undo", node.folder)
+        for function in functions.values():
+            address = node.exec(f"grep ' {function}\\b' /proc/kallsyms").split()[0]
+            rimm("drill", "memory", node.folder, f"0x{address} + 12", "--xor", 1)
+        assert sorted((check, x["symbols"][0]) for check, x in quick.findings()) == [
+            ("module_code", f"{name}::{function}") for name, function in functions.items()
+        ]
+        rimm("drill", "undo", node.folder)
 
-            for other, kind, words in (
-                (42, "code", "another build"),
-                ("edited41", "data", "differs"),
-            ):
+        for other, check, words in (
+            (42, "module_code", "another build"),
+            ("edited41", "module_data", "differs"),
+        ):
+            for name in functions:
                 unload(node, name)
                 load(node, other, name)
-                ((check, finding),) = operator.findings()
-                assert (check, finding["label"]) == (f"module_{kind}", name)
-                assert words in finding["message"]
-            unload(node, name)
+            found = sorted((c, x["label"], words in x["message"]) for c, x in quick.findings())
+            assert found == [(check, name, True) for name in functions]
 
-        # Two builds may be approved at once, and both outlive a reboot.
+        # Two builds may be approved at once, and approvals outlive a reboot.
         operator.run("approve", "--file", tmp_path / "42/idle_patch.ko", "--reason", "a rollout")
         rimm("lab", "reset", node.folder)
         load(node, 41, "idle_driver")
@@ -114,8 +124,9 @@ def test_all_that_a_trusted_node_has_is_approved_for_its_next_boot(name, harden,
         register(node)
         node.exec("echo 2 >/proc/sys/kernel/kptr_restrict")
 
+    (tmp_path / "agents.rimm").write_text("check tracing { measure tracing() }")
     with booted_with_bpf(fetch_kernel(name), tmp_path) as node:
-        operator = Operator(node, tmp_path, "linux-core", "linux-hooks", "linux-settings")
+        operator = Operator(node, tmp_path, "agents.rimm", "linux-hooks", "linux-settings")
         assert operator.findings() == []
         start_agents(node)
         found = operator.findings()

@@ -194,6 +194,30 @@ def test_a_module_is_approved_by_its_file(site, kernel):
     assert "not an ELF" in site.run("approve", "--file", "m.rimm", "--reason", "r", status=2).stderr
 
 
+def test_a_module_that_replaces_the_kernel_s_own_is_one_finding(site, kernel):
+    """Here the file in the kernel's folder is the one that is made another build."""
+    (stock := site.folder / "stock").mkdir()
+    loaded = next(kernel.parent.rglob("dummy.ko*"))
+    file = bytearray(read_module(loaded))
+    for name in (".note.gnu.build-id", ".text", ".rodata.str1.1"):
+        file[Elf(bytes(file), "dummy.ko").section(name).offset + 17] ^= 1
+    (stock / "dummy.ko").write_bytes(file)
+    checks = "check code { measure module_code() }", "check data { measure module_data() }"
+    (site.folder / "m.rimm").write_text("\n".join(checks))
+    place = ["m.rimm", "--kernel", kernel, "--modules", stock, "--snapshot", site.edited.path]
+
+    def about_dummy():
+        found = site.run("scan", *place, "--json", status=None).checks.items()
+        return [(n, x["message"]) for n, c in found for x in c["findings"] if x["label"] == "dummy"]
+
+    assert about_dummy() == [("code", "the module dummy is another build than its file")]
+    site.write(entry("off", 'check = "m.code"'))
+    assert {name for name, _ in about_dummy()} == {"data"}
+    site.write()
+    site.run("approve", "--file", loaded, "--reason", "from DKMS")
+    assert about_dummy() == []
+
+
 def test_the_daemon_shows_the_command_and_ends_each_entry_on_time(site, fleet):
     fleet.snapshot = site.edited.path
     node = fleet.node("a")
@@ -212,6 +236,10 @@ def test_the_daemon_shows_the_command_and_ends_each_entry_on_time(site, fleet):
     assert "switches it off" in daemon.check("a", "protected")["reason"]
 
     (command,) = (x["command"] for x in alert["next_steps"] if "approve" in (x["command"] or ""))
+    assert (
+        f"approve {shlex.split(command)[2]} --alert {alert['id']} "
+        in daemon.rimm("alerts", status=1).stdout
+    )
     words = shlex.split(command.replace("WHY", "intended"))[1:]
     assert rimm(*words, "--expires", "2d", "--json").json["reloaded"]
     # The trigger's alert ends too, although one of its sides never runs.

@@ -30,7 +30,7 @@ const APPROVE: &str = "Only if this was intended, approve it for every node, wit
 
 /// The words of `rimm approve` that name the alert's findings. The alert may gain others before
 /// the command is run, and those must not be approved unseen.
-fn approving(alert: &Alert) -> Vec<String> {
+pub fn approving(alert: &Alert) -> Vec<String> {
     let findings = Vec::<Finding>::deserialize(&alert.occurrence.detail["findings"]);
     let approvals = findings.unwrap_or_default().into_iter().filter_map(|one| one.approval);
     approvals.map(|one| one.words()).collect::<BTreeSet<_>>().into_iter().flatten().collect()

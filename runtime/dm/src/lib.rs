@@ -24,6 +24,7 @@ pub mod text;
 mod trigger;
 pub mod workload;
 
+pub use advice::approving;
 pub use node::{Enrolment, enrol};
 pub use outputs::ocsf;
 pub use scan::{ScanReport, TriggerReport, scan, scan_document};

@@ -40,6 +40,15 @@ impl Data {
         let names = rising(next()?)?.into_iter().zip(strings(next()?)).collect();
         (end == content.len()).then_some(Self { pieces, content, fixups, names })
     }
+
+    /// The address of what has this name, and its first bytes as the file has them.
+    pub fn unrelocated(&self, placed: &Placed, name: &str, length: usize) -> Option<(u64, &[u8])> {
+        let at = self.names.iter().find(|(_, own)| own == name)?.0 as usize;
+        let holds = |piece: &&Piece| piece.within.start <= at && at + length <= piece.within.end;
+        let piece = self.pieces.iter().find(holds)?;
+        let offset = i64::from(piece.offset) + (at - piece.within.start) as i64;
+        Some((placed.address(piece.space.into(), offset)?, &self.content[at..at + length]))
+    }
 }
 
 /// A piece where it lies on one node.

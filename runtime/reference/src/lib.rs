@@ -15,6 +15,7 @@ mod module_data;
 mod modules;
 mod node;
 mod object;
+mod other_builds;
 mod page;
 mod placed;
 mod registrations;

@@ -13,6 +13,7 @@ use rimm_measure::{Count, Finding, Outcome, Request};
 use crate::data::PlacedPiece;
 use crate::findings::AddressNames;
 use crate::node::{Module, Node, PAGE};
+use crate::other_builds;
 use crate::placed::Placed;
 
 /// A module that keeps changing or moving gets this many rounds and this much time.
@@ -64,7 +65,7 @@ impl Compared {
 }
 
 pub async fn judge(node: &Node<'_>, outcome: &mut Outcome) -> Result<()> {
-    let mut modules = node.modules().await?;
+    let mut modules = other_builds::modules(node).await?;
     outcome.count_own(1);
     account_for(node, &modules, outcome);
     let mut due: BTreeMap<_, Pending> =

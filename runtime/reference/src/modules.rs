@@ -5,13 +5,15 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use rimm_bundle::ModuleList;
 use rimm_error::{Error, Result};
 
 use crate::approved;
 use crate::findings::AddressNames;
-use crate::node::{Module, Node, PAGE};
+use crate::node::{Module, Node};
+use crate::other_builds;
 use crate::page::Page;
-use crate::sweep::{FailedPage, SweepResult, sweep};
+use crate::sweep::{SweepResult, sweep};
 use crate::validated::ValidatedPages;
 use rimm_measure::Outcome;
 use rimm_measure::joined;
@@ -21,15 +23,13 @@ use rimm_measure::{Finding, Request};
 const SWEEPS: usize = 8;
 /// A module is unformed only for a moment. One that stays so would escape every sweep.
 const FORMING: Duration = Duration::from_secs(6);
-/// With this many differences, in half of its pages or more, a module is taken for another build.
-const REBUILT: usize = 4;
 
 pub async fn judge(
     node: &Node<'_>,
     known: &mut ValidatedPages,
     outcome: &mut Outcome,
 ) -> Result<()> {
-    let mut modules = node.modules().await?;
+    let mut modules = other_builds::modules(node).await?;
     outcome.count_own(1);
     known.keep_only(&modules.iter().filter_map(|module| module.placed.clone()).collect::<Vec<_>>());
     let mut swept = SweepResult::default();
@@ -61,9 +61,6 @@ pub async fn judge(
     outcome.errors.extend(moving);
     let names = AddressNames { node, modules: &modules };
     name_patches(&names, &mut outcome.findings).await;
-    for module in &modules {
-        outcome.findings.extend(rebuilt(node, module, &mut swept.faults));
-    }
     names.report(swept, outcome).await;
     let faulty: BTreeSet<_> = outcome.findings.iter().filter_map(|one| one.label.clone()).collect();
     let sound = modules.iter().filter(|one| one.placed.is_some() && !faulty.contains(&one.name));
@@ -82,6 +79,9 @@ fn account_for(node: &Node, module: &Module, outcome: &mut Outcome) {
     let name = &module.name;
     let list = node.rules.lists.as_ref().and_then(|lists| lists.modules.as_ref());
     let size = module.code.end - module.code.start;
+    let has_file = |list: &ModuleList| {
+        node.job.context.bundle.section(&format!("{}{name}", list.sections)).is_some()
+    };
     let problem = match &module.approved {
         Some(build) => build.problem.as_ref(),
         None => list.and_then(|list| list.problems.get(name)),
@@ -95,6 +95,9 @@ fn account_for(node: &Node, module: &Module, outcome: &mut Outcome) {
         }
         (None, None) if !approved::builds(node.job, name).is_empty() => {
             format!("the module {name} is another build than the one that is approved")
+        }
+        (None, None) if list.is_some_and(has_file) => {
+            format!("the module {name} is another build than its file")
         }
         (None, None) => format!("the module {name} is loaded, and there is no file for it"),
     };
@@ -126,26 +129,6 @@ async fn name_patches(names: &AddressNames<'_>, findings: &mut [Finding]) {
             }
         }
     }
-}
-
-/// Takes the faults of a module that is hardly its file at all, and gives one finding for them.
-fn rebuilt(node: &Node, module: &Module, faults: &mut Vec<FailedPage>) -> Option<Finding> {
-    let pages = (module.placed.as_ref()?.object.content.len() as u64).div_ceil(PAGE) as usize;
-    let is_own = |fault: &FailedPage| {
-        fault.page.placed.module.as_ref() == Some(&module.name) && fault.found.is_ok()
-    };
-    let found = faults.iter().filter(|fault| is_own(fault)).flat_map(|fault| &fault.found);
-    let differing = found.clone().filter(|found| found.differs_from.is_some()).count();
-    let places = differing + found.map(|found| found.suspect_sites.len()).sum::<usize>();
-    (places >= REBUILT && differing * 2 >= pages).then(|| {
-        faults.retain(|fault| !is_own(fault));
-        let message = format!(
-            "the module {} differs from its file in {differing} of {pages} pages: it is another \
-             build, or it was rewritten",
-            module.name
-        );
-        about(node, module, message)
-    })
 }
 
 /// What reports list for a module that has passed, if an approved file is what it was held to.

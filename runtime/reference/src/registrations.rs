@@ -7,8 +7,9 @@ use rimm_error::Result;
 
 use crate::findings::AddressNames;
 use crate::node::{Entry, Module, Node};
-use rimm_bundle::{Judge, ReferenceJudge, Registry, Subject};
-use rimm_measure::{Approval, Finding, Job, Outcome};
+use crate::other_builds::reporting;
+use rimm_bundle::Registry;
+use rimm_measure::{Approval, Finding, Outcome};
 
 pub async fn judge(node: &Node<'_>, outcome: &mut Outcome) -> Result<()> {
     let reported: Vec<_> = node.lists()?.registries.iter().filter(|r| r.kind.is_some()).collect();
@@ -68,7 +69,9 @@ pub async fn judge(node: &Node<'_>, outcome: &mut Outcome) -> Result<()> {
         }
         let kind = registry.kind.as_deref().unwrap_or_default();
         let patcher = names.module(entry.owner).filter(|_| registry.replaces);
-        if let Some((module, check)) = patcher.and_then(|m| Some((m, reporting(node.job, m)?))) {
+        // A live patch that has no file is one finding, which another Check makes.
+        let unknown = patcher.filter(|m| m.formed && m.placed.is_none() && m.approved.is_none());
+        if let Some((module, check)) = unknown.and_then(|m| Some((m, reporting(node.job, m)?))) {
             let name = &module.name;
             outcome.skipped = Some(format!("the {kind} {name} has no file, as {check} reports"));
             continue;
@@ -91,22 +94,6 @@ pub async fn judge(node: &Node<'_>, outcome: &mut Outcome) -> Result<()> {
     outcome.findings.sort_by_cached_key(|finding| company[&finding.owner]);
     outcome.note = Some(format!("{count} registered, all of them allowed"));
     Ok(())
-}
-
-/// The Check that makes a finding of this module, if one does. A live patch then has that alone.
-fn reporting<'a>(job: &'a Job, module: &Module) -> Option<&'a str> {
-    let mut checks = job.context.bundle.plan.checks.iter().enumerate();
-    let (_, check) = checks.find(|(index, check)| {
-        let Some(Judge::Reference(ReferenceJudge::Ready(rules))) = &check.judge else {
-            return false;
-        };
-        let list = rules.lists.as_ref().and_then(|lists| lists.modules.as_ref());
-        matches!(rules.subject, Subject::Modules)
-            && !(check.imported || check.guard().is_some() || job.waivers.disabled.contains(index))
-            && !rules.allows(&module.name)
-            && list.is_some_and(|list| !list.problems.contains_key(&module.name))
-    })?;
-    (module.formed && module.placed.is_none() && module.approved.is_none()).then_some(&*check.name)
 }
 
 /// The module's own approval, if its file replaces this function with this one of its own.

@@ -78,7 +78,7 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
     match args.action {
         Action::List { listing: Listing { daemon, limit }, all } => {
             let query = [("all", &*all.to_string()), ("limit", &limit.to_string())];
-            let daemon = daemon.find()?;
+            let (config, daemon) = (daemon.config_word(), daemon.find()?);
             let alerts = match &daemon {
                 Ok(client) => client.get::<Lists>("/api/alerts", &query)?.alerts,
                 Err(config) => {
@@ -86,7 +86,7 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
                     config.open_oracle().await?.alerts(all, limit).await?
                 }
             };
-            show(&alerts, json);
+            show(&alerts, json, &config);
             let mut open = alerts.iter().any(|alert| alert.resolved_at_ms.is_none());
             if let Ok(client) = &daemon {
                 // The list leaves out what is past its limit, and what the Oracle has not taken.
@@ -136,7 +136,7 @@ async fn change(choice: Choice, resolve: bool, json: bool) -> Result<u8> {
             error
         })?);
     }
-    show(&alerts, json);
+    show(&alerts, json, &choice.daemon.config_word());
     Ok(0)
 }
 
@@ -159,7 +159,7 @@ async fn change_one(
     }
 }
 
-fn show(alerts: &[Alert], json: bool) {
+fn show(alerts: &[Alert], json: bool, config: &str) {
     if json {
         return output::document(json!({ "alerts": alerts }));
     }
@@ -191,6 +191,12 @@ fn show(alerts: &[Alert], json: bool) {
     for (line, alert) in lines.zip(alerts) {
         say!("{line}");
         evidence(&alert.occurrence.detail).iter().for_each(|line| say!("    {line}"));
+        let (named, id) = (rimm_dm::approving(alert).join(" "), alert.id);
+        if !named.is_empty() && alert.resolved_at_ms.is_none() {
+            say!(
+                "    if intended: rimm approve {named} --alert {id} --config {config} --reason WHY"
+            );
+        }
     }
 }
 

@@ -27,6 +27,12 @@ pub struct Daemon {
 }
 
 impl Daemon {
+    /// The config's path as one word of a shell line.
+    pub fn config_word(&self) -> String {
+        let path = self.config.as_ref().map(|path| path.to_string_lossy());
+        path.and_then(|path| Some(shlex::try_quote(&path).ok()?.into())).unwrap_or("FILE".into())
+    }
+
     /// A client, or the config if no daemon runs on it.
     pub fn find(&self) -> Result<Result<Client, Config>> {
         if let Some(url) = &self.url {
