@@ -75,7 +75,8 @@ class Scene:
         body = instructions(edited.target, "acct_collect")
         self.inside = next(at + 3 for at, code in body if code.startswith(b"\x65\x48\x8b"))
         edited.branch(at("acct_collect") + self.inside, JUMP, 0xFFFFFFFFFE000000 - edited.slide)
-        edited.point(at("sys_call_table") + 8 * 163, at("__x64_sys_getpid"))
+        # No function starts at an odd address, so the pointer's first byte changes in any build.
+        edited.point(at("sys_call_table") + 8 * 163, at("__x64_sys_getpid") + 1)
         self.handler = edited.target.types.offsetof("proto.diag_destroy")
         edited.point(at("tcp_prot") + self.handler, self.in_module)
         self.done = edited.scan(status=1)
@@ -133,7 +134,7 @@ def test_the_expected_and_the_found_instruction_stand_side_by_side(scene):
     ]
     assert changed_lines(explained, "inside")[-1][2] == "jmp 0xfffffffffe000000 (no owner)"
     assert changed_lines(explained, "table") == [
-        ("sys_call_table+0x518", "__x64_sys_acct", "__x64_sys_getpid")
+        ("sys_call_table+0x518", "__x64_sys_acct", "__x64_sys_getpid+0x1")
     ]
     side_by_side = r"> __x64_sys_acct +nop dword .* +jmp dummy\+0x[0-9a-f]+ \(module dummy\)"
     assert re.search(side_by_side, scene.scan().stdout)
