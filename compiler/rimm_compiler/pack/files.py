@@ -34,7 +34,7 @@ class Pack:
     # What lies in the folder and adds no Check, though it may seem to.
     notes: list[str] = field(default_factory=list)
     # The files that came with it in memory, and are not source.
-    enclosed: dict[str, bytes] = field(default_factory=dict, repr=False)
+    _data: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     @classmethod
     def from_files(cls, folder: Path, files: Mapping[str, bytes | str]) -> "Pack":
@@ -44,7 +44,7 @@ class Pack:
             if path == MANIFEST or is_source(path):
                 pack._add(path, files[path], str(folder / path))
             elif isinstance(content := files[path], bytes):
-                pack.enclosed[path] = content
+                pack._data[path] = content
         return pack
 
     @classmethod
@@ -84,8 +84,8 @@ class Pack:
     def data(self, reader: str, name: str) -> bytes:
         """The file that the file `reader` calls `name`. It never leaves the folder."""
         path = posixpath.normpath(posixpath.join(posixpath.dirname(reader), name))
-        if path in self.enclosed:
-            return self.enclosed[path]
+        if path in self._data:
+            return self._data[path]
         return read_inside(self.path.parent if self.is_lone else self.path, path)
 
     def neighbour(self, importer: str, name: str) -> "Pack":

@@ -84,10 +84,7 @@ def _blocks(
 
 def _meaning(side: Side) -> Meaning:
     context, meaning = Lowerer(LANGUAGE, None, side.catalog), Meaning()
-    linker = Linker(context, [side.pack], side.resolve)
-    (unit,) = linker.link()
-    packs = (one.pack for one in linker.units.values())
-    expander = Expander(context, (x for pack in packs for x in sorted(pack.enclosed.items())))
+    (unit,), expander = Linker(context, [side.pack], side.resolve).link(), Expander(context)
     for tree in side.pack.trees.values():
         for key, clauses in _blocks(expander, tree.items, Place(unit)):
             twin = meaning.get(

@@ -1,13 +1,14 @@
 """Expressions with every name replaced by what it stands for, so that two can be compared."""
 
 import hashlib
-import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from rimm_compiler.lowering.context import Context
+from rimm_compiler.lowering.files import pack_file
 from rimm_dsl import syntax, values
 from rimm_dsl.diagnostics import SourceError, Undecided
+from rimm_dsl.errors import RimmError
 from rimm_dsl.evaluator import MAX_LIST_ITEMS
 from rimm_dsl.scope import Binding, Namespace, Scope
 
@@ -109,13 +110,8 @@ class Place:
 class Expander:
     """Works out terms. It evaluates only what is made of constants, and so needs no kernel."""
 
-    def __init__(self, context: Context, files: Iterable[tuple[str, bytes]]) -> None:
-        """`files` are those that a call may name, such as a plugin's reference."""
+    def __init__(self, context: Context) -> None:
         self._context = context
-        self._files: dict[str, bytes] = {}
-        for path, content in files:
-            name = posixpath.basename(path)
-            self._files[name] = hashlib.sha256(self._files.get(name, b"") + content).digest()
         self._bindings: dict[Binding, Term] = {}
         self._entered: set[int] = set()
 
@@ -193,17 +189,21 @@ class Expander:
         name = node.function.text
         if own := self._function(name, place):
             return self._applied(*own, arguments)
-        arguments = {key: self._with_content(term) for key, term in arguments.items()}
+        arguments = {key: self._with_content(term, node) for key, term in arguments.items()}
         parts = [part for key in sorted(arguments) for part in (key, arguments[key])]
         text = _short(node.span.one_line)
         return Term(_digest("call", name, *parts), text, function=name, arguments=arguments)
 
-    def _with_content(self, term: Term) -> Term:
-        """The name of a file stands for its content too."""
-        name = posixpath.basename(term.value.value) if isinstance(term.value, values.String) else ""
-        if digest := self._files.get(name):
-            return Term(_digest("file", term, digest), f"{term.text} (content {digest.hex()[:12]})")
-        return term
+    def _with_content(self, term: Term, call: syntax.Call) -> Term:
+        """The name of one of the pack's files, such as a reference, stands for its content too."""
+        name = term.value.value if isinstance(term.value, values.String) else ""
+        if not (term.is_constant and name and name.isprintable()):
+            return term
+        try:
+            digest = hashlib.sha256(pack_file(self._context, call.span, name)).hexdigest()
+        except RimmError:
+            return term
+        return Term(_digest("file", term, digest), f"{term.text} (content {digest[:12]})")
 
     def _function(self, name: str, place: Place) -> tuple[syntax.Function, Place] | None:
         """A pack's function of this name, and where it is defined."""

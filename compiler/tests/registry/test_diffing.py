@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from harness import ROOT
 from rimm_compiler import api, plan
-from rimm_compiler.pack import Pack, shipped_pack_names
+from rimm_compiler.pack import Pack, load_pack, shipped_pack_names
 from rimm_dsl import syntax
 from rimm_dsl.clauses import SEVERITIES
 from rimm_lab.xen import fetch_xen
@@ -104,13 +104,16 @@ def test_rules_about_elements_are_followed_through_a_pack_s_own_functions(old, n
 
 
 def test_a_reference_file_counts_by_its_content():
-    files = {x.name: x.read_bytes() for x in (ROOT / "examples/plugins/golden/pack").iterdir()}
+    folder = ROOT / "examples/plugins/golden/pack"
+    files = {x.name: x.read_bytes() for x in folder.iterdir()}
 
     def changes(edit):
         sides = (Side(Pack.from_files(Path("golden"), x)) for x in (files, files | edit))
         return compare(*sides)
 
     assert changes({"README.md": b"Other words."}) == []
+    on_disk = Side(load_pack(next(folder.glob("*.rimm"))))
+    assert compare(on_disk, Side(Pack.from_files(folder, files))) == []
     (found,) = changes({"hex_digits.bin": b"0123456789ABCDEG"})
     assert found.name == "hex_digits"
     assert 'file goes from "hex_digits.bin" (content ' in found.line
