@@ -54,7 +54,8 @@ impl Job {
         };
         let numbered = self.check().expected().into_iter().any(Expr::uses_cpu_number)
             || steps.iter().any(Step::uses_cpu_number);
-        let manner = Manner { sample, sieve, sharing: Sharing::of(self, steps) };
+        let sharing = Sharing::of(self.check(), steps, &self.context.bundle.plan.primitives);
+        let manner = Manner { sample, sieve, sharing };
         let runs = cpus.into_iter().map(|cpu| self.context.run_on(cpu, numbered, steps, &manner));
         let mut runs = join_all(runs.collect::<Vec<_>>()).await;
         let common = self.context.run_common(&runs, steps, &manner).await;

@@ -4,9 +4,9 @@
 use std::sync::{Arc, OnceLock};
 
 use futures_util::lock::Mutex;
-use rimm_bundle::{Judge, Root, Step};
+use rimm_bundle::{Check, Judge, Primitive, Root, Step};
 
-use crate::{Job, Measured, Ranges};
+use crate::{Measured, Ranges};
 
 /// A request's data, and the long table that was taken out of it.
 pub(crate) type Table = (Vec<u8>, Option<Arc<Ranges>>);
@@ -23,8 +23,7 @@ pub(crate) struct Sharing {
 
 impl Sharing {
     /// `steps` are the Check's, or its first few.
-    pub fn of(job: &Job, steps: &[Step]) -> Self {
-        let (check, primitives) = (job.check(), &job.context.bundle.plan.primitives);
+    pub fn of(check: &Check, steps: &[Step], primitives: &[Primitive]) -> Self {
         let mut sharing = Self::default();
         let Some(last) = steps.last().filter(|_| check.per_cpu) else { return sharing };
         for (index, step) in steps.iter().enumerate() {
