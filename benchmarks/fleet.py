@@ -7,7 +7,6 @@ node's own SMM, and which here competes with the daemon for the same cores.
 """
 
 import argparse
-import os
 import statistics
 import sys
 import tempfile
@@ -18,6 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/support"))
 
 from fleet_harness import Fleet
 from hosted_process import hosted_program
+from process_figures import cpu_seconds, peak_mib
 from rimm_compiler.fetch.sources import fetch_kernel
 from rimmkit.compiling import bundle_for
 from waiting import until
@@ -38,15 +38,6 @@ check table {
   measure memory(@sys_call_table, length: 2048)
 }
 """
-
-
-def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def peak_mib(pid):
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def serve(count, bundle, snapshot, seconds):

@@ -8,6 +8,7 @@ from guest_programs import allow_busybox
 from harness import rimm
 from lab_nodes import booted
 from large_machine import GIB, MIB, NO_EXECUTE, PAGE, PRESENT, TIB, LargeMachine
+from rimm_compiler.loading import kernel_files
 
 pytestmark = pytest.mark.lab
 
@@ -21,8 +22,8 @@ let area = 0xFFFF_FFFF_E000_0000 .. 0xFFFF_FFFF_F000_0000
 check owned { measure mapping(area, holes: true, executable: false, ignore: programs) }
 check entries { measure pointers(loaded, field: bpf_prog.bpf_func, within: programs) }
 """
-# These need no device, and add nothing that the packs report.
-MODULES = "find /lib/modules/*/kernel/crypto /lib/modules/*/kernel/net /lib/modules/*/kernel/fs/nls"
+# The modules in these folders need no device.
+MODULES = ("/fs/nls/", "/kernel/crypto/", "/net/netfilter/", "/net/sched/", "/ipv4/netfilter/")
 
 
 def compiled(kernel, folder, *packs_and_flags):
@@ -33,7 +34,8 @@ def compiled(kernel, folder, *packs_and_flags):
 def scan(bundle, machine):
     oracle = bundle.with_name("oracle.sqlite")
     place = "--snapshot", machine.path, "--oracle", oracle
-    return rimm("scan", bundle, *place, "--json", status=None)
+    # Long Bins spare round trips. `benchmarks/size.py` has the usual ones.
+    return rimm("scan", bundle, *place, "--budget-us", 5000, "--json", status=None)
 
 
 def noise(done):
@@ -100,8 +102,9 @@ def test_more_ranges_than_a_bin_holds_are_all_applied_on_every_cpu(kernel, snaps
 def with_modules(kernel, tmp_path_factory):
     path = tmp_path_factory.mktemp("modules") / "node.snapshot"
     with booted(kernel, "--cpu", "max,la57=off") as node:
-        files = node.exec(f"{MODULES} -name '*.ko*'").split()
-        names = [file.rpartition("/")[2].partition(".")[0] for file in sorted(files)]
+        files = kernel_files(kernel).module_files.items()
+        names = sorted(name for name, file in files if any(x in str(file) for x in MODULES))
+        names = [name for name in names if name != "tcrypt"]  # It only runs tests.
         while int(node.exec("wc -l </proc/modules")) < 300:
             batch, names = names[-15:], names[:-15]
             assert batch
