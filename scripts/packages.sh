@@ -23,6 +23,11 @@ test_needs=(
   rpm:rpmbuild libarchive-tools:bsdtar systemd-boot-efi:/usr/lib/systemd/boot/efi/linuxx64.efi.stub
 )
 
+full_test_needs=(
+  makedumpfile:makedumpfile libvirt-clients:virsh libvirt-daemon:libvirtd
+  libvirt-daemon-driver-qemu:/usr/lib/x86_64-linux-gnu/libvirt/connection-driver/libvirt_driver_qemu.so
+)
+
 rust_is_recent() {
   local minor
   minor=$(cargo --version 2>/dev/null | sed -n 's/^cargo 1\.\([0-9]*\).*/\1/p')

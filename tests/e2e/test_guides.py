@@ -25,6 +25,7 @@ NOT_RUN = {
     "README": {
         "./dev demo": "it sets the machine up; test_demo.py runs the demo itself",
         "./dev test": "it is what runs this test",
+        "rimm scan linux-core linux-hidden": "it needs a dump; test_wheel.py runs it on one",
     },
     "files": {
         "printf 'measure": "it is for the monitored machine; ima_story.py runs it in a guest",
