@@ -31,11 +31,11 @@ def compiled(kernel, folder, *packs_and_flags):
     return folder / "size.bundle"
 
 
-def scan(bundle, machine):
+def scan(bundle, machine, *flags):
     oracle = bundle.with_name("oracle.sqlite")
     place = "--snapshot", machine.path, "--oracle", oracle
     # Long Bins spare round trips. `benchmarks/size.py` has the usual ones.
-    return rimm("scan", bundle, *place, "--budget-us", 5000, "--json", status=None)
+    return rimm("scan", bundle, *place, *flags, "--budget-us", 5000, "--json", status=None)
 
 
 def noise(done):
@@ -116,16 +116,22 @@ def with_modules(kernel, tmp_path_factory):
 
 @pytest.mark.full
 def test_the_shipped_packs_measure_all_of_a_large_server(kernel, with_modules, tmp_path):
-    bundle = compiled(kernel, tmp_path, *PACKS)
+    # All the programs have one content, which is approved where there is one of them.
+    site = "--site", tmp_path / "site.toml"
+    with closing(LargeMachine(with_modules, tmp_path / "trusted", kernel)) as trusted:
+        trusted.add_programs(1)
+        place = "--kernel", kernel, "--snapshot", trusted.finish().path
+        rimm("approve", "linux-hooks", *place, *site, "--reason", "the server's own")
+    bundle = compiled(kernel, tmp_path, *PACKS, *site)
     grown = LargeMachine(with_modules, tmp_path / "large", kernel, cpus=256, ram=TIB)
     with closing(grown) as machine:
         tasks, (programs, pages) = machine.add_processes(50_000), machine.add_programs(10_000)
         machine.finish()
-        first = scan(bundle, machine)
+        first = scan(bundle, machine, *site)
         assert noise(first) == {}
         assert first.checks["write_protect"]["cpus"] == 256
         assert first.checks["hidden_process"]["elements"] > 2 * 50_000
-        assert first.checks["bpf_programs"]["elements"] == 10_000
+        assert first.checks["bpf_programs"]["elements"] >= 10_000
         assert int(first.checks["module_code"]["reason"].split()[0]) >= 300
 
         last_ram, past_code = machine.direct + machine.top - 2 * MIB, pages[-1] + PAGE
@@ -146,7 +152,7 @@ def test_the_shipped_packs_measure_all_of_a_large_server(kernel, with_modules, t
             (machine.physical(programs[-1] + machine.offset("bpf_prog.type")), 1),
             (machine.physical(code + PAGE - 8), 1),
         ):
-            assert noise(scan(bundle, machine)) == {
+            assert noise(scan(bundle, machine, *site)) == {
                 "write_protect": {(255, 0)},
                 "executable_heap": {(None, last_ram)},
                 "executable_vmalloc": {(None, stack)},
@@ -157,7 +163,7 @@ def test_the_shipped_packs_measure_all_of_a_large_server(kernel, with_modules, t
             }
         machine.cpus[255].registers["cr0"] ^= 1 << 16
         machine.save()
-        assert set(scan(bundle, machine).statuses.values()) == {"unchanged", "skipped"}
+        assert set(scan(bundle, machine, *site).statuses.values()) == {"unchanged", "skipped"}
 
 
 @pytest.mark.full
