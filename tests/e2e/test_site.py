@@ -31,6 +31,16 @@ def entry(kind, *lines):
     return "\n".join([f"[[{kind}]]", *lines, 'reason = "because"\n'])
 
 
+def with_a_changed_byte(file, name):
+    """A module's file, with one byte of this section changed where loading writes nothing."""
+    elf = Elf(file, "the module")
+    section = elf.section(name)
+    table = elf.relocations().get(elf.sections.index(section))
+    moved = [] if table is None else table["offset"].tolist()
+    at = section.offset + next(n for n in range(17, 999) if all(abs(n - x) > 8 for x in moved))
+    return file[:at] + bytes([file[at] ^ 1]) + file[at + 1 :]
+
+
 class Site:
     """A folder with the usual site file, and a snapshot to edit."""
 
@@ -178,13 +188,11 @@ def test_a_module_is_approved_by_its_file(site, kernel):
     approve(file)
     assert about_dummy() == [[], ["the module dummy has the code of an approved file"]]
 
-    elf = Elf(file, "dummy.ko")
     for name, words in (
         (".note.gnu.build-id", "another build"),
         (".text", "differs from the module's file"),
     ):
-        at = elf.section(name).offset + 17
-        approve(file[:at] + bytes([file[at] ^ 1]) + file[at + 1 :])
+        approve(with_a_changed_byte(file, name))
         (message,), approved = about_dummy()
         assert (words in message, approved) == (True, [])
 
@@ -198,9 +206,9 @@ def test_a_module_that_replaces_the_kernel_s_own_is_one_finding(site, kernel):
     """Here the file in the kernel's folder is the one that is made another build."""
     (stock := site.folder / "stock").mkdir()
     loaded = next(kernel.parent.rglob("dummy.ko*"))
-    file = bytearray(read_module(loaded))
+    file = read_module(loaded)
     for name in (".note.gnu.build-id", ".text", ".rodata.str1.1"):
-        file[Elf(bytes(file), "dummy.ko").section(name).offset + 17] ^= 1
+        file = with_a_changed_byte(file, name)
     (stock / "dummy.ko").write_bytes(file)
     checks = "check code { measure module_code() }", "check data { measure module_data() }"
     (site.folder / "m.rimm").write_text("\n".join(checks))
