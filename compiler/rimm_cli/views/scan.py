@@ -59,7 +59,7 @@ def show_scan(report: ScanReport, kernel: Kernel | None = None) -> None:
 def _show_node(node: MeasuredNode) -> None:
     out.print(Text.assemble((plain(node.kernel), "bold"), f" at {node.kernel_base}"))
     out.print(f"Measured {node.how}; CPUs: {node.cpus}", style="dim")
-    way = node.transport.replace("_", "-").capitalize()
+    way = plain(node.transport.replace("_", "-").capitalize())
     for caveat in node.caveats:
         out.print(Text.assemble((f"{way}: ", "bold yellow"), plain(f"{caveat}.")))
 
