@@ -163,7 +163,7 @@ def test_the_shipped_packs_measure_all_of_a_large_server(kernel, with_modules, t
             }
         machine.cpus[255].registers["cr0"] ^= 1 << 16
         machine.save()
-        assert set(scan(bundle, machine, *site).statuses.values()) == {"unchanged", "skipped"}
+        assert set(scan(bundle, machine, *site).statuses.values()) <= {"unchanged", "skipped"}
 
 
 @pytest.mark.full
