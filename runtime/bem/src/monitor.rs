@@ -52,7 +52,8 @@ impl ChannelMonitor {
     }
 
     /// Gives the name under which the running kernel's baselines of one boot are kept. A kernel
-    /// that kexec has started gets a new one, although the HCM has seen no boot.
+    /// that kexec has started gets a new one, although the HCM has seen no boot. One that only
+    /// says so keeps the old name, or a single word of its memory could have any change accepted.
     pub fn on_kernel(
         &mut self,
         name: &str,
@@ -60,15 +61,13 @@ impl ChannelMonitor {
         mark: Option<u64>,
         events: &mut Vec<Event>,
     ) -> String {
-        let claimed = self.claims_restart(&place, mark);
+        let message = format!("the node has started {name} by kexec, with no platform reset");
         if self.kernel.is_empty() {
             self.kernel_run.clone_from(&self.boot_id);
-        } else if self.kernel != place || claimed {
-            let mut message =
-                format!("the node has started {name} by kexec, with no platform reset");
-            if claimed {
-                message += "; the kernel is where it was, so there is only its own word for that";
-            }
+        } else if self.claims_restart(&place, mark) {
+            let doubt = "there is only the kernel's own word for that, so its baselines stand";
+            events.push(Event::new(EventKind::Kexec, format!("{message}; {doubt}")));
+        } else if self.kernel != place {
             events.push(Event::new(EventKind::Kexec, message));
             let digest = crypto::sha256(&[self.kernel_run.as_bytes(), place.as_bytes()]);
             self.kernel_run = hex::encode(&digest[..16]);
@@ -137,12 +136,12 @@ mod tests {
     }
 
     #[test]
-    fn a_kernel_in_the_same_place_is_a_new_one_only_if_both_marks_are_known_and_differ() {
+    fn a_kernel_that_only_says_it_has_started_again_is_reported_and_keeps_its_baselines() {
         let mut monitor = ChannelMonitor { boot_id: "boot".into(), ..ChannelMonitor::default() };
         let mut events = Vec::new();
         let runs = [None, Some(1), None, Some(1), Some(2), Some(2)]
             .map(|mark| monitor.on_kernel("Linux", "a".into(), mark, &mut events));
-        assert_eq!(runs.map(|run| run == "boot"), [true, true, true, true, false, false]);
+        assert_eq!(runs, ["boot"; 6]);
         assert_eq!(events.len(), 1);
     }
 

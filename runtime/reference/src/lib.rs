@@ -4,6 +4,7 @@
 //! from the Bundle. The BEM uses it through [`Judge`].
 
 mod approved;
+mod columns;
 mod data;
 mod excerpt;
 mod facts;
@@ -18,6 +19,7 @@ mod object;
 mod other_builds;
 mod page;
 mod placed;
+mod placed_data;
 mod registrations;
 mod site;
 mod sweep;

@@ -10,11 +10,11 @@ use rimm_error::{Error, Result};
 use rimm_measure::confirm::{Confirmation, Limits, Observation, Verdict};
 use rimm_measure::{Count, Finding, Outcome, Request};
 
-use crate::data::PlacedPiece;
 use crate::findings::AddressNames;
 use crate::node::{Module, Node, PAGE};
 use crate::other_builds;
 use crate::placed::Placed;
+use crate::placed_data::PlacedPiece;
 
 /// A module that keeps changing or moving gets this many rounds and this much time.
 const ROUNDS: u32 = 12;
