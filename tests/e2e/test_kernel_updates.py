@@ -120,9 +120,9 @@ def test_another_kernel_in_the_same_boot_is_a_notice_once(fleet, kernel_612, sna
 def test_a_start_that_only_the_kernel_claims_is_said_and_hides_no_change(
     kernel, snapshot, tmp_path
 ):
-    with EditedSnapshot(
-        snapshot, kernel, "check text { measure code(extent(@schedule)) }", tmp_path
-    ) as edited:
+    pack = """check text { measure code(extent(@schedule)) }
+    check seen { measure memory(extent(@schedule)) baseline boot }"""
+    with EditedSnapshot(snapshot, kernel, pack, tmp_path) as edited:
         canary = edited.address("init_task") + edited.target.types.offsetof(
             "task_struct.stack_canary"
         )
@@ -130,8 +130,8 @@ def test_a_start_that_only_the_kernel_claims_is_said_and_hides_no_change(
         edited.write(edited.address("schedule") + 32, b"\x90" * 8)
         done = edited.scan(status=1)
         (notice,) = done.json["notices"]
-        assert (notice["kind"], "its own word" in notice["message"]) == ("kexec", True)
-        assert done.statuses == {"text": "changed"}
+        assert (notice["kind"], "own word" in notice["message"]) == ("kexec", True)
+        assert done.statuses == {"text": "changed", "seen": "changed"}
         assert edited.scan(status=1).json["notices"] == []
 
 

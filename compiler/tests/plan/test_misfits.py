@@ -182,5 +182,6 @@ def test_a_test_is_skipped_without_the_module_that_it_is_given(kernel, tmp_path)
     (tmp_path / loop.name).write_bytes(loop.read_bytes())
     result = api.check("linux-core", api.load_target(kernel, modules=tmp_path))
     assert not result.diagnostics
-    (test,) = (test for test in result.tests if "no module `dummy`" in (test.skipped or ""))
-    assert "in a module" in test.name
+    skipped = [test.name for test in result.tests if "no module `dummy`" in (test.skipped or "")]
+    assert "a changed instruction in a module is seen" in skipped
+    assert "a changed instruction is seen" not in skipped

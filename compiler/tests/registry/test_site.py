@@ -148,7 +148,7 @@ def test_a_reader_goes_from_a_search_to_an_installed_pack(world, browser, screen
         (checks,), (parameters,) = shown(browser, "#checks"), shown(browser, "#parameters")
         assert "kptr_restrict" in shown(browser, "#checks h3 a") and "${" not in checks
         assert "This setting hides kernel addresses." in checks
-        assert "An administrator's change to kernel.kptr_restrict." in checks
+        assert "An administrator's change to kernel.kptr_restrict, until" in checks
         assert "value(@kptr_restrict, width: 4)" in checks
         assert "poweroff_commands" in parameters and '["/sbin/poweroff"]' in parameters
         run_install_command(world, browser)
