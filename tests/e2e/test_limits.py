@@ -295,13 +295,15 @@ def test_a_huge_module_or_symbol_file_is_not_read(target, tmp_path, kernel):
 
 @pytest.mark.lab
 def test_a_bin_and_a_result_of_64_kib(capped, tmp_path, kernel, snapshot, monkeypatch):
-    def allowing(count):
-        others = f"[0x1000 * n .. 0x1000 * n + 1 for n in 1 .. {count}]"
-        return f"pointers(@sys_call_table, count: 8, within: [@_stext .. @_etext] + {others})"
+    def ranges(count):
+        return f"[0x1000 * n .. 0x1000 * n + 1 for n in 1 .. {count}]"
+
+    within = f"[@_stext .. @_etext] + {ranges(4000)}"
 
     (tmp_path / "a.rimm").write_text(
-        f"check fits {{ measure {allowing(4000)} }}\n"
-        f"check too_large {{ measure {allowing(4096)} }}\n"
+        f"check fits {{ measure pointers(@sys_call_table, count: 8, within: {within}) }}\n"
+        # Unlike those of `pointers`, these ranges must all go into one Task.
+        f"check too_large {{ measure table(idtr, ignore: {ranges(4097)}) }}\n"
         # Its digests fill a Result several times over.
         "check many_results { measure memory(@_stext, length: 12MiB) }\n"
     )
@@ -317,7 +319,5 @@ def test_a_bin_and_a_result_of_64_kib(capped, tmp_path, kernel, snapshot, monkey
         "unchanged",
         "baselined",
     )
-    assert (checks["too_large"]["status"], "64 KiB") == (
-        "error",
-        checks["too_large"]["reason"][-6:],
-    )
+    assert checks["too_large"]["status"] == "error"
+    assert "does not fit in a Bin of 64 KiB" in checks["too_large"]["reason"]

@@ -23,9 +23,7 @@ static struct klp_func functions[] = {{.old_name = "version_proc_show", .new_fun
 static struct klp_object objects[] = {{.funcs = functions}, {}};
 static struct klp_patch patch = {.mod = THIS_MODULE, .objs = objects};
 
-static int start(void) {
-  return klp_enable_patch(&patch);
-}
+static int start(void) { return klp_enable_patch(&patch); }
 
 static void stop(void) {}
 
