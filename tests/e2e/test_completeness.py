@@ -60,7 +60,8 @@ def test_every_one_of_many_ranges_is_measured(tested):
         }}"""
     for checks in tested(pack):
         counts = {name: [x[n] for n in ("elements", "bytes", "cpus")] for name, x in checks.items()}
-        assert counts == {"digests": [3, 168, 0], "pages": [6, 336, 2]}
+        # `mapping` reads none of the ranges. It looks in the kernel's tables, and in each CPU's.
+        assert counts == {"digests": [3, 168, 0], "pages": [9, 0, 2]}
 
 
 def test_a_released_bundle_of_many_ranges_measures_them_all(kernel, three_modules, tmp_path):
