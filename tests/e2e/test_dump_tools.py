@@ -53,9 +53,6 @@ def rarer_dumps(guest, file):
     guest.lime(file, "padded")
     yield "LiME's padded", ("--layout", "flat")
     file.unlink()
-    dump_guest(guest.node.folder / "qmp.sock", file, paging=True)
-    yield "QEMU's with paging", ()
-    file.unlink()
 
 
 def crash_dumps(guest, file):
@@ -133,5 +130,10 @@ def test_each_dump_gives_the_findings_of_smm(kernel, tmp_path, file, place, cpu,
 
 def test_a_healthy_guest_has_no_findings_in_any_other_dump(kernel, tmp_path, file, place):
     with dumped_guest(kernel, tmp_path, "max", "pti=on") as guest:
+        # With paging, QEMU's headers describe only part of the memory. The rest is not zeros.
+        dump_guest(guest.node.folder / "qmp.sock", file, paging=True)
+        partial = rimm("scan", *PACKS, *place, "--snapshot", file, "--oracle", tmp_path / "other")
+        assert set(partial.statuses.values()) == {"unchanged", "baselined", "skipped"}
+        file.unlink()
         for dumps in (rarer_dumps, crash_dumps):
             assert_healthy(dumps(guest, file), file, place, tmp_path / "oracle")

@@ -201,8 +201,12 @@ def test_a_kexec_into_the_same_place_is_noticed_by_a_scan_and_by_a_daemon(tmp_pa
         node.exec(kexec)
         daemon.process.send_signal(signal.SIGCONT)
         until(lambda: daemon.alerts(kind="kexec"), within=900, every=1)
+        # Only the kernel says that it started again, so what its boot wrote needs an operator.
+        (changed,) = until(lambda: daemon.alerts(kind="changed"), within=900, every=1)
+        assert changed["subject"] == "linux-core.boot_written_data"
+        daemon.rimmd("baseline", "accept", "boot_written_data", "--node", "a", status=0)
         until(lambda: is_verified(daemon, kernel), within=900, every=1)
-        assert kinds(daemon) == ["kexec"]
+        until(lambda: kinds(daemon) == ["kexec"], within=900, every=1)
         assert_a_drill_is_found(daemon, node)
 
 
