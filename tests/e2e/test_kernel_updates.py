@@ -206,7 +206,8 @@ def test_a_kexec_into_the_same_place_is_noticed_by_a_scan_and_by_a_daemon(tmp_pa
         assert changed["subject"] == "linux-core.boot_written_data"
         daemon.rimmd("baseline", "accept", "boot_written_data", "--node", "a", status=0)
         until(lambda: is_verified(daemon, kernel), within=900, every=1)
-        until(lambda: kinds(daemon) == ["kexec"], within=900, every=1)
+        until(lambda: not daemon.alerts(kind="changed"), within=900, every=1)
+        assert kinds(daemon) == ["changed", "kexec"]
         assert_a_drill_is_found(daemon, node)
 
 
