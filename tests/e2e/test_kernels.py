@@ -155,7 +155,7 @@ def test_a_compiler_that_lacks_one_of_this_kernels_forms_names_the_table(
     edited, monkeypatch, tmp_path
 ):
     monkeypatch.setattr(shapes, "_INLINED", {})
-    monkeypatch.setattr(build, "_cache_file", lambda _, what: tmp_path / what)
+    monkeypatch.setattr(build, "cache_file", lambda _, what: tmp_path / what)
     kernel, files = fetch_kernel(NEWEST.kernel), tmp_path / "modules"
     files.mkdir()
     for file in (x for name in ("xfs", "loop") for x in kernel.parent.rglob(f"{name}.ko*")):
