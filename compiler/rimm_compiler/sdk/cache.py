@@ -6,11 +6,9 @@ from importlib.metadata import version
 
 from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.compile_steps import source_of
-from rimm_compiler.paths import cache_dir, drop_stale
+from rimm_compiler.paths import cache_dir
 from rimm_compiler.plugins import Plugin
 from rimm_compiler.target import store
-
-_KEEP_S = 30 * 86_400
 
 
 def cached(call: Call, plugin: Plugin, key: str | bytes, make: Callable[[], bytes]) -> bytes:
@@ -20,7 +18,6 @@ def cached(call: Call, plugin: Plugin, key: str | bytes, make: Callable[[], byte
     folder = cache_dir("compile-steps")
 
     def build() -> store.Stored:
-        drop_stale(folder.glob("*.derived"), _KEEP_S)
         return store.Stored({}, {"content": memoryview(make())})
 
     return bytes(store.cached(folder / f"{digest[:32]}.derived", build).tables["content"])

@@ -5,14 +5,16 @@ import mmap
 import struct
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rimm_compiler.paths import locked, write_atomically
+from rimm_compiler.paths import drop_stale, locked, write_atomically
 
 _HEADER = struct.Struct("<8sIIQ")
 _MAGIC, _VERSION = b"RIMMCACH", 1
+_KEEP_S = 30 * 86400
 
 
 @dataclass
@@ -28,12 +30,18 @@ def sources_digest(*paths: Path) -> str:
 
 
 def cached(path: Path, build: Callable[[], Stored]) -> Stored:
-    """The content of `path`, which is built first if it is missing or damaged."""
+    """The content of `path`, which is built first if it is missing or damaged.
+
+    Building one drops the others of its kind that have not been used for a month.
+    """
     if stored := _read(path):
+        with suppress(OSError):  # The cache may be another user's.
+            path.touch()
         return stored
     with locked(path.with_suffix(".lock")):
         if stored := _read(path):
             return stored
+        drop_stale(path.parent.glob(f"*{path.suffix}"), _KEEP_S)
         stored = build()
         write_atomically(path, _encode(stored))
     return _read(path) or stored

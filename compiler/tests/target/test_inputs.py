@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import struct
 import tarfile
 
@@ -159,6 +160,17 @@ def test_a_damaged_cache_entry_is_rebuilt(tiny, write, tmp_path):
     (entry,) = (tmp_path / "cache/targets").glob("*.target")
     entry.write_bytes(entry.read_bytes().replace(expected, bytes(8)))
     assert load_target(tiny / "vmlinux").read(BASE, 8) == expected
+
+
+def test_a_new_cache_entry_drops_those_that_are_no_longer_used(tiny, write, tmp_path):
+    load_target(tiny / "vmlinux")
+    (used,) = (tmp_path / "cache/targets").glob("*.target")
+    (unused := used.with_stem("unused")).write_bytes(used.read_bytes())
+    for entry in (used, unused):
+        os.utime(entry, (0, 0))
+    load_target(tiny / "vmlinux")
+    load_target(write((tiny / "vmlinux").read_bytes() + b"another build"))
+    assert (used.exists(), unused.exists()) == (True, False)
 
 
 def test_a_section_past_the_last_address_is_refused(tiny, write, refusal):
