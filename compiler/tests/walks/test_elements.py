@@ -2,7 +2,6 @@
 
 import pytest
 
-from harness import rimm
 from rimm_compiler import api
 from rimm_dsl.formatter import format_source
 
@@ -166,18 +165,9 @@ test "a field outside two others" {
 """
 
 
-@pytest.fixture(scope="module")
-def target(kernel):
-    return api.load_target(kernel)
-
-
 @pytest.mark.lab
-def test_each_is_clean_then_sees_its_tamper_then_is_clean_again(tmp_path, kernel, snapshot):
-    (pack := tmp_path / "elements.rimm").write_text(PRELUDE + PACK)
-    done = rimm("test", pack, "--kernel", kernel, "--snapshot", snapshot, "--json", status=None)
-    assert [(x["name"], x["reason"]) for x in done.json["tests"] if x["status"] != "passed"] == []
-    assert done.json["summary"]["passed"] == PACK.count("\ntest ")
-    drills = {x["name"]: (x["status"], x["reason"]) for x in done.json["drills"]}
+def test_each_is_clean_then_sees_its_tamper_then_is_clean_again(drills_of):
+    drills = drills_of(PRELUDE + PACK)
     assert [x for x in drills.items() if x[1][0] in ("failed", "error")] == []
     for name in ("own_pid", "own_name", "switches", "names", "powers", "no_gain", "none_go"):
         assert drills[name] == ("passed", ""), name

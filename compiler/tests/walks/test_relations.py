@@ -2,7 +2,6 @@
 
 import pytest
 
-from harness import rimm
 from rimm_compiler import api
 
 PRELUDE = """
@@ -73,18 +72,10 @@ test "a broken walk has no count" {
 """
 
 
-@pytest.fixture(scope="module")
-def target(kernel):
-    return api.load_target(kernel)
-
-
 @pytest.mark.lab
-def test_each_is_clean_then_sees_its_tamper_then_is_clean_again(tmp_path, kernel, snapshot):
-    (pack := tmp_path / "relations.rimm").write_text(PRELUDE + PACK)
-    done = rimm("test", pack, "--kernel", kernel, "--snapshot", snapshot, "--json", status=None)
-    assert [(x["name"], x["reason"]) for x in done.json["tests"] if x["status"] != "passed"] == []
-    assert done.json["summary"]["passed"] == PACK.count("\ntest ")
-    assert [x for x in done.json["drills"] if x["status"] in ("failed", "error")] == []
+def test_each_is_clean_then_sees_its_tamper_then_is_clean_again(drills_of):
+    drills = drills_of(PRELUDE + PACK)
+    assert [x for x in drills.items() if x[1][0] in ("failed", "error")] == []
 
 
 @pytest.mark.parametrize(
