@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from rimm_compiler.lowering.context import Context
@@ -114,6 +115,7 @@ class Expander:
         self._context = context
         self._bindings: dict[Binding, Term] = {}
         self._entered: set[int] = set()
+        self._files: dict[tuple[int, str], str | None] = {}
 
     def of_binding(self, binding: Binding) -> Term:
         if binding not in self._bindings:
@@ -195,13 +197,19 @@ class Expander:
         return Term(_digest("call", name, *parts), text, function=name, arguments=arguments)
 
     def _with_content(self, term: Term, call: syntax.Call) -> Term:
-        """The name of one of the pack's files, such as a reference, stands for its content too."""
+        """The name of one of the pack's files, such as a reference, stands for its content too.
+
+        A plugin may read any of its arguments as a file, and need not be at hand to say which.
+        """
         name = term.value.value if isinstance(term.value, values.String) else ""
         if not (term.is_constant and name and name.isprintable()):
             return term
-        try:
-            digest = hashlib.sha256(pack_file(self._context, call.span, name)).hexdigest()
-        except RimmError:
+        if (key := (id(call.span.source), name)) not in self._files:
+            self._files[key] = None
+            with suppress(RimmError):
+                content = pack_file(self._context, call.span, name)
+                self._files[key] = hashlib.sha256(content).hexdigest()
+        if not (digest := self._files[key]):
             return term
         return Term(_digest("file", term, digest), f"{term.text} (content {digest[:12]})")
 
