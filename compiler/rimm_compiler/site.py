@@ -22,6 +22,8 @@ class Site:
     parameters: Mapping[str, object]
     """By `pack.name`."""
     modules: Sequence[ApprovedFile] = ()
+    named: Sequence[tuple[str, str]] = ()
+    """The kind of each entry that names a Check or trigger, and that name or pattern."""
 
     def settings_for(self, packs: set[str], given: Mapping[str, object]) -> dict[str, object]:
         """The parameters of these packs, less those that are `given` in either spelling."""

@@ -1,13 +1,12 @@
 """What it means for a project to go from one set of releases to another."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from rimm_dsl.errors import RimmError
 from rimm_registry.checking import Workbench
 from rimm_registry.contents import Contents
-from rimm_registry.daemon_configs import newly_broken
+from rimm_registry.daemon_configs import Reliance, newly_broken
 from rimm_registry.diffing import Difference, compare
 from rimm_registry.own_pack import OwnPack
 from rimm_registry.sides import side_of
@@ -58,7 +57,9 @@ class Move:
         here = replace(self, bench=replace(self.bench, own=[own.folder]))
         return None if is_held or here._fault(pack, self.old) else here._fault(pack, self.new)
 
-    def breaks(self, own: OwnPack | None, configs: Sequence[Path]) -> Iterator[str]:
+    def breaks(
+        self, own: OwnPack | None, reliances: Callable[[], Sequence[Reliance]]
+    ) -> Iterator[str]:
         """The packs that would not compile, and what a daemon or a site file relies on."""
         faults = [
             self._fault(pack, self.new) for name, pack in self.new.items() if name not in self.held
@@ -66,5 +67,6 @@ class Move:
         yield from filter(None, [*faults, own and self._own_fault(own)])
         held = {name: pack for name, pack in self.old.items() if name in self.held}
         # A site file is looked at by itself, and again with each daemon that reads it.
-        broken = (newly_broken(x, self.old, {**held, **self.new}) for x in configs if self._moved)
+        relying = reliances() if self._moved else ()
+        broken = (newly_broken(x, self.old, {**held, **self.new}) for x in relying)
         yield from dict.fromkeys(fault for faults in broken for fault in faults)

@@ -1,9 +1,9 @@
 """Finds what a change of packs would break in the daemon configs and site files that use them."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,53 +36,44 @@ class _Group(BaseModel):
     overrides: dict[str, Any] = {}
 
 
-class _Entry(BaseModel):
-    check: str = ""
-    name: str = ""
-    value: Any = None
-    expires: Any = None
-
-    @property
-    def may_stand(self) -> bool:
-        return not self.expires or str(self.expires) >= datetime.now(UTC).date().isoformat()
-
-
 class _Config(BaseModel):
-    """A daemon's config has the first three, and a site file the rest."""
-
     groups: dict[str, _Group] = {}
     overrides: dict[str, Any] = {}
     site: str = FILE_NAME
-    approve: list[_Entry] = []
-    parameter: list[_Entry] = []
-    override: list[_Entry] = []
-    off: list[_Entry] = []
-
-    def named(self) -> list[tuple[str, str]]:
-        """The kind of each of a site file's entries, and the Check or trigger that it names."""
-        kinds = {"approve": self.approve, "override": self.override, "off": self.off}
-        return [
-            (kind, x.check) for kind, all in kinds.items() for x in all if x.check and x.may_stand
-        ]
 
 
-def _read(path: Path) -> _Config:
-    with reading(str(path), _CURE):
-        return _Config.model_validate(read_toml(path, _CURE))
+SiteReader = Callable[[Path], Site]
 
 
-def configs_of(project: Path) -> list[Path]:
-    """Those in the project's folder, and those that the environment names if they lie below it."""
+@dataclass(frozen=True)
+class Reliance:
+    """A daemon's config with its site file, or a site file by itself."""
+
+    path: Path
+    site: Site
+    config: _Config = field(default_factory=_Config)
+
+    @classmethod
+    def read(cls, path: Path, read_site: SiteReader) -> "Reliance":
+        with reading(str(path), _CURE):
+            config = _Config.model_validate(read_toml(path, _CURE))
+        if not config.groups:
+            return cls(path, read_site(path))
+        site = (path.parent / config.site).resolve()
+        return cls(path, read_site(site) if site.is_file() else Site(site, "", {}), config)
+
+
+def reliances_of(project: Path, given: Sequence[Path], read_site: SiteReader) -> list[Reliance]:
+    """Those `given`, those in the project, and those below it that the environment names."""
     paths, found = sorted(project.glob("*.toml")), []
     for variable in ("RIMM_CONFIG", VARIABLE):
         named = Path(os.environ.get(variable) or project).resolve()
         if named.is_file() and find_project(named.parent) == project.resolve():
             paths.append(named)
     for path in dict.fromkeys(path.resolve() for path in paths):
-        with suppress(RimmError):
-            config = _read(path)
-            found += [path] * bool(config.groups or config.parameter or config.named())
-    return found
+        with suppress(RimmError):  # It is some other file, or does not load today either.
+            found.append(Reliance.read(path, read_site))
+    return [*found, *(Reliance.read(path, read_site) for path in given)]
 
 
 def _settings(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
@@ -108,7 +99,7 @@ def _targets(group: _Group, folder: Path) -> Sequence[Target | None]:
 
 
 def _compiled(
-    group: _Group, folder: Path, available: Mapping[str, Contents], site: _Config
+    group: _Group, folder: Path, available: Mapping[str, Contents], site: Site
 ) -> tuple[set[str], list[str]]:
     """The keys that an override may have in this group, and why the group would not compile."""
     local = [folder / name for name in group.packs if (folder / name).is_dir()]
@@ -121,7 +112,7 @@ def _compiled(
     names = group.packs or [name for name, one in available.items() if one.kind == "pack"]
     plugins = [folder / name for name in group.plugins if (folder / name).exists()]
     packs, catalog = list(map(find, names)), catalog_among(available, plugins)
-    own = Site(folder, "", {x.name: x.value for x in site.parameter if x.may_stand})
+    own = replace(site, modules=())
     settings = dict(_settings(group.parameters))
     for target in _targets(group, folder):
         result = build(packs, target, catalog=catalog, settings=settings, resolve=resolve, site=own)
@@ -131,32 +122,31 @@ def _compiled(
     return keys, faults
 
 
-def _faults(path: Path, available: Mapping[str, Contents]) -> Iterator[str]:
-    config, known, overrides = _read(path), {"*"}, []
-    site_path = (path.parent / config.site).resolve() if config.groups else path
-    site = _read(site_path) if site_path.is_file() else _Config()
+def _faults(reliance: Reliance, available: Mapping[str, Contents]) -> Iterator[str]:
+    path, config, site = reliance.path, reliance.config, reliance.site
+    known, overrides = {"*"}, []
     # A site file by itself may be used with any of the locked packs.
     groups = {f"the group {name}": group for name, group in config.groups.items()}
     for what, group in (groups or {"with its parameters, the packs": _Group()}).items():
         try:
             keys, faults = _compiled(group, path.parent, available, site)
         except RimmError as error:
-            named = (key for _, key in site.named())
+            named = (key for _, key in site.named)
             keys, faults = {*config.overrides, *group.overrides, *named}, [error.cause]
         yield from (f"{path}: {what} would not compile: {fault}" for fault in faults)
         overrides += [key for key in group.overrides if key not in keys]
         known |= keys
     overrides += [key for key in config.overrides if key not in known]
     yield from (f'{path}: the override "{key}" would name no Check or trigger' for key in overrides)
-    for kind, key in site.named():
+    for kind, key in site.named:
         if key not in known:
-            yield f'{site_path}: [[{kind}]] "{key}" would name no Check or trigger'
+            yield f'{site.path}: [[{kind}]] "{key}" would name no Check or trigger'
 
 
 def newly_broken(
-    config: Path, old: Mapping[str, Contents], new: Mapping[str, Contents]
+    reliance: Reliance, old: Mapping[str, Contents], new: Mapping[str, Contents]
 ) -> list[str]:
     """What would be wrong in a daemon's config or a site file with the `new` packs alone."""
-    after = dict.fromkeys(_faults(config, new))
-    before = set(_faults(config, old)) if after else set()
+    after = dict.fromkeys(_faults(reliance, new))
+    before = set(_faults(reliance, old)) if after else set()
     return [fault for fault in after if fault not in before]

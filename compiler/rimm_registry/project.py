@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from packaging.version import Version
@@ -18,7 +19,7 @@ from rimm_registry import archive
 from rimm_registry.checking import Workbench
 from rimm_registry.consequences import Move
 from rimm_registry.contents import Contents, shipped_version
-from rimm_registry.daemon_configs import configs_of
+from rimm_registry.daemon_configs import SiteReader, reliances_of
 from rimm_registry.diffing import Difference
 from rimm_registry.diffing.versions import understatement
 from rimm_registry.installed import known_refusal
@@ -35,6 +36,7 @@ from rimm_registry.sources import Sources
 class Policy:
     bench: Workbench
     notify: Callable[[str], None]
+    read_site: SiteReader
     allow_plugins: bool = False
     offline: bool = False
     dry_run: bool = False
@@ -226,7 +228,8 @@ class Project:
         lock = Lock(wanted=wanted, packs=packs, registries=self.sources.to_lock())
         policy = self._policy
         move = Move(self._present(), contents, self._held_up(lock, refusals, asked), policy.bench)
-        breaks = list(move.breaks(self._own, [*configs_of(self._folder), *policy.configs]))
+        reliances = partial(reliances_of, self._folder, policy.configs, policy.read_site)
+        breaks = list(move.breaks(self._own, reliances))
         if breaks and not policy.dry_run:
             cure = "Nothing was changed. `rimm update --dry-run` shows what differs. Mend what it "
             cure += "would break, or hold a pack back with `rimm add NAME@VERSION`."

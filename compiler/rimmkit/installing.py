@@ -13,6 +13,7 @@ from rimm_registry.diffing import Difference
 from rimm_registry.lock import Locked
 from rimm_registry.project import Outcome, Policy, Project, open_project
 from rimmkit.basics import SILENT, Kernels, Listener, Paths, StrPath, path_of, paths_of, words_of
+from rimmkit.site_file import load_site
 from rimmkit.workbench import workbench
 
 
@@ -59,7 +60,9 @@ def _opened(
     configs: Paths = None,
 ) -> AbstractContextManager[Project]:
     bench = workbench(kernels, plugins, listener)
-    policy = Policy(bench, listener.note, allow_plugins, offline, dry_run, paths_of(configs))
+    policy = Policy(
+        bench, listener.note, load_site, allow_plugins, offline, dry_run, paths_of(configs)
+    )
     return open_project(Path(project).absolute(), policy)
 
 

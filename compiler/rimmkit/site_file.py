@@ -15,12 +15,18 @@ def site_path(given: StrPath | None = None) -> Path | None:
 
 
 def read_site(given: StrPath | None = None, listener: Listener = SILENT) -> Site | None:
+    """The site file that `site_path` finds, if there is one."""
+    return load_site(path, listener) if (path := site_path(given)) else None
+
+
+def load_site(path: Path, listener: Listener = SILENT) -> Site:
     """The listener hears of each expired entry that would have changed what is compiled."""
-    if not (path := site_path(given)):
-        return None
-    document = ask_rimmd("site", site=path).document
+    document, named = ask_rimmd("site", site=path).document, []
     for entry in document["entries"]:
-        if entry["expired"] and (entry["kind"] == "parameter" or not entry["subject"]):
+        if entry["kind"] != "parameter" and entry["subject"]:
+            if not entry["expired"]:
+                named.append((entry["kind"], entry["subject"]))
+        elif entry["expired"]:
             what = entry["subject"] or entry["detail"]
             listener.note(f"{path}: this expired on {entry['expires']}, and is left out: {what}")
     folder = path.resolve().parent
@@ -29,4 +35,5 @@ def read_site(given: StrPath | None = None, listener: Listener = SILENT) -> Site
         document["text"],
         {entry["name"]: entry["value"] for entry in document["parameters"]},
         [ApprovedFile(folder / x["module"], x["content"]) for x in document["modules"]],
+        named,
     )
