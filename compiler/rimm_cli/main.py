@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import traceback
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
@@ -50,6 +49,8 @@ class Verbs(Group):
 
 def _show_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version  # Slow to import.
+
         print(f"rimm {version('rimmkit')}")
         raise typer.Exit
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from rimm_compiler.inputs import note
 from rimm_compiler.paths import cache_dir, locked, shipped
 from rimm_compiler.plugins import Catalog, load_catalog
 from rimm_dsl.errors import ErrorKind, RimmError
@@ -76,8 +77,9 @@ def build_program(
     """Compile and link every `.c` among `files`, unless the cache has that program."""
     if os.environ.get("RIMM_COVERAGE"):  # set by tests/fuzz/lines.py
         name, compiler, flags = f"counted-{name}", "clang", (*flags, *_COVERAGE)
-    tool = require(compiler, compiler).resolve()
+    tool = (named := require(compiler, compiler)).resolve()
     openssl = _static_openssl(tool)
+    note(named, openssl)
     command: list[str | Path] = [tool, "-g", "-Wall", "-Werror", *flags]
     command.append(f"-DRIMM_COMPILER_STAMP={tool.stat().st_mtime_ns}")
     key = sources.fingerprint(files, [*command, openssl.stat().st_mtime_ns])

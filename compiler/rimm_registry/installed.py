@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from rimm_compiler import inputs
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.archive import content_digest, read_folder
 from rimm_registry.lock import LOCK_FILE, Lock, find_project, read_lock
@@ -40,6 +41,7 @@ def load_installed(project: Path, lock: Lock, name: str) -> LockedPack:
     """Its files as the lock has them, even if it is refused."""
     locked, folder = lock.packs[name], lock.folder(project, name)
     cure = f"Run `rimm install --locked` in {project}."
+    inputs.note_tree(folder)
     if not folder.is_dir():
         raise RimmError(
             f"{name} {locked.version} is in {LOCK_FILE} but not installed",

@@ -10,6 +10,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from rimm_compiler import inputs
 from rimm_compiler.paths import write_atomically
 from rimm_compiler.toml_text import read_toml
 from rimm_dsl.errors import ErrorKind, RimmError
@@ -76,7 +77,9 @@ class Lock(Record):
 def find_project(start: Path) -> Path | None:
     """The nearest folder, from `start` upwards, that has a lock file."""
     start = start.resolve()
-    return next((f for f in (start, *start.parents) if (f / LOCK_FILE).is_file()), None)
+    places = [folder / LOCK_FILE for folder in (start, *start.parents)]
+    inputs.note(*places)
+    return next((place.parent for place in places if place.is_file()), None)
 
 
 def read_lock(project: Path) -> Lock:

@@ -10,6 +10,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from rimm_compiler import inputs
 from rimm_compiler.paths import locked_folder, state_dir, write_atomically
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_registry.lock import Locked, Source
@@ -62,6 +63,7 @@ class Refusals(Document):
 
     @classmethod
     def of(cls, source: Source) -> Self:
+        inputs.note_tree(_folder())
         if not _folder().exists():
             return cls()
         from rimm_registry.roots import Anchor  # Slow to import, and most users have heard none.

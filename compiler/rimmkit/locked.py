@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
+from rimm_compiler import inputs
 from rimm_compiler.pack import Pack, Resolver, shipped_pack
 from rimm_compiler.pack.nearby import pack_by_path
 from rimm_compiler.paths import shipped, state_dir
@@ -73,6 +74,7 @@ def _built_in(name: str) -> Path | None:
 
 def refuse_withdrawn(packs: Callable[[], Iterable[tuple[str, str]]], near: Path) -> None:
     """For the packs in a Bundle. `packs` gives their names and versions."""
+    inputs.note(state_dir() / "refusals")
     if (state_dir() / "refusals").exists():  # Most users have heard of none.
         from rimm_registry.installed import require_not_withdrawn
 

@@ -1,20 +1,23 @@
 """`scan`: measure every Check once."""
 
-import gc
 from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rimm_lab.rimmd import require_valid, running, silent
 from rimmkit.basics import SILENT, KernelLike, Listener, Paths, Settings, StrPath
-from rimmkit.compiling import Packs, bundle_for
-from rimmkit.locked import plugin_folders
 from rimmkit.recent_findings import remember
+from rimmkit.reusing import reused_bundle
 from rimmkit.scan_report import ScanReport
 from rimmkit.snapshot_oracle import snapshot_oracle
 from rimmkit.source import require_one, source_options
 
+if TYPE_CHECKING:
+    from rimmkit.compiling import Packs
+
 
 def scan(
-    packs: Packs,
+    packs: "Packs",
     kernel: KernelLike | None = None,
     *,
     node: StrPath | None = None,
@@ -41,9 +44,12 @@ def scan(
     """
     require_one(node, snapshot, qmp, libvirt)
     require_valid("scan", budget_us=budget_us)
-    folders = plugin_folders(plugins)
-    bundle = bundle_for(packs, kernel, folders, settings, listener, site)
-    gc.collect()  # The compiler has left a kernel in memory, and this process now only waits.
+    folders: list[Path] = []
+    if plugins is not None:
+        from rimmkit.locked import plugin_folders  # It imports the compiler.
+
+        folders = plugin_folders(plugins)
+    bundle = reused_bundle(packs, kernel, folders, settings, listener, site)
     if node is None:
         oracle = oracle or snapshot_oracle()
     with running(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rimm_dsl.errors import RimmError
 from rimmkit.basics import StrPath
+from rimmkit.reusing import reused_hosted
 
 
 def require_one(*sources: StrPath | None) -> None:
@@ -27,7 +28,5 @@ def source_options(
         raise RimmError("only a raw dump has a layout", "Give --layout with --snapshot FILE.")
     if node is not None:
         return {"node": node}
-    from rimm_firmware import build_hosted  # A node does without.
-
     sources = {"snapshot": snapshot, "layout": layout, "qmp": qmp, "libvirt": libvirt}
-    return {**sources, "hosted": build_hosted(plugins)}
+    return {**sources, "hosted": reused_hosted(plugins)}

@@ -8,6 +8,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from rimm_compiler import inputs
 from rimm_compiler.allowlist.model import Entry
 from rimm_compiler.paths import keys_dir, require_replaceable, write_atomically
 from rimm_compiler.public_keys import read_public
@@ -57,6 +58,7 @@ def _verify(path: Path, lines: list[bytes], key_path: Path) -> None:
         )
     if not lines[-1].startswith(_SIGNATURE):
         raise RimmError(f"{path} does not end in a signature", _REBUILD, ErrorKind.UNTRUSTED)
+    inputs.note(key_path)
     if not key_path.exists():
         raise RimmError(
             f"there is no key at {key_path} to verify {path} with",
@@ -79,6 +81,7 @@ def _verify(path: Path, lines: list[bytes], key_path: Path) -> None:
 
 def read_allowlist(path: Path, key_path: Path | None = None) -> list[Entry]:
     """The entries of `path`. Nothing in it is parsed before its signature has been verified."""
+    inputs.note(path)
     if not path.is_file():
         raise RimmError(f"there is no allow-list at {path}", _REBUILD, ErrorKind.NOT_FOUND)
     if path.stat().st_size > MAX_BYTES:

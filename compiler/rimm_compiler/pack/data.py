@@ -3,12 +3,14 @@
 import os
 from pathlib import Path
 
+from rimm_compiler import inputs
 from rimm_dsl.errors import ErrorKind, RimmError, kind_of
 
 MAX_DATA_BYTES = 64 << 20
 
 
 def read_data(path: Path) -> bytes:
+    inputs.note(path)
     try:
         if not path.is_file():
             raise RimmError(f"there is no file {path}", "Check its name.", ErrorKind.NOT_FOUND)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rimm_compiler import inputs
 from rimm_compiler.pack.data import read_inside
 from rimm_compiler.pack.manifest import MANIFEST, PackManifest, parse_manifest
 from rimm_compiler.pack.sources import SUFFIX, find_sources, has_suffix, is_source
@@ -132,6 +133,7 @@ def load_pack(path: Path | str) -> Pack:
     path = Path(path)
     if path.name == MANIFEST:
         path = path.parent
+    inputs.note(path, path.parent / MANIFEST)
     if not path.exists():
         raise RimmError(
             f"there is no pack at {path}",
@@ -165,6 +167,7 @@ def _load_folder(folder: Path) -> Pack:
 
 
 def read_source(path: Path) -> bytes:
+    inputs.note(path)
     try:
         return read_limited(path)
     except OSError as error:
@@ -173,6 +176,7 @@ def read_source(path: Path) -> bytes:
 
 
 def shipped_pack_names() -> list[str]:
+    inputs.note(shipped("examples/packs"))
     return sorted(path.parent.name for path in shipped("examples/packs").glob(f"*/{MANIFEST}"))
 
 

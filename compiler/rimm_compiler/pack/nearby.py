@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from rimm_compiler import inputs
 from rimm_compiler.pack.files import Pack, load_pack, read_source
 from rimm_compiler.pack.manifest import MANIFEST, PackManifest
 from rimm_compiler.pack.sources import INSTALLED
@@ -12,6 +13,7 @@ from rimm_dsl.errors import ErrorKind, RimmError
 def _manifest_at(folder: Path) -> PackManifest | None:
     """That of the pack in this folder, if it is sound."""
     file = folder / MANIFEST
+    inputs.note(file)
     if not file.is_file():
         return None
     return Pack.from_files(file.parent, {MANIFEST: read_source(file)}).manifest

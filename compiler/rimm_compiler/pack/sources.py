@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rimm_compiler import inputs
 from rimm_compiler.pack.manifest import MANIFEST
 from rimm_dsl.errors import RimmError, kind_of
 
@@ -52,6 +53,7 @@ def find_sources(folder: Path, nested: bool = False) -> Sources:
     found, waiting, seen = Sources(), deque([folder]), set()
     while waiting:
         path = waiting.popleft()
+        inputs.note(path)
         try:
             mode = path.stat().st_mode
             if stat.S_ISDIR(mode):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from rimm_compiler import inputs
 from rimm_compiler.target.compression import MAX_ON_DISK
 from rimm_compiler.target.image import FORMS
 from rimm_dsl.errors import ErrorKind, RimmError
@@ -34,6 +35,7 @@ def unreadable(path: Path, error: OSError, cure: str) -> RimmError:
 
 
 def map_file(path: Path, cure: str = FORMS) -> mmap.mmap:
+    inputs.note(path)
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from rimm_compiler import inputs
 from rimm_compiler.target.compression import MAX_DECOMPRESSED
 from rimm_compiler.target.files import unreadable
 from rimm_compiler.target.image import Image
@@ -18,6 +19,7 @@ _CURE = "Give the System.map or the saved /proc/kallsyms of this very build"
 
 
 def read(path: Path) -> bytes:
+    inputs.note(path)
     try:
         with path.open("rb") as file:
             listing = file.read(MAX_DECOMPRESSED + 1)

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from rimm_compiler import inputs
 from rimm_compiler.target import elf
 from rimm_compiler.target.btf import Types
 from rimm_compiler.target.compression import MAX_DECOMPRESSED, decompress
@@ -50,6 +51,7 @@ def module_name(name: str) -> str:
 
 def find_module_files(folder: Path) -> dict[str, Path]:
     """Every module under `folder`. As with depmod, one in `updates/` wins."""
+    inputs.note_tree(folder)
     found: dict[str, Path] = {}
     for parent, folders, files in os.walk(folder):
         folders.sort(key=lambda name: (name != "updates", name))

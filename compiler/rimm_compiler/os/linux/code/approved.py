@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rimm_compiler import plan
+from rimm_compiler import inputs, plan
 from rimm_compiler.lowering.context import Context
 from rimm_compiler.os.linux.code.build import Builder, cache_file
 from rimm_compiler.os.linux.code.forms import NotUnderstood
@@ -40,6 +40,7 @@ def approved_module(context: Context, file: ApprovedFile) -> plan.ApprovedModule
 
 def _verified_digest(file: ApprovedFile) -> str:
     cure = "Restore that copy, or approve the module's file again."
+    inputs.note(file.path)
     if not file.path.is_file():
         raise RimmError(f"the approved module {file.path} is missing", cure, ErrorKind.NOT_FOUND)
     digest = hashlib.sha256(file.path.read_bytes()).hexdigest()

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from rimm_compiler import inputs
 from rimm_compiler.fetch.sources import fetch_once
 from rimm_compiler.os.linux.image import bzimage, uki, vmlinux
 from rimm_compiler.os.linux.image.packages import Package, unpacked
@@ -187,6 +188,7 @@ def _packages_in(folder: Path) -> list[Package]:
 
 def _in_folder(folder: Path) -> Found:
     """The one kernel in an unpacked root, or in a folder of images or packages."""
+    inputs.note_unknown()
     for patterns in PLACES:
         if images := list(filter(boots, files_in(folder, patterns))):
             return _only_one([Found(_plain_image(x, x), x) for x in images], folder)[0]
@@ -249,6 +251,7 @@ def _other_release(holder: Path, built_for: str, release: str) -> RimmError:
 def _module_packages_beside(kernel: Found, release: str) -> Iterator[Path]:
     """Those of a split package that were saved with it. Their names spare opening all others."""
     if kernel.origin != kernel.image and is_archive(map_file(kernel.origin)):
+        inputs.note(kernel.origin.parent)
         for path in files_in(kernel.origin.parent, ["*modules*"]):
             if release in path.name and path.name.endswith(kernel.origin.suffix):
                 yield path
@@ -273,7 +276,8 @@ def _given_modules(kernel: Found, release: str, given: Path) -> Path:
         if not packages[0].module_folders:
             raise RimmError(f"{given} holds no modules", cure, ErrorKind.NOT_FOUND)
     else:
-        inner = (given / place / release for place in (*_MODULE_ROOTS, ""))
+        inner = [given / place / release for place in (*_MODULE_ROOTS, "")]
+        inputs.note(*inner)
         folder = next((path for path in inner if path.is_dir()), given)
         if (built_for := _built_for(folder)) == release:
             return folder
@@ -288,6 +292,7 @@ def _given_modules(kernel: Found, release: str, given: Path) -> Path:
 
 def _built_for(folder: Path) -> str | None:
     """The release of the first sound module in `folder`."""
+    inputs.note_tree(folder)
     for path in folder.rglob("*.ko*"):
         try:
             return module_info(Elf(read_module(path), str(path))).get("vermagic", "").split(" ")[0]
