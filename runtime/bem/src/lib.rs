@@ -33,7 +33,7 @@ mod verdict_tests;
 mod waiving;
 
 pub use cost::Tuning;
-pub use dispatch::{BinStats, Totals};
+pub use dispatch::{BinStats, Spent, Totals};
 pub use keys::{Keys, read_public_key};
 pub use link::{Link, LinkOptions};
 pub use locate::Located;

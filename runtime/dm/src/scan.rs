@@ -133,5 +133,9 @@ pub fn scan_document(session: &mut Session, scan: &ScanReport, name: &str, began
     document["failure"] = json!(session.broken());
     document["bins"] = json!(session.totals());
     document["bins"]["budget_ns"] = json!(session.tuning().max_bin_ns);
+    let checks = &session.bundle().plan.checks;
+    let costs =
+        session.spent().map(|(n, spent)| (format!("{}.{}", checks[n].pack, checks[n].name), spent));
+    document["bins"]["by_check"] = json!(BTreeMap::from_iter(costs));
     document
 }

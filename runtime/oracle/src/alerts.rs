@@ -10,6 +10,8 @@ use crate::sql::{Row, Statement, sql};
 use crate::transaction::Transaction;
 use crate::{Oracle, now_ms};
 
+const NODES_IN_A_QUERY: usize = 500;
+
 /// At most one alert with a given key is open.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AlertKey {
@@ -199,19 +201,40 @@ impl Oracle {
         self.read(select.bind(i64::from(limit))).await?.iter().map(read).collect()
     }
 
-    /// The open alerts that resolve when their cause ends.
-    pub async fn lasting_alerts(&self) -> Result<Vec<AlertKey>> {
-        let select =
-            "SELECT node, kind, subject FROM alerts WHERE resolved_at = 0 AND lasting <> 0";
-        self.read(sql(select)).await?.iter().map(key).collect()
+    /// The open alerts of these nodes that resolve when their cause ends.
+    pub async fn lasting_alerts(&self, nodes: &BTreeSet<String>) -> Result<Vec<AlertKey>> {
+        let mut keys = Vec::new();
+        for some in Vec::from_iter(nodes).chunks(NODES_IN_A_QUERY) {
+            let places = Vec::from_iter((1..=some.len()).map(|n| format!("${n}"))).join(", ");
+            let select = sql(format!(
+                "SELECT node, kind, subject FROM alerts
+                 WHERE resolved_at = 0 AND lasting <> 0 AND node IN ({places})"
+            ));
+            for row in self.read(some.iter().copied().fold(select, Statement::bind)).await? {
+                keys.push(key(&row)?);
+            }
+        }
+        Ok(keys)
     }
 
-    /// Each node and severity that has open alerts, and how many.
-    pub async fn open_alert_counts(&self) -> Result<Vec<(String, String, i64)>> {
-        let select = "SELECT node, severity, COUNT(*) AS n FROM alerts WHERE resolved_at = 0
-             GROUP BY node, severity";
-        let rows = self.read(sql(select)).await?;
-        rows.iter().map(|row| Ok((row.get("node")?, row.get("severity")?, row.get("n")?))).collect()
+    /// Each node and severity that has open alerts, and how many. It gives at most `nodes` nodes,
+    /// beginning with `from`, and the node from which to go on if there are more.
+    pub async fn open_alert_counts(
+        &self,
+        from: &str,
+        nodes: usize,
+    ) -> Result<(Vec<(String, String, i64)>, Option<String>)> {
+        let select = "SELECT node, severity, COUNT(*) AS n FROM alerts
+             WHERE resolved_at = 0 AND node IN (SELECT DISTINCT node FROM alerts
+                 WHERE resolved_at = 0 AND node >= $1 ORDER BY node LIMIT $2)
+             GROUP BY node, severity ORDER BY node";
+        let mut counts: Vec<(String, String, i64)> = Vec::new();
+        for row in self.read(sql(select).bind(from).bind(nodes as i64 + 1)).await? {
+            counts.push((row.get("node")?, row.get("severity")?, row.get("n")?));
+        }
+        let next = counts.chunk_by(|a, b| a.0 == b.0).nth(nodes).map(|rows| rows[0].0.clone());
+        counts.retain(|(node, ..)| Some(node) != next.as_ref());
+        Ok((counts, next))
     }
 
     /// What keeps others off the rows that a transaction selects. SQLite has one writer anyway.

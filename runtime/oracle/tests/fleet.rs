@@ -99,10 +99,22 @@ async fn an_alert_opens_repeats_grows_and_resolves(oracle: &Oracle) {
 
     let (event, _) =
         oracle.raise(&occurrence("reboot", &[]), pacing(false, false), &[]).await.unwrap();
-    assert_eq!(oracle.open_alert_counts().await.unwrap(), [("a".into(), "high".into(), 2)]);
-    assert_eq!(oracle.lasting_alerts().await.unwrap(), [first.occurrence.key]);
+    let counts = async |from, nodes| oracle.open_alert_counts(from, nodes).await.unwrap();
+    let high = |node: &str, count| vec![(node.to_owned(), "high".to_owned(), count)];
+    assert_eq!(counts("", 1).await, (high("a", 2), None));
+    let many = (0..1200).map(|n| n.to_string());
+    assert_eq!(oracle.lasting_alerts(&many.clone().collect()).await.unwrap(), []);
+    let own = many.chain(["a".into()]).collect();
+    assert_eq!(oracle.lasting_alerts(&own).await.unwrap(), [first.occurrence.key]);
     oracle.acknowledge(event.id, "op", "", false, &[]).await.unwrap();
-    assert_eq!(oracle.open_alert_counts().await.unwrap(), [("a".into(), "high".into(), 1)]);
+    assert_eq!(counts("", 9).await, (high("a", 1), None));
+
+    let mut elsewhere = occurrence("reboot", &[]);
+    elsewhere.key.node = "b".into();
+    let (event, _) = oracle.raise(&elsewhere, pacing(false, false), &[]).await.unwrap();
+    assert_eq!(counts("", 1).await, (high("a", 1), Some("b".into())));
+    assert_eq!(counts("b", 1).await, (high("b", 1), None));
+    oracle.acknowledge(event.id, "op", "", false, &[]).await.unwrap();
 }
 
 async fn an_answer_that_is_given_twice_counts_once(one: &Oracle, other: &Oracle) {

@@ -5,6 +5,7 @@
 //! - Spans are cut a few Bins ahead only, so each Task is sized by the latest costs and the queue
 //!   stays short however large the Checks are.
 
+mod joining;
 mod open_request;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use joining::Joinable;
 use open_request::OpenRequest;
 use rimm_bundle::Cost;
 use rimm_measure::Submission;
@@ -63,6 +65,13 @@ pub struct Totals {
     pub bins_over_budget: u64,
 }
 
+/// What one Check has cost. A Task that several share counts for the first that asked.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Spent {
+    pub tasks: u64,
+    pub task_ns: u64,
+}
+
 /// What the Inspector has refused one measurement of a Check.
 #[derive(Debug, Default)]
 pub struct Refusals {
@@ -93,6 +102,7 @@ pub struct Dispatch {
     primitives: Vec<u16>,
     queue: Queue<PendingTask>,
     requests: BTreeMap<u64, OpenRequest>,
+    joinable: Joinable,
     next_id: u64,
     /// How many requests each Check has made since the last Bin.
     burst: BTreeMap<Option<usize>, i64>,
@@ -101,6 +111,8 @@ pub struct Dispatch {
     pub refusals: BTreeMap<usize, Refusals>,
     pub last: BinStats,
     pub totals: Totals,
+    /// By Check.
+    pub spent: BTreeMap<usize, Spent>,
 }
 
 impl Dispatch {
@@ -112,12 +124,14 @@ impl Dispatch {
             primitives,
             queue: Queue::new(tuning.policy),
             requests: BTreeMap::new(),
+            joinable: Joinable::default(),
             next_id: 0,
             burst: BTreeMap::new(),
             in_flight: Vec::new(),
             refusals: BTreeMap::new(),
             last: BinStats::default(),
             totals: Totals::default(),
+            spent: BTreeMap::new(),
         }
     }
 
@@ -144,12 +158,17 @@ impl Dispatch {
         *burst += 1;
         let priority = submission.priority.saturating_sub((*burst - FREE_BURST).max(0));
         let submission = Submission { priority, ..submission };
+        let equal = self.joinable.candidate(&submission).and_then(|id| self.requests.get_mut(&id));
+        if let Some(open) = equal.filter(|open| open.can_serve(&submission)) {
+            return open.joined.push((submission.check, submission.reply));
+        }
         let mut open = OpenRequest::new(submission);
         if open.submission.request.largest_task() + 64 > Bin::ROOM {
             open.chunks.clear();
             open.measured.gaps.push(Gap::because("the Task does not fit in a Bin of 64 KiB"));
         }
         self.next_id += 1;
+        self.joinable.insert(self.next_id, &open.submission);
         self.requests.insert(self.next_id, open);
         self.advance(self.next_id);
     }
@@ -158,6 +177,7 @@ impl Dispatch {
     pub fn fail_all(&mut self, reason: &str) {
         self.queue = Queue::new(self.tuning.policy);
         self.in_flight.clear();
+        self.joinable = Joinable::default();
         for mut open in std::mem::take(&mut self.requests).into_values() {
             open.measured.gaps.push(Gap::because(reason));
             open.finish();
@@ -181,6 +201,7 @@ impl Dispatch {
             if let Some(left) = room.checked_sub(task.encoded_size()) {
                 room = left;
                 tasks.push(task);
+                self.requests.entry(pending.request).and_modify(|open| open.tasks_sent += 1);
                 self.in_flight.push(pending);
             } else {
                 self.requeue(pending);
@@ -239,14 +260,18 @@ impl Dispatch {
             }
             match self.cut(id, self.tuning.task_ns) {
                 Some(pending) => self.requeue(pending),
-                None => self.requests.remove(&id).into_iter().for_each(|open| self.answer(open)),
+                None => {
+                    self.requests.remove(&id).into_iter().for_each(|open| self.answer(id, open))
+                }
             }
         }
     }
 
-    fn answer(&mut self, open: OpenRequest) {
-        for gap in &open.measured.gaps {
-            let Some(check) = open.submission.check else { break };
+    fn answer(&mut self, id: u64, open: OpenRequest) {
+        self.joinable.remove(id, &open.submission);
+        let checks = open.joined.iter().filter_map(|one| one.0).chain(open.submission.check);
+        for (check, gap) in checks.flat_map(|n| open.measured.gaps.iter().map(move |gap| (n, gap)))
+        {
             let refusals = self.refusals.entry(check).or_default();
             match gap.status {
                 Some(status) if status.is_lack() => _ = refusals.lack.get_or_insert(gap.clone()),
@@ -300,6 +325,7 @@ impl Dispatch {
 
     fn settle(&mut self, pending: PendingTask, answer: TaskResult) {
         if answer.status == Status::NOT_RUN {
+            self.requests.entry(pending.request).and_modify(|open| open.tasks_sent -= 1);
             return self.requeue(pending);
         }
         if answer.status == Status::CPU_IN_GUEST && pending.stalls < GUEST_RETRIES {
@@ -372,6 +398,14 @@ impl Dispatch {
     }
 
     fn account(&mut self, result: &BinResult) {
+        for (pending, task) in self.in_flight.iter().zip(&result.tasks) {
+            let check = self.requests.get(&pending.request).and_then(|open| open.submission.check);
+            if let Some(check) = check.filter(|_| task.status != Status::NOT_RUN) {
+                let spent = self.spent.entry(check).or_default();
+                spent.tasks += 1;
+                spent.task_ns += u64::from(task.elapsed_ns);
+            }
+        }
         let ran = || result.tasks.iter().filter(|task| task.status != Status::NOT_RUN);
         let work_ns: u64 = ran().map(|task| u64::from(task.elapsed_ns)).sum();
         let total_ns = (u64::from(result.elapsed_ns) + u64::from(result.last_seal_ns))

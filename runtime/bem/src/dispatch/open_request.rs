@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use futures_channel::oneshot::Sender;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use rimm_measure::Submission;
@@ -18,6 +19,10 @@ const MAX_CHUNKS: u64 = 4096;
 
 pub struct OpenRequest {
     pub submission: Submission,
+    /// The Check and the way back of each request that has joined this one.
+    pub joined: Vec<(Option<usize>, Sender<Measured>)>,
+    /// Those that the Inspector has left unrun do not count.
+    pub tasks_sent: u64,
     pub class: Class,
     /// The parts of the span that are not yet Tasks.
     pub chunks: Vec<Range<u64>>,
@@ -45,6 +50,8 @@ impl OpenRequest {
         let chunks = if splits { shuffled_chunks(span, request.granule) } else { vec![span] };
         Self {
             submission,
+            joined: Vec::new(),
+            tasks_sent: 0,
             class,
             chunks,
             queued: 0,
@@ -87,6 +94,9 @@ impl OpenRequest {
             self.measured.gaps.sort_by_key(|gap| gap.address);
         }
         // The program may have been dropped; then nobody wants the answer.
+        for (_, reply) in self.joined {
+            let _ = reply.send(self.measured.clone());
+        }
         let _ = self.submission.reply.send(self.measured);
     }
 }

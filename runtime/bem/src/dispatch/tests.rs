@@ -180,7 +180,8 @@ fn tasks_that_are_guessed_dear_still_share_a_bin() {
     let _sweep = submit(&mut dispatch, 0..4 << 20, 0);
     drain(&mut dispatch, 2000);
     for check in 0..20 {
-        let request = Request { primitive: 1, granule: PAGE, ..Request::default() };
+        let data = vec![check as u8];
+        let request = Request { primitive: 1, granule: PAGE, data, ..Request::default() };
         let (reply, _) = oneshot::channel();
         dispatch.accept(Submission {
             request,
@@ -264,4 +265,54 @@ fn a_walk_may_give_any_number_of_records_that_its_sieve_takes() {
     let kept = Vec::from_iter(measured.items.iter().map(|item| item.key / PAGE));
     assert_eq!((kept, measured.tally.sifted), (vec![each, 7], bins * each - 2));
     assert_eq!(measured.gaps, []);
+}
+
+fn ask_whole(dispatch: &mut Dispatch, check: usize, priority: i64, data: u8) -> Receiver<Measured> {
+    let (reply, answer) = oneshot::channel();
+    let request =
+        Request { granule: PAGE, span: Some(0..2 * PAGE), data: vec![data], ..Request::default() };
+    dispatch.accept(Submission { request, priority, check: Some(check), sieve: None, reply });
+    answer
+}
+
+#[test]
+fn equal_requests_that_wait_together_are_measured_once() {
+    let mut dispatch = dispatch();
+    let asked = [(0, 1), (0, 1), (-1, 1), (0, 2), (5, 1)].into_iter().enumerate();
+    let answers = asked.map(|(n, (priority, data))| ask_whole(&mut dispatch, n, priority, data));
+    let answers: Vec<_> = answers.collect();
+    drain(&mut dispatch, 1000);
+    for mut answer in answers {
+        let measured = answer.try_recv().unwrap().unwrap();
+        assert_eq!((measured.items.len(), measured.tally.shortfall()), (2, None));
+    }
+    // Other data make another request, and an urgent one waits for no other.
+    assert_eq!(dispatch.spent.keys().collect::<Vec<_>>(), [&0, &3, &4]);
+    assert_eq!(dispatch.totals.tasks, 3);
+}
+
+#[test]
+fn no_request_gets_what_was_measured_before_it_was_made() {
+    let mut dispatch = dispatch();
+    let _begun = ask_whole(&mut dispatch, 0, 0, 1);
+    let bin = dispatch.fill();
+    dispatch.absorb(answer(&bin, 100_000));
+    let _later = ask_whole(&mut dispatch, 1, 0, 1);
+    drain(&mut dispatch, 1000);
+    let _again = ask_whole(&mut dispatch, 2, 0, 1);
+    drain(&mut dispatch, 1000);
+    assert_eq!(Vec::from_iter(dispatch.spent.values().map(|spent| spent.tasks)), [2, 1, 1]);
+}
+
+#[test]
+fn a_refusal_reaches_every_check_that_shared_the_request() {
+    let mut dispatch = dispatch();
+    let answers = [0, 1].map(|check| ask_whole(&mut dispatch, check, 0, 1));
+    assert_eq!(dispatch.fill().tasks.len(), 1);
+    let tasks = vec![TaskResult { status: Status::UNMAPPED, ..TaskResult::default() }];
+    dispatch.absorb(BinResult { tasks, ..BinResult::default() });
+    for (check, mut answer) in answers.into_iter().enumerate() {
+        assert_eq!(answer.try_recv().unwrap().unwrap().gaps[0].status, Some(Status::UNMAPPED));
+        assert!(dispatch.refusals[&check].other);
+    }
 }

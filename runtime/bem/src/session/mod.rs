@@ -34,7 +34,9 @@ use crate::locate::{Located, is_gone};
 use crate::monitor::ChannelMonitor;
 use crate::restart::Start;
 use crate::verdict;
-use crate::{BinStats, CheckReport, Event, Keys, Link, LinkOptions, NodeReport, Totals, Tuning};
+use crate::{
+    BinStats, CheckReport, Event, Keys, Link, LinkOptions, NodeReport, Spent, Totals, Tuning,
+};
 use rimm_measure::Job;
 use rimm_measure::Kernel;
 use rimm_measure::Outcome;
@@ -393,6 +395,11 @@ impl Session {
 
     pub fn totals(&self) -> Totals {
         self.engine.dispatch.totals
+    }
+
+    /// What each Check has cost in this session, by its index.
+    pub fn spent(&self) -> impl Iterator<Item = (usize, Spent)> {
+        self.engine.dispatch.spent.iter().map(|(index, spent)| (*index, *spent))
     }
 
     pub fn waiting_tasks(&self) -> usize {

@@ -27,6 +27,16 @@ impl AlertCounts {
         *sum = sum.plus(AlertCount { count, worst: severity(severity_name) });
     }
 
+    /// Takes the counts that were `read`, which may lack what has just been opened on some nodes.
+    pub fn renew(&mut self, mut read: Self, opened_on: impl IntoIterator<Item = String>) {
+        for node in opened_on {
+            let (old, new) = (self.of(&node), read.of(&node));
+            let (count, worst) = (old.count.max(new.count), old.worst.max(new.worst));
+            read.0.insert(node, AlertCount { count, worst });
+        }
+        *self = read;
+    }
+
     pub fn of(&self, node: &str) -> AlertCount {
         self.0.get(node).copied().unwrap_or_default()
     }

@@ -18,6 +18,8 @@ use crate::system::lock;
 const TICK: Duration = Duration::from_millis(500);
 /// How often the open alerts are read, since another daemon may have opened one on our node.
 const READ_EVERY: Duration = Duration::from_secs(10);
+/// At each tick, the alerts of this many nodes are counted, or of as many as the daemon watches.
+const COUNTED_NODES: usize = 1000;
 const SLOW: Duration = Duration::from_secs(3);
 const RETENTION: TimeSpan = TimeSpan::seconds(90 * 86_400);
 
@@ -50,7 +52,7 @@ pub async fn write_alerts(shared: &Arc<Shared>, everything: bool) -> Result<()> 
                         // Status must not look clean until the counts are next read.
                         let mut fleet = lock(&shared.fleet);
                         fleet.open_alerts.add(&seen.key.node, &seen.severity, 1);
-                        fleet.openings += 1;
+                        fleet.opened_on.insert(seen.key.node.clone());
                     }
                     respond(shared, &alert, raised, write.at);
                     Some(raised)
@@ -84,7 +86,7 @@ pub async fn alerts(shared: Arc<Shared>, mut spooled: bool) {
             own.insert(String::new());
             let known = own.iter().all(|node| lock(&shared.alert_queue).has_loaded(node));
             if !known || Instant::now() >= read_at {
-                let open = shared.oracle.lasting_alerts().await?;
+                let open = shared.oracle.lasting_alerts(&own).await?;
                 own.retain(|node| node.is_empty() || shared.node(node).is_some());
                 lock(&shared.alert_queue).adopt(own, open);
                 read_at = Instant::now() + READ_EVERY;
@@ -101,16 +103,24 @@ pub async fn alerts(shared: Arc<Shared>, mut spooled: bool) {
 /// Reads the counts that status shows, and exchanges escalations with other daemons.
 pub async fn overview(shared: Arc<Shared>) {
     let mut known = escalation_sync::Known::default();
+    let (mut counted, mut next) = (Vec::new(), None::<String>);
     loop {
         let look = async {
-            let openings = lock(&shared.fleet).openings;
-            let open = shared.oracle.open_alert_counts().await?;
+            if next.is_none() {
+                lock(&shared.fleet).opened_on.clear();
+            }
             let outbox = shared.oracle.backlog().await?;
+            let (from, nodes) = (next.as_deref().unwrap_or(""), lock(&shared.nodes).len());
+            let slice;
+            (slice, next) = shared.oracle.open_alert_counts(from, nodes.max(COUNTED_NODES)).await?;
+            counted.extend(slice);
             {
                 let mut fleet = lock(&shared.fleet);
                 fleet.outbox = outbox.into_iter().collect();
-                if fleet.openings == openings {
-                    (fleet.open_alerts, fleet.read) = (open.into_iter().collect(), true);
+                if next.is_none() {
+                    let opened_on = std::mem::take(&mut fleet.opened_on);
+                    fleet.open_alerts.renew(counted.drain(..).collect(), opened_on);
+                    fleet.read = true;
                 }
             }
             escalation_sync::exchange(&shared, &mut known).await

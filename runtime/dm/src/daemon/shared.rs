@@ -1,6 +1,6 @@
 //! The state that the daemon's tasks share. Nothing here waits, for the Oracle or anything else.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -50,8 +50,8 @@ pub struct FleetView {
     pub open_alerts: AlertCounts,
     /// Whether those counts have ever been read.
     pub read: bool,
-    /// How many alerts this daemon has opened. Counts that were read across an opening are old.
-    pub openings: u64,
+    /// The nodes on which this daemon has opened an alert since it began to read the counts.
+    pub opened_on: BTreeSet<String>,
     pub outbox: BTreeMap<String, i64>,
 }
 
