@@ -59,26 +59,46 @@ static rimm_status descend(rimm_region *at, uint64_t address) {
   return (at->entry & PRESENT) && !reserved ? RIMM_OK : RIMM_UNMAPPED;
 }
 
+// Where the region of this size around `address` is kept, whether or not it is there now.
+static rimm_region *place_of(rimm_worker *worker, const rimm_tables *tables, uint64_t address,
+                             unsigned shift) {
+  uint64_t mixed = address >> shift ^ tables->root >> PAGE_SHIFT;
+  return &worker->regions[shift != REGION_SHIFT][mixed % RIMM_REGIONS];
+}
+
+static bool recall(rimm_worker *worker, const rimm_tables *tables, uint64_t address, unsigned shift,
+                   rimm_region *at) {
+  const rimm_region *kept = place_of(worker, tables, address, shift);
+  bool is_it = kept->serial == worker->shared->serial && kept->number == address >> shift &&
+               kept->root == tables->root && kept->levels == tables->levels;
+  *at = is_it ? *kept : top_of(tables);
+  return is_it;
+}
+
+// Goes down to the region of this size, and keeps it.
+static rimm_status reach(rimm_worker *worker, const rimm_tables *tables, uint64_t address,
+                         unsigned shift, rimm_region *at) {
+  while (at->shift > LARGEST_PAGE_SHIFT || (at->shift > shift && !is_leaf(at))) {
+    rimm_status status = descend(at, address);
+    if (status != RIMM_OK) {
+      return status;
+    }
+  }
+  at->serial = worker->shared->serial;
+  at->number = address >> shift;
+  *place_of(worker, tables, address, shift) = *at;
+  return RIMM_OK;
+}
+
 static rimm_status find_region(rimm_worker *worker, const rimm_tables *tables, uint64_t address,
                                rimm_region *at) {
-  uint64_t number = address >> REGION_SHIFT;
-  rimm_region *kept = &worker->regions[(number ^ (tables->root >> PAGE_SHIFT)) % RIMM_REGIONS];
-  if (kept->serial == worker->shared->serial && kept->number == number &&
-      kept->root == tables->root && kept->levels == tables->levels) {
-    *at = *kept;
+  if (recall(worker, tables, address, REGION_SHIFT, at)) {
     return RIMM_OK;
   }
-  *at = top_of(tables);
-  at->serial = worker->shared->serial;
-  at->number = number;
-  rimm_status status;
-  do {
-    status = descend(at, address);
-  } while (status == RIMM_OK && at->shift > REGION_SHIFT && !is_leaf(at));
-  if (status == RIMM_OK) {
-    *kept = *at;
-  }
-  return status;
+  rimm_status status = recall(worker, tables, address, LARGEST_PAGE_SHIFT, at)
+                           ? RIMM_OK
+                           : reach(worker, tables, address, LARGEST_PAGE_SHIFT, at);
+  return status == RIMM_OK ? reach(worker, tables, address, REGION_SHIFT, at) : status;
 }
 
 static rimm_status walk(rimm_worker *worker, const rimm_tables *tables, uint64_t address,

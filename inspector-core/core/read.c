@@ -40,11 +40,50 @@ rimm_status rimm_locate_run(rimm_worker *worker, rimm_space space, uint64_t addr
   return status == RIMM_OK ? status : access_page(mapping.physical, length, run);
 }
 
+// The bytes of the page that holds `address`, or null if it cannot be read whole.
+static const uint8_t *open_page(rimm_worker *worker, uint64_t address) {
+  const uint64_t last = address | (RIMM_PAGE_SIZE - 1);
+  rimm_open_page *page = &worker->open_pages[address / RIMM_PAGE_SIZE % RIMM_OPEN_PAGES];
+  if (page->last_address != last) {
+    rimm_bytes whole;
+    uint64_t first = address - address % RIMM_PAGE_SIZE;
+    if (rimm_locate(worker, RIMM_VIRTUAL, first, RIMM_PAGE_SIZE, &whole) != RIMM_OK) {
+      return NULL;
+    }
+    *page = (rimm_open_page){last, whole.bytes};
+  }
+  return page->bytes;
+}
+
+// Most reads are of a field within one word, on a page that the Task has just read. They need no
+// barrier: the mask keeps even a speculative load inside a page that the accessor has allowed.
+static bool copy_field(rimm_worker *worker, uint64_t from, uint8_t *to, size_t length) {
+  uint64_t word;
+  const size_t skipped = from % sizeof word;
+  const uint8_t *page = length - 1 < sizeof word - skipped ? open_page(worker, from) : NULL;
+  if (!page) {
+    return false;
+  }
+  rimm_copy(&word, page + (from & (RIMM_PAGE_SIZE - sizeof word)), sizeof word);
+  word >>= 8 * skipped;
+  if (length == sizeof word) {
+    rimm_copy(to, &word, sizeof word);
+  } else if (length == sizeof(uint32_t)) {
+    rimm_copy(to, &word, sizeof(uint32_t));
+  } else {
+    rimm_copy(to, &word, length);
+  }
+  return true;
+}
+
 static rimm_status copy_in(rimm_worker *worker, rimm_space space, uint64_t from, uint8_t *to,
                            size_t length, uint64_t *refused) {
   rimm_charge(worker, length);
   rimm_confine(worker, RIMM_REVEAL_BULK);
   rimm_note_look(worker, from, length);
+  if (space == RIMM_VIRTUAL && copy_field(worker, from, to, length)) {
+    return RIMM_OK;
+  }
   for (size_t done = 0; done < length;) {
     rimm_bytes piece;
     rimm_status status = rimm_locate(worker, space, from + done, length - done, &piece);
@@ -53,11 +92,7 @@ static rimm_status copy_in(rimm_worker *worker, rimm_space space, uint64_t from,
       rimm_fill(to, 0, length);
       return status;
     }
-    if (piece.length == sizeof(uint64_t)) { // the usual case, and one load
-      rimm_copy(to + done, piece.bytes, sizeof(uint64_t));
-    } else {
-      rimm_copy(to + done, piece.bytes, piece.length);
-    }
+    rimm_copy(to + done, piece.bytes, piece.length);
     done += piece.length;
   }
   return RIMM_OK;

@@ -163,6 +163,7 @@ static void begin(rimm_worker *worker, rimm_slot *slot, bool first, uint64_t now
   };
   worker->slot = slot;
   worker->tables[RIMM_ROOT_TASK].levels = worker->tables[RIMM_ROOT_LIVE].levels = 0;
+  rimm_fill(worker->open_pages, 0, sizeof worker->open_pages);
   worker->first_task = first;
   worker->first_unit = true;
   worker->told_to_stop = false;

@@ -10,6 +10,7 @@
 #include "rimm_port.h"
 
 #define RIMM_REGIONS 16U
+#define RIMM_OPEN_PAGES 16U
 #define RIMM_ISLANDS 32U
 #define RIMM_LAST_STATUS RIMM_TOO_DEEP
 
@@ -53,7 +54,7 @@ typedef struct {
   bool no_execute;
 } rimm_tables;
 
-// The upper levels of a walk, for 2 MiB of addresses. It is good for one Bin.
+// The upper levels of a walk, for 2 MiB or 1 GiB of addresses. It is good for one Bin.
 typedef struct {
   uint64_t serial;
   uint64_t root;
@@ -64,6 +65,12 @@ typedef struct {
   uint64_t entry_address;
   uint64_t allowed;
 } rimm_region;
+
+// A virtual page that the accessor has allowed whole. It is good for one Task.
+typedef struct {
+  uint64_t last_address; // 0 while there is none
+  const uint8_t *bytes;
+} rimm_open_page;
 
 // Offsets into the span, at the boundaries of granules.
 typedef struct {
@@ -99,6 +106,7 @@ typedef struct {
   rimm_jump exit;
   rimm_status status;
   rimm_tables tables[2]; // by rimm_root
+  rimm_open_page open_pages[RIMM_OPEN_PAGES];
   bool first_task;
   bool first_unit;
   bool told_to_stop;
@@ -125,7 +133,7 @@ typedef struct {
   uint64_t translate_ns;
   uint64_t hash_ns;
   size_t output_used;
-  rimm_region regions[RIMM_REGIONS];
+  rimm_region regions[2][RIMM_REGIONS]; // of 2 MiB, and of 1 GiB
 
   uint32_t unit_ns[RIMM_MAX_PRIMITIVES][2]; // guesses, by primitive and `opening`
   _Alignas(64) uint8_t scratch[RIMM_SCRATCH_SIZE];

@@ -9,6 +9,8 @@
 // How often a walk may lose its place and go back before it gives up. A long one may more often.
 #define MAX_SETBACKS 256U
 #define MOVES_A_SETBACK 64U
+// A turn that comes to no element is quicker than a look at the clock.
+#define TURNS_A_UNIT 16U
 
 _Static_assert(sizeof(rimm_walk_state) <= RIMM_MAX_CURSOR, "the state must fit in a cursor");
 
@@ -184,10 +186,24 @@ static bool within_limits(rimm_walk *walk) {
          rimm_walk_fault(walk, RIMM_INCONSISTENT, state->frames[state->depth - 1].head);
 }
 
+// Begins a unit of work if the `turns` of the last are used up, or a gap may have taken its room.
+static bool may_turn(rimm_walk *walk, size_t room, size_t *turns) {
+  if (*turns != 0 && walk->fault == RIMM_OK) {
+    --*turns;
+    return true;
+  }
+  walk->fault = RIMM_OK;
+  // A Task's first unit runs whatever the deadline, so it is the shortest.
+  *turns = walk->begun ? TURNS_A_UNIT - 1 : 0;
+  walk->begun = true;
+  return !rimm_should_stop(walk->task, room + GAP_ROOM);
+}
+
 bool rimm_walk_next(rimm_walk *walk, size_t room) {
   rimm_walk_state *state = &walk->state;
+  size_t turns = 0;
   while (walk->status == RIMM_OK && (state->depth != 0 || state->moves == 0)) {
-    if (rimm_should_stop(walk->task, room + GAP_ROOM)) {
+    if (!may_turn(walk, room, &turns)) {
       walk->status = RIMM_PARTIAL;
       break;
     }

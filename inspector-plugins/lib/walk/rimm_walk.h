@@ -92,6 +92,7 @@ typedef struct {
   rimm_status status;
   rimm_status fault;
   uint64_t fault_address;
+  bool begun; // in this Task
   bool ended; // and the core has been told
   uint64_t limit;
   size_t level_count;

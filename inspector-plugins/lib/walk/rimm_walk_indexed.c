@@ -55,17 +55,21 @@ static bool in_objects(rimm_walk *walk, const rimm_walk_level *level, uint64_t i
   return true;
 }
 
-static bool in_array(rimm_walk *walk, const rimm_walk_level *level, uint64_t head, uint64_t index,
-                     extent *out) {
-  rimm_bytes code = level->count;
-  rimm_walk_value count;
-  if (!rimm_walk_evaluate(walk, &code, &count)) {
-    return false;
+// `at.second` keeps the array's length here, until the system has run.
+static bool in_array(rimm_walk *walk, const rimm_walk_level *level, rimm_walk_frame *frame,
+                     uint64_t index, extent *out) {
+  if (frame->at.second == 0) {
+    rimm_bytes code = level->count;
+    rimm_walk_value count;
+    if (!rimm_walk_evaluate(walk, &code, &count)) {
+      return false;
+    }
+    frame->at.second = count.word;
   }
-  if (index >= count.word) {
+  if (index >= frame->at.second) {
     return true;
   }
-  uint64_t slot = head + index * rimm_walk_layout(level, STRIDE);
+  uint64_t slot = frame->head + index * rimm_walk_layout(level, STRIDE);
   *out = (extent){slot, slot, index};
   return !rimm_walk_layout(level, INDIRECT) || rimm_walk_word(walk, slot, &out->element);
 }
@@ -158,7 +162,7 @@ static bool look_up(rimm_walk *walk, size_t depth, uint64_t index, extent *out) 
     return in_objects(walk, level, index, out);
   }
   if (level->kind == RIMM_WALK_ARRAY) {
-    return in_array(walk, level, head, index, out);
+    return in_array(walk, level, &walk->state.frames[depth], index, out);
   }
   if (!rimm_walk_word(walk, head, &root)) {
     return false;
@@ -192,6 +196,7 @@ bool rimm_walk_move_indexed(rimm_walk *walk, size_t depth) {
 bool rimm_walk_recover_indexed(rimm_walk *walk, size_t depth) {
   rimm_walk_frame *frame = &walk->state.frames[depth];
   extent found;
+  frame->at.second = 0;
   // Whatever has taken the element's place came after the walk began, so the walk just goes on.
   return frame->element == 0 ||
          (look_up(walk, depth, frame->index, &found) && found.element == frame->element);
