@@ -1,7 +1,7 @@
 """`approve`: record in the site file that what was found is intended."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,9 +24,10 @@ from rimmkit.basics import (
     paths_of,
     words_of,
 )
-from rimmkit.compiling import Packs
+from rimmkit.compiling import Packs, bundle_for
+from rimmkit.locked import plugin_folders
 from rimmkit.recent_findings import Seen, findings_in, recalled
-from rimmkit.scan_report import CheckReport
+from rimmkit.scan_report import CheckReport, ScanReport
 from rimmkit.scanning import scan
 from rimmkit.site_file import site_path
 
@@ -203,6 +204,26 @@ def approve(
     return done
 
 
+def _seen_during(
+    during: Callable[[], object], bundle: Path, node: StrPath, site: Path, listener: Listener
+) -> ScanReport:
+    """The programs and probes that the node has at any time while `during` runs."""
+    with running(
+        "scan", bundle, node=node, site=site, relayed=True, vigil=True, progress=listener.progress
+    ) as run:
+        run.parse(run.output.readline())
+        try:
+            during()
+        finally:
+            with suppress(BrokenPipeError):
+                run.input.write(b"over\n")
+                run.input.flush()
+            answer = run.output.readline()
+        report = ScanReport.model_validate(run.parse(answer))
+        run.input.write(b"delivered\n")
+    return report
+
+
 def approve_node(
     packs: Packs,
     kernel: KernelLike | None = None,
@@ -210,6 +231,7 @@ def approve_node(
     reason: str,
     node: StrPath | None = None,
     snapshot: StrPath | None = None,
+    during: Callable[[], object] | None = None,
     files: Paths = None,
     site: StrPath | None = None,
     by: str | None = None,
@@ -218,13 +240,18 @@ def approve_node(
     settings: Settings = None,
     listener: Listener = SILENT,
 ) -> Approved:
-    """Scan a node that you trust, and approve all that it has. `files` hold its modules."""
+    """Scan a node that you trust, and approve all that it has. `files` hold its modules.
+
+    The BPF programs and probes that it has while `during` runs are approved too.
+    """
+    if during and node is None:
+        raise RimmError("a snapshot does not run, so it cannot be watched", "Give a node.")
     path = site_path(site) or Path(FILE_NAME)
     ledger = _Ledger(path, None, reason, by, expires)
     done, given = ledger.open(), paths_of(files)
 
-    def findings() -> list[Seen]:
-        report = scan(
+    def scanned() -> ScanReport:
+        return scan(
             packs,
             kernel,
             node=node,
@@ -234,17 +261,19 @@ def approve_node(
             site=path,
             listener=listener,
         )
-        failed = (check for check in report.checks if check.status == "error")
-        done.unmeasured = [f"{x.pack}.{x.name}: {x.reason}" for x in failed]
-        alerts.extend(f"alert: {alert.message}" for alert in report.alerts)
-        return list(findings_in(report.checks))
 
-    alerts: list[str] = []
-    seen = findings()
-    if modules := _files_for(seen, given):
+    reports = [scanned()]
+    if modules := _files_for(findings_in(reports[0].checks), given):
         # Only then is a module held to its file, and can its hooks be named.
         ledger.add(done, list(map(_module, modules)))
-        seen = findings()
-    _settle(ledger, done, seen, {})
-    done.unmeasured += alerts
+        reports.append(scanned())
+    checks = list(reports[-1].checks)
+    if during and node is not None:
+        bundle = bundle_for(packs, kernel, plugin_folders(plugins), settings, listener, path)
+        reports.append(_seen_during(during, bundle, node, path, listener))
+        checks += reports[-1].checks
+    seen = {x.id or x.model_dump_json(): x for x in findings_in(checks)}
+    _settle(ledger, done, list(seen.values()), {})
+    done.unmeasured = [f"{x.pack}.{x.name}: {x.reason}" for x in checks if x.status == "error"]
+    done.unmeasured += [f"alert: {x.message}" for report in reports for x in report.alerts]
     return done

@@ -14,15 +14,15 @@ pytestmark = pytest.mark.lab
 JOBS = ["forks", "namespaces", "nftables", "overlay", "services", "modules", "sysctls", "bpftrace"]
 
 
-def soak(busy, sweeps, bin_us, drills, jobs=JOBS):
-    with busy.working(" ".join(jobs)) as rounds:
+def soak(busy, sweeps, bin_us, drills):
+    with busy.working() as rounds:
         watched = busy.watch(sweeps, bin_us=bin_us)
         tests = busy.drill(drills)
     assert watched.alarms == []
     assert watched.sweeps >= sweeps
     assert {name: test for name, test in tests.items() if test["status"] != "passed"} == {}
     assert sorted(tests) == sorted(drills)
-    assert sorted(job for job, count in rounds.items() if count) == sorted(jobs)
+    assert sorted(job for job, count in rounds.items() if count) == sorted(JOBS)
 
 
 @pytest.mark.timeout(3 * SLOW_S)
@@ -31,10 +31,8 @@ def test_a_busy_server_is_quiet_once_approved_and_its_drills_are_found(kernel, t
         approved = {approval["check"] for approval in busy.approve()}
         # The catalogue tells of these two, and says that a healthy server sets off no other.
         assert approved == {"linux-core.tracing", "linux-hooks.bpf_programs"}
-        # As it starts, bpftrace tries the kernel's features with a program that is not approved.
-        jobs = [job for job in JOBS if job != "bpftrace"]
         wanted = ("leaves the task list", "tcp_prot", "root folder")
-        soak(busy, 3, 1500, [name for name in DRILLS if any(x in name for x in wanted)], jobs)
+        soak(busy, 3, 1500, [name for name in DRILLS if any(x in name for x in wanted)])
 
 
 @pytest.mark.full

@@ -1,7 +1,7 @@
 """Every shipped Linux pack on the Debian guest, from SMM, while `rimm-workload` runs in it."""
 
 import json
-import time
+import shlex
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +14,7 @@ from lab_nodes import Node, booted
 from rimm_compiler.pack import shipped_pack_names
 from rimm_lab.debian import debian_image
 from rimm_lab.initramfs import script
+from rimm_lab.rimmd import rimmd_path
 from waiting import until
 
 PACKS = [name for name in shipped_pack_names() if name.startswith("linux-")]
@@ -25,6 +26,9 @@ IMA_FOR_PROGRAMS = "echo 'measure func=BPRM_CHECK' >/sys/kernel/security/ima/pol
 QUICK = ("--cpu", "qemu64,+rdrand,+smep,+smap,+umip", "--append", "norandmaps")
 STATE = "/run/rimm-workload"
 SLOW_S = 900
+# The mean time between two measurements of a Check. What they leave of it is the workload's.
+PERIOD_S = 4
+LONG = ("linux-files.running_code",)
 QUIET = ("unchanged", "baselined", "clear")
 
 # The packs' own tests that neither disturb the workload nor touch what it changes.
@@ -57,13 +61,22 @@ class Watched:
     def sweeps(self):
         return min(self.runs.values(), default=0)
 
+    def read(self, daemon):
+        """Takes the alarms and the transients so far."""
+        alerts = daemon.alerts(resolved=True)
+        self.alarms = [(one["subject"], one["kind"], json.dumps(one)) for one in alerts]
+        self.transients.clear()
+        for event in daemon.ask("/api/nodes/server/history?limit=1000000")["history"]:
+            if event["status"] == "transient":
+                self.transients[event["subject"]] += 1
+            elif event["status"] not in QUIET and not event["detail"].endswith("only baselined"):
+                self.alarms.append((event["subject"], event["status"], event["detail"]))
+
 
 @dataclass
 class Server:
     node: Node
     folder: Path
-    scan_s: float = 0
-    """How long the approval's scan took, which tells how fast this machine is."""
 
     @property
     def site(self):
@@ -79,9 +92,9 @@ class Server:
         return rimmd("lab", "exec", f"--timeout={SLOW_S}", self.node.folder, "--", line).stdout
 
     @contextmanager
-    def working(self, options=""):
+    def working(self):
         """Runs the workload. Gives a mapping that, afterwards, has each job's count of rounds."""
-        work = f"rimm-workload --seconds 86400 {options}"
+        work = "rimm-workload --seconds 86400"
         self.node.exec(
             f"rm -rf {STATE}*; ({work} & echo $! >{STATE}.pid; wait $!; echo $? >{STATE}.status) "
             f">{STATE}.out 2>{STATE}.errors &"
@@ -95,29 +108,28 @@ class Server:
         rounds.update((job, int(count)) for job, count in map(str.split, lines))
 
     def approve(self):
-        """The guide's step: what the server does on purpose is approved while it is in place."""
-        with self.working("--hold services bpftrace"):
-            self.wait_for(
-                f"[ -e {STATE}/services.loaded -a -e {STATE}/bpftrace.loaded -o -s {STATE}.status ]"
-            )
-            place = ("--node", self.node.folder, "--site", self.site)
-            began = time.monotonic()
-            done = rimm("approve", *self.packs, *place, "--reason", "The workload", "--json")
-            self.scan_s = time.monotonic() - began
-        return done.json["approvals"]
+        """The guide's step: the server is watched while its tools start, run and end."""
+        tools = "rimm-workload --hold --seconds 10 services bpftrace"
+        line = [rimmd_path(), "lab", "exec", f"--timeout={SLOW_S}", self.node.folder, "--", tools]
+        place = ("--node", self.node.folder, "--site", self.site)
+        terms = ("--during", shlex.join(map(str, line)), "--reason", "The workload")
+        return rimm("approve", *self.packs, *place, *terms, "--json").json["approvals"]
 
-    def watch(self, sweeps, *, bin_us, progress=lambda _: None):
+    def watch(self, sweeps, *, bin_us, period_s=PERIOD_S, progress=lambda _: None):
         """The daemon measures each Check at least so many times. `bin_us` is as in its config."""
         bundle = self.folder / "all.bundle"
         rimm("compile", *self.packs, "--site", self.site, "-o", bundle)
-        # The daemon needs far less than that scan, and the rest of each period is the workload's.
-        watched, every_ms = Watched(), round(self.scan_s * 1000 / 8)
+        watched, every_ms = Watched(), round(period_s * 1000)
         with Fleet(self.folder, None) as fleet:
             daemon = fleet.daemon(
                 site=self.site,
                 nodes={"server": {"group": "all", "lab": self.node.folder}},
                 groups={"all": {"bundles": [bundle]}},
-                overrides={"*": {"every": f"{every_ms}ms", "priority": 5}},
+                overrides={
+                    "*": {"every": f"{every_ms}ms", "priority": 5},
+                    # These take many Bins, and would hold up the count of sweeps.
+                    **{name: {"every": f"{every_ms // 2}ms", "priority": 50} for name in LONG},
+                },
                 budget={"bin_us": bin_us, "ceiling_us": 4 * bin_us, "bins_per_second": 40},
                 # An emulator on a shared core keeps no schedule. Errors are read from the history.
                 alerts={"error_after": "24h", "silence_after": "10m", "stale_after_periods": 1000},
@@ -130,16 +142,9 @@ class Server:
 
             while watched.sweeps < sweeps:
                 until(lambda count=watched.sweeps: has_passed(count), within=SLOW_S, every=2)
-                progress(watched.sweeps)
-            alerts = daemon.alerts(resolved=True)
-            history = daemon.ask("/api/nodes/server/history?limit=1000000")["history"]
+                watched.read(daemon)
+                progress(watched)
             assert daemon.stop() == 0
-        watched.alarms = [(one["subject"], one["kind"], json.dumps(one)) for one in alerts]
-        for event in history:
-            if event["status"] == "transient":
-                watched.transients[event["subject"]] += 1
-            elif event["status"] not in QUIET and not event["detail"].endswith("only baselined"):
-                watched.alarms.append((event["subject"], event["status"], event["detail"]))
         return watched
 
     def drill(self, names):
@@ -152,12 +157,13 @@ class Server:
 
 @contextmanager
 def server(kernel, folder, flags=QUICK, start_ima=START_IMA):
-    """A booted Debian guest with IMA on, and an allow-list of its files."""
+    """A booted Debian guest with an allow-list of its files, and IMA on if the kernel has it."""
     (folder / "rimm-workload").write_bytes(script("workload.sh").content)
     files = debian_image(print).with_name("root"), folder / "rimm-workload"
     rimm("allowlist", "build", *files, "-o", folder / "allowlist")
     with booted(kernel, "--image", "debian", "--timeout", SLOW_S, *flags) as node:
         # The drills take `dummy` off its lists, so its neighbours in them must stay loaded too.
-        node.exec(f"modprobe -a nls_ascii dummy nls_cp437 && {start_ima}")
+        node.exec(f"modprobe -a nls_ascii dummy nls_cp437")
+        node.exec(f"[ ! -d /sys/kernel/security/ima ] || {start_ima}")
         yield Server(node, folder)
         node.assert_alive()

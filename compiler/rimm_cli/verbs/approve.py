@@ -1,5 +1,8 @@
 """`rimm approve`."""
 
+import subprocess
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +20,13 @@ app = Verb()
 
 _WHAT = "The id that a finding shows. With --node or --snapshot, the packs to scan it with."
 _FILE = "A module's .ko file, or a folder in which to look for those that the findings name."
+_DURING = "Run this shell line here, and approve the programs and probes that --node has meanwhile."
+
+
+def _run(line: str) -> None:
+    if status := subprocess.run(line, shell=True, stdout=sys.stderr).returncode:
+        cause = f"the line of --during ended with status {status}, so no finding was approved"
+        raise RimmError(cause, "Mend the line, and run this command again.")
 
 
 @app.command()
@@ -38,6 +48,7 @@ def approve(
     snapshot: Annotated[
         Path | None, option("--snapshot", "FILE", "The same for a trusted node's snapshot.")
     ] = None,
+    during: Annotated[str | None, option("--during", "LINE", _DURING)] = None,
     expires: Annotated[
         str | None, option("--expires", "WHEN", "End it on a date, or after a time such as 30d.")
     ] = None,
@@ -60,6 +71,8 @@ def approve(
 
     Example: rimm approve --file acme.ko --reason 'storage driver'
     """
+    if during is not None and not node:
+        raise RimmError("only a node that runs can be watched", "Give --during with --node DIR.")
     if not (node or snapshot):
         done = rimmkit.approve(
             names or (),
@@ -84,6 +97,7 @@ def approve(
             reason=reason,
             node=node,
             snapshot=snapshot,
+            during=None if during is None else partial(_run, during),
             files=files,
             site=site,
             by=by,

@@ -108,7 +108,10 @@ sysctls() {
 }
 
 bpftrace() {
-	nice -n -10 bpftrace -c "/bin/sh $state/stay bpftrace 5" -e '
+	# On an old kernel it includes this header, and then uses nothing of it.
+	mkdir -p "$state/include/linux"
+	: >"$state/include/linux/types.h"
+	nice -n -10 bpftrace -I "$state/include" -c "/bin/sh $state/stay bpftrace 5" -e '
 		kprobe:do_sys_openat2 { @opened = count(); }
 		kretprobe:vfs_read { @read = count(); }
 		tracepoint:sched:sched_process_exec { @started = count(); }'

@@ -1,7 +1,6 @@
 //! Brings a Check to its verdict: measures it, and measures again while a mismatch is unconfirmed.
 
-use std::collections::HashSet;
-
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use rimm_measure::confirm::{Confirmation, Limits, Observation, Verdict};
@@ -44,13 +43,41 @@ fn digest_of(lists: &[Vec<u8>]) -> Digest {
     crypto::sha256(&Vec::from_iter(lists.iter().map(Vec::as_slice)))
 }
 
+/// The values that each place has had since it was last found right.
+#[derive(Default)]
+struct PastValues(HashMap<Place, HashSet<String>>);
+
+impl PastValues {
+    fn has(&self, finding: &Finding) -> bool {
+        let past = self.0.get(&place(finding));
+        past.zip(finding.found.as_ref()).is_some_and(|(past, found)| past.contains(found))
+    }
+
+    fn add(&mut self, outcome: &Outcome) {
+        if outcome.unmeasured().is_none() {
+            let wrong: HashSet<_> = outcome.findings.iter().map(place).collect();
+            self.0.retain(|place, _| wrong.contains(place));
+        }
+        for finding in outcome.findings.iter().take(MAX_FINDINGS) {
+            self.0.entry(place(finding)).or_default().extend(finding.found.clone());
+        }
+    }
+}
+
 /// `lists` are those of the measurement before, if there was one.
-fn observation(outcome: &Outcome, lists: Option<Digest>) -> Observation<FindingKey> {
+fn observation(
+    outcome: &Outcome,
+    lists: Option<Digest>,
+    past: &PastValues,
+) -> Observation<FindingKey> {
     let whole = outcome.unmeasured().is_none();
     let raced =
         outcome.unsure.is_some() || lists.is_some_and(|lists| lists != digest_of(&outcome.lists));
-    // In a race, one address has one owner after another, and only a label or a value tells them apart.
-    let telling = |f: &Finding| keys(f).take(if raced && f.label.is_none() { 1 } else { 2 });
+    // In a race, one address has one owner after another, and only a label or a value tells them
+    // apart. Yet one owner may have several values by turns, as a page has while the large page
+    // around it is split and joined. So a value that comes back is the same owner's.
+    let is_doubtful = |f: &Finding| raced && f.label.is_none() && !past.has(f);
+    let telling = |f: &Finding| keys(f).take(if is_doubtful(f) { 1 } else { 2 });
     match (&outcome.findings[..], &outcome.unsure) {
         ([], None) if whole => Observation::Clean,
         ([], Some(_)) if whole => Observation::Pending,
@@ -120,13 +147,15 @@ async fn confirm(
     // If the lists have changed since the last sweep, that change may not be over yet.
     let slot = || state.lock().expect("nothing panics under this lock");
     let mut lists = slot().lists.take().filter(|_| !job.context.patience.is_zero());
+    let mut past = PastValues::default();
     let verdict = loop {
         let settle = Duration::from_millis(job.check().settle_ms).max(latest.settle);
         // What fails before it has asked the node anything will fail again.
         let asked = latest.tally.tasks.asked > 0;
         let patience = if asked { job.context.patience } else { Duration::ZERO };
         let limits = Limits { settle, tries: TRIES, time: settle * SETTLES, patience };
-        let observation = observation(&latest, lists);
+        let observation = observation(&latest, lists, &past);
+        past.add(&latest);
         match confirmation.observe(observation, began..Instant::now(), limits) {
             Some(verdict) => break verdict,
             None => earlier = distinct([earlier, latest.findings, latest.transient].concat()),

@@ -22,6 +22,7 @@ pub mod status;
 mod system;
 pub mod text;
 mod trigger;
+mod vigil;
 pub mod workload;
 
 pub use advice::approving;
@@ -30,3 +31,4 @@ pub use outputs::ocsf;
 pub use scan::{ScanReport, TriggerReport, scan, scan_document};
 pub use system::operator;
 pub use trigger::{Evaluation, TriggerStatus, evaluate};
+pub use vigil::vigil;

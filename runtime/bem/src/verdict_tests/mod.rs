@@ -302,8 +302,34 @@ fn a_mismatch_that_moves_with_the_list_that_it_is_judged_against_is_a_race() {
     };
     assert_eq!(status(|n| n, |n| (8 * n, 2)), Error);
     assert_eq!(status(|n| n, |n| (8, n + 1)), Error);
+    assert_eq!(status(|n| n, |n| (8 + n % 2, 2)), Error);
     assert_eq!(status(|n| n, |_| (8, 2)), Changed);
     assert_eq!(status(|_| 0, |n| (8 * n, 2)), Changed);
+}
+
+#[test]
+fn in_a_race_a_mismatch_that_stays_is_a_change_though_it_has_several_values_by_turns() {
+    let mut check = check(json!({"kind": "expect", "any_of": [{"value": 1}]}), true);
+    let table = json!([{"words": [["word", 0, 0]], "each": 0}]);
+    check["steps"] = json!([{"primitive": 1}, {"primitive": 0, "data": table}]);
+    // The race ends in the hundredth measurement, and so does every mismatch.
+    let found = |wrong: fn(u64) -> (u64, u64)| {
+        let (mut n, patience) = (0, Duration::from_secs(3600));
+        let scene = Scene { patience, ..Scene::default() };
+        let (report, _) = scene.answering(check.clone(), |request| {
+            n += request.primitive as u64;
+            match (request.primitive, n) {
+                (1, _) => values(&[(0, n)]),
+                (_, 100..) => values(&[(8, 1)]),
+                _ => values(&[wrong(n), (0x1000 + 8 * n, 2)]),
+            }
+        });
+        Vec::from_iter(report.findings.into_iter().filter_map(|finding| finding.address))
+    };
+    assert_eq!(found(|n| (8, 2 + n % 2)), ["0x8"]);
+    assert_eq!(found(|n| (8, 2 + n % 5)), ["0x8"]);
+    assert_eq!(found(|n| (8, 2 + n)), [""; 0]);
+    assert_eq!(found(|n| (8, if n % 7 == 0 { 1 } else { 2 + n % 2 })), [""; 0]);
 }
 
 #[test]

@@ -45,6 +45,9 @@ pub struct Args {
     /// Print the document on one line, and count it as delivered when a line comes back.
     #[arg(long, hide = true)]
     relayed: bool,
+    /// First print a line. Then measure what comes and goes, and only that, until a line comes back.
+    #[arg(long, hide = true, requires = "relayed")]
+    vigil: bool,
 }
 
 /// Always prints JSON: `rimm scan` makes the table.
@@ -70,7 +73,15 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
     };
     let mut session = Session::open(hcm, &keys, bundle, oracle, options).await?;
     session.set_waivers(Arc::new(waivers));
-    let scan = rimm_dm::scan(&mut session, args.triggers).await?;
+    let scan = if args.vigil {
+        output::lines(json!({}));
+        let answer = std::thread::spawn(|| std::io::stdin().lines().next().is_some());
+        let seen = rimm_dm::vigil(&mut session, || answer.is_finished()).await;
+        let _ = tokio::task::spawn_blocking(|| answer.join()).await;
+        seen
+    } else {
+        rimm_dm::scan(&mut session, args.triggers).await?
+    };
     session.refresh_status().await;
 
     let mut document = rimm_dm::scan_document(&mut session, &scan, &args.source.name(), began_ms);
