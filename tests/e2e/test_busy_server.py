@@ -28,7 +28,7 @@ def soak(busy, sweeps, bin_us, drills):
 @pytest.mark.timeout(3 * SLOW_S)
 def test_a_busy_server_is_quiet_once_approved_and_its_drills_are_found(kernel, tmp_path):
     with server(kernel, tmp_path, start_ima=IMA_FOR_PROGRAMS) as busy:
-        approved = {approval["check"] for approval in busy.approve()}
+        approved = {approval["check"] for approval in busy.approve("--hold --seconds 15")}
         # The catalogue tells of these two, and says that a healthy server sets off no other.
         assert approved == {"linux-core.tracing", "linux-hooks.bpf_programs"}
         wanted = ("leaves the task list", "tcp_prot", "root folder")

@@ -114,6 +114,13 @@ def test_a_trusted_node_s_findings_are_approved_but_never_a_hook(site):
     assert (done.statuses["loader"], done.statuses["pointer"]) == ("unchanged", "changed")
 
 
+def test_only_a_node_is_watched_and_the_line_does_not_run_otherwise(site, tmp_path):
+    terms = ["--reason", "tools", "--during", f"touch {shlex.quote(str(tmp_path / 'ran'))}"]
+    for place in ([site.edited.bundle, "--snapshot", site.edited.path], []):
+        assert "--during with --node" in site.run("approve", *place, *terms, status=2).output
+    assert not (tmp_path / "ran").exists()
+
+
 def test_what_is_switched_off_is_said_and_is_never_verified(site):
     site.set("modprobe_path", b"/x\0")
     site.write(

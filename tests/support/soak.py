@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import statistics
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -28,7 +29,8 @@ STATE = "/run/rimm-workload"
 SLOW_S = 900
 # The mean time between two measurements of a Check. What they leave of it is the workload's.
 PERIOD_S = 4
-LONG = ("linux-files.running_code",)
+# After so many sweeps, each Check is given a new period.
+LEG = 10
 QUIET = ("unchanged", "baselined", "clear")
 
 # The packs' own tests that neither disturb the workload nor touch what it changes.
@@ -60,6 +62,18 @@ class Watched:
     @property
     def sweeps(self):
         return min(self.runs.values(), default=0)
+
+    @property
+    def middle(self):
+        return statistics.median_low(self.runs.values())
+
+    def pace(self, every_ms):
+        """Overrides that bring the Checks level, since only the one that is last counts sweeps."""
+        due = {name: self.middle + LEG - runs for name, runs in self.runs.items()}
+        return {
+            name: {"every": f"{every_ms * LEG // max(left, 3)}ms", "priority": max(left, 0)}
+            for name, left in due.items()
+        }
 
     def read(self, daemon):
         """Takes the alarms and the transients so far."""
@@ -107,9 +121,9 @@ class Server:
         lines = self.node.exec(f"cat {STATE}.out").splitlines()
         rounds.update((job, int(count)) for job, count in map(str.split, lines))
 
-    def approve(self):
+    def approve(self, options="--seconds 60"):
         """The guide's step: the server is watched while its tools start, run and end."""
-        tools = "rimm-workload --hold --seconds 10 services bpftrace"
+        tools = f"rimm-workload {options}"
         line = [rimmd_path(), "lab", "exec", f"--timeout={SLOW_S}", self.node.folder, "--", tools]
         place = ("--node", self.node.folder, "--site", self.site)
         terms = ("--during", shlex.join(map(str, line)), "--reason", "The workload")
@@ -119,17 +133,13 @@ class Server:
         """The daemon measures each Check at least so many times. `bin_us` is as in its config."""
         bundle = self.folder / "all.bundle"
         rimm("compile", *self.packs, "--site", self.site, "-o", bundle)
-        watched, every_ms = Watched(), round(period_s * 1000)
+        watched, every_ms, paced = Watched(), round(period_s * 1000), 0
         with Fleet(self.folder, None) as fleet:
             daemon = fleet.daemon(
                 site=self.site,
                 nodes={"server": {"group": "all", "lab": self.node.folder}},
                 groups={"all": {"bundles": [bundle]}},
-                overrides={
-                    "*": {"every": f"{every_ms}ms", "priority": 5},
-                    # These take many Bins, and would hold up the count of sweeps.
-                    **{name: {"every": f"{every_ms // 2}ms", "priority": 50} for name in LONG},
-                },
+                overrides={"*": {"every": f"{every_ms}ms", "priority": 5}},
                 budget={"bin_us": bin_us, "ceiling_us": 4 * bin_us, "bins_per_second": 40},
                 # An emulator on a shared core keeps no schedule. Errors are read from the history.
                 alerts={"error_after": "24h", "silence_after": "10m", "stale_after_periods": 1000},
@@ -144,6 +154,9 @@ class Server:
                 until(lambda count=watched.sweeps: has_passed(count), within=SLOW_S, every=2)
                 watched.read(daemon)
                 progress(watched)
+                if watched.middle >= paced + LEG:
+                    paced = watched.middle
+                    daemon.reload(overrides=watched.pace(every_ms))
             assert daemon.stop() == 0
         return watched
 
