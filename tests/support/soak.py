@@ -176,7 +176,7 @@ def server(kernel, folder, flags=QUICK, start_ima=START_IMA):
     rimm("allowlist", "build", *files, "-o", folder / "allowlist")
     with booted(kernel, "--image", "debian", "--timeout", SLOW_S, *flags) as node:
         # The drills take `dummy` off its lists, so its neighbours in them must stay loaded too.
-        node.exec(f"modprobe -a nls_ascii dummy nls_cp437")
+        node.exec("modprobe -a nls_ascii dummy nls_cp437")
         node.exec(f"[ ! -d /sys/kernel/security/ima ] || {start_ima}")
         yield Server(node, folder)
         node.assert_alive()
