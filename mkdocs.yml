@@ -53,6 +53,7 @@ nav:
       - reference/language.md
       - reference/walks.md
       - reference/elements.md
+      - reference/callbacks.md
       - Primitives: reference/primitives.md
       - reference/catalogue.md
       - reference/supported-kernels.md

@@ -34,6 +34,8 @@ def test_every_linux_check(request, tmp_path, which):
     with booted_with_bpf(kernel, tmp_path, "--cpus", 3) as node:
         node.exec("modprobe -a dummy loop veth")
         register(node)
+        node.exec("nc -l -p 7 </dev/null >/dev/null 2>&1 &")
+        node.until("grep -s :0007 /proc/net/tcp /proc/net/tcp6")
         node.exec(f"{SECURITYFS}; {START_IMA}")
         rimm("lab", "snapshot", node.folder, "-o", snapshot)
     site = "--site", tmp_path / "site.toml"

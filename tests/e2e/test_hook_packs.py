@@ -13,6 +13,11 @@ from rimm_compiler.fetch.sources import fetch_kernel
 from waiting import until
 
 PACKS = ("linux-hooks", "linux-hidden")
+UNSAFE_LIVE = (
+    "a changed netfilter hook is seen",
+    "a foreign item in a list of work is seen",
+    "a foreign function of one socket is seen",
+)
 
 
 def outcomes(*place):
@@ -28,7 +33,8 @@ def outcomes(*place):
 @pytest.mark.parametrize("version", ["", pytest.param("_612", marks=pytest.mark.full)])
 def test_every_check_detects_its_drill_hosted(request, version):
     kernel, snapshot = (request.getfixturevalue(x + version) for x in ("kernel", "snapshot"))
-    assert outcomes("--kernel", kernel, "--snapshot", snapshot) == ({}, 0)
+    without_a_disk = {"a changed operation of a disk is seen": "skipped"}
+    assert outcomes("--kernel", kernel, "--snapshot", snapshot) == (without_a_disk, 0)
 
 
 @pytest.mark.lab
@@ -36,7 +42,7 @@ def test_every_check_detects_its_drill_hosted(request, version):
 @pytest.mark.parametrize("which", ["node", "node_612"])
 def test_they_do_so_from_smm_where_the_drill_is_safe(request, which):
     node = request.getfixturevalue(which)
-    unsafe = {"a changed netfilter hook is seen": "skipped"}
+    unsafe = dict.fromkeys(UNSAFE_LIVE, "skipped")
     assert outcomes("--kernel", node.kernel, "--node", node.folder) == (unsafe, 0)
 
 
@@ -137,6 +143,12 @@ def assert_registrations_are_reached(node, folder):
         ("packet_handlers", "(ip_rcv)"),
         ("line_disciplines", "(n_tty_receive_buf)"),
         ("notifier_chains", "(tracepoint_module_notify)"),
+        ("timers", "(delayed_work_timer_fn)"),
+        ("delayed_work", "(neigh_periodic_work)"),
+        ("kernel_threads", "(worker_thread)"),
+        ("interrupt_actions", "(serial8250_interrupt)"),
+        ("netlink_receivers", "(rtnetlink_rcv)"),
+        ("routing_handlers", "(rtnl_dump_ifinfo)"),
     ]:
         assert expected in str(checks[name]["findings"]), name
 

@@ -183,10 +183,10 @@ class LargeMachine(OtherMachine):
         template = self._read(first, self.offset("task_struct.thread"))
         kinds = [8 * self.target.types.enum_value(f"PIDTYPE_{kind}") for kind in ("PID", "TGID")]
         tasks_of_pid, pid_size, stack = self.offset("pid.tasks"), self.size("pid"), self._page()
-        pids, tasks = {}, []
+        pids, tasks, signal_size = {}, [], self.size("signal_struct")
         for number in range(FIRST_PID, FIRST_PID + count):
             tasks.append(task := self.new(len(template), template))
-            pids[number], signal = self.new(pid_size), self.new(threads + 16)
+            pids[number], signal = self.new(pid_size), self.new(signal_size)
             self.write(task + at["pid"], number, width=4)
             self.write(task + at["tgid"], number, width=4)
             self.write(task + at["group_leader"], task)

@@ -18,7 +18,7 @@ from rimm_compiler.walks.terms import MAX_WORDS, Field, offset
 from rimm_dsl.words import GIVEN, MASK, Expr, Word
 
 # Not canonical, so it lies in no kernel's code.
-_WILD = 0xDEAD_0000_0000_0000
+WILD = 0xDEAD_0000_0000_0000
 _GATE_SIZE, _GATE_PRESENT = 16, 1 << 47
 _MAX_FIELDS = 8
 # Each takes two words of a record.
@@ -66,7 +66,7 @@ def pointers(context: Context, step: Step) -> Iterator[Drill]:
     chosen = {len(fields) // 2: "middle", len(fields) - 1: "last", 0: "first"} if fields else {}
     for index, which in sorted(chosen.items()):
         if (loaded := place_of(fields[index].word)) and loaded[1] == 8:
-            writes = [(loaded[0], _WILD, 8)]
+            writes = [(loaded[0], WILD, 8)]
             drill = writing(context, f"the {which} pointer", walk.where(loaded[0]), writes)
             yield replace(drill, sure=sure)
     if not fields:
@@ -74,8 +74,8 @@ def pointers(context: Context, step: Step) -> Iterator[Drill]:
         unit = number(step, "stride") or (_GATE_SIZE if gates else 8)
         tables = records(context, walk)
         span = Range(tables.key(), number(step, "count") * unit)
-        gate = [Change(Memory(GIVEN, 8), set=_GATE_PRESENT, xor=0), write(GIVEN + 8, _WILD >> 32)]
-        way = gate if gates else [write(GIVEN, _WILD)]
+        gate = [Change(Memory(GIVEN, 8), set=_GATE_PRESENT, xor=0), write(GIVEN + 8, WILD >> 32)]
+        way = gate if gates else [write(GIVEN, WILD)]
         if isinstance(unit, int):
             yield Drill("a pointer", [way], sure, each=tables, span=span, unit=unit)
 

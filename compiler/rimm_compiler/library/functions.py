@@ -3,7 +3,7 @@
 from rimm_compiler.lowering.calls import Call
 from rimm_compiler.lowering.context import Context
 from rimm_compiler.lowering.extension import Extension
-from rimm_compiler.lowering.layouts import FieldValue, TypeValue
+from rimm_compiler.lowering.layouts import FieldValue, Formula, PerElement, TypeValue
 from rimm_compiler.lowering.steps import Reading
 from rimm_dsl import syntax
 from rimm_dsl.codes import Code
@@ -164,7 +164,7 @@ def _len(call: Call) -> Value:
     )
 
 
-@EXTENSION.function("percpu(variable: address, cpu?: integer)")
+@EXTENSION.function("percpu(variable: address, cpu?: integer | field | formula)")
 def _percpu(call: Call) -> Value:
     """Where a per-CPU variable is. Without `cpu`, the Check runs once for each CPU."""
     variable, context = call.get("variable", Address), call.context
@@ -173,6 +173,9 @@ def _percpu(call: Call) -> Value:
     assert isinstance(offsets, Address)
     if context.maybe_target and not variable.per_cpu:
         raise call.error("variable", "this is not a per-CPU variable", "use it without `percpu`")
+    if isinstance(cpu := call.values.get("cpu"), PerElement):
+        entry = Formula("+", (offsets, Formula("*", (cpu, Integer(8)))))
+        return Formula("+", (Formula("peek", (entry, Integer(8))), Address(variable.word)))
     offset = context.step("rimm.value", at=offsets.word + call.word("cpu", CPU) * 8)
     offset.reading = Reading(f"`{name}`", is_pointer=True, read_only=True)
     return Address(offset.word() + variable.word, name=variable.name, extent=variable.extent)

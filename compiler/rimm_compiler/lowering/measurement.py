@@ -7,6 +7,7 @@ from rimm_compiler import plan
 from rimm_compiler.lowering.drills import Drill
 from rimm_compiler.lowering.program import Program
 from rimm_compiler.lowering.steps import Step
+from rimm_compiler.plugins.template import DataPart, Entries
 from rimm_dsl.words import Word
 
 
@@ -59,11 +60,22 @@ class Group:
     members: bool
 
 
+@dataclass(frozen=True)
+class Slots:
+    """A `plan.SlotsJudge`, with words and steps."""
+
+    of_modules: bool
+    primitive: int
+    entries: Entries
+    within: tuple[DataPart, ...]
+
+
 # The judges that hold no word and no step are the plan's own.
 Judge = (
     Expect
     | Same
     | Group
+    | Slots
     | plan.TrackJudge
     | plan.BaselineJudge
     | plan.VerdictJudge
@@ -82,6 +94,13 @@ def judge_entry(judge: Judge, program: Program) -> plan.Judge:
         case Group(columns, Expect(any_of), members):
             sizes = tuple(_allowed_entry(x, program) for x in any_of)
             return plan.GroupJudge(columns=columns, any_of=sizes, members=members)
+        case Slots():
+            return plan.SlotsJudge(
+                of_modules=judge.of_modules,
+                primitive=judge.primitive,
+                entries=program.entries(judge.entries),
+                within=tuple(map(program.data, judge.within)),
+            )
         case Same():
             return plan.SameJudge(
                 left=program.add(judge.left),

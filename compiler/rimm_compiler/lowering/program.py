@@ -6,7 +6,7 @@ from typing import cast
 from rimm_compiler import plan
 from rimm_compiler.lowering.steps import Step
 from rimm_compiler.plugins import Plugin, Range
-from rimm_compiler.plugins.template import DataPart
+from rimm_compiler.plugins.template import DataPart, Entries
 from rimm_dsl.words import MASK, AnyStep, Operand, Word
 
 
@@ -80,7 +80,10 @@ class Program:
         assert not isinstance(operand, str)
         return self.add(operand) if isinstance(operand, AnyStep) else self.expression(operand)
 
-    def _data(self, part: DataPart) -> plan.DataBytes | plan.DataWords:
+    def entries(self, entries: Entries) -> plan.Entries:
+        return plan.Entries(modules=self.add_optional(entries.modules))
+
+    def data(self, part: DataPart) -> plan.DataBytes | plan.DataWords:
         if isinstance(part, bytes):
             return plan.DataBytes(bytes=part.hex())
         words = tuple(map(self.expression, part.words))
@@ -94,7 +97,7 @@ class Program:
                 plan.Relocation(offset=x.offset, width=x.width, value=self.expression(x.value))
                 for x in template.relocations
             ),
-            data=tuple(map(self._data, template.data)),
+            data=tuple(map(self.data, template.data)),
             span=self.span(template.span),
             split=template.split,
             granule=template.granule,
@@ -104,6 +107,7 @@ class Program:
             if_empty=template.if_empty,
             unsure=template.unsure,
             findings=template.findings,
+            entries=self.entries(template.entries) if template.entries else None,
             primitive=self._usage.number(step.plugin),
         )
         self.sources.append(step)

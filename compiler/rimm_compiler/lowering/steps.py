@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from rimm_compiler import plan
 from rimm_compiler.plugins import Plugin, Template
+from rimm_compiler.plugins.template import Entries
 from rimm_dsl.words import CPU, AnyStep, Expr, Operand, TooComplex
 
 MAX_CHAIN = 64
@@ -73,6 +74,7 @@ class Step(AnyStep):
         granule: int | None = None,
         unsure: str = "",
         findings: bool = False,
+        entries: Entries | None = None,
     ) -> "Step":
         """A copy in which the members that are given are set."""
         own = self.template
@@ -85,6 +87,7 @@ class Step(AnyStep):
             granule=granule or own.granule,
             unsure=unsure or own.unsure,
             findings=findings or own.findings,
+            entries=entries or own.entries,
         )
         return Step(self.plugin, template, self.arguments)
 

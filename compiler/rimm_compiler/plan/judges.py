@@ -7,7 +7,7 @@ from pydantic import Discriminator, Field, Tag
 from rimm_compiler.plan.base import Hex, Index, Model, OmittedIfEmpty, OmittedIfNone, Unsigned
 from rimm_compiler.plan.columns import Column
 from rimm_compiler.plan.expressions import Expression
-from rimm_compiler.plan.steps import Step
+from rimm_compiler.plan.steps import DataBytes, DataWords, Entries, Step
 from rimm_dsl.clauses import BaselineScope
 
 JudgeKind = Literal[
@@ -19,6 +19,7 @@ JudgeKind = Literal[
     "bytes",
     "reference",
     "programs",
+    "slots",
     "track",
     "group",
 ]
@@ -191,6 +192,19 @@ class ProgramsJudge(Model):
     types: tuple[str, ...]
 
 
+class SlotsJudge(Model):
+    """Each function pointer in static data is null, or leads to an entry `within` the ranges.
+
+    The sections of functions say where the pointers are, and `primitive` reads them.
+    """
+
+    kind: Literal["slots"] = "slots"
+    of_modules: bool
+    primitive: Index
+    entries: Entries
+    within: tuple[DataBytes | DataWords, ...]
+
+
 def _tag_of(judge: object) -> str | None:
     match judge:
         case MissingReference() | {"kind": "reference", "problem": _}:
@@ -211,6 +225,7 @@ Judge = Annotated[
     | Annotated[BytesJudge, Tag("bytes")]
     | Annotated[ReferenceJudge, Tag("reference")]
     | Annotated[ProgramsJudge, Tag("programs")]
+    | Annotated[SlotsJudge, Tag("slots")]
     | Annotated[MissingReference, Tag("missing reference")],
     Discriminator(_tag_of),
 ]

@@ -95,6 +95,16 @@ class IfEmpty(Model):
     reason: str
 
 
+class Entries(Model):
+    """In code whose functions are known, only their entries are allowed.
+
+    The step `modules` gives a record for each module, labelled with its name: where its code
+    starts, that code's size, its exit function, and where each part of its data starts.
+    """
+
+    modules: OmittedIfNone[Index] = None
+
+
 def _is_kernel(root: object) -> bool:
     return root == "kernel"
 
@@ -116,3 +126,4 @@ class Step(Model):
     if_empty: OmittedIfNone[IfEmpty] = None
     unsure: OmittedIfNone[str] = None
     findings: OmittedIfEmpty[bool] = False
+    entries: OmittedIfNone[Entries] = None

@@ -30,6 +30,13 @@ DataPart = bytes | Words
 
 
 @dataclass(frozen=True)
+class Entries:
+    """A `plan.Entries`, with its step."""
+
+    modules: AnyStep | None = None
+
+
+@dataclass(frozen=True)
 class Template:
     """The members of a `plan.Step`, with words in place of expressions and steps of indexes."""
 
@@ -45,6 +52,7 @@ class Template:
     if_empty: plan.IfEmpty | None = None
     unsure: str | None = None
     findings: bool = False
+    entries: Entries | None = None
 
     def inputs(self) -> Iterator[Word | AnyStep | None]:
         """All that a scan has to work out before it can make the Task."""
@@ -54,7 +62,7 @@ class Template:
                 yield from (*part.words, part.each)
         if self.span:
             yield from (self.span.start, self.span.length)
-        yield from (self.each, self.only)
+        yield from (self.each, self.only, self.entries.modules if self.entries else None)
 
 
 @dataclass

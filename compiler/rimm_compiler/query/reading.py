@@ -7,7 +7,7 @@ from rimm_compiler import plan
 from rimm_compiler.library.walks.values import WalkValue
 from rimm_compiler.lowering.layouts import FieldValue, PerElement, TypeValue
 from rimm_compiler.lowering.lowerer import Lowerer, NotAValue
-from rimm_compiler.lowering.measurement import Same
+from rimm_compiler.lowering.measurement import Same, Slots
 from rimm_compiler.lowering.steps import Step, uses_cpu
 from rimm_compiler.query.answers import Address, Answer, Cell, Machine, Record, Row, word_cell
 from rimm_compiler.query.columns import Columns
@@ -164,8 +164,8 @@ class _Compiler:
 
     def _primitive(self, node: syntax.Expression) -> Query:
         measured = self.context.measurement(node, self.scope)
-        judged = Same | plan.ReferenceJudge | plan.MissingReference
-        if measured.before or isinstance(measured.judge, judged):
+        judged = Same | Slots | plan.ReferenceJudge | plan.MissingReference
+        if measured.before or measured.step.template.entries or isinstance(measured.judge, judged):
             message = "this means something only once it is judged"
             help = "put it after `measure` in a Check, and run that with `rimm scan`"
             raise SourceError(Code.TYPE_MISMATCH, message, self.span, help=help)

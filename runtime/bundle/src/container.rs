@@ -11,7 +11,7 @@ use rimm_error::{Error, ErrorKind, Explain, Result};
 use rimm_wire::whole;
 
 use crate::validate::RECOMPILE;
-use crate::{Plan, Symbols};
+use crate::{KERNEL_FUNCTIONS, Plan, Symbols};
 
 const MAGIC: &[u8] = b"RIMMBNDL";
 const VERSION: u32 = 1;
@@ -57,7 +57,8 @@ impl Bundle {
         let listed = whole("the Bundle", body, length_count(le_u32, section));
         for (name, flags, content) in listed.map_err(|error| error.with_cure(RECOMPILE))? {
             let name = String::from_utf8_lossy(name).into_owned();
-            let known = name == "plan" || name == "symbols" || name.starts_with("reference/");
+            let known = ["plan", "symbols", KERNEL_FUNCTIONS].contains(&name.as_str())
+                || name.starts_with("reference/");
             if flags & REQUIRED != 0 && !known {
                 return Err(Error::unsupported(
                     format!("the Bundle needs the section {name:?}"),

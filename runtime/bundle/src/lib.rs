@@ -8,6 +8,7 @@ mod bound;
 mod container;
 mod elements;
 mod expr;
+mod functions;
 mod owners;
 mod plan;
 mod reference;
@@ -24,6 +25,7 @@ pub use bound::{Bound, Rule};
 pub use container::Bundle;
 pub use elements::{Column, ColumnForm, IfGone, IfNew, Role};
 pub use expr::{Expr, Operator, Scope};
+pub use functions::{Entries, Functions, KERNEL_FUNCTIONS, MODULE_FUNCTIONS, SlotsJudge};
 pub use owners::{OwnerList, Owners};
 pub use plan::{
     Allowed, Banner, BaselineScope, BytesJudge, Check, Cost, Detect, Escalate, EscalateScope,

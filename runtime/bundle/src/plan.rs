@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bound, Column, Drill, Expr, IfGone, IfNew, Owners, ReferenceJudge, SiteCopy, Step, Test,
+    Bound, Column, Drill, Expr, IfGone, IfNew, Owners, ReferenceJudge, SiteCopy, SlotsJudge, Step,
+    Test,
 };
 
 #[derive(Debug, Clone, Deserialize)]
@@ -306,6 +307,7 @@ pub enum Judge {
     Bytes(BytesJudge),
     Reference(ReferenceJudge),
     Programs(ProgramsJudge),
+    Slots(SlotsJudge),
 }
 
 #[derive(Debug, Clone, Deserialize)]

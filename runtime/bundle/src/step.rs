@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::Expr;
+use crate::{Entries, Expr};
 
 #[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -31,15 +31,15 @@ pub struct Step {
     pub if_empty: Option<IfEmpty>,
     /// Why the Check cannot be clean for as long as this step gives a record.
     pub unsure: Option<String>,
+    /// The ranges of its table allow no address inside a function.
+    pub entries: Option<Entries>,
 }
 
 impl Step {
     /// The earlier steps whose records go into this one's table, as the ranges of a walk do.
     pub fn lists(&self) -> impl Iterator<Item = usize> {
-        self.data.iter().filter_map(|part| match part {
-            DataPart::Words { each, .. } => *each,
-            DataPart::Bytes { .. } => None,
-        })
+        let modules = self.entries.as_ref().and_then(|entries| entries.modules);
+        self.data.iter().filter_map(DataPart::each).chain(modules)
     }
 
     fn expressions(&self) -> Vec<&Expr> {
@@ -102,6 +102,16 @@ pub enum DataPart {
         words: Vec<Expr>,
         each: Option<usize>,
     },
+}
+
+impl DataPart {
+    /// The step for each of whose records it is written.
+    pub fn each(&self) -> Option<usize> {
+        match self {
+            Self::Words { each, .. } => *each,
+            Self::Bytes { .. } => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Deserialize)]

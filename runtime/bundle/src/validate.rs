@@ -62,6 +62,12 @@ impl Plan {
             Some(
                 Judge::Track(TrackJudge { columns, .. }) | Judge::Group(GroupJudge { columns, .. }),
             ) => steps > 0 && columns_hold(columns),
+            Some(Judge::Slots(judge)) => {
+                let lists = judge.within.iter().filter_map(DataPart::each);
+                steps > 0
+                    && judge.primitive < self.primitives.len()
+                    && lists.chain(judge.entries.modules).all(|step| step < steps)
+            }
             Some(_) => steps > 0,
         };
         let sampled = check.sample.is_none_or(|percent| percent > 0.0 && percent <= 100.0);
@@ -79,15 +85,10 @@ impl Plan {
     /// Whether every index in `steps` points at something.
     pub fn steps_hold(&self, steps: &[Step]) -> bool {
         steps.iter().enumerate().all(|(index, step)| {
-            let earlier = |each: &Option<usize>| each.is_none_or(|each| each < index);
             step.primitive < self.primitives.len()
                 && step.granule.is_power_of_two()
                 && step.granule <= 1 << 30
-                && earlier(&step.each)
-                && step.data.iter().all(|part| match part {
-                    DataPart::Words { each, .. } => earlier(each),
-                    DataPart::Bytes { .. } => true,
-                })
+                && step.lists().chain(step.each).all(|earlier| earlier < index)
                 && step.relocations.iter().all(|r| {
                     (1..=8).contains(&r.width)
                         && r.offset.saturating_add(r.width) <= step.parameters.len()

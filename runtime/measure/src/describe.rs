@@ -2,7 +2,7 @@
 
 use rimm_wire::RecordKind;
 
-use crate::{Finding, Item, Job};
+use crate::{Entries, Finding, Item, Job, Ranges};
 
 impl Job {
     /// `address` less the kernel base, if it lies in the image.
@@ -62,7 +62,8 @@ impl Job {
     /// The finding that a primitive itself reported, in its manifest's words.
     pub fn verdict(&self, item: &Item) -> Finding {
         let primitive = &self.context.bundle.plan.primitives[item.primitive];
-        let text = primitive.findings.get(usize::from(item.code)).cloned();
+        let inside = (item.code == Ranges::INSIDE_A_FUNCTION).then(|| Entries::INSIDE.into());
+        let text = primitive.findings.get(usize::from(item.code)).cloned().or(inside);
         self.finding(
             item,
             text.unwrap_or_else(|| format!("finding {} of {}", item.code, primitive.name)),

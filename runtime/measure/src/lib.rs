@@ -9,6 +9,7 @@ mod approving;
 pub mod confirm;
 mod cpus;
 mod describe;
+mod entries;
 mod explanation;
 mod finding;
 mod job;
@@ -21,6 +22,7 @@ mod tally;
 
 pub use approval::Approval;
 pub use cpus::{Absence, LeftOut};
+pub use entries::{Entries, Unit};
 pub use explanation::{Excerpt, Explanation, Named, parse_address};
 pub use finding::Finding;
 pub use job::{Job, StoredValues, Values};

@@ -55,7 +55,7 @@ impl Request {
 
     /// The most bytes that one of its Tasks has besides its header.
     pub fn largest_task(&self) -> usize {
-        let part = if self.ranges.is_some() { Ranges::MOST_BYTES } else { 0 };
+        let part = self.ranges.as_ref().map_or(0, |ranges| ranges.most_bytes());
         self.parameters.len() + self.data.len() + part + Task::MAX_CURSOR
     }
 
@@ -161,14 +161,20 @@ impl Measured {
     }
 
     pub fn add(&mut self, request: &Request, record: Record, sieve: Option<&Sieve>) {
-        if request.ranges.as_ref().is_some_and(|ranges| ranges.excuses(&record)) {
-            return;
-        }
+        let code = match &request.ranges {
+            Some(ranges) if ranges.excuses(&record) => return,
+            Some(ranges) if ranges.cannot_judge(&record) => {
+                let reason = "the firmware withheld the pointers that this Check judges";
+                return self.gaps.extend(self.gaps.is_empty().then(|| Gap::because(reason)));
+            }
+            Some(ranges) => ranges.code_of(&record),
+            None => record.code,
+        };
         let label = record.label.split(|byte| *byte == 0).next().unwrap_or_default();
         let item = |key, length, value| Item {
             kind: record.kind,
             primitive: request.primitive,
-            code: record.code,
+            code,
             cpu: request.cpu,
             key,
             length,

@@ -14,7 +14,7 @@ use rimm_error::{Error, Result};
 use rimm_wire::RecordKind;
 
 use crate::sharing::{Sharing, Table};
-use crate::{Gap, Item, Measured, Ranges, Request, Sieve};
+use crate::{Entries, Gap, Item, Measured, Ranges, Request, Sieve};
 
 /// A sample is drawn from a list of all granules, so their number needs a bound.
 const MAX_SAMPLED_GRANULES: u64 = 1 << 22;
@@ -129,6 +129,11 @@ impl Run {
         given: Option<u64>,
     ) -> Result<u64> {
         expr.evaluate(&RecordScope { given, ..self.at(current) })
+    }
+
+    /// The bytes of a table, as the records of this run make them.
+    pub fn table(&self, parts: &[DataPart]) -> Result<Vec<u8>> {
+        table(parts, &self.at(None))
     }
 
     /// Everything that went unmeasured, in any step.
@@ -458,7 +463,10 @@ impl Context {
             Some(known) => known.clone(),
             None => {
                 let (mut data, rule) = (table(&step.data, scope)?, primitive.long_ranges.as_ref());
-                let ranges = rule.and_then(|rule| Ranges::take(rule, &parameters, &mut data));
+                let entries = step.entries.as_ref().map(|own| Entries::new(self, scope.run, own));
+                let entries = entries.transpose()?;
+                let ranges =
+                    rule.and_then(|rule| Ranges::take(rule, &parameters, &mut data, entries));
                 let made = (data, ranges.map(Arc::new));
                 shared_table.map_or(&made, |slot| slot.get_or_init(|| made.clone())).clone()
             }

@@ -9,6 +9,8 @@ use std::ops::Range;
 use rimm_bundle::LongRanges;
 use rimm_wire::{Record, RecordKind, Task};
 
+use crate::Entries;
+
 /// A row is a start and a length.
 const ROW: usize = 16;
 /// A table of so few rows goes whole, and a Task that seldom needs any gets so many.
@@ -23,20 +25,32 @@ pub struct Ranges {
     rows: Vec<Range<u64>>,
     /// The finding that the rows excuse, and the rows that are likeliest to.
     excusing: Option<(usize, Vec<Range<u64>>)>,
+    /// With these, the rows excuse no address inside a function, so a Task cannot be given them.
+    entries: Option<Entries>,
 }
 
 impl Ranges {
-    /// The most that a part adds to a Task.
-    pub const MOST_BYTES: usize = MOST * ROW;
+    /// The code that a finding gets if it lies in a row, and inside a function.
+    pub const INSIDE_A_FUNCTION: u8 = u8::MAX;
 
-    /// Takes the table out of `data`, unless it is short.
-    pub fn take(rule: &LongRanges, parameters: &[u8], data: &mut Vec<u8>) -> Option<Self> {
+    /// The most that a part adds to a Task.
+    pub fn most_bytes(&self) -> usize {
+        ROW * if self.entries.is_some() { Entries::RECENT } else { MOST }
+    }
+
+    /// Takes the table out of `data`, unless it is short and the Inspector can judge by it.
+    pub fn take(
+        rule: &LongRanges,
+        parameters: &[u8],
+        data: &mut Vec<u8>,
+        entries: Option<Entries>,
+    ) -> Option<Self> {
         let size = |at: &usize| Some(u32::from_le_bytes(*parameters.get(*at..)?.first_chunk()?));
         let (size_at, before) = rule.sizes.split_last()?;
         let place: usize = before.iter().map(|at| Some(size(at)? as usize)).sum::<Option<_>>()?;
         let table = place..place + size(size_at)? as usize;
         let (rows, []) = data.get(table.clone())?.as_chunks::<ROW>() else { return None };
-        if rows.len() <= FEW {
+        if rows.len() <= FEW && entries.is_none() {
             return None;
         }
         let rows = joined(rows.iter().map(|row| {
@@ -51,13 +65,14 @@ impl Ranges {
             longest.truncate(MOST);
             (code, longest)
         });
-        Some(Self { place, size_at: *size_at, rows, excusing })
+        Some(Self { place, size_at: *size_at, rows, excusing, entries })
     }
 
     /// Gives a Task its part. One that needs a later part stops, and gets it when it is resumed.
     pub fn supply(&self, task: &mut Task) {
+        let recent = self.entries.as_ref().map(Entries::recent);
         let part = match &self.excusing {
-            Some((_, longest)) => longest,
+            Some((_, longest)) => recent.as_ref().unwrap_or(longest),
             None => {
                 let from = task.start >> task.granule_shift << task.granule_shift;
                 let rest = self.ending_after(from);
@@ -77,13 +92,34 @@ impl Ranges {
 
     /// Whether this is a finding that a Task with the whole table would not have made.
     pub fn excuses(&self, record: &Record) -> bool {
-        let (Some((code, _)), Some(word)) = (&self.excusing, record.value.first_chunk()) else {
-            return false;
-        };
-        let word = u64::from_le_bytes(*word);
-        record.kind == RecordKind::Finding
-            && usize::from(record.code) == *code
-            && self.ending_after(word).first().is_some_and(|row| row.contains(&word))
+        let Some(word) = self.address_in_a_row(record) else { return false };
+        let Some(entries) = &self.entries else { return true };
+        let is_entry = !entries.is_inside_a_function(word);
+        if is_entry {
+            entries.note(word);
+        }
+        is_entry
+    }
+
+    /// The code of a record that is not excused.
+    pub fn code_of(&self, record: &Record) -> u8 {
+        self.address_in_a_row(record).map_or(record.code, |_| Self::INSIDE_A_FUNCTION)
+    }
+
+    /// Whether this finding might be excused, if the firmware had revealed its value.
+    pub fn cannot_judge(&self, record: &Record) -> bool {
+        record.value_withheld && self.may_excuse(record)
+    }
+
+    fn may_excuse(&self, record: &Record) -> bool {
+        let has_code = |(code, _): &(usize, _)| usize::from(record.code) == *code;
+        record.kind == RecordKind::Finding && self.excusing.as_ref().is_some_and(has_code)
+    }
+
+    fn address_in_a_row(&self, record: &Record) -> Option<u64> {
+        let word = u64::from_le_bytes(*record.value.first_chunk()?);
+        let is_in_a_row = self.ending_after(word).first().is_some_and(|row| row.contains(&word));
+        (self.may_excuse(record) && is_in_a_row).then_some(word)
     }
 
     fn ending_after(&self, address: u64) -> &[Range<u64>] {
@@ -115,7 +151,7 @@ mod tests {
         let mut data: Vec<u8> = [1, 2, 3].into_iter().chain(rows).chain([4]).collect();
         let parameters = [3u32, 16_000].map(u32::to_le_bytes).concat();
         let rule = LongRanges { sizes: vec![0, 4], excuses };
-        let ranges = Ranges::take(&rule, &parameters, &mut data).unwrap();
+        let ranges = Ranges::take(&rule, &parameters, &mut data, None).unwrap();
         (ranges, Task { granule_shift: 12, parameters, data, ..Task::default() })
     }
 

@@ -1,9 +1,9 @@
 """Walks and fields as arguments of primitives, and the measurements that are made of walks."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from rimm_compiler import plan
+from rimm_compiler.library.walks.handlers import handlers, is_compound, named_fields
 from rimm_compiler.library.walks.steps import records
 from rimm_compiler.library.walks.values import OUTSIDE, FieldReader, WalkValue, fields_of, walk_of
 from rimm_compiler.lowering.calls import Call
@@ -16,15 +16,11 @@ from rimm_compiler.plugins import Plugin
 from rimm_compiler.walks.model import Walk
 from rimm_compiler.walks.terms import MAX_WORDS, Field
 from rimm_dsl.codes import Code
-from rimm_dsl.source import Span
 from rimm_dsl.values import String, Value
 
 EXTENSION = Extension()
 
 FIELDS = "field | formula | type | list"
-_COMPOUND = ("struct", "union", "array")
-_NAME_BYTES = 32
-_MAX_NESTING = 8
 
 
 @EXTENSION.converter("walk")
@@ -61,30 +57,6 @@ def _walk(call: Call, plugin: Plugin) -> Measurement:
     return measured
 
 
-def _handlers(value: Value, span: Span, depth: int = 0) -> Iterator[FieldValue]:
-    """Every function pointer in a struct or an array, less those that share a union with data."""
-    assert isinstance(value, TypeValue | FieldValue)
-    held = value.type
-    if isinstance(value, FieldValue) and held.kind == "pointer":
-        if held.target and held.target.kind == "function":
-            yield value
-    elif held.kind == "array" and held.target and held.target.kind != "int":
-        for position in range(held.count):
-            yield from _handlers(value.index(position, span), span, depth)
-    elif depth < _MAX_NESTING:
-        parts = [
-            (x, list(_handlers(value.member(x.name, span), span, depth + 1))) for x in held.members
-        ]
-        data = [range(x.offset, x.offset + x.size) for x, found in parts if not found]
-        taken = set()
-        for member, found in parts:
-            if member.offset not in taken and not any(member.offset in other for other in data):
-                taken |= {member.offset} if found else set()
-                # Which member of a union is in use is not known, so the union lends its name.
-                name = value.text() if held.kind == "union" else None
-                yield from (replace(field, path=name or field.path) for field in found)
-
-
 def _pointer_fields(call: Call, over: WalkValue) -> list[Value]:
     """What `field` names, with a type, a struct or an array standing for its function pointers."""
     given, span = call.each("field", Value), call.span("field")
@@ -92,8 +64,8 @@ def _pointer_fields(call: Call, over: WalkValue) -> list[Value]:
         given = [TypeValue(held.name, held)]
     fields: list[Value] = []
     for value in given:
-        if isinstance(value, TypeValue | FieldValue) and value.type.kind in _COMPOUND:
-            if not (found := list(_handlers(value, span))):
+        if isinstance(value, TypeValue | FieldValue) and is_compound(value):
+            if not (found := list(handlers(value, span))):
                 message = f"`{value.type}` holds no function pointer"
                 raise call.error("field", message, "name the pointers with `field:`")
             fields += found
@@ -119,14 +91,13 @@ def _pointers_step(call: Call, plugin: Plugin, over: WalkValue) -> Step:
         walk = over.walk.array(over.walk.element, call.word("count", 1), stride)
         over, more = WalkValue(walk, (*over.types, owner)), {"count": 1}
     reader = FieldReader(over, call.span("field"))
-    names = [x.path.partition(".")[2] if isinstance(x, FieldValue) else "" for x in fields]
     return step_of(
         call,
         plugin,
         at=over.walk,
         field=[Field(reader.word(value)) for value in fields],
         label=fields_of(call, "label", over),
-        names=b"".join(x.encode()[-_NAME_BYTES:].ljust(_NAME_BYTES, b"\0") for x in names),
+        names=named_fields(fields),
         **more,
     )
 

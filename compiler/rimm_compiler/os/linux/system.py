@@ -3,12 +3,12 @@
 from rimm_compiler import plan
 from rimm_compiler.lowering.context import Context, SystemSymbols
 from rimm_compiler.lowering.extension import System
-from rimm_compiler.os.linux import module_symbols, trees
+from rimm_compiler.os.linux import callbacks, module_symbols, trees
 from rimm_compiler.os.linux.locate import locate
 from rimm_compiler.os.linux.owners import owners
 from rimm_compiler.site import ApprovedFile
 
-EXTENSIONS = (module_symbols.EXTENSION, trees.EXTENSION)
+EXTENSIONS = (callbacks.EXTENSION, module_symbols.EXTENSION, trees.EXTENSION)
 
 
 def _approved_module(context: Context, file: ApprovedFile) -> plan.ApprovedModule | None:

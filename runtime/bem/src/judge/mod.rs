@@ -9,6 +9,7 @@ mod elements;
 mod expect;
 mod programs;
 mod sets;
+mod slots;
 
 use std::sync::{Arc, Mutex};
 
@@ -130,6 +131,13 @@ pub async fn judge(
             }
             slot().programs = known;
             ValueSource::AllowList
+        }
+        Judge::Slots(rules) => {
+            for run in runs.iter().filter(|run| !run.items().is_empty()) {
+                let judged = slots::judge(job, rules, run, &mut outcome).await;
+                outcome.errors.extend(judged.err().map(|error| error.cause));
+            }
+            ValueSource::Rule
         }
         Judge::Verdict | Judge::Reference(_) => ValueSource::Rule,
     });
