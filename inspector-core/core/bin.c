@@ -96,6 +96,7 @@ static bool reads_msrs(const rimm_slot *slot) {
 static rimm_worker *next_worker(uint32_t cpu, uint64_t now) {
   rimm_worker *worker = &bin->workers[bin->hired];
   worker->shared = &bin->shared;
+  worker->number = bin->hired;
   worker->cpu = cpu;
   worker->seen_ns = now;
   worker->skew_ns = worker->translate_ns = worker->hash_ns = 0;

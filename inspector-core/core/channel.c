@@ -14,11 +14,12 @@ static rimm_rate bins;
 static void forget(rimm_channel *channel) {
   rimm_cipher_forget(&channel->bins);
   rimm_cipher_forget(&channel->results);
+  rimm_tagger_forget(&channel->tags);
   EC_KEY_free(channel->bem_key);
   *channel = (rimm_channel){0};
 }
 
-bool rimm_set_pending(const rimm_digest *transcript, uint8_t keys[2][RIMM_SECRET_SIZE],
+bool rimm_set_pending(const rimm_digest *transcript, uint8_t keys[RIMM_KEYS][RIMM_SECRET_SIZE],
                       EC_KEY *bem_key, uint64_t serial) {
   if (current->serial < serial) {
     forget(current);
@@ -28,8 +29,9 @@ bool rimm_set_pending(const rimm_digest *transcript, uint8_t keys[2][RIMM_SECRET
   pending->id = (uint32_t)rimm_load(transcript->bytes, sizeof pending->id);
   pending->transcript = *transcript;
   pending->bem_key = bem_key;
-  pending->keyed =
-      rimm_cipher_set(&pending->bins, keys[0]) && rimm_cipher_set(&pending->results, keys[1]);
+  pending->keyed = rimm_cipher_set(&pending->bins, keys[RIMM_BIN_KEY]) &&
+                   rimm_cipher_set(&pending->results, keys[RIMM_RESULT_KEY]) &&
+                   rimm_tagger_set(&pending->tags, keys[RIMM_TAG_KEY], rimm_host.workers);
   return pending->keyed;
 }
 
@@ -141,6 +143,7 @@ rimm_refusal rimm_answer_bin(rimm_frame *request, rimm_frame *response) {
   rimm_clock clock = {.entered_ns = rimm_life.entered_ns,
                       .uncharged_ns = verify_ns,
                       .last_seal_ns = rimm_life.last_seal_ns};
+  rimm_use_tagger(signature ? NULL : &channel->tags);
   size_t length =
       rimm_run_bin(bin, clock, response->body, RIMM_MAX_BODY - WIRE_TAG_SIZE - signature);
   if (!length) {

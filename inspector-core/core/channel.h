@@ -33,6 +33,7 @@ typedef struct {
   rimm_digest transcript;
   rimm_cipher bins;
   rimm_cipher results;
+  rimm_tagger tags;
 } rimm_channel;
 
 // What a Result tells of the Inspector's life.
@@ -56,6 +57,13 @@ typedef struct {
 // Allows `per_minute` evenly, and a tenth of that at once.
 bool rimm_rate_allows(rimm_rate *rate, uint32_t per_minute);
 
+// tag.c
+
+bool rimm_offers_tags(void);
+
+// For the next Bin. With NULL, its Tasks get no tags.
+void rimm_use_tagger(const rimm_tagger *chosen);
+
 // handshake.c
 
 // Returns the public key, or NULL.
@@ -67,7 +75,7 @@ rimm_refusal rimm_answer_hello(const rimm_frame *request, rimm_frame *response);
 // channel.c
 
 // Takes over `bem_key`, and replaces any channel that is pending. Closes one of a lower serial.
-bool rimm_set_pending(const rimm_digest *transcript, uint8_t keys[2][RIMM_SECRET_SIZE],
+bool rimm_set_pending(const rimm_digest *transcript, uint8_t keys[RIMM_KEYS][RIMM_SECRET_SIZE],
                       EC_KEY *bem_key, uint64_t serial);
 
 // Checks what the header alone can show, so that junk is dropped before its body is copied.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause-Patent
 //
-// The Inspector's use of OpenSSL. Only the hash functions may run on several CPUs at once.
+// The Inspector's use of OpenSSL. Only hashes and tags may run on several CPUs at once.
 
 #ifndef RIMM_CRYPTO_H
 #define RIMM_CRYPTO_H
@@ -12,13 +12,16 @@
 #define RIMM_SECRET_SIZE 32U
 #define RIMM_LANES 4U
 
+// A channel's keys, in the order in which they are derived.
+enum { RIMM_BIN_KEY, RIMM_RESULT_KEY, RIMM_TAG_KEY, RIMM_KEYS };
+
 #define RIMM_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define RIMM_LABEL(text) ((rimm_bytes){(const uint8_t *)(text), sizeof(text) - 1})
 
 // features.c
 
 typedef struct {
-  bool sha_ni, ssse3, aes_ni, rdseed, rdrand;
+  bool sha_ni, ssse3, aes_ni, pclmul, rdseed, rdrand;
 } rimm_features;
 
 extern rimm_features rimm_cpu_has;
@@ -57,6 +60,18 @@ void rimm_cipher_forget(rimm_cipher *cipher);
 void rimm_seal(rimm_cipher *cipher, const wire_header *header, uint8_t *body);
 bool rimm_open(rimm_cipher *cipher, const wire_header *header, uint8_t *body);
 
+// Each worker has a context of its own.
+typedef struct {
+  rimm_cipher of_worker[RIMM_MAX_WORKERS];
+} rimm_tagger;
+
+bool rimm_tagger_set(rimm_tagger *tagger, const uint8_t key[RIMM_SECRET_SIZE], uint32_t workers);
+void rimm_tagger_forget(rimm_tagger *tagger);
+
+// The GMAC of all the parts, joined, which lie at `address`.
+void rimm_tag(const rimm_tagger *tagger, uint32_t worker, uint64_t address, const rimm_bytes *parts,
+              size_t count, uint8_t tag[WIRE_TAG_SIZE]);
+
 // curve.c
 
 // These give NULL on failure.
@@ -66,8 +81,8 @@ EC_KEY *rimm_key_import(const uint8_t point[WIRE_KEY_SIZE]);
 bool rimm_sign(EC_KEY *key, const rimm_bytes *parts, size_t count, uint8_t *signature);
 bool rimm_verify(EC_KEY *key, const rimm_bytes *parts, size_t count, const uint8_t *signature);
 
-// ECDH and HKDF: the Bin key, then the Result key.
+// ECDH and HKDF.
 bool rimm_agree(const EC_KEY *ours, const EC_KEY *theirs, const rimm_digest *transcript,
-                uint8_t keys[2][RIMM_SECRET_SIZE]);
+                uint8_t keys[RIMM_KEYS][RIMM_SECRET_SIZE]);
 
 #endif

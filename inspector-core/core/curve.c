@@ -78,7 +78,7 @@ static bool hmac(const uint8_t *key, const uint8_t *bytes, size_t length, uint8_
 
 // RFC 5869 over OpenSSL's HMAC. EDK2's library for SMM has only a stub for HKDF itself.
 static bool hkdf(const uint8_t *secret, const rimm_digest *salt,
-                 uint8_t keys[2][RIMM_SECRET_SIZE]) {
+                 uint8_t keys[RIMM_KEYS][RIMM_SECRET_SIZE]) {
   static const char info[] = WIRE_LABEL_CHANNEL;
   uint8_t extracted[RIMM_SECRET_SIZE];
   uint8_t input[RIMM_SECRET_SIZE + sizeof info]; // the block before, the info, a count
@@ -87,16 +87,18 @@ static bool hkdf(const uint8_t *secret, const rimm_digest *salt,
   *count = 1;
   bool good = hmac(salt->bytes, secret, RIMM_SECRET_SIZE, extracted) &&
               hmac(extracted, input + RIMM_SECRET_SIZE, sizeof info, keys[0]);
-  rimm_copy(input, keys[0], RIMM_SECRET_SIZE);
-  *count = 2;
-  good = good && hmac(extracted, input, sizeof input, keys[1]);
+  for (size_t i = 1; good && i < RIMM_KEYS; i++) {
+    rimm_copy(input, keys[i - 1], RIMM_SECRET_SIZE);
+    ++*count;
+    good = hmac(extracted, input, sizeof input, keys[i]);
+  }
   OPENSSL_cleanse(extracted, sizeof extracted);
   OPENSSL_cleanse(input, sizeof input);
   return good;
 }
 
 bool rimm_agree(const EC_KEY *ours, const EC_KEY *theirs, const rimm_digest *transcript,
-                uint8_t keys[2][RIMM_SECRET_SIZE]) {
+                uint8_t keys[RIMM_KEYS][RIMM_SECRET_SIZE]) {
   uint8_t secret[RIMM_SECRET_SIZE];
   bool good = ECDH_compute_key(secret, sizeof secret, EC_KEY_get0_public_key(theirs), ours, NULL) ==
                   (int)sizeof secret &&

@@ -2,68 +2,12 @@
 //
 // Digests for primitives. Memory is hashed where it lies, without a copy.
 
-#include "task.h"
-
-// Enough to fill the lanes, and short enough to stop close to the deadline.
-#define BYTES_A_UNIT ((uint64_t)RIMM_LANES * RIMM_PAGE_SIZE)
-#define CACHE_LINE 64U
-#define PREFETCHED_BYTES 192U
-#define ROOM_A_GRANULE (RIMM_RECORD_SIZE + RIMM_DIGEST_SIZE)
-
-// What is left of the span that is being digested, and the run of it that was located last.
-typedef struct {
-  rimm_space space;
-  uint64_t next, end;
-  uint64_t run_start;
-  rimm_bytes run;
-} reader;
-
-// A speculation barrier must come before the piece is read.
-static rimm_status locate(rimm_worker *worker, reader *from, uint64_t address, uint64_t length,
-                          rimm_bytes *piece) {
-  if (address - from->run_start >= from->run.length) {
-    uint64_t wanted = address < from->end ? from->end - address : length;
-    rimm_status status = rimm_locate_run(worker, from->space, address, wanted, &from->run);
-    from->run_start = address;
-    if (status != RIMM_OK) {
-      from->run.length = 0;
-      return status;
-    }
-  }
-  uint64_t offset = address - from->run_start;
-  *piece = (rimm_bytes){from->run.bytes + offset, rimm_min(length, from->run.length - offset)};
-  return RIMM_OK;
-}
+#include "reader.h"
 
 static void check_batch(rimm_worker *worker, size_t count) {
   rimm_charge(worker, 0);
   if (count > RIMM_MAX_BATCH) {
     rimm_end_task(worker, RIMM_TOO_LARGE, count);
-  }
-}
-
-// The CPU's own prefetcher starts afresh on each page, and only after some misses.
-static void prefetch(rimm_bytes piece) {
-  for (size_t at = 0; at < rimm_min(piece.length, PREFETCHED_BYTES); at += CACHE_LINE) {
-    __asm__ volatile("prefetcht0 %0" ::"m"(piece.bytes[at]));
-  }
-}
-
-// Starts to fetch these messages, and the pages of the span that follow them. All are located
-// first, as the accessor's barrier would wait for each fetch in turn.
-static void look_ahead(rimm_worker *worker, reader from, const rimm_bytes *messages, size_t count) {
-  uint64_t length = from.end - from.next;
-  rimm_bytes next[RIMM_LANES];
-  size_t found = 0;
-  for (uint64_t at = 0; at < rimm_min(length, BYTES_A_UNIT); at += RIMM_PAGE_SIZE) {
-    found += locate(worker, &from, from.next + at, length - at, &next[found]) == RIMM_OK;
-  }
-  rimm_speculation_barrier();
-  for (size_t i = 0; i < count; i++) {
-    prefetch(messages[i]);
-  }
-  for (size_t i = 0; i < found; i++) {
-    prefetch(next[i]);
   }
 }
 
@@ -85,7 +29,7 @@ static rimm_status hash_pages(rimm_worker *worker, rimm_space space, rimm_granul
   return RIMM_OK;
 }
 
-static void digest_granules(rimm_worker *worker, reader *from, rimm_granule *granules,
+static void digest_granules(rimm_worker *worker, rimm_reader *from, rimm_granule *granules,
                             size_t count) {
   rimm_bytes messages[RIMM_MAX_BATCH];
   rimm_digest *digests[RIMM_MAX_BATCH];
@@ -104,15 +48,15 @@ static void digest_granules(rimm_worker *worker, reader *from, rimm_granule *gra
     granule->digest = (rimm_digest){{0}};
     // Digests of spans that differ by a byte would give that byte away.
     bool confined = (granule->address | granule->length) % RIMM_PAGE_SIZE && rimm_confined();
-    granule->status =
-        confined ? RIMM_CONFINED
-                 : locate(worker, from, granule->address, granule->length, &messages[whole]);
+    granule->status = confined ? RIMM_CONFINED
+                               : rimm_find_piece(worker, from, granule->address, granule->length,
+                                                 &messages[whole]);
     in_pages[i] = granule->status == RIMM_OK && messages[whole].length < granule->length;
     if (granule->status == RIMM_OK && !in_pages[i]) {
       digests[whole++] = &granule->digest;
     }
   }
-  look_ahead(worker, *from, messages, whole);
+  rimm_look_ahead(worker, *from, messages, whole);
 
   uint64_t translated = rimm_phase_clock(worker);
   rimm_sha256_each(messages, digests, whole);
@@ -127,7 +71,7 @@ static void digest_granules(rimm_worker *worker, reader *from, rimm_granule *gra
 }
 
 void rimm_digest_granules(rimm_task *task, rimm_space space, rimm_granule *granules, size_t count) {
-  digest_granules(rimm_worker_of(task), &(reader){.space = space}, granules, count);
+  digest_granules(rimm_worker_of(task), &(rimm_reader){.space = space}, granules, count);
 }
 
 void rimm_digest_buffers(rimm_task *task, const rimm_bytes *buffers, rimm_digest *digests,
@@ -146,20 +90,35 @@ void rimm_digest_buffers(rimm_task *task, const rimm_bytes *buffers, rimm_digest
   worker->hash_ns += rimm_phase_clock(worker) - started;
 }
 
+void rimm_report_granules(rimm_worker *worker, rimm_reader *from, rimm_granule *granules,
+                          size_t count) {
+  digest_granules(worker, from, granules, count);
+  for (const rimm_granule *one = granules; one < granules + count; one++) {
+    if (one->status == RIMM_OK) {
+      rimm_emit_digests(&worker->task, one->address, &one->digest, 1);
+    } else {
+      rimm_emit_gap(&worker->task, one->status, one->address, one->length);
+    }
+  }
+}
+
 rimm_status rimm_digest_span(rimm_task *task, rimm_space space) {
   rimm_worker *worker = rimm_worker_of(task);
-  reader from = {.space = space, .end = task->start + task->length};
+  rimm_reader from = {.space = space, .end = task->start + task->length};
   uint64_t done = 0;
   if (!task->length) {
     return rimm_fail(task, RIMM_BAD_PARAMETERS, task->start);
   }
   rimm_owe(task, task->length);
+  if (worker->manner != RIMM_BY_DIGESTS) {
+    return rimm_tag_span(worker, from);
+  }
   while (done < task->length) {
     rimm_granule batch[RIMM_MAX_BATCH];
     size_t count = 0;
     uint64_t bytes = 0;
     // Without SHA-NI, two granules take as long as four.
-    uint64_t most = BYTES_A_UNIT >> (rimm_cpu_has.sha_ni && rimm_halve_unit(worker));
+    uint64_t most = RIMM_BYTES_A_UNIT >> (rimm_cpu_has.sha_ni && rimm_halve_unit(worker));
     while (count < RIMM_MAX_BATCH && done + bytes < task->length) {
       uint64_t address = task->start + done + bytes;
       uint64_t length = rimm_granule_at(task, address);
@@ -170,19 +129,12 @@ rimm_status rimm_digest_span(rimm_task *task, rimm_space space) {
       batch[count++].length = length;
       bytes += length;
     }
-    if (rimm_should_stop(task, count * ROOM_A_GRANULE)) {
+    if (rimm_should_stop(task, count * RIMM_ROOM_A_GRANULE)) {
       return rimm_suspend(task, done, NULL, 0);
     }
     done += bytes;
     from.next = task->start + done;
-    digest_granules(worker, &from, batch, count);
-    for (size_t i = 0; i < count; i++) {
-      if (batch[i].status == RIMM_OK) {
-        rimm_emit_digests(task, batch[i].address, &batch[i].digest, 1);
-      } else {
-        rimm_emit_gap(task, batch[i].status, batch[i].address, batch[i].length);
-      }
-    }
+    rimm_report_granules(worker, &from, batch, count);
     rimm_settle(task, bytes);
   }
   return RIMM_OK;

@@ -57,6 +57,7 @@ void rimm_choose_features(uint32_t without) {
       .sha_ni = caps[2] & SHA_NI,
       .ssse3 = caps[1] & SSSE3,
       .aes_ni = caps[1] & AES_NI,
+      .pclmul = caps[1] & PCLMUL,
       .rdseed = random && rimm_cpuid_bit(7, 0, RIMM_EBX, 18),
       .rdrand = random && rimm_cpuid_bit(1, 0, RIMM_ECX, 30),
   };

@@ -37,7 +37,8 @@ static size_t describe(uint8_t *out) {
       .features = (rimm_cpu_has.sha_ni ? WIRE_FEATURE_SHA_NI : 0) |
                   (rimm_cpu_has.aes_ni ? WIRE_FEATURE_AES_NI : 0) |
                   (rimm_cpu_has.ssse3 ? WIRE_FEATURE_MULTI_BLOCK : 0) |
-                  (rimm_cpu_has.rdseed ? WIRE_FEATURE_RDSEED : 0),
+                  (rimm_cpu_has.rdseed ? WIRE_FEATURE_RDSEED : 0) |
+                  (rimm_offers_tags() ? WIRE_FEATURE_TAGS : 0),
       .reveals = policy->reveals,
       .max_task_bytes = policy->max_task_bytes,
       .max_bin_us = policy->max_bin_us,
@@ -73,7 +74,7 @@ static bool signed_by(EC_KEY *bem_key, const wire_hello *hello) {
 
 // Writes the Welcome, and derives the channel's keys.
 static bool welcome(const wire_hello *hello, rimm_frame *response, rimm_digest *transcript,
-                    uint8_t keys[2][RIMM_SECRET_SIZE]) {
+                    uint8_t keys[RIMM_KEYS][RIMM_SECRET_SIZE]) {
   EC_KEY *theirs = rimm_key_import(hello->ephemeral);
   EC_KEY *ours = rimm_key_generate(response->body);
   size_t length = WIRE_KEY_SIZE + describe(response->body + WIRE_KEY_SIZE);
@@ -114,7 +115,7 @@ rimm_refusal rimm_answer_hello(const rimm_frame *request, rimm_frame *response) 
   }
 
   uint8_t next_challenge[sizeof challenge];
-  uint8_t keys[2][RIMM_SECRET_SIZE] = {{0}};
+  uint8_t keys[RIMM_KEYS][RIMM_SECRET_SIZE] = {{0}};
   rimm_digest transcript;
   bool good = rimm_random(next_challenge, sizeof next_challenge) &&
               welcome(hello, response, &transcript, keys);

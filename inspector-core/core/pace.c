@@ -15,7 +15,7 @@ static void learn(uint32_t *guess, uint64_t took_ns, bool opening) {
 }
 
 static uint32_t *guess_for(rimm_worker *worker, bool opening) {
-  return &worker->unit_ns[worker->primitive - rimm_primitives][opening];
+  return &worker->unit_ns[worker->primitive - rimm_primitives][worker->manner][opening];
 }
 
 void rimm_end_unit(rimm_worker *worker, uint64_t now) {

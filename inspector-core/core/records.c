@@ -55,6 +55,19 @@ void rimm_emit_digests(rimm_task *task, uint64_t address, const rimm_digest *dig
   worker->last_record_end = (address & ~(task->granule - 1)) + count * task->granule;
 }
 
+void rimm_emit_tag(rimm_worker *worker, uint64_t address, uint64_t length, rimm_bytes value) {
+  bool alone = value.length == WIRE_TAG_SIZE;
+  if (alone && continues(worker, WIRE_RECORD_TAGS, 0, address)) {
+    require_room(worker, value.length);
+    append(worker, value.bytes, value.length);
+    worker->last_record->value_length += (uint16_t)value.length;
+  } else {
+    uint8_t kind = alone ? WIRE_RECORD_TAGS : WIRE_RECORD_TAGGED_DIGESTS;
+    emit(worker, (wire_record){.kind = kind, .key = address}, value, RIMM_NO_BYTES);
+  }
+  worker->last_record_end = address + length;
+}
+
 void rimm_emit_gap(rimm_task *task, rimm_status why, uint64_t address, uint64_t length) {
   rimm_worker *worker = rimm_worker_of(task);
   rimm_charge(worker, 0);

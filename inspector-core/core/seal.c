@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause-Patent
 //
-// AES-256-GCM. The key schedule and the GHASH table are made once, at the handshake.
+// AES-256-GCM and GMAC. The key schedule and the GHASH table are made once, at the handshake.
 
 #include "crypto.h"
 
@@ -25,12 +25,15 @@ void rimm_cipher_forget(rimm_cipher *cipher) {
   OPENSSL_cleanse(cipher, sizeof *cipher);
 }
 
+static void set_nonce(GCM128_CONTEXT *gcm, uint64_t number) {
+  uint8_t nonce[12] = {0};
+  rimm_copy(nonce + sizeof nonce - sizeof number, &number, sizeof number);
+  CRYPTO_gcm128_setiv(gcm, nonce, sizeof nonce);
+}
+
 // Returns the length of the text.
 static size_t begin(rimm_cipher *cipher, const wire_header *header) {
-  uint64_t counter = header->counter;
-  uint8_t nonce[12] = {0};
-  rimm_copy(nonce + sizeof nonce - sizeof counter, &counter, sizeof counter);
-  CRYPTO_gcm128_setiv(cipher->gcm, nonce, sizeof nonce);
+  set_nonce(cipher->gcm, header->counter);
   CRYPTO_gcm128_aad(cipher->gcm, (const uint8_t *)header, sizeof *header);
   return header->length - WIRE_TAG_SIZE;
 }
@@ -53,4 +56,28 @@ bool rimm_open(rimm_cipher *cipher, const wire_header *header, uint8_t *body) {
     CRYPTO_gcm128_decrypt(cipher->gcm, body, body, length);
   }
   return CRYPTO_gcm128_finish(cipher->gcm, body + length, WIRE_TAG_SIZE) == 0;
+}
+
+bool rimm_tagger_set(rimm_tagger *tagger, const uint8_t key[RIMM_SECRET_SIZE], uint32_t workers) {
+  bool good = true;
+  for (uint32_t i = 0; good && i < workers; i++) {
+    good = rimm_cipher_set(&tagger->of_worker[i], key);
+  }
+  return good;
+}
+
+void rimm_tagger_forget(rimm_tagger *tagger) {
+  for (size_t i = 0; i < RIMM_COUNT(tagger->of_worker); i++) {
+    rimm_cipher_forget(&tagger->of_worker[i]);
+  }
+}
+
+void rimm_tag(const rimm_tagger *tagger, uint32_t worker, uint64_t address, const rimm_bytes *parts,
+              size_t count, uint8_t tag[WIRE_TAG_SIZE]) {
+  GCM128_CONTEXT *gcm = tagger->of_worker[worker].gcm;
+  set_nonce(gcm, address);
+  for (size_t i = 0; i < count; i++) {
+    CRYPTO_gcm128_aad(gcm, parts[i].bytes, parts[i].length);
+  }
+  CRYPTO_gcm128_tag(gcm, tag, WIRE_TAG_SIZE);
 }

@@ -7,7 +7,9 @@
 #define BYTES_A_STEP 256U
 #define BYTES_OF_GRACE 65536U
 #define LARGEST_GRANULE_SHIFT 40U
-#define KNOWN_FLAGS (WIRE_TASK_FLAG_DIFFERENCES_ONLY | WIRE_TASK_FLAG_MORE_RANGES)
+#define KNOWN_FLAGS                                                                                \
+  (WIRE_TASK_FLAG_DIFFERENCES_ONLY | WIRE_TASK_FLAG_MORE_RANGES | WIRE_TASK_FLAG_TAGS |            \
+   WIRE_TASK_FLAG_TAGGED_DIGESTS)
 
 _Noreturn void rimm_end_task(rimm_worker *worker, rimm_status status, uint64_t detail) {
   worker->status = status;
@@ -220,6 +222,7 @@ void rimm_run_task(rimm_worker *worker, rimm_slot *slot, bool first) {
   }
   rimm_speculation_barrier();
   worker->primitive = &rimm_primitives[slot->wire->primitive];
+  worker->manner = rimm_manner_of(slot->wire);
   worker->opening = true;
   worker->halved = worker->halve_next = false;
   worker->written = 0;

@@ -77,6 +77,9 @@ typedef struct {
   uint64_t from, to;
 } rimm_island;
 
+// What rimm_digest_span() gives for the running Task.
+typedef enum { RIMM_BY_DIGESTS, RIMM_BY_TAGS, RIMM_BY_BOTH, RIMM_MANNERS } rimm_manner;
+
 // What the running Task has really done.
 typedef struct {
   uint64_t looks; // calls that examined the monitored system
@@ -103,6 +106,7 @@ typedef struct {
   // Of the running Task.
   const rimm_primitive *primitive;
   rimm_slot *slot;
+  rimm_manner manner;
   rimm_jump exit;
   rimm_status status;
   rimm_tables tables[2]; // by rimm_root
@@ -127,6 +131,7 @@ typedef struct {
 
   // Of the Bin.
   rimm_shared *shared;
+  uint32_t number; // among the workers
   uint32_t cpu;
   uint64_t seen_ns; // the latest rimm_now()
   uint64_t skew_ns;
@@ -135,8 +140,9 @@ typedef struct {
   size_t output_used;
   rimm_region regions[2][RIMM_REGIONS]; // of 2 MiB, and of 1 GiB
 
-  uint32_t unit_ns[RIMM_MAX_PRIMITIVES][2]; // guesses, by primitive and `opening`
+  uint32_t unit_ns[RIMM_MAX_PRIMITIVES][RIMM_MANNERS][2]; // guesses; the last index is `opening`
   _Alignas(64) uint8_t scratch[RIMM_SCRATCH_SIZE];
+  uint8_t run_copy[WIRE_TAG_RUN];
   uint8_t output[WIRE_MAX_FRAME];
 } rimm_worker;
 
@@ -183,6 +189,16 @@ static inline void rimm_confine(rimm_worker *worker, rimm_reveal kind) {
 // Makes sure that the Task can write `bytes` more.
 bool rimm_claim_room(rimm_worker *worker, size_t bytes);
 void rimm_note_refusal(rimm_worker *worker, rimm_status status, uint64_t address);
+
+// records.c
+
+// `value` is the tag of the run at `address`, and may go on with the run's digests.
+void rimm_emit_tag(rimm_worker *worker, uint64_t address, uint64_t length, rimm_bytes value);
+
+// tag.c
+
+// A Task's flags only ask for tags. Where there can be none, it gets digests.
+rimm_manner rimm_manner_of(const wire_task *wire);
 
 // tally.c
 

@@ -23,6 +23,10 @@ def test_the_hosted_benchmark_gives_every_figure(kernel, snapshot, pack, tmp_pat
     assert figures["verified_bytes_per_second"] == figures["bytes_per_second"]["memory"]
     assert all(rate > 0 for rate in figures["bytes_per_second"].values())
     assert 0 <= figures["bins_over_budget_share"] <= 1
+    load = figures["workload"]
+    assert load["over_budget_share_with_pauses"] <= load["over_budget_share_by_clock"] <= 1
+    assert load["first_sweep_us"] > 0 and load["sweep_us"] > 20 * load["sweep_bins"] > 0
+    assert load["detection_seconds_at_0.1_percent"] == pytest.approx(load["sweep_us"] / 1000)
 
     bins = figures["costs"]["bins"]
     assert [cost["bytes"] for cost in bins if not cost["full"]] == [0, 0x200, 0x1000, 0x10000] * 2

@@ -6,12 +6,15 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from fleet_harness import Fleet
 from harness import rimm
 from rimm_compiler.os.linux.code.build import Builder
 from rimm_compiler.os.linux.code.forms import Rule, Space
 from rimm_compiler.os.linux.image.bzimage import payload_of
 from rimm_compiler.target.compression import decompress
 from snapshot_edit import EditedSnapshot
+from tag_spy import TagSpy
+from waiting import until
 
 pytestmark = pytest.mark.lab
 
@@ -92,7 +95,47 @@ def seeded_changes(edited, reference):
     return [list(batch.values()) for batch in batches]
 
 
-def test_a_thousand_changed_bytes_are_each_found_unless_legal(edited, reference):
+class Watcher:
+    """A daemon that knows the tags of another copy of the snapshot, where changes are repeated."""
+
+    def __init__(self, fleet, spy, edited):
+        self.node, self.spy, self.edited = fleet.node("a"), spy, edited
+        groups = fleet.group("check text { every 1s measure code(@_stext .. @_etext) }")
+        self.daemon = fleet.daemon(groups=groups, budget={"bins_per_second": 500}).start()
+        assert self.daemon.measured("a", "text", 1)["status"] == "unchanged"
+        self.clean = set(spy.given())
+
+    def repeat(self, addresses):
+        with self.node.lock:
+            for address in addresses:
+                byte = self.edited.read(address, 1)
+                self.node.inspector.write(self.edited.physical(address), byte)
+
+    def finds(self, addresses, findings):
+        """An alert counts all of its findings, and lists a few."""
+        self.repeat(addresses)
+
+        def details():
+            found = (alert["detail"] for alert in self.daemon.alerts(kind="changed"))
+            return [detail for detail in found if detail["finding_count"] == len(findings)]
+
+        (detail,) = until(details)
+        assert {f["address"] for f in detail["findings"]} <= {f["address"] for f in findings}
+        runs = {address + self.edited.slide & ~0x3FFF for address in addresses}
+        assert runs <= {at for at, _ in set(self.spy.given()) - self.clean}
+
+    def clears(self, addresses):
+        self.repeat(addresses)
+        until(lambda: not self.daemon.alerts())
+
+
+@pytest.fixture
+def watcher(edited, snapshot_612, kernel_612, tmp_path, monkeypatch):
+    with Fleet(tmp_path, kernel_612, snapshot_612) as fleet:
+        yield Watcher(fleet, TagSpy(monkeypatch, tmp_path / "tags"), edited)
+
+
+def test_a_thousand_changed_bytes_are_each_found_unless_legal(edited, reference, watcher):
     rng, base, found, legal = random.Random(6), edited.target.link_base, Counter(), Counter()
     for batch in seeded_changes(edited, reference):
         expected = {}
@@ -110,7 +153,10 @@ def test_a_thousand_changed_bytes_are_each_found_unless_legal(edited, reference)
         reported = {(int(f["address"], 16) - edited.slide - base, f.get("site")) for f in findings}
         assert reported == set(expected)
         found.update(kind for _, kind in reported)
+        addresses = [base + offset for offset, _ in batch]
+        watcher.finds(addresses, findings)
         edited.undo()
+        watcher.clears(addresses)
     print(f"found {dict(found)}, legal {dict(legal)}")
     assert found[None] == 500 and found.total() + legal.total() == 1000
     assert len(found) == 1 + 13 and legal.total() < 20

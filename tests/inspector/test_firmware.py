@@ -1,11 +1,13 @@
 """What only the real firmware can show."""
 
 import base64
+import hashlib
 import lzma
 import subprocess
 import time
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -18,7 +20,7 @@ from rimm_compiler.paths import locked
 from rimm_firmware import build_firmware
 from rimm_firmware.image import find_edk2, workspace_of
 from rimm_firmware.policy import read_root_key
-from rimm_firmware.wire import ENUMS
+from rimm_firmware.wire import CONSTANTS, ENUMS
 from rimm_firmware.wire.messages import Task
 from rimm_lab.rimmd import root_public_key
 from waiting import until
@@ -56,6 +58,22 @@ def test_both_cpus_hash_in_smm_and_agree_with_one(node):
         assert [entry.digests for entry in entries] == [entry.digests for entry in alone]
 
 
+def test_tags_in_smm_are_the_gmac_of_what_was_digested(node):
+    flags, zeros = ENUMS["task_flag"], bytes(CONSTANTS["tag_run"])
+    with live_inspector(node.folder) as inspector:
+        channel = inspector.connect()
+        tasks = low_memory(channel)
+        plain, alone, both = (
+            channel.run([replace(task, flags=flag) for task in tasks]).entries
+            for flag in (0, flags["tags"], flags["tagged_digests"])
+        )
+    runs = [record for entry in both for record in entry.records]
+    assert b"".join(run.value[:16] for run in runs) == b"".join(e.records[0].value for e in alone)
+    assert b"".join(run.value[16:] for run in runs) == b"".join(e.records[0].value for e in plain)
+    empty = [run for run in runs if run.value[16:] == 4 * hashlib.sha256(zeros[:4096]).digest()]
+    assert empty and all(run.value[:16] == channel.tag(run.key, zeros) for run in empty)
+
+
 def test_the_guests_vector_registers_survive_smis(node, tmp_path):
     source, program = Path(__file__).with_name("hold_vectors.S"), tmp_path / "hold"
     options = ["-nostdlib", "-static", "-s", "-Wl,-n,--build-id=none"]
@@ -79,6 +97,9 @@ def test_the_guests_vector_registers_survive_smis(node, tmp_path):
             channel = inspector.connect()
             for signed in [False] * 8 + [True] * 2:
                 assert channel.run(low_memory(channel), signed=signed).entries[0].digests
+            for flag in ENUMS["task_flag"]["tags"], ENUMS["task_flag"]["tagged_digests"]:
+                tasks = [replace(task, flags=flag) for task in low_memory(channel)]
+                assert channel.run(tasks).entries[0].records
         assert_both_still_hold()
     finally:
         node.exec("kill $(pidof hold_vectors); rm /hold_vectors /tmp/held?", status=None)

@@ -75,7 +75,7 @@ def test_a_bad_request_gets_an_error_and_the_next_one_an_answer(start, machine):
         ("use_twin", b"\x02"),
         ("find_pauses", b""),
         ("fault", b""),
-        ("fault", b"\x05"),
+        ("fault", b"\x06"),
         ("fault", b"\x01no such primitive"),
         ("key", b""),
     ]:

@@ -126,8 +126,13 @@ class Channel:
 
         self._transcript = hashlib.sha256(said + welcome).digest()
         secret = ephemeral.exchange(ec.ECDH(), _public(text[:_KEY]))
-        keys = HKDF(hashes.SHA256(), 64, self._transcript, LABELS["channel"]).derive(secret)
-        self._bins, self._results = AESGCM(keys[:32]), AESGCM(keys[32:])
+        keys = HKDF(hashes.SHA256(), 96, self._transcript, LABELS["channel"]).derive(secret)
+        self._bins, self._results = AESGCM(keys[:32]), AESGCM(keys[32:64])
+        self._tags = AESGCM(keys[64:])
+
+    def tag(self, address: int, content: bytes) -> bytes:
+        """The keyed tag of a run that starts at `address`."""
+        return self._tags.encrypt(_nonce(address), b"", content)
 
     def signed_prefix(self, label: str, counter: int) -> bytes:
         return LABELS[label] + self._transcript + counter.to_bytes(8, "little")

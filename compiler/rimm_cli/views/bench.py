@@ -56,6 +56,11 @@ def _remarks(figures: BenchFigures) -> list[str]:
         )
     return [
         *remarks,
+        f"By the clock, and with no Bin left out, {load.over_budget_share_by_clock:.2%} are over.",
+        f"One sweep of all {load.checks} Checks takes {load.sweep_us / 1000:,.1f} ms of SMM time "
+        f"in {load.sweep_bins:,} Bins, and the first takes {load.first_sweep_us / 1000:,.1f} ms. "
+        "At 0.1% of CPU time, each Check looks again within "
+        f"{load.detection_seconds_at_a_thousandth:,.1f} s, which is the time to detection.",
         f"One sweep of the text ({sweep.bytes / 2**20:.1f} MiB) takes "
         f"{sweep.seconds_at_a_thousandth:,.1f} s at 0.1% of CPU time, and "
         f"{sweep.seconds_at_a_hundredth:,.2f} s at 1%.",

@@ -13,6 +13,7 @@ class Speeds(Report):
     memory: float
     memory_all_cpus: float | None
     cpus_used: int
+    memory_first_sweep: float | None
     code: float | None
     code_first_sweep: float | None
     multi_block: float | None
@@ -23,6 +24,7 @@ class Speeds(Report):
         rates = {
             "memory, one CPU": self.memory,
             f"memory, {self.cpus_used} CPUs": self.memory_all_cpus,
+            "memory, first sweep": self.memory_first_sweep,
             "code, steady": self.code,
             "code, first sweep": self.code_first_sweep,
             "OpenSSL, multi-block": self.multi_block,
@@ -66,6 +68,12 @@ class Workload(Report):
     over_budget_share: float
     paused_share: float
     over_budget_share_with_pauses: float
+    over_budget_share_by_clock: float
+    first_sweep_us: float
+    sweep_us: float
+    """The time in SMM that measures every Check once, in the steady state."""
+    sweep_bins: int
+    detection_seconds_at_a_thousandth: float = Field(alias="detection_seconds_at_0.1_percent")
 
 
 class Sweep(Report):

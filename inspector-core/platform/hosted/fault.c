@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 //
-// Faults for tests: a primitive that returns RIMM_OK before its work is done, and a clock that an
-// OS has tampered with. The linker wraps two functions of the core, so no firmware has any of this.
+// Faults for tests: a primitive that returns RIMM_OK before its work is done, a clock that an OS
+// has tampered with, and memory that changes during an SMI. The linker wraps two functions of the
+// core, so no firmware has any of this.
 
 #include <string.h>
 
@@ -29,6 +30,14 @@ static uint64_t wrapping(uint64_t now) {
   return now + (1ULL << 62) - __atomic_add_fetch(&readings, 1, __ATOMIC_RELAXED) / 5 * HOUR_NS;
 }
 
+// The first byte of RAM counts the readings of the clock, as if a device wrote to it.
+static uint64_t restless(uint64_t now) {
+  if (rimm_host.ram_count) {
+    ++*(uint8_t *)rimm_host.ram[0].bytes;
+  }
+  return now;
+}
+
 bool hosted_set_fault(uint8_t how, rimm_bytes name) {
   const rimm_primitive *named = NULL;
   for (size_t i = 0; i < rimm_primitives_in_use(); i++) {
@@ -37,13 +46,14 @@ bool hosted_set_fault(uint8_t how, rimm_bytes name) {
       named = &rimm_primitives[i];
     }
   }
-  if (how > WIRE_FAULT_CLOCK_WRAPS || (name.length && !named)) {
+  if (how > WIRE_FAULT_RESTLESS || (name.length && !named)) {
     return false;
   }
   fault = how;
   faulty = named;
   hosted_clock_filter = how == WIRE_FAULT_CLOCK_LEAPS   ? leaping
                         : how == WIRE_FAULT_CLOCK_WRAPS ? wrapping
+                        : how == WIRE_FAULT_RESTLESS    ? restless
                                                         : NULL;
   return true;
 }

@@ -12,7 +12,7 @@ from rimm_firmware.wire.machine import Machine
 from rimm_firmware.wire.messages import Task
 
 BASE = 0xFFFFFFFF81000000
-MEMORY = random.Random(5).randbytes(3 * 4096)
+MEMORY = random.Random(5).randbytes(5 * 4096)
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +38,18 @@ def test_the_digest_and_the_sites_that_cross_the_pages_edges(run):
     assert returned == MEMORY[4094:4099] + MEMORY[4399:4754] + MEMORY[8189:8195]
 
 
+def test_the_sites_of_several_pages_come_without_a_digest(run):
+    rng, runs, listed, at = random.Random(2), [], b"", 0
+    while at < len(MEMORY) - 300:
+        skip, count = rng.choice([0, 1, 7, 200]), rng.randrange(20)
+        runs += [skip, count]
+        listed += MEMORY[at + skip :][:count]
+        at += skip + count
+    entry = run(0, len(MEMORY), bytes(4) + bytes(runs))
+    assert (entry.status, entry.digests) == ("ok", [])
+    assert b"".join(record.value for record in entry.records) == listed
+
+
 @pytest.mark.parametrize(
     ("length", "data"),
     [
@@ -45,7 +57,7 @@ def test_the_digest_and_the_sites_that_cross_the_pages_edges(run):
         (16, b"\0\0\0\0\1"),
         (16, b"\1\0\x10\0"),
         (16, b"\0\0\0\0\x10\1"),
-        (9000, bytes(4)),
+        (21000, bytes(4)),
     ],
 )
 def test_a_table_that_does_not_fit_its_span_is_refused(run, length, data):
@@ -57,5 +69,5 @@ def test_no_table_ends_the_inspector(run):
     for _ in range(300):
         header = struct.pack("<HH", rng.randrange(300), rng.randrange(4200))
         data = header + rng.randbytes(2 * rng.randrange(40))
-        statuses.add(run(rng.randrange(8192), rng.randrange(1, 8300), data).status)
+        statuses.add(run(rng.randrange(16384), rng.randrange(1, 8300), data).status)
     assert statuses == {"ok", "bad_parameters", "unmapped"}

@@ -7,6 +7,7 @@
 
 use openssl::symm::{Cipher, decrypt_aead, encrypt_aead};
 use rimm_error::{Error, Result};
+use rimm_measure::Tags;
 use rimm_wire::{Header, Hello, Info, Kind, SIGNATURE_SIZE, SIGNED, TAG_SIZE, Welcome};
 
 use crate::Keys;
@@ -100,8 +101,8 @@ pub fn check_signed<'a>(
 
 pub struct Channel {
     transcript: [u8; 32],
-    /// The Bin key, then the Result key.
-    keys: [u8; 64],
+    /// The keys of Bins, of Results and of tags.
+    keys: [[u8; 32]; 3],
     counter: u64,
     inspector: Vec<u8>,
     signer: Option<PrivateKey>,
@@ -113,6 +114,11 @@ impl Channel {
         self.counter
     }
 
+    /// An empty store of this channel's tags. What is signed may become evidence, and has none.
+    pub fn new_tags(&self) -> Tags {
+        if self.signer.is_some() { Tags::default() } else { Tags::new(self.keys[2]) }
+    }
+
     /// Seals a Bin under the next counter. Gives the frame, and the plaintext as it was sealed.
     pub fn seal(&mut self, mut plaintext: Vec<u8>) -> Result<(Vec<u8>, Vec<u8>)> {
         self.counter += 1;
@@ -121,7 +127,7 @@ impl Channel {
             plaintext.extend(crypto::sign(key, &parts)?);
         }
         let header = self.header(Kind::Bin, plaintext.len() + TAG_SIZE).encode();
-        let (key, mut tag) = (&self.keys[..32], [0; TAG_SIZE]);
+        let (key, mut tag) = (&self.keys[0], [0; TAG_SIZE]);
         let sealed = openssl(|| {
             encrypt_aead(
                 Cipher::aes_256_gcm(),
@@ -141,7 +147,7 @@ impl Channel {
             return Err(forged("a Result was rejected: it does not answer the Bin that was sent"));
         }
         let (sealed, tag) = body.split_last_chunk::<TAG_SIZE>().unwrap_or((&[], &[0; TAG_SIZE]));
-        let (cipher, key) = (Cipher::aes_256_gcm(), &self.keys[32..]);
+        let (cipher, key) = (Cipher::aes_256_gcm(), &self.keys[1]);
         decrypt_aead(cipher, key, Some(&self.nonce()), &header.encode(), sealed, tag)
             .map_err(|_| forged("a Result was rejected: its seal is not the Inspector's"))
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use rimm_bundle::Cost;
+use rimm_measure::Hashing;
 use rimm_scheduler::Policy;
 
 /// The sizes of Bins and Tasks. They can be changed between any two Bins.
@@ -67,6 +68,7 @@ pub struct Class {
     pub primitive: usize,
     pub has_data: bool,
     pub differences_only: bool,
+    pub hashing: Hashing,
     /// The Check, for Tasks that are not split: what a walk costs depends on what it walks.
     pub check: Option<usize>,
 }

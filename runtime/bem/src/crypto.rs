@@ -63,8 +63,8 @@ pub fn verify(point: &[u8], parts: &[&[u8]], signature: &[u8]) -> bool {
     signature.len() == SIGNATURE_SIZE && attempt().unwrap_or(false)
 }
 
-/// ECDH with `peer`, stretched by HKDF-SHA-256 to two AES-256 keys.
-pub fn agree(own: PrivateKey, peer: &[u8], salt: &[u8], info: &[u8]) -> Result<[u8; 64]> {
+/// ECDH with `peer`, stretched by HKDF-SHA-256 to three AES-256 keys.
+pub fn agree(own: PrivateKey, peer: &[u8], salt: &[u8], info: &[u8]) -> Result<[[u8; 32]; 3]> {
     openssl(|| {
         let (own, peer) = (PKey::from_ec_key(own)?, PKey::from_ec_key(public_key(peer)?)?);
         let mut deriver = Deriver::new(&own)?;
@@ -75,8 +75,8 @@ pub fn agree(own: PrivateKey, peer: &[u8], salt: &[u8], info: &[u8]) -> Result<[
         hkdf.set_hkdf_key(&deriver.derive_to_vec()?)?;
         hkdf.set_hkdf_salt(salt)?;
         hkdf.add_hkdf_info(info)?;
-        let mut keys = [0; 64];
-        hkdf.derive(Some(&mut keys))?;
+        let mut keys = [[0; 32]; 3];
+        hkdf.derive(Some(keys.as_flattened_mut()))?;
         Ok(keys)
     })
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use rimm_error::{Error, Result};
 use rimm_hcm::{Hcm, State, Status, Transport};
+use rimm_measure::Tags;
 use rimm_wire::{Bin, BinResult, Header, Info, Kind, Platform, Refusal};
 
 use crate::attestation::{attest, inspector_key};
@@ -204,6 +205,11 @@ impl Link {
 
     pub fn dump(&self) -> Option<std::sync::Arc<rimm_hcm::capture::Dump>> {
         self.hcm.dump()
+    }
+
+    /// An empty store of tags, which is switched off if this node is better measured without.
+    pub(crate) fn new_tags(&self) -> Tags {
+        if self.info.offers_tags() { self.channel.new_tags() } else { Tags::default() }
     }
 
     pub fn into_hcm(self) -> Box<dyn Hcm> {

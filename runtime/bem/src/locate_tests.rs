@@ -44,6 +44,7 @@ fn gone_with(cpus: &[Cpu], identity: impl Fn(u64) -> Result<u64, Status>) -> boo
         check: None,
         inbox: inbox.clone(),
         patience: Default::default(),
+        tags: Default::default(),
     }));
     loop {
         if let Some(gone) = (&mut test).now_or_never() {

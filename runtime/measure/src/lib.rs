@@ -18,6 +18,7 @@ mod outcome;
 mod program;
 mod ranges;
 mod sharing;
+mod tags;
 mod tally;
 
 pub use approval::Approval;
@@ -30,4 +31,5 @@ pub use measurement::{Gap, Item, Measured, Request, Sieve};
 pub use outcome::{BaselineUpdate, Bounds, CheckStatus, Outcome, ValueSource};
 pub use program::{Context, Inbox, Kernel, Run, Sample, Submission, joined};
 pub use ranges::Ranges;
+pub use tags::{Hashing, Tags};
 pub use tally::{Count, Tally};

@@ -14,7 +14,7 @@ use rimm_error::{Error, Result};
 use rimm_wire::RecordKind;
 
 use crate::sharing::{Sharing, Table};
-use crate::{Entries, Gap, Item, Measured, Ranges, Request, Sieve};
+use crate::{Entries, Gap, Item, Measured, Ranges, Request, Sieve, Tags};
 
 /// A sample is drawn from a list of all granules, so their number needs a bound.
 const MAX_SAMPLED_GRANULES: u64 = 1 << 22;
@@ -59,6 +59,7 @@ pub struct Context {
     pub inbox: Inbox,
     /// How long the kernel may take over what it has begun. It is zero for a snapshot.
     pub patience: Duration,
+    pub tags: Tags,
 }
 
 /// A share of a range's granules. One sample of one range always has the same granules.

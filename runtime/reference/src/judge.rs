@@ -13,6 +13,7 @@ use crate::node::Node;
 use crate::object::Object;
 use crate::page::Page;
 use crate::placed::Placed;
+use crate::prediction::{predict, span_of_image};
 use crate::sweep::sweep;
 use crate::validated::ValidatedPages;
 use crate::{module_data, modules, registrations};
@@ -23,13 +24,16 @@ pub struct State {
     pages: ValidatedPages,
     /// Keeps the Reference decoded.
     kernel: Option<Arc<Object>>,
+    begun: bool,
 }
 
-/// The caller runs [`Judge::steps`], and gives what they measured to [`Judge::finish`].
+/// The caller awaits [`Judge::prepare`], runs [`Judge::steps`], and gives what they measured to
+/// [`Judge::finish`].
 pub struct Judge<'a> {
     node: Node<'a>,
     validated: &'a mut ValidatedPages,
     sifted: Arc<Mutex<Vec<Digest>>>,
+    is_first: bool,
 }
 
 /// A page's start, length and digest, in a third of the memory that its record takes.
@@ -66,7 +70,22 @@ impl<'a> Judge<'a> {
         };
         let kernel = Arc::new(Placed::kernel(state.kernel.insert(object).clone(), base));
         let node = Node { job, rules, kernel, sample };
-        Ok(Self { node, validated: &mut state.pages, sifted: Arc::default() })
+        let is_first = sample.is_none() && !std::mem::replace(&mut state.begun, true);
+        Ok(Self { node, validated: &mut state.pages, sifted: Arc::default(), is_first })
+    }
+
+    /// Before an image's first whole sweep, predicts its pages.
+    pub fn prepare(&mut self) -> BoxFuture<'_, ()> {
+        let Self { node, validated, is_first, .. } = self;
+        async move {
+            if *is_first
+                && matches!(node.rules.subject, Subject::Image)
+                && let Some(span) = span_of_image(node).await
+            {
+                predict(node, validated, vec![(node.kernel.clone(), span)]).await;
+            }
+        }
+        .boxed()
     }
 
     /// Takes the digests of [`Judge::steps`] as they come. On several CPUs, some may be left out
@@ -96,7 +115,7 @@ impl<'a> Judge<'a> {
     ///
     /// The future is boxed so that it is compiled here, where a development build optimises.
     pub fn finish(self, runs: &'a [Run], mut outcome: Outcome) -> BoxFuture<'a, Outcome> {
-        let Self { node, validated, sifted } = self;
+        let Self { node, validated, sifted, .. } = self;
         let sifted = std::mem::take(&mut *sifted.lock().expect("nothing panics under this lock"));
         let allowed = outcome.errors.is_empty() && outcome.skipped.is_none();
         async move {

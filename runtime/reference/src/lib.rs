@@ -20,6 +20,7 @@ mod other_builds;
 mod page;
 mod placed;
 mod placed_data;
+mod prediction;
 mod registrations;
 mod site;
 mod sweep;

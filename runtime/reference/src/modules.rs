@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
@@ -13,6 +14,8 @@ use crate::findings::AddressNames;
 use crate::node::{Module, Node};
 use crate::other_builds;
 use crate::page::Page;
+use crate::placed::Placed;
+use crate::prediction::predict;
 use crate::sweep::{SweepResult, sweep};
 use crate::validated::ValidatedPages;
 use rimm_measure::Outcome;
@@ -37,6 +40,8 @@ pub async fn judge(
     let began = Instant::now();
     for round in 1.. {
         let chosen = modules.iter().filter(|module| module.formed && due.contains(&module.name));
+        let spans = Vec::from_iter(chosen.clone().filter_map(code_of));
+        predict(node, known, spans).await;
         let pages = chosen.inspect(|module| account_for(node, module, outcome));
         let pages = join_all(pages.map(|module| digests(node, module)).collect::<Vec<_>>()).await;
         let pages = pages.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
@@ -137,6 +142,12 @@ fn as_approved(node: &Node, module: &Module) -> Option<Finding> {
     let approval = Some(node.job.module_approval(name, Some(&build.content)));
     let message = format!("the module {name} has the code of an approved file");
     Some(Finding { approval, ..about(node, module, message) })
+}
+
+fn code_of(module: &Module) -> Option<(Arc<Placed>, Range<u64>)> {
+    let placed = module.placed.clone()?;
+    let span = placed.base()..placed.base().checked_add(placed.object.content.len() as u64)?;
+    Some((placed, span))
 }
 
 /// The pages to judge. The file says how many there are, and not the node.

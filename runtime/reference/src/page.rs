@@ -8,9 +8,11 @@ use std::sync::Arc;
 
 use openssl::sha::sha256;
 use rimm_error::{Error, Result};
+use rimm_measure::{Measured, Request};
 use rimm_wire::RecordKind;
 
 use crate::node::{Entry, Node};
+use crate::object::Site;
 use crate::placed::Placed;
 use crate::site::{Claim, MeasuredSite, Options};
 use rimm_bundle::Registry;
@@ -48,6 +50,7 @@ pub struct Inspection {
 }
 
 /// A page's bytes and a few beyond: the Reference's, and in `runs` the node's.
+#[derive(Clone)]
 struct Window {
     start: u64,
     bytes: Vec<u8>,
@@ -61,6 +64,37 @@ impl Window {
     fn get(&self, addresses: &Range<u64>) -> &[u8] {
         &self.bytes[self.index(addresses)]
     }
+
+    /// Puts in the bytes that the node has in `runs`, and gives the digest that came with them.
+    fn fill(&mut self, runs: &[Range<u64>], measured: Measured) -> Result<Option<Vec<u8>>> {
+        if let Some(gap) = measured.gaps.first() {
+            return Err(gap.error());
+        }
+        let of_kind = |kind| measured.items.iter().filter(move |item| item.kind == kind);
+        let returned =
+            Vec::from_iter(of_kind(RecordKind::Value).map(|item| &item.value[..])).concat();
+        let mut rest = &returned[..];
+        for run in runs {
+            let (place, withheld) = (self.index(run), "the firmware withheld patch-site bytes");
+            let bytes =
+                rest.split_off(..place.len()).ok_or_else(|| Error::unmeasured(withheld, ""))?;
+            self.bytes[place].copy_from_slice(bytes);
+        }
+        Ok(of_kind(RecordKind::Digests).next().map(|item| item.value.clone()))
+    }
+}
+
+/// Where a page may differ from the Reference.
+struct Places<'a> {
+    sites: &'a [Site],
+    /// One for each site.
+    extents: Vec<Range<u64>>,
+    /// Each with its destination.
+    probes: Vec<(Range<u64>, u64)>,
+    /// All of those, merged.
+    runs: Vec<Range<u64>>,
+    /// The page and its runs.
+    reach: Range<u64>,
 }
 
 impl Page {
@@ -79,6 +113,57 @@ impl Page {
 
     /// `probes` is the node's registry of them, if it has just been read.
     pub async fn inspect(&self, node: &Node<'_>, probes: &[Entry]) -> Result<Inspection> {
+        let places = self.places(probes);
+        let mut request = node.request(places.reach.clone());
+        request.data = table(places.reach.start, &self.span, &places.runs);
+        let measured = node.job.context.measure(request).await;
+        let reference = self.reference(&places);
+        let mut live = reference.clone();
+        let digest = live.fill(&places.runs, measured)?;
+        let digest = digest.ok_or_else(|| Error::unmeasured("the Inspector gave no digest", ""))?;
+        let content = live.get(&self.span);
+        let differs_from = (sha256(content)[..] != digest).then(|| content.to_vec());
+        Ok(Inspection { digest, differs_from, ..self.examine(node, &places, &reference, &live) })
+    }
+
+    /// For a span of a few pages: reads only the sites, and gives what an inspection of each page
+    /// would find if all its other bytes were the Reference's. It says nothing of whether they are.
+    pub async fn predict(self, node: &Node<'_>) -> Result<Vec<(Page, Inspection)>> {
+        let measured = match self.request_for_sites(node) {
+            Some(request) => node.job.context.measure(request).await,
+            None => Measured::default(),
+        };
+        // Worked out twice, as it is large and many predictions wait at once.
+        let places = self.places(&[]);
+        let mut all = self.reference(&places);
+        all.fill(&places.runs, measured)?;
+        let digests = node.job.context.tags.expect(self.span.start, all.get(&self.span));
+        let predicted = |(span, digest): (_, [u8; 32])| {
+            let page = Page { placed: self.placed.clone(), span };
+            let places = page.places(&[]);
+            let mut found = Inspection::default();
+            if !places.sites.is_empty() {
+                let live =
+                    Window { start: places.reach.start, bytes: all.get(&places.reach).to_vec() };
+                found = page.examine(node, &places, &live, &live);
+            }
+            (page, Inspection { digest: digest.into(), ..found })
+        };
+        Ok(node.request(self.span.clone()).granules().zip(digests).map(predicted).collect())
+    }
+
+    fn request_for_sites(&self, node: &Node) -> Option<Request> {
+        let runs = self.places(&[]).runs;
+        let Range { start, end } = hull(runs.iter());
+        let data = table(start, &(start..start), &runs);
+        (start < end).then(|| Request { data, ..node.request(start..end) })
+    }
+
+    fn reference(&self, places: &Places) -> Window {
+        Window { start: places.reach.start, bytes: self.placed.expected(&places.reach) }
+    }
+
+    fn places(&self, probes: &[Entry]) -> Places<'_> {
         let (placed, span) = (&*self.placed, &self.span);
         let sites = placed.object.sites_in(&placed.offsets(span));
         let address = |offset| placed.base().saturating_add(offset);
@@ -93,32 +178,40 @@ impl Page {
         let runs = merged(extents.iter().chain(probes.iter().map(|(at, _)| at)));
 
         let reach = hull(runs.iter().chain([span]));
-        let (digest, reference, live) = self.measure(node, reach, &runs).await?;
-        let mut found = Inspection { digest, ..Inspection::default() };
-        if sha256(live.get(span))[..] != found.digest {
-            found.differs_from = Some(live.get(span).to_vec());
-        }
+        Places { sites, extents, probes, runs, reach }
+    }
 
+    /// Finds the suspect sites and the edges. `reference` matters only under probes.
+    fn examine(
+        &self,
+        node: &Node<'_>,
+        places: &Places,
+        reference: &Window,
+        live: &Window,
+    ) -> Inspection {
+        let (placed, span) = (&*self.placed, &self.span);
+        let Places { sites, extents, probes, runs, .. } = places;
+        let mut found = Inspection::default();
         let mut visible: Vec<_> = live.bytes.iter().copied().map(Some).collect();
-        for (at, destination) in &probes {
+        for (at, destination) in probes {
             let jumps =
                 live.get(at)[0] == JUMP && branch(at.start, live.get(at)) == Some(*destination);
             if jumps || live.get(at)[0] == INT3 {
                 visible[live.index(at)][..if jumps { 5 } else { 1 }].fill(None);
                 let (registry, destination) = (Registry::PROBES, jumps.then_some(*destination));
                 let claim = Claim::Registered { registry, site: at.start, destination };
-                found.suspect_sites.push(SuspectSite::at(at, "probe", &live, vec![vec![claim]]));
+                found.suspect_sites.push(SuspectSite::at(at, "probe", live, vec![vec![claim]]));
             }
         }
-        for (at, _) in &probes {
+        for (at, _) in probes {
             let outside_sites = at.clone().filter(|byte| !extents.iter().any(|e| e.contains(byte)));
             let mut indexes = (outside_sites.filter(|byte| span.contains(byte)))
                 .map(|byte| (byte - live.start) as usize);
             if indexes.any(|i| visible[i].is_some_and(|byte| byte != reference.bytes[i])) {
-                found.suspect_sites.push(SuspectSite::at(at, "probe", &live, Options::new()));
+                found.suspect_sites.push(SuspectSite::at(at, "probe", live, Options::new()));
             }
         }
-        for (site, at) in sites.iter().zip(&extents) {
+        for (site, at) in sites.iter().zip(extents) {
             let seen = MeasuredSite {
                 kernel: &node.kernel,
                 placed,
@@ -127,7 +220,7 @@ impl Page {
             };
             if let Some(options) = seen.options() {
                 let mut suspect =
-                    SuspectSite::at(at, &placed.object.shape(site).kind, &live, options);
+                    SuspectSite::at(at, &placed.object.shape(site).kind, live, options);
                 suspect.operand = suspect.operand.or_else(|| seen.operand());
                 found.suspect_sites.push(suspect);
             }
@@ -138,36 +231,7 @@ impl Page {
                 extents.iter().filter(|at| at.start < edge && edge < at.end).chain(crossing);
             crossing.next().map_or_else(Vec::new, |at| live.get(at).to_vec())
         });
-        Ok(found)
-    }
-
-    /// The page's digest, the Reference within `reach`, and that with the node's bytes in `runs`.
-    async fn measure(
-        &self,
-        node: &Node<'_>,
-        reach: Range<u64>,
-        runs: &[Range<u64>],
-    ) -> Result<(Vec<u8>, Window, Window)> {
-        let start = reach.start;
-        let mut request = node.request(reach.clone());
-        request.data = table(start, &self.span, runs);
-        let measured = node.job.context.measure(request).await;
-        if let Some(gap) = measured.gaps.first() {
-            return Err(gap.error());
-        }
-        let of_kind = |kind| measured.items.iter().filter(move |item| item.kind == kind);
-        let mut returned = of_kind(RecordKind::Value).flat_map(|item| &item.value);
-        let reference = Window { start, bytes: self.placed.expected(&reach) };
-        let mut live = Window { start, bytes: reference.bytes.clone() };
-        for index in runs.iter().flat_map(|run| reference.index(run)) {
-            live.bytes[index] = *returned
-                .next()
-                .ok_or_else(|| Error::unmeasured("the firmware withheld patch-site bytes", ""))?;
-        }
-        let digest = of_kind(RecordKind::Digests)
-            .next()
-            .ok_or_else(|| Error::unmeasured("the Inspector gave no digest", ""))?;
-        Ok((digest.value.clone(), reference, live))
+        found
     }
 }
 

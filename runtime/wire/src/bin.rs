@@ -29,6 +29,10 @@ impl Task {
     pub const DIFFERENCES_ONLY: u8 = 1;
     /// The flag that says that the table of ranges goes on past this Task's part of it.
     pub const MORE_RANGES: u8 = 2;
+    /// The flag that asks for a keyed tag for each run, in place of digests.
+    pub const TAGS: u8 = 4;
+    /// The flag that asks for both, from one copy.
+    pub const TAGGED_DIGESTS: u8 = 8;
 
     pub fn encoded_size(&self) -> usize {
         36 + self.parameters.len() + self.data.len() + self.cursor.len()

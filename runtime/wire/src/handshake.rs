@@ -82,6 +82,13 @@ pub struct Info {
     pub primitives: Vec<Primitive>,
 }
 
+impl Info {
+    /// Whether the Inspector gives keyed tags, in a Bin that is not signed.
+    pub fn offers_tags(&self) -> bool {
+        self.features & 16 != 0
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Primitive {
     pub name: String,

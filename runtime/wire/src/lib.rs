@@ -9,6 +9,7 @@ mod handshake;
 pub mod hex_text;
 mod parse;
 mod result;
+mod tag;
 
 pub use bin::{Bin, NO_CPU, Task};
 
@@ -18,3 +19,4 @@ pub use frame::{
 pub use handshake::{Hello, Info, KEY_SIZE, Platform, Primitive, SIGNATURE_SIZE, Welcome};
 pub use parse::whole;
 pub use result::{BinResult, Record, RecordKind, Status, TaskResult};
+pub use tag::{TAG_RUN, Tag, TaggedRun};

@@ -8,7 +8,7 @@ use nom::{IResult, Parser};
 use rimm_error::Result;
 
 use crate::handshake::bytes;
-use crate::{Task, whole};
+use crate::{TaggedRun, Task, whole};
 
 /// In the order of the Inspector's numbers for them.
 const REGISTERS: [&str; 16] = [
@@ -116,6 +116,7 @@ pub struct TaskResult {
     pub detail: u64,
     pub cursor: Vec<u8>,
     pub records: Vec<Record>,
+    pub tagged: Vec<TaggedRun>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -178,9 +179,34 @@ fn task_result(input: &[u8]) -> IResult<&[u8], TaskResult> {
         _ => (0, detail),
     };
     let (input, cursor) = bytes(cursor_length.into())(input)?;
-    let (input, records) =
-        take(records_length).and_then(all_consuming(many0(record))).parse(input)?;
-    Ok((input, TaskResult { status, worker, elapsed_ns, done, elements, detail, cursor, records }))
+    let either = record.map(|one| (Some(one), Vec::new())).or(tagged.map(|runs| (None, runs)));
+    let (input, all) = take(records_length).and_then(all_consuming(many0(either))).parse(input)?;
+    let mut result = TaskResult {
+        status,
+        worker,
+        elapsed_ns,
+        done,
+        elements,
+        detail,
+        cursor,
+        ..TaskResult::default()
+    };
+    for (record, runs) in all {
+        result.records.extend(record);
+        result.tagged.extend(runs);
+    }
+    Ok((input, result))
+}
+
+/// A record of tags, or of tagged digests. Neither has a code, a label or flags.
+fn tagged(input: &[u8]) -> IResult<&[u8], Vec<TaggedRun>> {
+    let (input, (kind, value_length, key)) = (le_u32, le_u16, le_u64).parse(input)?;
+    let runs = |value| match kind {
+        5 => TaggedRun::each(key, value),
+        6 => TaggedRun::with_digests(key, value).map(|run| vec![run]),
+        _ => None,
+    };
+    map_opt(take(value_length), runs).parse(input)
 }
 
 fn record(input: &[u8]) -> IResult<&[u8], Record> {

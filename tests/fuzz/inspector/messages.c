@@ -136,7 +136,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
 
 int LLVMFuzzerInitialize(const int *count, char ***arguments) {
   (void)count, (void)arguments;
-  uint8_t keys[2][RIMM_SECRET_SIZE] = {{1}, {2}};
+  uint8_t keys[RIMM_KEYS][RIMM_SECRET_SIZE] = {{1}, {2}};
   rig_start();
   rimm_host.policy.max_handshakes_per_minute = UINT32_MAX;
   // OpenSSL cannot make a key before the Inspector has started, so it takes its root again now.

@@ -7,6 +7,7 @@
 
 mod joining;
 mod open_request;
+mod tagged;
 #[cfg(test)]
 mod tests;
 
@@ -16,12 +17,12 @@ use std::ops::Range;
 use joining::Joinable;
 use open_request::OpenRequest;
 use rimm_bundle::Cost;
-use rimm_measure::Submission;
+use rimm_measure::{Submission, Tags};
 use rimm_scheduler::{BinLimits, Queue};
 use rimm_wire::{Bin, BinResult, Record, RecordKind, Status, Task, TaskResult};
 use serde::Serialize;
 
-use crate::cost::{Costs, Ratio, Tuning};
+use crate::cost::{Class, Costs, Ratio, Tuning};
 use rimm_measure::Gap;
 
 const MAX_TASKS: usize = 512;
@@ -84,6 +85,8 @@ pub struct Refusals {
 struct PendingTask {
     /// Its key in `Dispatch::requests`.
     request: u64,
+    /// That of its request, unless it measures again a run whose tag was not known.
+    class: Class,
     span: Range<u64>,
     cursor: Vec<u8>,
     cost_ns: u64,
@@ -109,6 +112,7 @@ pub struct Dispatch {
     in_flight: Vec<PendingTask>,
     /// By Check, since they were last taken.
     pub refusals: BTreeMap<usize, Refusals>,
+    pub tags: Tags,
     pub last: BinStats,
     pub totals: Totals,
     /// By Check.
@@ -129,6 +133,7 @@ impl Dispatch {
             burst: BTreeMap::new(),
             in_flight: Vec::new(),
             refusals: BTreeMap::new(),
+            tags: Tags::default(),
             last: BinStats::default(),
             totals: Totals::default(),
             spent: BTreeMap::new(),
@@ -162,7 +167,8 @@ impl Dispatch {
         if let Some(open) = equal.filter(|open| open.can_serve(&submission)) {
             return open.joined.push((submission.check, submission.reply));
         }
-        let mut open = OpenRequest::new(submission);
+        let hashing = self.tags.hashing_for(&submission.request);
+        let mut open = OpenRequest::new(submission, hashing);
         if open.submission.request.largest_task() + 64 > Bin::ROOM {
             open.chunks.clear();
             open.measured.gaps.push(Gap::because("the Task does not fit in a Bin of 64 KiB"));
@@ -290,6 +296,7 @@ impl Dispatch {
         open.queued_ns += cost_ns;
         Some(PendingTask {
             request: id,
+            class: open.class,
             span,
             cursor: Vec::new(),
             cost_ns,
@@ -320,10 +327,11 @@ impl Dispatch {
 
     fn task(&self, pending: &PendingTask) -> Task {
         let request = &self.requests[&pending.request].submission.request;
-        request.task(self.primitives[request.primitive], &pending.span, &pending.cursor)
+        let task = request.task(self.primitives[request.primitive], &pending.span, &pending.cursor);
+        Task { flags: task.flags | pending.class.hashing.task_flags(), ..task }
     }
 
-    fn settle(&mut self, pending: PendingTask, answer: TaskResult) {
+    fn settle(&mut self, pending: PendingTask, mut answer: TaskResult) {
         if answer.status == Status::NOT_RUN {
             self.requests.entry(pending.request).and_modify(|open| open.tasks_sent -= 1);
             return self.requeue(pending);
@@ -331,12 +339,13 @@ impl Dispatch {
         if answer.status == Status::CPU_IN_GUEST && pending.stalls < GUEST_RETRIES {
             return self.requeue(PendingTask { stalls: pending.stalls + 1, ..pending });
         }
+        let unknown = self.resolve_tags(&pending, &mut answer);
         let Some(open) = self.requests.get_mut(&pending.request) else { return };
         open.queued -= 1;
         open.queued_ns -= pending.cost_ns;
         let length = pending.span.end - pending.span.start;
         let done = answer.done.min(length);
-        self.costs.learn(open.class, done, answer.elapsed_ns);
+        self.costs.learn(pending.class, done, answer.elapsed_ns);
         let Submission { request, sieve, .. } = &open.submission;
         let translated = if request.translates { done } else { 0 };
         let read =
@@ -347,7 +356,7 @@ impl Dispatch {
         }
         let tally = &mut open.measured.tally;
         tally.translated += translated;
-        tally.bytes.measured += done;
+        tally.bytes.measured += done.saturating_sub(unknown);
         tally.elements = tally.elements.saturating_add(answer.elements);
         let stalls =
             if done == 0 && answer.cursor == pending.cursor { pending.stalls + 1 } else { 0 };
@@ -370,7 +379,7 @@ impl Dispatch {
                 open.resumptions += u32::from(done == 0);
                 open.barren += u32::from(done == 0 && answer.elements == 0);
                 let cost_ns =
-                    self.costs.of(open.class, length - done).min(self.tuning.target_bin_ns);
+                    self.costs.of(pending.class, length - done).min(self.tuning.target_bin_ns);
                 open.queued += 1;
                 open.queued_ns += cost_ns;
                 let span = pending.span.start + done..pending.span.end;

@@ -5,7 +5,8 @@ use std::ops::Range;
 use futures_channel::oneshot::Sender;
 use rand::RngExt;
 use rand::seq::SliceRandom;
-use rimm_measure::Submission;
+use rimm_measure::{Hashing, Submission};
+use rimm_wire::TAG_RUN;
 
 use crate::cost::Class;
 use rimm_measure::{Gap, Measured};
@@ -35,19 +36,24 @@ pub struct OpenRequest {
 }
 
 impl OpenRequest {
-    pub fn new(submission: Submission) -> Self {
+    pub fn new(submission: Submission, hashing: Hashing) -> Self {
         let request = &submission.request;
         let splits = request.split && request.span.is_some();
         let class = Class {
             primitive: request.primitive,
             has_data: !request.data.is_empty(),
             differences_only: request.differences_only,
+            hashing,
             check: submission.check.filter(|_| !splits),
         };
         let span = request.span.clone().unwrap_or_default();
         let mut measured = Measured::default();
         measured.tally.bytes.asked = span.end - span.start;
-        let chunks = if splits { shuffled_chunks(span, request.granule) } else { vec![span] };
+        let chunks = if splits {
+            shuffled_chunks(span, request.granule, grain(request.granule, hashing))
+        } else {
+            vec![span]
+        };
         Self {
             submission,
             joined: Vec::new(),
@@ -73,10 +79,11 @@ impl OpenRequest {
         if !self.splits() {
             return Some(chunk);
         }
-        let granule = self.submission.request.granule;
-        let count = (bytes / granule).max(1);
-        let count = if count > LANES { count - count % LANES } else { count };
-        let end = (chunk.start & !(granule - 1)).saturating_add(count * granule).min(chunk.end);
+        let grain = grain(self.submission.request.granule, self.class.hashing);
+        let count = (bytes / grain).max(1);
+        let in_lanes = count > LANES && self.class.hashing == Hashing::Digests;
+        let count = if in_lanes { count - count % LANES } else { count };
+        let end = (chunk.start & !(grain - 1)).saturating_add(count * grain).min(chunk.end);
         if end < chunk.end {
             self.chunks.push(end..chunk.end);
         }
@@ -101,18 +108,24 @@ impl OpenRequest {
     }
 }
 
-fn shuffled_chunks(span: Range<u64>, granule: u64) -> Vec<Range<u64>> {
+/// A span is cut only at multiples of this. A run must be the same in every sweep to be known again.
+fn grain(granule: u64, hashing: Hashing) -> u64 {
+    if hashing == Hashing::Digests { granule } else { TAG_RUN }
+}
+
+fn shuffled_chunks(span: Range<u64>, granule: u64, grain: u64) -> Vec<Range<u64>> {
     let mut random = rand::rng();
-    let granules = CHUNK_GRANULES.max((span.end - span.start) / granule / MAX_CHUNKS);
+    let grains =
+        (CHUNK_GRANULES / (grain / granule)).max((span.end - span.start) / grain / MAX_CHUNKS);
     let mut chunks = Vec::new();
     let mut start = span.start;
     // A first chunk of random length moves every boundary, unless one chunk holds it all.
-    let small = span.end - span.start <= granules * granule;
-    let mut count = if small { granules + 1 } else { random.random_range(1..=granules) };
+    let small = span.end - span.start <= grains * grain;
+    let mut count = if small { grains + 1 } else { random.random_range(1..=grains) };
     while start < span.end {
-        let end = (start & !(granule - 1)).saturating_add(count * granule).min(span.end);
+        let end = (start & !(grain - 1)).saturating_add(count * grain).min(span.end);
         chunks.push(start..end);
-        (start, count) = (end, granules);
+        (start, count) = (end, grains);
     }
     chunks.shuffle(&mut random);
     chunks

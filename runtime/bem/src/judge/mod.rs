@@ -49,7 +49,8 @@ async fn by_reference(
     let slot = || shared.lock().expect("nothing panics under this lock");
     let mut state = std::mem::take(&mut slot().reference);
     let outcome = match rimm_reference::Judge::new(job, judge, sample, &mut state) {
-        Ok(judge) => {
+        Ok(mut judge) => {
+            judge.prepare().await;
             let (runs, outcome) = measure(job, judge.steps(), sample, judge.sieve()).await;
             judge.finish(&runs, outcome).await
         }

@@ -112,11 +112,21 @@ impl Opening {
             let indexes = primitives::resolve(&bundle.plan.primitives, &link.info)?;
             let models = bundle.plan.primitives.iter().map(|primitive| primitive.cost).collect();
             *dispatch = Dispatch::new(dispatch.tuning(), indexes, models);
+            dispatch.tags = link.new_tags();
             self.prepared_for = Some(bundle.digest);
         }
         let (bundle, cpus, inbox) = (bundle.clone(), link.info.cpus, inbox.clone());
         let patience = if link.info.platform == Platform::Smm { PATIENCE } else { Duration::ZERO };
-        Ok(Context { bundle, kernel, cpus, priority: i64::MAX >> 2, check: None, inbox, patience })
+        Ok(Context {
+            bundle,
+            kernel,
+            cpus,
+            priority: i64::MAX >> 2,
+            check: None,
+            inbox,
+            patience,
+            tags: dispatch.tags.clone(),
+        })
     }
 }
 

@@ -100,6 +100,7 @@ impl Scene {
             check: None,
             inbox: Arc::default(),
             patience,
+            tags: Default::default(),
         };
         let (inbox, waivers) = (context.inbox.clone(), Arc::default());
         let job = Job { context, index: 0, boot: boot.into(), stored, sample, waivers };

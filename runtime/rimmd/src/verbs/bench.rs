@@ -23,10 +23,10 @@ pub async fn run(args: Args, _json: bool) -> Result<u8> {
 
     note!("Sweeping the kernel's text");
     let (speed, hcm) = sweeps::speed(&bench, hcm, args.rounds).await?;
-    note!("Filling Bins with the workload");
-    let (fill, hcm) = fill::measure(&bench, hcm, workload, args.rounds).await?;
-    note!("Timing the phases of a Bin");
     let outside = phases::Outside { entry_us: args.entry_us, exit_us: args.exit_us };
+    note!("Filling Bins with the workload");
+    let (fill, hcm) = fill::measure(&bench, hcm, workload, outside, args.rounds).await?;
+    note!("Timing the phases of a Bin");
     let costs = phases::measure(&bench, hcm, outside, args.rounds).await?;
 
     let budget_us = bench.tuning.max_bin_ns as f64 / 1000.0;

@@ -20,7 +20,7 @@ pub const MEMORY: usize = 0;
 pub const CODE: usize = 1;
 const PLACE: usize = 2;
 
-const FEATURES: [&str; 4] = ["sha-ni", "aes-ni", "multi-block", "rdseed"];
+const FEATURES: [&str; 5] = ["sha-ni", "aes-ni", "multi-block", "rdseed", "tags"];
 
 #[derive(Clone, Copy)]
 pub enum OtherDesign {

@@ -17,6 +17,7 @@ pub struct Speed {
     pub memory: f64,
     memory_all_cpus: Option<f64>,
     cpus_used: u32,
+    memory_first_sweep: Option<f64>,
     code: Option<f64>,
     code_first_sweep: Option<f64>,
     multi_block: Option<f64>,
@@ -24,11 +25,17 @@ pub struct Speed {
     prototype: Option<f64>,
 }
 
+/// A Bin, whose `total_ns` leaves out any time for which a hosted Inspector was descheduled.
+pub struct TimedBin {
+    pub stats: BinStats,
+    pub by_clock_ns: u64,
+}
+
 /// Runs the session once. Gives the Bin, if it raised an SMI, and the Checks that finished.
 pub async fn step(
     bench: &BenchNode,
     session: &mut Session,
-) -> Result<(Option<BinStats>, Vec<CheckReport>)> {
+) -> Result<(Option<TimedBin>, Vec<CheckReport>)> {
     let before = session.totals().bins;
     let reports = session.run_bin().await;
     if let Some(error) = session.broken() {
@@ -37,9 +44,10 @@ pub async fn step(
     if session.totals().bins == before {
         return Ok((None, reports));
     }
-    let mut bin = session.last_bin();
-    bin.total_ns = bench.last_smi_ns().await?.unwrap_or(bin.total_ns);
-    Ok((Some(bin), reports))
+    let bin = session.last_bin();
+    let total_ns = bench.last_smi_ns().await?.unwrap_or(bin.total_ns);
+    let by_clock_ns = bin.total_ns.max(total_ns);
+    Ok((Some(TimedBin { stats: BinStats { total_ns, ..bin }, by_clock_ns }), reports))
 }
 
 #[derive(Default)]
@@ -68,21 +76,26 @@ impl OtherDesigns {
     }
 }
 
-/// One measurement of a Check, from cold memory.
+/// One measurement of a Check, from cold memory. A sweep that is not steady yet has no `others`.
+/// That of `code` comes to a page twice, so the memory is made cold again after each Bin.
 async fn sweep(
     bench: &BenchNode,
     session: &mut Session,
     check: usize,
-    others: &mut OtherDesigns,
+    mut others: Option<&mut OtherDesigns>,
 ) -> Result<Vec<BinStats>> {
     let mut bins = Vec::new();
     bench.evict(0..bench.text_bytes()).await?;
     session.submit(check, 0);
     while session.has_work() {
         let (bin, reports) = step(bench, session).await?;
-        if let Some(bin) = bin {
-            if check == MEMORY && bin.work_waited && bin.workers.count_ones() == 1 {
-                others.take_turn(bench, bin.bytes).await?;
+        if let Some(TimedBin { stats: bin, .. }) = bin {
+            match &mut others {
+                Some(others) if bin.work_waited && bin.workers.count_ones() == 1 => {
+                    others.take_turn(bench, bin.bytes).await?;
+                }
+                None if check == CODE => bench.evict(0..bench.text_bytes()).await?,
+                _ => {}
             }
             bins.push(bin);
         }
@@ -105,18 +118,21 @@ pub async fn speed(
 ) -> Result<(Speed, Box<dyn Hcm>)> {
     let ways = [(MEMORY, Bin::ONE_CPU), (MEMORY, 0), (CODE, Bin::ONE_CPU)];
     let mut rates: [Samples; 3] = Default::default();
-    let (mut first_sweeps, mut others, mut workers) =
-        (Samples::default(), OtherDesigns::default(), 0);
+    let mut first_sweeps: [Samples; 3] = Default::default();
+    let (mut others, mut workers) = (OtherDesigns::default(), 0);
     for _ in 0..rounds {
-        for ((check, options), rates) in ways.into_iter().zip(&mut rates) {
+        for (((check, options), rates), firsts) in
+            ways.into_iter().zip(&mut rates).zip(&mut first_sweeps)
+        {
             let mut session = bench.open(hcm, &bench.bundle, options).await?;
-            let first = sweep(bench, &mut session, check, &mut OtherDesigns::default()).await?;
-            if check == CODE {
-                first_sweeps
-                    .add_rate(bench.text_bytes(), first.iter().map(|bin| bin.total_ns).sum());
+            let first = sweep(bench, &mut session, check, None).await?;
+            firsts.add_rate(bench.text_bytes(), first.iter().map(|bin| bin.total_ns).sum());
+            if check == MEMORY {
+                // Its second sweep takes the tags.
+                sweep(bench, &mut session, check, None).await?;
             }
             for _ in 0..STEADY_SWEEPS {
-                for bin in sweep(bench, &mut session, check, &mut others).await? {
+                for bin in sweep(bench, &mut session, check, Some(&mut others)).await? {
                     workers |= bin.workers;
                     rates.add_rate(bin.bytes, bin.total_ns);
                 }
@@ -125,12 +141,14 @@ pub async fn speed(
         }
     }
     let [memory, memory_all_cpus, code] = rates.map(|rates| rates.median());
+    let [memory_first_sweep, _, code_first_sweep] = first_sweeps.map(|rates| rates.median());
     let speed = Speed {
         memory: memory.unwrap_or_default(),
         memory_all_cpus,
         cpus_used: workers.count_ones(),
         code,
-        code_first_sweep: first_sweeps.median(),
+        memory_first_sweep,
+        code_first_sweep,
         multi_block: others.multi_block.median(),
         one_stream: others.one_stream.median(),
         prototype: others.prototype.median(),
