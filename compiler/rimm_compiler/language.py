@@ -1,6 +1,6 @@
 """Assembles the language: every module that adds to it, and every system, is listed here."""
 
-from rimm_compiler.library import functions, tampers
+from rimm_compiler.library import functions, image, tampers
 from rimm_compiler.library.walks import aggregates, descent, groups, tracking, views
 from rimm_compiler.library.walks import functions as walk_functions
 from rimm_compiler.library.walks import measurements as walk_measurements
@@ -12,6 +12,7 @@ from rimm_compiler.os.xen import system as xen
 LANGUAGE = Language(
     extensions=(
         functions.EXTENSION,
+        image.EXTENSION,
         tampers.EXTENSION,
         aggregates.EXTENSION,
         descent.EXTENSION,
@@ -22,6 +23,7 @@ LANGUAGE = Language(
         walk_tampers.EXTENSION,
         views.EXTENSION,
         *linux.EXTENSIONS,
+        *xen.EXTENSIONS,
     ),
     systems={"linux": linux.SYSTEM, "xen": xen.SYSTEM},
 )

@@ -36,6 +36,7 @@ CLAUSES = {
         "expect": "The allowed value, range or string, or a list of them, in place of a baseline.",
         "unless": "A condition under which a value that `expect` does not allow is no finding.",
         "baseline": "How long a baseline lasts: `boot`, `node`, `kernel` or `auto`.",
+        "initially": "A condition that must hold before a value may become the baseline.",
         "sample": "The share of granules to measure each time, from `1%` to `100%`.",
         "granule": "The bytes under one digest: a power of two from 16 to `1MiB`.",
         "settle": "How long a mismatch in live state must last before it counts, up to `1m`.",

@@ -80,6 +80,8 @@ def entry(check, results):
     facts = [f"Severity {check.severity}; runs {'every ' * bool(check.every_ms)}{schedule(check)}"]
     facts += [f"ATT&CK: {', '.join(techniques)}"]
     facts += [f"False positives: {prose(' '.join(check.false_positives))}"]
+    if check.judge and check.judge.kind in ("baseline", "track"):
+        facts += [f"First value: {'held to a rule' if check.initially else 'trusted'}"]
     for kernel, result in results.items():
         skipped = (x for x in result.checks if x.name == check.name and x.skipped)
         facts += [f"Skipped on {kernel}: {prose(x.skipped)}" for x in skipped]

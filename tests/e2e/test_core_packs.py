@@ -8,6 +8,8 @@ from lab_nodes import booted
 pytestmark = pytest.mark.lab
 
 PACKS = ("linux-core", "linux-settings")
+# In the reasons of the tests that need a scene, or what this machine lacks. Other tests run those.
+NOT_HERE = ("runs commands", "no IOMMU", "the processor lacks it", "does not use FRED")
 # The kernel's own way to change what each Check of linux-settings watches. Some cannot be undone.
 SWITCHES = {
     "modprobe_path": ("/proc/sys/kernel/modprobe", "/nonexistent"),
@@ -40,7 +42,8 @@ def not_passed(*arguments):
 def test_every_drill_is_detected_on_a_snapshot(request, series):
     kernel, snapshot = (request.getfixturevalue(x + series) for x in ("kernel", "snapshot"))
     left = not_passed("--kernel", kernel, "--snapshot", snapshot)
-    assert all("dummy" in reason or "macsec" in reason for reason in left.values()), left
+    lacking = ("dummy", "macsec", *NOT_HERE)
+    assert all(any(x in reason for x in lacking) for reason in left.values()), left
 
 
 @pytest.mark.full
@@ -48,7 +51,9 @@ def test_every_drill_is_detected_on_a_snapshot(request, series):
 def test_every_drill_that_a_kernel_survives_is_detected_from_smm(request, name):
     node = request.getfixturevalue(name)
     left = not_passed("--kernel", node.kernel, "--node", node.folder)
-    assert all("would crash" in reason for reason in left.values()), left
+    assert all(any(x in reason for x in ("would crash", *NOT_HERE)) for reason in left.values()), (
+        left
+    )
 
 
 @pytest.mark.full

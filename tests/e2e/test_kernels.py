@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+from cet_snapshot import SHADOW_STACK, use_cet
 from fred_snapshot import use_fred
 from guest_hooks import TRACED
 from harness import rimm
 from kernel_trial import MATRIX, NEWEST, try_kernel
+from other_machine import OtherMachine
 from rimm_compiler import api
 from rimm_compiler.fetch.sources import fetch_kernel
 from rimm_compiler.os.linux.code import build, shapes, x86
@@ -28,6 +30,10 @@ test "the page of a forgotten image is seen" {
 """
 UNUSED_WITH_FRED = {"idt", "idt_placement", "idt_targets"}
 UNUSED_WITH_FRED |= {"syscall_entry_32", "sysenter_entry", "syscall_flags"}
+UNUSED_WITH_FRED |= {"idt_mapping", "interrupt_stacks", "sysenter_stack"}
+# The emulator has neither feature.
+OF_CET = {"cet", "branch_tracking"}
+OF_FRED = {"fred_stack_levels", "fred_stack_1", "fred_stack_2", "fred_stack_3"}
 
 
 @pytest.mark.full
@@ -81,7 +87,7 @@ def places(edited, check):
 def test_the_newest_kernel_is_clean_and_its_drills_are_found(newest):
     trial, _ = newest
     assert trial.faults() == []
-    assert trial.named("skipped") == [] and len(trial.drills) > 400
+    assert set(trial.named("skipped")) == OF_CET | OF_FRED and len(trial.drills) > 400
 
 
 @pytest.mark.full
@@ -185,7 +191,9 @@ def test_with_fred_the_kernel_is_found_and_its_entry_is_checked(edited, core, wh
 
     use_fred(edited, whole_cr4=whole_cr4)
     done = scan(0)
-    assert {name for name, x in done.statuses.items() if x == "skipped"} == UNUSED_WITH_FRED
+    assert {
+        name for name, x in done.statuses.items() if x == "skipped"
+    } == UNUSED_WITH_FRED | OF_CET
     assert done.statuses["syscall_entry"] == "unchanged"
     assert "FRED_CONFIG" in done.json["node"]["anchors"]
     assert "LSTAR" not in done.json["node"]["anchors"]
@@ -201,9 +209,29 @@ def test_with_fred_the_kernel_is_found_and_its_entry_is_checked(edited, core, wh
 def test_with_fred_every_drill_is_found(edited, core):
     use_fred(edited)
     report = rimm("test", core, "--snapshot", edited.path, "--json").json
-    assert {x["name"] for x in report["drills"] if x["status"] != "passed"} == UNUSED_WITH_FRED
+    left = {x["name"] for x in report["drills"] if x["status"] != "passed"}
+    assert left == UNUSED_WITH_FRED | OF_CET
     passed = {x["name"] for x in report["tests"] if x["status"] == "passed"}
     assert {
         "a redirected system call entry is seen",
         "a changed table of handlers is seen",
+        "a changed stack level is seen",
+        *(f"another stack for level {level} is seen" for level in (1, 2, 3)),
     } <= passed
+
+
+@pytest.mark.full
+def test_with_cet_every_drill_is_found_unless_the_firmware_has_the_msr(newest, core, tmp_path):
+    machine = OtherMachine(newest[1], tmp_path / "snapshot")
+    report = rimm("test", core, "--snapshot", use_cet(machine), "--json").json
+    assert {x["name"] for x in report["drills"] if x["status"] != "passed"} == OF_FRED
+    passed = {x["name"] for x in report["tests"] if x["status"] == "passed"}
+    assert {
+        "CET cleared on the second CPU is seen",
+        "branch tracking that is turned off is seen",
+    } <= passed
+
+    place = "--snapshot", use_cet(machine, SHADOW_STACK), "--oracle", tmp_path / "oracle"
+    statuses = rimm("scan", core, *place, "--json").statuses
+    assert (statuses["cet"], statuses["branch_tracking"]) == ("unchanged", "skipped")
+    machine.path.unlink()

@@ -1,8 +1,10 @@
 """The `xen` pack, on a lab node that boots Xen with a dom0."""
 
+import subprocess
+
 import pytest
 
-from harness import rimm
+from harness import SUPPORT, rimm
 from lab_nodes import booted
 from rimm_compiler.bundle import Bundle
 from rimm_lab.xen import fetch_xen
@@ -31,15 +33,19 @@ def test_a_kernel_that_cannot_be_dom0_is_refused(xen, kernel, tmp_path):
 @pytest.mark.full
 def test_every_drill_is_detected_and_a_busy_xen_is_clean(xen, tmp_path):
     image = ("--kernel", xen, "--symbols", f"{xen}.map")
-    with booted(xen) as node:
+    lender = tmp_path / "idle_grant"
+    subprocess.run(["gcc", "-static", "-o", lender, SUPPORT / "idle_grant.c"], check=True)
+    with booted(xen, "--copy", f"{lender}:/idle_grant") as node:
         assert node.exec("cat /sys/hypervisor/type") == "xen\n"
         node.scan("xen", "--symbols", f"{xen}.map")
+        node.exec("modprobe -a xen-gntalloc xen-gntdev; /idle_grant >/tmp/grant 2>&1 &")
+        assert node.until("grep -s . /tmp/grant") == "mapped\n"
         node.exec("modprobe dummy; for n in 1 2; do yes >/dev/null & done")
         assert set(node.scan("xen", "--symbols", f"{xen}.map").statuses.values()) == {"unchanged"}
         node.exec("killall yes")
 
         live = rimm("test", "xen", *image, "--node", node.folder, "--json").json
-        assert live["summary"] == {"passed": 12, "failed": 0, "skipped": 3, "error": 0}
+        assert live["summary"] == {"passed": 16, "failed": 0, "skipped": 5, "error": 0}
         rimm("lab", "snapshot", node.folder, "-o", tmp_path / "xen.snapshot")
         node.assert_alive()
     place = ("--snapshot", tmp_path / "xen.snapshot")
@@ -48,7 +54,9 @@ def test_every_drill_is_detected_and_a_busy_xen_is_clean(xen, tmp_path):
     # The one exception: Xen's code lies in one large page, which is in one piece wherever it is.
     assert missed == {("code_mapping", "a moved page")}
     assert [check["name"] for check in drills if check["status"] != "passed"] == ["code_mapping"]
-    assert len(drills) == 15
+    assert len(drills) == 20
+    in_use = rimm("eval", "count(grants, where: grants.pin != 0)", "--import=xen", *image, *place)
+    assert in_use.stdout.split()[0] in ("1", "0x1")
 
     (tmp_path / "blind.rimm").write_text("""
         import xen as xen

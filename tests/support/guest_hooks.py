@@ -7,13 +7,14 @@ from lab_nodes import booted
 from rimm_compiler import api
 
 BTF_FUNCTION = 12
+WITH_IOMMU = ("--qemu-arg=-device", "--qemu-arg=intel-iommu")
 # What `allowed_tracing` must name once `register` has run.
 TRACED = "tcp_sendmsg,vfs_read,vfs_write,bpf_dispatcher*,__SCT__bpf_dispatcher*"
 REGISTER = """
     modprobe binfmt_misc && cd /sys/kernel/tracing && echo 1 >events/sched/sched_switch/enable &&
     echo tcp_sendmsg >set_ftrace_filter && echo function >current_tracer &&
     echo 'p:entry vfs_read' >>kprobe_events && echo 'r:leave vfs_read' >>kprobe_events &&
-    echo 1 >events/kprobes/enable
+    echo 1 >events/kprobes/enable && echo 64 >/proc/sys/kernel/tainted
 """
 
 
@@ -25,7 +26,7 @@ def booted_with_bpf(kernel, folder, *flags, function="vfs_write"):
     copies = (
         x for name in ("idle_bpf", "function") for x in ("--copy", f"{folder / name}:/{name}")
     )
-    return booted(kernel, *copies, *flags)
+    return booted(kernel, *copies, *WITH_IOMMU, *flags)
 
 
 def register(node):

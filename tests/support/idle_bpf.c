@@ -1,6 +1,8 @@
 // Attaches BPF programs that do nothing, and keeps them until it is killed: to the entry and the
-// exit of the function with the BTF id given, and to the loopback device's XDP hook.
+// exit of the function with the BTF id given, and to the loopback device's XDP hook. It also keeps
+// an LDT with one plain segment, where the kernel offers that.
 
+#include <asm/ldt.h>
 #include <linux/bpf.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,6 +52,8 @@ int main(int count, char **arguments) {
   // With this one, a recent kernel jumps to the trampoline in place of calling it.
   attach(BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT, function, 0, 0);
   attach(BPF_PROG_TYPE_XDP, BPF_XDP, 0, LOOPBACK, XDP_PASS);
+  struct user_desc segment = {.limit = 1, .seg_32bit = 1};
+  syscall(SYS_modify_ldt, 1, &segment, sizeof(segment));
   puts("attached");
   fflush(stdout);
   return pause();

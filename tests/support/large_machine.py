@@ -5,6 +5,7 @@ The snapshot must have four levels of page tables, and no page-table isolation.
 """
 
 import copy
+import itertools
 import mmap
 import struct
 
@@ -17,7 +18,8 @@ MIB, GIB, TIB = 1 << 20, 1 << 30, 1 << 40
 PRESENT, WRITABLE, LARGE, NO_EXECUTE = 1, 2, 0x80, 1 << 63
 DATA = PRESENT | WRITABLE | NO_EXECUTE
 FRAME = (1 << 52) - PAGE
-LSTAR = 0xC000_0082
+LSTAR, SYSENTER_ESP = 0xC000_0082, 0x175
+ENTRY_AREAS = 0xFFFF_FE00_0000_1000
 # Where the new RAM begins, and where the programs' code lies: far from the modules, in their area.
 RAM, PROGRAMS = 4 * GIB, 0xFFFF_FFFF_E000_0000
 FIRST_PID = 1000
@@ -139,12 +141,29 @@ class LargeMachine(OtherMachine):
         for place, to in [(node, head), (node + 8, last), (last, node), (head + 8, node)]:
             self.write(place, to)
 
+    def _copy_entry_area(self, original):
+        """Its GDT, its entry stack and its TSS, in the first place that no CPU has."""
+        taken = {cpu.registers["gdtr_base"] for cpu in self.cpus}
+        places = itertools.count(ENTRY_AREAS, self.size("cpu_entry_area"))
+        area, tss = next(x for x in places if x not in taken), self.offset("cpu_entry_area.tss")
+        for at in range(0, tss + self.size("tss_struct"), PAGE):
+            copied = self._page(self._read(self.physical(original + at), PAGE))
+            flags = self.word(self.entry(original + at)) & ~FRAME
+            self.set_word(self.entry(area + at), copied | flags)
+        base = area + tss
+        for at, part, width in [(2, base & 0xFF_FFFF, 3), (7, base >> 24, 5)]:
+            self.write(area + 8 * 8 + at, part, width)
+        first = self.offset("x86_hw_tss.ist")
+        for stack in [self.offset("x86_hw_tss.sp0"), *range(first, first + 5 * 8, 8)]:
+            self.write(base + stack, self.read(base + stack) - original + area)
+        return area
+
     def _start_cpu(self, number):
         """Linux keeps a CPU's number in its table of segments."""
-        registers = self.cpus[number].registers
-        segments = self._page(self._read(self.physical(registers["gdtr_base"]), PAGE))
-        registers["gdtr_base"] = self.direct + segments
-        self.write(registers["gdtr_base"] + 15 * 8, number, width=2)
+        cpu = self.cpus[number]
+        area = cpu.registers["gdtr_base"] = self._copy_entry_area(cpu.registers["gdtr_base"])
+        cpu.msrs[SYSENTER_ESP] = area + self.offset("cpu_entry_area.tss")
+        self.write(area + 15 * 8, number, width=2)
         offsets, online = (
             self.at("__per_cpu_offset"),
             self.at("__cpu_online_mask") + number // 64 * 8,

@@ -26,6 +26,8 @@ _MAKERS: dict[str, Maker] = {
     "rimm/memory": spans.digests,
     "rimm/physical": spans.digests,
     "rimm/mapping": spans.mapping,
+    "rimm/aliases": spans.aliases,
+    "rimm/exposed": spans.exposed,
     "rimm/table": spans.table,
     "rimm/pointers": elements.pointers,
 }

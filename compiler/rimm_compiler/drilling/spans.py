@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rimm_compiler import plan
-from rimm_compiler.drilling.edits import flip, number
+from rimm_compiler.drilling.edits import flip, number, write
 from rimm_compiler.drilling.state import FRAME_BITS
 from rimm_compiler.lowering.changes import Change, Memory, Page
 from rimm_compiler.lowering.context import Context
@@ -12,9 +12,10 @@ from rimm_compiler.lowering.drills import Drill
 from rimm_compiler.lowering.steps import Step
 from rimm_compiler.plugins import Range
 from rimm_compiler.plugins.template import Words
-from rimm_dsl.words import GIVEN, apply, choose
+from rimm_dsl.words import BASE, GIVEN, apply, choose
 
 _WRITABLE, _NO_EXECUTE = 1 << 1, 1 << 63
+_PAGE, _FRAME = 4096, (1 << 52) - 4096
 _GATES, _GATE_SIZE, _DESCRIPTOR_SIZE = 256, 16, 8
 
 
@@ -63,6 +64,30 @@ def mapping(_: Context, step: Step) -> Iterator[Drill]:
     if step.argument("contiguous"):
         # A range within one large page stays in one piece wherever that page is.
         yield drill("a moved page", *(Change(page, xor=bit) for bit in FRAME_BITS), sure=False)
+
+
+def aliases(context: Context, step: Step) -> Iterator[Drill]:
+    """The image starts with code, which is read-only, and ends with data, which is not."""
+    start = context.step("rimm.translate", at=BASE).word()
+    if step.argument("of") == "code":
+        frame = (start + (context.target.size - _PAGE)) & _FRAME
+        name, change = (
+            "code with a writable alias",
+            Change(Page(GIVEN), _FRAME | _NO_EXECUTE, frame),
+        )
+    else:
+        name, change = "a writable alias of code", Change(Page(GIVEN), _FRAME, start | _WRITABLE)
+    yield replace(_over_span(step, name), ways=[[change]], spare=_ignored(step), mapped=True)
+
+
+def exposed(context: Context, step: Step) -> Iterator[Drill]:
+    """Each entry is given a copy of the last one of the table before, which maps the kernel."""
+    tables = number(step, "tables")
+    kernel = context.step("rimm.value", at=tables - 8).word()
+    for which, index in (("first", 256), ("middle", 384), ("last", 511)):
+        yield Drill(
+            f"the {which} entry of the kernel's half", [[write(tables + 8 * index, kernel)]]
+        )
 
 
 def table(context: Context, step: Step) -> Iterator[Drill]:

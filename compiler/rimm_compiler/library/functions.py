@@ -16,7 +16,7 @@ from rimm_dsl.words import CPU, Expr, Word, apply, choose, image_offset
 
 EXTENSION = Extension()
 
-_RESULT = "result(primitive, word?)"
+_RESULT = "result(primitive, word?, missing?)"
 
 
 def _alternatives(node: syntax.Call) -> list[syntax.Expression]:
@@ -59,7 +59,10 @@ def _first(context: Context, node: syntax.Call, scope: Scope, hint: Hint) -> Val
 
 @EXTENSION.lazy_function(_RESULT)
 def _result(context: Context, node: syntax.Call, scope: Scope, _: Hint) -> Value:
-    """What a primitive measures during the scan, as an address: `result(register(idtr))`."""
+    """What a primitive measures during the scan, as an address: `result(register(idtr))`.
+
+    `missing` stands in for a `word` that its record lacks.
+    """
     signature = Signature.parse(_RESULT)
     given = {parameter.name: value for parameter, value in signature.match(node).items()}
     position = 0
@@ -78,7 +81,14 @@ def _result(context: Context, node: syntax.Call, scope: Scope, _: Hint) -> Value
         at = step.argument("at")
         read_only = isinstance(at, Expr) and _is_read_only(context, at)
         step.reading = Reading(f"`{node.span.one_line}`", is_pointer=True, read_only=read_only)
-    return Address(step.word(position))
+    if "missing" not in given:
+        return Address(step.word(position))
+    missing = context.evaluate(given["missing"], scope)
+    if isinstance(missing, Unknown):
+        raise Undecided
+    if not isinstance(missing, Integer):
+        raise SourceError(Code.TYPE_MISMATCH, "`missing` must be an integer", given["missing"].span)
+    return Address(choose(Expr("has", step, position), step.word(position), missing.word))
 
 
 @EXTENSION.function("bit(n: integer)")

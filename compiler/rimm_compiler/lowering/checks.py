@@ -67,6 +67,7 @@ class _Body(TypedDict, total=False):
     judge: plan.Judge
     whole_label: plan.WholeLabel | None
     unless: plan.Probe | None
+    initially: plan.Probe | None
     bounds: tuple[plan.Bound, ...] | None
 
 
@@ -118,6 +119,8 @@ def _lower(lowerer: Lowerer, block: Block) -> LoweredCheck:
                     body = _body(clauses, measured, guard, options)
                     if "unless" in clauses:
                         body["unless"] = _unless(clauses, body["per_cpu"])
+                    if "initially" in clauses:
+                        body["initially"] = _initially(clauses, measured, body["per_cpu"])
         except Skip as skip:
             body = _Body(skipped=str(skip))
     entry = plan.Check(
@@ -230,9 +233,7 @@ def _guard(clauses: Clauses, condition: Expr, why: str) -> Guard:
 
 
 def _unless(clauses: Clauses, per_cpu: bool) -> plan.Probe | None:
-    """A program of its own, so that it costs nothing until a value is not the expected one."""
-    node = clauses["unless"].value
-    word = clauses.context.condition(node, clauses.scope).word
+    word = clauses.context.condition(clauses["unless"].value, clauses.scope).word
     if "expect" not in clauses:
         message = "`unless` excuses a value that `expect` does not allow, and there is no `expect`"
         clauses.conflict("unless", message, "to skip a Check, use `when`")
@@ -241,13 +242,31 @@ def _unless(clauses: Clauses, per_cpu: bool) -> plan.Probe | None:
             message = "this is always true, so the Check could find nothing"
             clauses.conflict("unless", message, "to skip a Check, use `when`")
     else:
-        program = clauses.context.program()
-        program.expression(word)
-        if not per_cpu and (uses_cpu(word) or any(x.depends_on_cpu for x in program.sources)):
-            message = "this differs from one CPU to the next, and what the Check measures does not"
-            clauses.conflict("unless", message, other="measure")
-        return Probe(f"`unless {node.span.one_line}`", word).entry(clauses.context)
+        return _probe(clauses, "unless", word, per_cpu)
     return None
+
+
+def _initially(clauses: Clauses, measured: Measurement, per_cpu: bool) -> plan.Probe | None:
+    """A condition that is always true vouches for nothing, so the first value is then trusted."""
+    word = clauses.context.condition(clauses["initially"].value, clauses.scope).word
+    if not isinstance(measured.judge, plan.BaselineJudge):
+        clauses.conflict("initially", "this Check is not judged by a baseline", "remove this line")
+    elif not isinstance(word, int):
+        return _probe(clauses, "initially", word, per_cpu)
+    elif not word:
+        message = "this is never true, so the Check could take no baseline"
+        clauses.conflict("initially", message, "to skip a Check, use `when`")
+    return None
+
+
+def _probe(clauses: Clauses, clause: str, word: Expr, per_cpu: bool) -> plan.Probe:
+    """A program of its own, which costs nothing until it is needed, and is in no fingerprint."""
+    program = clauses.context.program()
+    program.expression(word)
+    if not per_cpu and (uses_cpu(word) or any(x.depends_on_cpu for x in program.sources)):
+        message = "this differs from one CPU to the next, and what the Check measures does not"
+        clauses.conflict(clause, message, other="measure")
+    return Probe(f"`{clause} {clauses[clause].value.span.one_line}`", word).entry(clauses.context)
 
 
 def _is_narrow(step: Step, judge: plan.Judge) -> bool:

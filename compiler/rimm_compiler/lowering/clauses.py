@@ -161,7 +161,7 @@ class Clauses:
             if condition.word == 0:
                 raise Skip(reason)
             if isinstance(condition.word, Expr) and condition.word.decided:
-                if self.kind != "check":
+                if self.kind == "trigger":
                     condition.constant(clause.value.span)
                 pending = condition.word, reason
         return pending

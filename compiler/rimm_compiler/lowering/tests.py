@@ -11,6 +11,7 @@ from rimm_compiler.lowering.extension import built_in_name
 from rimm_compiler.lowering.faults import reason
 from rimm_compiler.lowering.givens import lower_given
 from rimm_compiler.lowering.index import CheckIndex
+from rimm_compiler.lowering.locate import Probe
 from rimm_compiler.lowering.lowerer import Lowerer
 from rimm_compiler.lowering.measurement import Skip
 from rimm_compiler.lowering.units import Block
@@ -43,9 +44,11 @@ def _lower(index: CheckIndex, trigger: TriggerNumber, block: Block) -> plan.Test
     clauses.require("expect", "expect idt changed")
     given: list[plan.Given] = []
     tampers: list[plan.Tamper] = []
+    when = None
     try:
         with context.attempt(block.node.span):
-            clauses.guard()
+            if guard := clauses.guard():
+                when = Probe(guard[1], guard[0]).entry(context)
         # Expectations come first: the tampers for a skipped Check need not make sense here.
         outcomes = _outcomes(index, trigger, clauses)
         for outcome in outcomes:
@@ -61,7 +64,7 @@ def _lower(index: CheckIndex, trigger: TriggerNumber, block: Block) -> plan.Test
                 tampers.append(lower_tamper(context, clause.value, block.scope))
     except Skip as skip:
         return entry(skipped=str(skip))
-    return entry(given=tuple(given), tampers=tuple(tampers), expect=outcomes)
+    return entry(given=tuple(given), when=when, tampers=tuple(tampers), expect=outcomes)
 
 
 @contextmanager

@@ -59,6 +59,7 @@ class Check(Described):
     whole_label: OmittedIfNone[WholeLabel] = None
     message: OmittedIfNone[str] = None
     unless: OmittedIfNone[Probe] = None
+    initially: OmittedIfNone[Probe] = None
     # The runtime works them out for a Check that lists none.
     bounds: OmittedIfNone[tuple[Bound, ...]] = None
 

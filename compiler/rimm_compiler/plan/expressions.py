@@ -12,13 +12,15 @@ from rimm_dsl.words import Operator
 Variable = Literal["base", "cpu", "given"]
 # The key of a step's record, and how many records the step gave.
 StepFact = Literal["key", "count"]
+# A word of a step's record, and whether the record has it.
+WordFact = Literal["word", "has"]
 
 _FORMS = {
     **dict.fromkeys(get_args(Variable), "variable"),
     **dict.fromkeys(get_args(Operator), "arithmetic"),
     **dict.fromkeys(get_args(StepFact), "step"),
+    **dict.fromkeys(get_args(WordFact), "word"),
     "if": "if",
-    "word": "word",
 }
 
 
@@ -34,7 +36,7 @@ _Forms: TypeAlias = (
     | Annotated[tuple[Variable], Tag("variable")]
     | Annotated[tuple[Operator, "Expression", "Expression"], Tag("arithmetic")]
     | Annotated[tuple[Literal["if"], "Expression", "Expression", "Expression"], Tag("if")]
-    | Annotated[tuple[Literal["word"], Index, Index], Tag("word")]
+    | Annotated[tuple[WordFact, Index, Index], Tag("word")]
     | Annotated[tuple[StepFact, Index], Tag("step")]
 )
 # Tuples and numbers are written as they are, which is quicker than finding each one's form again.

@@ -7,6 +7,7 @@ from pydantic import Field
 from rimm_compiler.plan.base import Index, Model, OmittedIfEmpty, OmittedIfNone, Unsigned
 from rimm_compiler.plan.changes import Change
 from rimm_compiler.plan.expressions import Expression
+from rimm_compiler.plan.locate import Probe
 from rimm_compiler.plan.steps import Span, Step
 from rimm_dsl.clauses import CheckStatus, TriggerStatus
 
@@ -52,6 +53,7 @@ class Test(Model):
     error: OmittedIfNone[str] = None
     snapshot_only: OmittedIfEmpty[bool] = False
     given: tuple[Given, ...] = ()
+    when: OmittedIfNone[Probe] = None
     tampers: tuple[Tamper, ...] = ()
     expect: tuple[CheckOutcome | TriggerOutcome, ...] = ()
 

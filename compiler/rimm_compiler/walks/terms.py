@@ -70,3 +70,13 @@ def text_equals(field: Field, wanted: str) -> Word:
         same = apply("eq", load(field.word, at, len(chunk)), int.from_bytes(chunk, "little"))
         equal = same if equal == 1 else both(same, equal)
     return equal
+
+
+def starts_with(address: Word, prefix: str) -> Word:
+    """Nothing past the string's end is read."""
+    content = prefix.encode()
+    equal: Word = 1
+    for n, word in reversed(list(enumerate(text_words(Field(address, len(content)))))):
+        same = apply("eq", word, int.from_bytes(content[8 * n : 8 * n + 8], "little"))
+        equal = same if equal == 1 else both(same, equal)
+    return equal

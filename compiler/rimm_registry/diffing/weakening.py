@@ -57,7 +57,7 @@ def is_weaker(name: str, old: Term | None, new: Term | None) -> bool:
     if name in _RULES and old and (new or name != "unless_same"):
         return not set(old.flat()) <= set(new.flat() if new else ())
     if new is None:
-        return name in ("expect", "escalate")
+        return name in ("expect", "escalate", "initially")
     if name == "key" and old:  # With more parts, fewer elements are taken for one.
         return set(old.flat()) < set(new.flat())
     if name in _ALLOWANCES:

@@ -239,6 +239,35 @@ def test_a_plugins_name_means_what_it_meant_before_a_built_in_took_it(tmp_path, 
     assert load_catalog([tmp_path / name])[name].identity == f"{owner}/{name}"
 
 
+def test_initially_is_a_program_of_its_own_and_keeps_the_checks_baselines(plan):
+    text = "check c {{ measure value(@jiffies) baseline node {} }}"
+    plain, vacuous, ruled = (
+        plan(text.format(clause))["checks"][0]
+        for clause in ("", "initially true", "initially read(@jiffies) != 0")
+    )
+    rule = ruled.pop("initially")
+    assert plain == vacuous == ruled
+    assert (rule["name"], len(rule["steps"])) == ("`initially read(@jiffies) != 0`", 1)
+
+
+@pytest.mark.parametrize(
+    "clauses",
+    [
+        "measure value(@jiffies) expect 1 initially read(@jiffies) == 0",
+        "measure value(@jiffies) initially false",
+        "measure value(@jiffies) initially cpu() == 0",
+    ],
+)
+def test_an_initially_that_cannot_mean_what_it_says_is_refused(faults, clauses):
+    assert faults(f"check c {{ {clauses} }}") == ["clause-conflict"]
+
+
+def test_a_word_that_a_record_may_lack_has_a_stand_in(plan):
+    limit = "result(register(idtr), 1, missing: 7)"
+    (check,) = plan(f"check c {{ measure register(cr0, mask: 1) expect {limit} }}")["checks"]
+    assert check["judge"]["any_of"] == [{"value": ["if", ["has", 0, 1], ["word", 0, 1], 7]}]
+
+
 def test_unless_is_a_program_of_its_own_and_leaves_the_checks_steps_alone(plan):
     text = "check c {{ measure register(cr0, mask: 1) expect 1 {} }}"
     plain, never, excused = (

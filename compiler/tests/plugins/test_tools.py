@@ -26,6 +26,8 @@ QUICK = (
     "value",
     "mapping",
     "filler",
+    "aliases",
+    "exposed",
     "table",
 )
 

@@ -63,6 +63,21 @@ static inline rimm_range rimm_overlap(rimm_range a, rimm_range b) {
   return (rimm_range){later.start, length};
 }
 
+// Whether `piece` starts in one of `ranges`. Shortens it to where that answer holds.
+static inline bool rimm_ranges_split(rimm_table ranges, rimm_range *piece) {
+  for (size_t i = 0; i < ranges.count; i++) {
+    rimm_range shared = rimm_overlap(rimm_range_at(ranges, i), *piece);
+    if (shared.length != 0 && shared.start == piece->start) {
+      piece->length = shared.length;
+      return true;
+    }
+    if (shared.length != 0) {
+      piece->length = shared.start - piece->start;
+    }
+  }
+  return false;
+}
+
 // The bytes of `text` before its first zero, or all `size` of them.
 static inline rimm_bytes rimm_text(const void *text, size_t size) {
   rimm_bytes found = {text, 0};

@@ -19,6 +19,11 @@ pub enum Expr {
         step: usize,
         index: usize,
     },
+    /// Whether the record has that word.
+    Has {
+        step: usize,
+        index: usize,
+    },
     Key {
         step: usize,
     },
@@ -77,6 +82,9 @@ impl Expr {
                 parts[if parts[0].evaluate(scope)? != 0 { 1 } else { 2 }].evaluate(scope)
             }
             Self::Word { step, index } => scope.word(*step, *index),
+            Self::Has { step, index } => {
+                scope.key(*step).map(|_| scope.word(*step, *index).is_ok().into())
+            }
             Self::Key { step } => scope.key(*step),
             Self::Count { step } => scope.count(*step),
         }
@@ -96,7 +104,10 @@ impl Expr {
             Self::Number(_) | Self::Base | Self::Cpu | Self::Given => Vec::new(),
             Self::Binary(_, sides) => sides.iter().flat_map(Self::words).collect(),
             Self::If(parts) => parts.iter().flat_map(Self::words).collect(),
-            Self::Word { step, .. } | Self::Key { step } | Self::Count { step } => {
+            Self::Word { step, .. }
+            | Self::Has { step, .. }
+            | Self::Key { step }
+            | Self::Count { step } => {
                 vec![(*step, self)]
             }
         }
@@ -138,6 +149,7 @@ enum StepName {
 #[serde(rename_all = "lowercase")]
 enum WordName {
     Word,
+    Has,
 }
 
 #[derive(Deserialize)]
@@ -153,6 +165,7 @@ impl From<Written> for Expr {
             Written::Number(number) => Self::Number(number),
             Written::Binary(operator, a, b) => Self::Binary(operator, Box::new([a, b])),
             Written::Word(WordName::Word, step, index) => Self::Word { step, index },
+            Written::Word(WordName::Has, step, index) => Self::Has { step, index },
             Written::OfRun((RunName::Base,)) => Self::Base,
             Written::OfRun((RunName::Cpu,)) => Self::Cpu,
             Written::OfRun((RunName::Given,)) => Self::Given,

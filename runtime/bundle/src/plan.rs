@@ -211,6 +211,8 @@ pub struct Check {
     pub message: Option<String>,
     /// Run after a value that is not expected. If it is not 0, that value is no finding.
     pub unless: Option<Probe>,
+    /// Run before a value becomes the baseline. If it is 0, that value is a finding instead.
+    pub initially: Option<Probe>,
     /// None only until the Bundle is loaded.
     pub bounds: Option<Vec<Bound>>,
 }

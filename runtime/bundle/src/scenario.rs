@@ -20,6 +20,8 @@ pub struct Test {
     pub snapshot_only: bool,
     #[serde(default)]
     pub given: Vec<Precondition>,
+    /// Where it is 0, the test is skipped. Its name is the reason.
+    pub when: Option<crate::Probe>,
     #[serde(default)]
     pub tampers: Vec<Tamper>,
     #[serde(default)]

@@ -76,7 +76,8 @@ impl Plan {
             Rule::Presence { step, witness } => *step < steps && self.steps_hold(witness),
             Rule::Least { .. } | Rule::Fixed { .. } => true,
         });
-        let excused = check.unless.as_ref().is_none_or(|probe| self.steps_hold(&probe.steps));
+        let excused =
+            check.unless.iter().chain(&check.initially).all(|x| self.steps_hold(&x.steps));
         let mut labels = check.whole_label.iter().flat_map(|one| [&one.place.steps, &one.read]);
         let labelled = labels.all(|steps| self.steps_hold(steps));
         judged && sampled && bounded && labelled && excused && self.steps_hold(&check.steps)
@@ -114,6 +115,7 @@ impl Plan {
 
     fn test_holds(&self, test: &Test) -> bool {
         test.tampers.iter().all(|tamper| self.steps_hold(&tamper.steps))
+            && test.when.as_ref().is_none_or(|probe| self.steps_hold(&probe.steps))
             && test.expect.iter().all(|expectation| match expectation {
                 Expectation::Check { check, .. } => *check < self.checks.len(),
                 Expectation::Trigger { trigger, .. } => *trigger < self.triggers.len(),

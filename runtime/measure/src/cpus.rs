@@ -94,8 +94,13 @@ impl Context {
 
     /// Whether the probe could be measured, and is not 0.
     pub async fn holds(&self, probe: &Probe, cpu: Option<u16>) -> bool {
+        self.decides(probe, cpu).await.unwrap_or(false)
+    }
+
+    /// The same, or why the probe could not be worked out.
+    pub async fn decides(&self, probe: &Probe, cpu: Option<u16>) -> rimm_error::Result<bool> {
         let run = self.run_numbered(&probe.steps, cpu, None).await;
-        run.complete().and_then(|run| run.evaluate(&probe.value)).is_ok_and(|word| word != 0)
+        Ok(run.complete()?.evaluate(&probe.value)? != 0)
     }
 
     /// Takes the runs of such CPUs out of `runs`, unless no run would remain.

@@ -42,6 +42,10 @@ pub enum ValueSource {
 pub struct BaselineUpdate {
     /// The baseline to keep, if some of its values are first sights.
     pub first_seen: Option<Values>,
+    /// Those first sights keep the Check's rule, so nothing in them is taken on trust.
+    pub vouched: bool,
+    /// What would have been the baseline breaks that rule, and is `observed` instead.
+    pub refused: bool,
     /// The baseline to keep, if it gained or renamed entries and took nothing on trust.
     pub grown: Option<Values>,
     /// The baseline as it would be if the changes were accepted.
@@ -211,7 +215,7 @@ impl Outcome {
             (CheckStatus::Error, reason)
         } else if let Some(reason) = &self.skipped {
             (CheckStatus::Skipped, reason.clone())
-        } else if self.update.first_seen.is_some() {
+        } else if self.update.first_seen.is_some() && !self.update.vouched {
             let reason = "first value recorded; nothing verified yet";
             (CheckStatus::Baselined, self.note.clone().unwrap_or(reason.into()))
         } else if let unseen @ 1.. = LeftOut::in_guests(&self.left_out).count() as u64 {

@@ -51,7 +51,7 @@ pub struct Baseline {
     pub key: BaselineKey,
     /// Empty if there are none to trust.
     pub values: Values,
-    /// How it came here, such as `first seen` or `accepted`; or else [`Self::LOST`] or [`Self::EDITED`].
+    /// How it came here, such as `first seen` or `accepted`; or else why it has no values.
     pub origin: String,
     pub recorded_by: String,
     pub recorded_at_ms: i64,
@@ -64,6 +64,8 @@ impl Baseline {
     pub const LOST: &str = "lost";
     /// Its Check was edited while it differed, so its first values wait for an operator.
     pub const EDITED: &str = "edited";
+    /// Its first values broke the Check's rule, so they wait too.
+    pub const REFUSED: &str = "refused";
 
     pub(crate) fn new(key: BaselineKey, values: Values, origin: &str, actor: &str) -> Self {
         let (origin, recorded_by) = (origin.into(), actor.into());
@@ -71,7 +73,12 @@ impl Baseline {
     }
 
     pub fn trusted(&self) -> Option<&Values> {
-        (self.origin != Self::LOST && self.origin != Self::EDITED).then_some(&self.values)
+        (self.origin != Self::LOST && !self.is_held_back()).then_some(&self.values)
+    }
+
+    /// Whether it only holds what an operator may accept, and never was a baseline.
+    pub fn is_held_back(&self) -> bool {
+        [Self::EDITED, Self::REFUSED].contains(&self.origin.as_str())
     }
 
     pub(crate) fn summary(&self) -> String {

@@ -109,8 +109,7 @@ impl NodeCache {
         let before = self.data.take().unwrap_or_default();
         let boot =
             self.states.get(CURRENT_BOOT).map_or(before.states.get(CURRENT_BOOT), Option::as_ref);
-        for one in before.baselines.values().flatten().filter(|one| one.origin != Baseline::EDITED)
-        {
+        for one in before.baselines.values().flatten().filter(|one| !one.is_held_back()) {
             let in_use = one.key.boot.is_empty() || Some(&one.key.boot) == boot;
             if in_use && !data.of(&one.key).iter().any(|read| read.key == one.key) {
                 let event = if one.trusted().is_some() { "put back" } else { Baseline::LOST };

@@ -126,9 +126,9 @@ def _position(call: Call) -> Value:
     return Formula("position", (call["of"],))
 
 
-@EXTENSION.function("place(of: field)")
+@EXTENSION.function("place(of: field | type | walk)")
 def _place(call: Call) -> Value:
-    """As a field: where a field is, in place of what it holds."""
+    """As a field: where a field is, in place of what it holds, or where a walk's element is."""
     return Formula("place", (call["of"],))
 
 
@@ -149,6 +149,14 @@ def _text(call: Call) -> Value:
     length = min(text_length(call["at"]) or MAX_TEXT, MAX_WHOLE_TEXT)
     length = call.constant("length", length, low=1, high=MAX_WHOLE_TEXT)
     return Formula("text", (call["at"], Integer(length)))
+
+
+@EXTENSION.function(f"starts_with(at: {PLACE}, prefix: string)")
+def _starts_with(call: Call) -> Value:
+    """As a field: whether the string at an address that a field gives begins with `prefix`."""
+    if not 0 < len(call.string("prefix").encode()) <= MAX_WHOLE_TEXT:
+        raise call.error("prefix", f"`prefix` must have 1 to {MAX_WHOLE_TEXT} bytes")
+    return Formula("starts_with", (call["at"], call["prefix"]))
 
 
 @EXTENSION.function(

@@ -159,6 +159,8 @@ class FieldReader:
                 return level.index
             case "text", (at, _):
                 return self.word(at)
+            case "starts_with", (at, values.String(value=prefix)):
+                return terms.starts_with(self.word(at), prefix)
             case "if", (condition, then, otherwise):
                 return choose(self.word(condition), self.word(then), self.word(otherwise))
             case "place", (field,):

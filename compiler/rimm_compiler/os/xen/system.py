@@ -1,8 +1,11 @@
-"""The symbols of Xen that the general parts ask for. It adds nothing to the language."""
+"""What Xen adds to the language, and the symbols of it that the general parts ask for."""
 
 from rimm_compiler.lowering.context import SystemSymbols
 from rimm_compiler.lowering.extension import System
+from rimm_compiler.os.xen import domains
 from rimm_compiler.os.xen.locate import locate
+
+EXTENSIONS = (domains.EXTENSION,)
 
 SYSTEM = System(
     locate,

@@ -89,7 +89,7 @@ pub async fn judge(
             let items: Vec<_> = items.collect();
             let compare = if *grows { baseline::compare_growing } else { baseline::compare };
             compare(job, &items, &mut outcome);
-            ValueSource::Baseline
+            baseline::vouch(job, &runs, &mut outcome).await
         }
         Judge::Expect { any_of } => {
             expect::compare(job, &runs, any_of, &mut outcome).await;

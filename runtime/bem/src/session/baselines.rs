@@ -61,7 +61,7 @@ impl Baselines {
             loaded.blocked_by = waiting.then_some(Baseline::EDITED);
             return loaded;
         };
-        all.retain(|one| one.origin != Baseline::EDITED);
+        all.retain(|one| !one.is_held_back());
         let mut own = all.iter().find(|one| one.key == key).cloned();
         if own.is_none() && scope(check) == Some(BaselineScope::Auto) {
             own = self.move_from_a_boot(&key, &all);
@@ -170,7 +170,7 @@ impl Baselines {
     }
 
     fn save_values(&self, loaded: &LoadedBaseline, update: BaselineUpdate) -> bool {
-        let BaselineUpdate { first_seen, grown, observed, .. } = update;
+        let BaselineUpdate { first_seen, grown, observed, refused, .. } = update;
         let (Some(key), was) = (loaded.key.clone(), loaded.stored.values.clone()) else {
             return false;
         };
@@ -178,7 +178,10 @@ impl Baselines {
             return false;
         }
         self.records.revise(if loaded.blocked_by.is_some() {
-            Change { key, was, values: None, observed: first_seen, event: loaded.blocked_by }
+            let observed = first_seen.or(observed.filter(|_| refused));
+            Change { key, was, values: None, observed, event: loaded.blocked_by }
+        } else if refused && was.is_none() {
+            Change { key, was, values: None, observed, event: Some(Baseline::REFUSED) }
         } else {
             let event = if was.is_some() { "renewed" } else { Change::FIRST_SEEN };
             let event = first_seen.is_some().then_some(event);
@@ -218,7 +221,7 @@ impl Baselines {
         all.retain(|one| {
             let of_this = Some(&one.key) == loaded.key.as_ref()
                 || one.key == self.bounds_key(check) && !loaded.bounds_lost
-                || one.origin == Baseline::EDITED;
+                || one.is_held_back();
             of_this && one.observed.is_some() && (differed || !one.key.node.is_empty())
         });
         all.iter().filter(|one| self.records.revise(Change::observing(one, None))).count() > 0

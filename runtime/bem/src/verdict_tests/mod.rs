@@ -5,6 +5,7 @@ mod bytes;
 mod completeness;
 mod cpus;
 mod elements;
+mod first;
 mod reboot;
 
 use std::pin::pin;

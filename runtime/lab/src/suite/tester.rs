@@ -131,6 +131,14 @@ impl Tester {
         report: &mut TestReport,
     ) -> Result<()> {
         let bundle = self.session.bundle().clone();
+        if let Some(guard) = &test.when {
+            let run = self.session.run_steps(&guard.steps, 0).await.complete();
+            let holds = run.and_then(|run| run.evaluate(&guard.value));
+            if holds.map_err(|error| error.context("cannot work out its `when`"))? == 0 {
+                (report.status, report.reason) = (Outcome::Skipped, guard.name.clone());
+                return Ok(());
+            }
+        }
         let checks = involved(&bundle.plan, test);
         if test.tampers.is_empty() {
             let seen = self.settled(checks).await?;

@@ -210,6 +210,7 @@ fn differing(one: &Baseline) -> Vec<String> {
     let what = match one.origin.as_str() {
         Baseline::LOST => "values stand in for lost ones, as measured",
         Baseline::EDITED => "values of the edited Check were held back",
+        Baseline::REFUSED => "first values broke the Check's rule",
         _ if one.key.is_bounds() => "of its guards and bounds differed",
         _ => "of its values differed",
     };
@@ -229,7 +230,7 @@ fn show(all: &[Baseline]) -> (Value, String) {
             (format!("{:.8}", one.key.kernel), measured(&one.values).count().to_string());
         let origin = match one.origin.as_str() {
             Baseline::LOST => "lost: the Oracle is damaged".into(),
-            Baseline::EDITED => "waits to be accepted".into(),
+            Baseline::EDITED | Baseline::REFUSED => "waits to be accepted".into(),
             _ if one.key.is_bounds() => "guards and bounds".into(),
             origin => format!("{origin} by {}", one.recorded_by),
         };

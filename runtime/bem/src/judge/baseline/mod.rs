@@ -6,6 +6,7 @@
 
 mod approved;
 mod entry;
+mod first;
 mod renewal;
 
 use rimm_bundle::{BaselineScope, Check, Judge};
@@ -14,6 +15,7 @@ use rimm_oracle::{BOOT_ENTRY, Values, measured};
 use rimm_wire::RecordKind;
 
 use self::entry::Entry;
+pub use self::first::vouch;
 use self::renewal::Renewal;
 use rimm_measure::Job;
 use rimm_measure::Outcome;
