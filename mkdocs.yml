@@ -38,6 +38,7 @@ nav:
       - guides/baselines.md
       - guides/machines.md
       - guides/files.md
+      - guides/blocking.md
       - guides/case-study.md
       - guides/dump-study.md
   - How it works:

@@ -19,6 +19,7 @@ from rimm_compiler.bundle import Bundle
 from rimm_compiler.bundle.container import invalid_plan
 from rimm_dsl.errors import ErrorKind, RimmError
 from rimm_dsl.text import plain
+from rimm_lab.idle import IDLE, idle_identity, idle_program
 from rimm_lab.nodes import execute
 from rimm_lab.rimmd import Progress, ask_rimmd
 
@@ -26,6 +27,7 @@ FOLDER = "/tmp/scene"
 COMMAND_SECONDS = 120
 
 _MARK = "RIMM_SCENE=1"
+_TOOLS = ".tools"
 _PIECE = 32 << 10
 # What a command has left in the background may still be on its way to where it will wait.
 _SETTLE = "for n in $(seq 30); do sleep 0.1; grep -qx 'procs_running 1' /proc/stat && break; done"
@@ -61,12 +63,19 @@ class Scene:
     @property
     def identity(self) -> list[object]:
         digests = [hashlib.sha256(content).hexdigest() for content in self.files.values()]
+        digests += [idle_identity()] if self._needs_idle else []
         return [*(given.to_json() for given in self.givens), *digests]
+
+    @property
+    def _needs_idle(self) -> bool:
+        return any(IDLE in (given.run or "") for given in self.givens)
 
     def play(self, node: Path, progress: Progress) -> None:
         """It stops at a module that the guest lacks, for which its tests will be skipped."""
         _require_enclosed(node)
         _run(node, f"mkdir -p {FOLDER}", f"making {FOLDER}")
+        if self._needs_idle:
+            _copy(node, f"{_TOOLS}/{IDLE}", idle_program().read_bytes())
         for given in self.givens:
             if given.module and execute(node, f"modprobe -- {shlex.quote(given.module)}").status:
                 return
@@ -74,7 +83,8 @@ class Scene:
                 _copy(node, given.file, self.files[given.section])
             if given.run:
                 progress(f"In the guest: {plain(given.run)}")
-                _run(node, f"cd {FOLDER}; export {_MARK}\n{given.run}", f"`{given.run}`")
+                start = f"cd {FOLDER}; export {_MARK} PATH=$PATH:{FOLDER}/{_TOOLS}"
+                _run(node, f"{start}\n{given.run}", f"`{given.run}`")
         execute(node, _SETTLE)
 
     @contextmanager

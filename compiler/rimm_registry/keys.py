@@ -7,6 +7,7 @@ is a PEM file that only its owner can use, and a key that exists is never replac
 import os
 import shlex
 import stat
+from collections.abc import Callable
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -41,7 +42,7 @@ def _save_public(path: Path, key: PrivateKeyTypes) -> None:
     write_atomically(path.with_suffix(".pub"), public)
 
 
-def ensure_key(path: Path) -> bool:
+def ensure_key(path: Path, make: Callable[[], PrivateKeyTypes] = new_key) -> bool:
     """Make the key `path` unless it exists, and say whether it is new.
 
     A public half that is here alone is one that others trust, and is never replaced.
@@ -62,14 +63,14 @@ def ensure_key(path: Path) -> bool:
                 f"trust the old key must follow, first move {public.name} away.",
                 ErrorKind.NOT_FOUND,
             )
-        save_key(path, new_key())
+        save_key(path, make())
         return True
 
 
-def own_key(name: str) -> Path:
+def own_key(name: str, make: Callable[[], PrivateKeyTypes] = new_key) -> Path:
     """The user's key `NAME.key`, made on first use."""
     path = keys_dir() / f"{name}.key"
-    ensure_key(path)
+    ensure_key(path, make)
     return path
 
 

@@ -1,10 +1,12 @@
-"""Builds and reads the signed lists of approved files."""
+"""Builds, reads and exports the signed lists of approved files."""
 
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
+from rimm_compiler.allowlist import ima
 from rimm_compiler.allowlist.collect import imported_entries, tree_entries
+from rimm_compiler.allowlist.ima import ImaExport
 from rimm_compiler.allowlist.model import Entry
 from rimm_compiler.allowlist.signed import KEY_KIND, read_allowlist, write_allowlist
 from rimm_dsl.errors import ErrorKind, RimmError
@@ -43,3 +45,28 @@ def build(
 def read(file: StrPath, *, key: StrPath | None = None) -> list[Entry]:
     """A list's entries, once its signature has been verified with the public `key`."""
     return read_allowlist(Path(file), path_of(key))
+
+
+def export(
+    file: StrPath,
+    output: StrPath,
+    *,
+    key: StrPath | None = None,
+    ima_key: StrPath | None = None,
+    certificate: StrPath | None = None,
+    listener: Listener = SILENT,
+) -> ImaExport:
+    """Write the folder with which a kernel's IMA refuses programs that are not on the list.
+
+    `key` verifies the list. `ima_key` signs its files, and is by default the user's own, which is
+    made on first use. Without its `certificate`, one is made that signs itself.
+    """
+    entries = read(file, key=key)
+    path = Path(ima_key or own_key("ima", ima.new_key))
+    signer = read_private(path)
+    if not isinstance(signer, rsa.RSAPrivateKey) or signer.key_size < ima.MIN_KEY_BITS:
+        raise RimmError(f"{path} is the wrong kind of key", ima.KEY_KIND, ErrorKind.UNSUPPORTED)
+    given = path_of(certificate)
+    vouching = ima.read_certificate(given, signer) if given else ima.self_signed(signer)
+    listener.progress(f"Signing {len(entries)} files")
+    return ima.export(entries, signer, vouching, Path(output))

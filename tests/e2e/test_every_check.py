@@ -6,16 +6,14 @@ it relies on hides nothing, and a primitive that stops short never leaves it cle
 
 import pytest
 
-from guest_hooks import TRACED, booted_with_bpf, register
-from guest_programs import allow_busybox
+from furnished_guest import ALSO_TRACED, TO_APPROVE, furnish, furnishings
+from guest_hooks import TRACED, booted_with_bpf, idle_bpf, register
 from harness import ROOT, rimm
-from ima_story import START_IMA
 from rimm_compiler import api
 
 pytestmark = pytest.mark.lab
 
 PACKS = sorted(path.name for path in (ROOT / "examples/packs").glob("linux-*"))
-SECURITYFS = "mountpoint -q /sys/kernel/security || mount -t securityfs none /sys/kernel/security"
 
 
 def assert_all_pass(report):
@@ -31,27 +29,25 @@ def assert_all_pass(report):
 @pytest.mark.parametrize("which", ["kernel", pytest.param("kernel_612", marks=pytest.mark.full)])
 def test_every_linux_check(request, tmp_path, which):
     kernel, snapshot = request.getfixturevalue(which), tmp_path / "snapshot"
-    with booted_with_bpf(kernel, tmp_path, "--cpus", 3) as node:
+    copies, settings = furnishings(tmp_path, idle_bpf(tmp_path))
+    with booted_with_bpf(kernel, tmp_path, "--cpus", 3, *copies) as node:
         node.exec("modprobe -a dummy loop veth")
         register(node)
         node.exec("nc -l -p 7 </dev/null >/dev/null 2>&1 &")
         node.until("grep -s :0007 /proc/net/tcp /proc/net/tcp6")
-        node.exec(f"{SECURITYFS}; {START_IMA}")
+        furnish(node)
         rimm("lab", "snapshot", node.folder, "-o", snapshot)
     site = "--site", tmp_path / "site.toml"
-    rimm("approve", "linux-hooks", "--kernel", kernel, "--snapshot", snapshot, *site, "--reason=r")
-    allowed = (
-        *site,
-        "--set",
-        f"allowed_tracing={TRACED}",
-        *allow_busybox(tmp_path, tmp_path / "idle_bpf"),
-    )
+    rimm("approve", *TO_APPROVE, "--kernel", kernel, "--snapshot", snapshot, *site, "--reason=r")
+    allowed = (*site, "--set", f"allowed_tracing={TRACED},{ALSO_TRACED}", *settings)
     report = rimm(
         "test", *PACKS, "--kernel", kernel, "--snapshot", snapshot, *allowed, "--json"
     ).json
     snapshot.unlink()
     assert_all_pass(report)
     checks = api.compile(PACKS, api.load_target(kernel)).plan["checks"]
+    # Only kernels from 6.6 on have this hook.
+    checks = [x for x in checks if not (which == "kernel" and x["name"] == "hidden_bpf_tcx")]
     assert [check["name"] for check in report["drills"]] == [check["name"] for check in checks]
     (gates,) = (check for check in report["drills"] if check["name"] == "idt")
     made = {(x["position"], x["cpu"]) for x in gates["attempts"] if x["position"]}

@@ -30,6 +30,10 @@ NOT_RUN = {
     "files": {
         "printf 'measure": "it is for the monitored machine; ima_story.py runs it in a guest",
     },
+    "blocking": {
+        "sh ima/": "it is for the monitored machine; test_ima_enforcing.py runs it in a guest",
+        "rimm scan": "it needs a node that enforces; test_ima_enforcing.py scans one",
+    },
 }
 
 
@@ -314,6 +318,12 @@ def test_files(read, node):
     reader.run(f"mkdir -p image/usr image/opt && cp {busybox()} image/usr")
     lend(node, reader.folder / "node")
     assert "running_code" in reader.finish()
+
+
+def test_blocking(read):
+    reader = read("blocking", instead={"/srv/image": "image"})
+    reader.run(f"mkdir -p image/usr && cp {busybox()} image/usr")
+    assert "--set ima_keys=" in reader.finish()
 
 
 @pytest.mark.lab

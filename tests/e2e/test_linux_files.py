@@ -53,8 +53,11 @@ def test_an_unlisted_program_and_a_patched_page_are_named(guest, tmp_path):
 def test_the_pack_s_drills_pass_on_a_snapshot(kernel, snapshot, tmp_path):
     place = ("--kernel", kernel, "--snapshot", snapshot, "--json")
     tests = rimm("test", "linux-files", *allow_busybox(tmp_path), *place).json["tests"]
-    assert [test["status"] for test in tests] == ["skipped", "passed", "passed"]
-    assert "it needs a policy" in tests[0]["reason"]
+    skipped = {test["name"]: test["reason"] for test in tests if test["status"] != "passed"}
+    assert "it needs a policy" in skipped.pop("a file with another digest is seen")
+    assert "no signing key" in skipped.pop("a rule that no longer demands a signature is seen")
+    # The others that are left write a policy, which takes a scene.
+    assert (len(tests), len(skipped)) == (10, 3)
 
 
 def test_a_list_without_pages_or_with_a_bad_signature_is_never_clean(kernel, snapshot, tmp_path):

@@ -14,6 +14,8 @@ pytestmark = [pytest.mark.lab, pytest.mark.full]
 # Each scan by `linux-core` reads all the code afresh. The other packs are quick, and race the most.
 QUICK_SCANS = 4
 REPORTS_TRACING = {"tracing"}
+# One needs an exported policy, and the other a kernel of 6.6 or later.
+MAY_BE_SKIPPED = {"ima_signatures_required", "hidden_bpf_tcx"}
 
 
 class Watch:
@@ -32,6 +34,7 @@ class Watch:
         for name, check in done.checks.items():
             status = check["status"]
             quiet = status == "unchanged" or (status == "baselined" and phase == "idle")
+            quiet |= status == "skipped" and name in MAY_BE_SKIPPED
             if not quiet and not (status == "changed" and name in may_change):
                 self.alarms.append((phase, name, status, check["reason"], check["findings"][:2]))
         self.alarms += [(phase, alert) for alert in done.json.get("alerts", [])]
@@ -44,7 +47,7 @@ class Watch:
 
 
 def work_through(node, folder):
-    # With a module loaded and IMA on, no Check has a reason to be skipped.
+    # With a module loaded and IMA on, no other Check has a reason to be skipped.
     node.exec(f"modprobe vsock && {START_IMA}")
     watch = Watch(node, folder)
     node.exec("httpd -p 127.0.0.1:8080 -h /bin >/dev/null 2>&1")

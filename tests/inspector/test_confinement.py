@@ -65,6 +65,8 @@ def prying(node):
         ("walk", {"over": OBJECT, "key": WORD, "require": 0}, {}),
         ("walk", {"over": {"kind": "list", "head": SECRET, "link": 0}}, {}),
         ("history", {"over": OBJECT, "data": SECRET, "sizes": 1}, {}),
+        ("contents", {"over": OBJECT, "start": SECRET, "length": 1}, {}),
+        ("contents", {"over": OBJECT, "start": WORD, "length": 0}, {}),
         ("pointers", {"at": SECRET, "count": 16, "within": half}, {}),
         ("table", {"name": "gdtr"}, {}),
         *(("memory", span(0, PAGE), fields) for fields in as_table),

@@ -18,9 +18,15 @@ REGISTER = """
 """
 
 
+def idle_bpf(folder):
+    source, program = ROOT / "tests/support/idle_bpf.c", folder / "idle_bpf"
+    if not program.exists():
+        subprocess.run(["gcc", "-static", "-o", program, source], check=True)
+    return program
+
+
 def booted_with_bpf(kernel, folder, *flags, function="vfs_write"):
-    source = ROOT / "tests/support/idle_bpf.c"
-    subprocess.run(["gcc", "-static", "-o", folder / "idle_bpf", source], check=True)
+    idle_bpf(folder)
     functions = dict(api.load_target(kernel).types._of_kind(BTF_FUNCTION))
     (folder / "function").write_text(str(functions[function]))
     copies = (

@@ -35,7 +35,7 @@ def ima_story(node, folder):
     (folder / "unlink.rimm").write_text(UNLINK)
     place = ("--kernel", node.kernel, "--node", node.folder, "--json")
     tests = rimm("test", "linux-files", folder / "unlink.rimm", *allowed, *place).json["tests"]
-    assert [test["status"] for test in tests].count("passed") == 4
+    assert [test["status"] for test in tests].count("passed") == 7
 
     install_idler(node)
     node.exec(f"kill {start(node, '/tmp/idler')}")

@@ -5,10 +5,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from guest_hooks import TRACED, booted_with_bpf, register
-from guest_programs import allow_busybox
+from furnished_guest import ALSO_TRACED, TO_APPROVE, furnish, furnishings
+from guest_hooks import TRACED, booted_with_bpf, idle_bpf, register
 from harness import ROOT, SUPPORT, rimm
-from ima_story import START_IMA
 from rimm_compiler.bundle import Bundle
 from rimm_compiler.fetch.sources import fetch_kernel
 from rimm_compiler.loading import load_target
@@ -107,23 +106,22 @@ def try_kernel(setting: Setting, folder: Path) -> Trial:
     kexec = folder / "idle_kexec"
     subprocess.run(["gcc", "-static", "-o", kexec, SUPPORT / "idle_kexec.c"], check=True)
     machine = ["--cpu", setting.cpu, "--append", setting.options, "--copy", f"{kexec}:/idle_kexec"]
-    with booted_with_bpf(kernel, folder, *machine) as node:
-        allowlist = allow_busybox(folder, folder / "idle_bpf", kexec)
-        settings = ["--set", f"allowed_tracing={TRACED}", *allowlist]
+    copies, allowed = furnishings(folder, idle_bpf(folder), kexec)
+    with booted_with_bpf(kernel, folder, *machine, *copies) as node:
+        settings = ["--set", f"allowed_tracing={TRACED},{ALSO_TRACED}", *allowed]
 
         def scan():
             done = rimm("scan", bundle, "--node", node.folder, "--json", status=None)
             assert "checks" in done.json, done.output
             return done.json["checks"]
 
-        if "ima_measurements" in target.symbols:
-            node.exec(START_IMA)
+        furnish(node)
         # The drills of the tracing Checks need something to be registered.
         register(node)
         if "kexec_image" in target.symbols:
             node.exec("/idle_kexec")
         site = ["--kernel", kernel, "--site", folder / "site.toml"]
-        rimm("approve", "linux-hooks", "--node", node.folder, *site, "--reason=idle", status=None)
+        rimm("approve", *TO_APPROVE, "--node", node.folder, *site, "--reason=idle", status=None)
         rimm("compile", *PACKS, *site, *settings, "-o", bundle)
         # Baselines are taken before the modules come, which must change none of them.
         scan()

@@ -49,6 +49,9 @@ DRILLS = (
     "a changed operation of a file in /proc is seen",
     "a foreign ftrace callback is seen",
     "a changed poweroff_cmd is seen",
+    "a gained capability is seen",
+    "a process with the credentials of another is seen",
+    "a changed trusted key is seen",
 )
 
 
@@ -147,6 +150,8 @@ class Server:
 
             def has_passed(count):
                 checks = daemon.node("server").get("checks", [])
+                # One that does not apply to this kernel, or lacks a parameter, is never run.
+                checks = [x for x in checks if x["runs"] or x["status"] != "skipped"]
                 watched.runs = {check["subject"]: check["runs"] for check in checks}
                 return watched.sweeps > count
 

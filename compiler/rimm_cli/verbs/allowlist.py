@@ -8,7 +8,7 @@ from rimm_cli.help import Verb
 from rimm_cli.options import Json, argument, flag, option
 from rimm_cli.output import TERMINAL, print_json, say
 
-app = Verb("""Build and read the signed lists of files that the linux-files pack accepts.
+app = Verb("""Build, read and export the signed lists of files that the linux-files pack accepts.
 
 Example: rimm allowlist build /srv/image -o approved.list""")
 
@@ -66,3 +66,37 @@ def show(
         print_json({"files": len(entries), "pages": pages, "entries": rows})
     else:
         say(*(f"{e.sha256.hex()} {len(e.pages):6} {e.path}" for e in entries))
+
+
+@app.command()
+def export(
+    file: Annotated[Path, argument("FILE", "A list from `rimm allowlist build`.")],
+    output: Annotated[Path, option("--output -o", "DIR", "The folder to write.")],
+    key: Annotated[
+        Path | None,
+        option("--key", "FILE", "Verify with this public key. The default is your allowlist.pub."),
+    ] = None,
+    ima_key: Annotated[
+        Path | None,
+        option("--ima-key", "FILE", "Sign with this RSA key. The default is your ima.key."),
+    ] = None,
+    certificate: Annotated[
+        Path | None,
+        option("--certificate", "FILE", "That key's certificate. By default it signs its own."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write IMA signatures and a policy, with which a kernel refuses programs not on the list.
+
+    Example: rimm allowlist export approved.list -o ima
+    """
+    made = rimmkit.allowlist.export(
+        file, output, key=key, ima_key=ima_key, certificate=certificate, listener=TERMINAL
+    )
+    if as_json:
+        print_json({"output": str(output), "signatures": made.signatures, "key": made.key_digest})
+    else:
+        say(
+            f"{output}: {made.signatures} signatures, a certificate, a policy and two scripts",
+            f"To verify a node, scan linux-files with: --set ima_keys={made.key_digest}",
+        )

@@ -58,6 +58,14 @@ def writing(
     return Drill(name, [changes], each=step)
 
 
+def byte_drill(context: Context, name: str, step: Step, place: Word) -> Drill:
+    """For each element of the step's walk, flips a bit at `place`. The Check must find it."""
+    walk = walk_in(step)
+    assert walk
+    found = records(context, walk, [place])
+    return Drill(name, [[flip(found.word(0))]], sure=True, each=found)
+
+
 def pointers(context: Context, step: Step) -> Iterator[Drill]:
     walk, fields = walk_in(step), fields_in(step, "field")
     assert walk

@@ -4,6 +4,7 @@ The built-in plugins import nothing of the compiler but this package.
 """
 
 from rimm_compiler.allowlist.model import Entry
+from rimm_compiler.drilling.elements import byte_drill, fields_in
 from rimm_compiler.drilling.spans import digests as span_drills
 from rimm_compiler.library.walks.views import view_of
 from rimm_compiler.lowering.calls import Call
@@ -41,8 +42,10 @@ __all__ = [
     "allowing",
     "allowlist_of",
     "by_manifest",
+    "byte_drill",
     "cached",
     "comparing",
+    "fields_in",
     "image_bytes",
     "read_file",
     "span_drills",
