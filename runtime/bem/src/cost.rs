@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use rimm_bundle::Cost;
 use rimm_measure::Hashing;
 use rimm_scheduler::Policy;
+use rimm_wire::{Bin, Board, MAX_FRAME};
 
 /// The sizes of Bins and Tasks. They can be changed between any two Bins.
 #[derive(Clone, Copy)]
@@ -38,6 +39,15 @@ impl Default for Tuning {
     fn default() -> Self {
         Self::for_budget(Self::DEFAULT_BUDGET_NS)
     }
+}
+
+/// How many bytes of Tasks a Bin should have: it then passes the mailbox in one SMI, and reading it
+/// leaves three quarters of the budget for measuring.
+pub fn bin_room(board: Option<&Board>, budget_ns: u64) -> usize {
+    let Some(board) = board else { return Bin::ROOM };
+    let in_time = (budget_ns / 4).saturating_mul(1024) / u64::from(board.read_ns_per_kib.max(1));
+    let frame = in_time.min(board.layout().window as u64) as usize;
+    frame.saturating_sub(MAX_FRAME - Bin::ROOM)
 }
 
 /// A ratio of two sums in which old samples fade.

@@ -22,6 +22,7 @@ mod locate;
 mod locate_tests;
 
 mod monitor;
+mod parts;
 mod release;
 mod report;
 mod restart;
@@ -39,4 +40,4 @@ pub use link::{Link, LinkOptions};
 pub use locate::Located;
 pub use report::{About, CheckReport, Event, EventKind, NodeReport};
 pub use rimm_measure::{Approval, CheckStatus, Finding, Item, Kernel, Run};
-pub use session::{Opening, Options, Session};
+pub use session::{Opening, Options, Session, require_fit};

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use rimm_error::{Error, Result};
 use rimm_hcm::{Hcm, State, Status, Transport};
 use rimm_measure::Tags;
-use rimm_wire::{Bin, BinResult, Header, Info, Kind, Platform, Refusal};
+use rimm_wire::{Bin, BinResult, Header, Info, Kind, MAX_FRAME, Platform, Refusal};
 
 use crate::attestation::{attest, inspector_key};
 use crate::channel::{Channel, Handshake};
 use crate::evidence::Evidence;
 use crate::monitor::Counts;
+use crate::parts::{self, Answer, Detour};
 use crate::{Event, EventKind, Keys};
 
 const ATTEMPTS: u32 = 3;
@@ -37,6 +38,8 @@ pub struct Link {
     /// As the latest Result gave them.
     pub(crate) counts: Option<Counts>,
     pub(crate) evidence: Option<Evidence>,
+    /// What the Parts of the latest Bin and its Result took.
+    pub(crate) detour: Detour,
     hcm: Box<dyn Hcm>,
     channel: Channel,
     /// When the next Bin is due if we are to stay under the firmware's cap on Bins a minute.
@@ -104,18 +107,20 @@ fn refused(refusal: Refusal) -> Error {
     Error::untrusted(format!("the Inspector refused our message: {}", refusal.describe()), cure)
 }
 
-/// Sends `frame`, and gives the answer if it is what was `due`, with the HCM's count of SMIs.
+/// Sends `frame`, and gives the answer if it is what was `due`, with how it came.
 async fn ask(
     hcm: &mut dyn Hcm,
     frame: &[u8],
     due: Kind,
-) -> Result<(Header, Vec<u8>, u64), FailedTry> {
-    let reply = hcm.exchange(frame).await.map_err(|e| FailedTry::Failed(EventKind::Silence, e))?;
-    let (header, body) = Header::parse(&reply.frame).map_err(bad_answer)?;
+    window: usize,
+) -> Result<(Header, Vec<u8>, Answer), FailedTry> {
+    let answer = parts::exchange(hcm, frame, window).await;
+    let answer = answer.map_err(|error| FailedTry::Failed(EventKind::Silence, error))?;
+    let (header, body) = Header::parse(&answer.reply.frame).map_err(bad_answer)?;
     match (due, header.kind) {
         (Kind::Result, Kind::Result | Kind::Throttled)
         | (Kind::Challenge, Kind::Challenge)
-        | (Kind::Welcome, Kind::Welcome) => Ok((header, body.to_vec(), reply.smis_raised)),
+        | (Kind::Welcome, Kind::Welcome) => Ok((header, body.to_vec(), answer)),
         // No key can vouch for this one yet. The Welcome will say whether it was the Inspector's.
         (Kind::Welcome, Kind::Refused) if Refusal::parse(body) == Refusal::RATE_LIMIT => {
             Err(FailedTry::Throttled)
@@ -134,7 +139,9 @@ async fn shake_hands(
     inspector: &[u8],
     options: LinkOptions,
 ) -> Result<(Channel, Info, Option<Evidence>), FailedTry> {
-    let (_, challenge, _) = ask(hcm, &Header::frame(Kind::Knock, &[]), Kind::Challenge).await?;
+    // The Welcome tells the mailbox's size. A Knock and a Hello fit in any.
+    let knock = Header::frame(Kind::Knock, &[]);
+    let (_, challenge, _) = ask(hcm, &knock, Kind::Challenge, MAX_FRAME).await?;
     // Anyone can write a Challenge, and we sign it: its length must not be theirs to choose.
     if challenge.len() != 32 {
         let cure = "Something alters the mailbox: inspect the node.";
@@ -142,7 +149,7 @@ async fn shake_hands(
     }
     let handshake = Handshake::begin(keys, inspector, &challenge).map_err(bad_answer)?;
     let hello = Header::frame(Kind::Hello, &handshake.hello);
-    let (_, welcome, _) = ask(hcm, &hello, Kind::Welcome).await?;
+    let (_, welcome, _) = ask(hcm, &hello, Kind::Welcome, MAX_FRAME).await?;
     let evidence = options
         .evidence
         .then(|| Evidence::begin(&keys.root, inspector, &handshake.hello, &welcome));
@@ -172,8 +179,8 @@ impl Link {
             let message = "a handshake was refused for a rate limit, and not by the Inspector";
             events.push(Event::new(EventKind::BadResult, message));
         }
-        let (counts, due) = (None, Instant::now());
-        Ok(Self { info, status, attested_by, events, counts, evidence, hcm, channel, due })
+        let (counts, detour, due) = (None, Detour::default(), Instant::now());
+        Ok(Self { info, status, attested_by, events, counts, evidence, detour, hcm, channel, due })
     }
 
     /// Runs one Bin. A lost or forged answer is an event, and the Bin goes again under a new counter.
@@ -218,9 +225,12 @@ impl Link {
 
     async fn exchange(&mut self, bin: &Bin) -> Result<BinResult, FailedTry> {
         let (frame, sealed) = self.channel.seal(bin.encode()).map_err(bad_answer)?;
-        let sent = Instant::now();
-        let (header, body, smis_raised) = ask(self.hcm.as_mut(), &frame, Kind::Result).await?;
-        let took = sent.elapsed();
+        let (header, body, answer) =
+            ask(self.hcm.as_mut(), &frame, Kind::Result, self.info.window()).await?;
+        let (took, smis_raised) = (answer.slowest, answer.reply.smis_raised);
+        // Each Part stops the node too, so it counts against the cap as a Bin does.
+        self.due += self.interval() * answer.detour.smis;
+        self.detour = answer.detour;
         if header.kind == Kind::Throttled {
             self.channel.unseal(Kind::Throttled, &header, &body).map_err(bad_answer)?;
             return Err(FailedTry::Throttled);
@@ -259,7 +269,10 @@ impl Link {
         if self.due > now + Duration::from_millis(2) {
             tokio::time::sleep_until(self.due.into()).await;
         }
-        let interval = Duration::from_secs(60).checked_div(self.info.max_bins_per_minute);
-        self.due = self.due.max(now) + interval.unwrap_or_default();
+        self.due = self.due.max(now) + self.interval();
+    }
+
+    fn interval(&self) -> Duration {
+        Duration::from_secs(60).checked_div(self.info.max_bins_per_minute).unwrap_or_default()
     }
 }

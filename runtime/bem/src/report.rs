@@ -92,6 +92,12 @@ impl CheckReport {
             && LeftOut::in_guests(&self.cpus_left_out).next().is_some()
     }
 
+    /// Adds to its reason.
+    pub(crate) fn remark(&mut self, remark: &str) {
+        let joint = if self.reason.is_empty() { "" } else { "; " };
+        self.reason += &format!("{joint}{remark}");
+    }
+
     /// A report with nothing measured.
     pub fn bare(
         index: usize,

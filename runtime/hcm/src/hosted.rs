@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use crate::page_server::{self, Failure};
 use crate::protocol::Link;
 use crate::snapshot::{Cpu, Header, may_be_snapshot};
-use crate::{Hcm, Reply, State, Status, Transport, check_frame};
+use crate::{Hcm, Likeness, Reply, State, Status, Transport, check_frame};
 
 const CURE: &str = "Check the snapshot, and build the hosted Inspector again.";
 const ANSWER_WITHIN: Duration = Duration::from_secs(60);
@@ -262,6 +262,7 @@ impl Hosted {
         more: &[&str],
     ) -> Result<Hosted> {
         let mut options = vec!["--root-key".into(), hex::encode(root_key)];
+        options.extend(Likeness::from_environment()?.hosted_options());
         options.extend(more.iter().map(ToString::to_string));
         let (process, key) = Process::start(program, &subject, &options).await?;
         Ok(Self {

@@ -10,21 +10,17 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use rimm_error::{Error, Result};
-use rimm_wire::{VERSION, other_version};
+use rimm_wire::{Layout, VERSION, other_version};
 
-use crate::MAX_FRAME;
 use crate::snapshot::Range;
 
-pub const SIZE: usize = 256 << 10;
 pub const SMI_COMMAND: u8 = 0x5a;
 
-const PIN: u64 = 0x100;
-const REQUEST: u64 = 0x1000;
-const RESPONSE: u64 = 0x11000;
-const MEMORY_MAP: u64 = 0x21000;
+const PIN: u64 = Layout::PIN;
 const KEY_SIZE: usize = 65;
 const FRAME_HEADER: usize = 24;
 const MAX_RANGES: u64 = 1024;
@@ -43,9 +39,13 @@ pub struct Identity {
 }
 
 /// The Inspector's memory map, from a mailbox whose bytes `read` gives by their offset.
-pub fn memory_map(read: impl Fn(u64) -> io::Result<[u8; 8]>) -> io::Result<Vec<Range>> {
-    let word = |n: u64| read(MEMORY_MAP + 8 * n).map(u64::from_le_bytes);
-    (0..word(0)?.min(MAX_RANGES))
+pub fn memory_map(
+    layout: Layout,
+    read: impl Fn(u64) -> io::Result<[u8; 8]>,
+) -> io::Result<Vec<Range>> {
+    let word = |n: u64| read(layout.map + 8 * n).map(u64::from_le_bytes);
+    let most = MAX_RANGES.min((layout.size as u64 - layout.map - 8) / 24);
+    (0..word(0)?.min(most))
         .map(|n| {
             let [physical, length, kind] = [word(3 * n + 1)?, word(3 * n + 2)?, word(3 * n + 3)?];
             Ok(Range { physical, length, file_offset: 0, kind })
@@ -54,24 +54,55 @@ pub fn memory_map(read: impl Fn(u64) -> io::Result<[u8; 8]>) -> io::Result<Vec<R
 }
 
 /// A mailbox that is a file, which the node has mapped.
-pub struct Mailbox(File);
+pub struct Mailbox {
+    bytes: File,
+    /// All that the node can reach.
+    whole: Layout,
+    /// How much of that the Inspector uses. It is taken with the key, as the OS can rewrite it.
+    used: AtomicUsize,
+}
 
 impl Mailbox {
-    pub fn open(path: &Path) -> io::Result<Self> {
+    pub fn open(path: &Path, size: usize) -> io::Result<Self> {
         let mut options = File::options();
         options.read(true).write(true).create(true).truncate(false).mode(0o600);
-        options.open(path).map(Self)
+        let file = options.open(path)?;
+        file.set_len(size as u64)?;
+        Self::over(file, size)
+    }
+
+    fn over(bytes: File, size: usize) -> io::Result<Self> {
+        let small = || io::Error::other(format!("a mailbox of {size} bytes is under 4 KiB"));
+        let whole = Layout::of(size).ok_or_else(small)?;
+        Ok(Self { bytes, whole, used: whole.size.into() })
+    }
+
+    pub fn layout(&self) -> Layout {
+        Layout::of(self.used.load(Ordering::Relaxed)).expect("only a layout's size is stored")
+    }
+
+    /// Takes the size that the Inspector has published, in which 0 stands for the full one.
+    fn take_size(&self, said: u32) -> Result<()> {
+        let size = if said == 0 { Layout::FULL.size } else { said as usize };
+        if !(Layout::SMALLEST.size..=self.whole.size).contains(&size) {
+            let cause = format!(
+                "the firmware uses a mailbox of {size} bytes, and the HCM reaches {}",
+                self.whole.size
+            );
+            return Err(Error::unsupported(cause, "Set PcdRimmMailboxSize to what both reach."));
+        }
+        self.used.store(size, Ordering::Relaxed);
+        Ok(())
     }
 
     fn read<const N: usize>(&self, offset: u64) -> io::Result<[u8; N]> {
         let mut bytes = [0; N];
-        self.0.read_exact_at(&mut bytes, offset).map(|()| bytes)
+        self.bytes.read_exact_at(&mut bytes, offset).map(|()| bytes)
     }
 
     /// Wipes the mailbox and opens the boot window. The CPUs must be held.
     pub fn wipe(&self) -> io::Result<Watch> {
-        self.0.set_len(SIZE as u64)?;
-        self.0.write_all_at(&vec![0; SIZE], 0)?;
+        self.bytes.write_all_at(&vec![0; self.whole.size], 0)?;
         Ok(Watch { last_look: Instant::now(), offered: None })
     }
 
@@ -89,25 +120,36 @@ impl Mailbox {
     }
 
     fn memory_map(&self) -> io::Result<Vec<Range>> {
-        memory_map(|offset| self.read(offset))
+        memory_map(self.layout(), |offset| self.read(offset))
+    }
+
+    /// Refuses a frame that this mailbox cannot hold.
+    pub fn check_frame(&self, frame: &[u8]) -> Result<()> {
+        let (length, window) = (frame.len(), self.layout().window);
+        let cause =
+            || format!("a frame of {length} bytes is over this mailbox's limit of {window}");
+        if length > window { Err(Error::limit(cause(), "Send it in Parts.")) } else { Ok(()) }
     }
 
     /// Leaves `frame` as the request, and withdraws the last response.
     pub fn post(&self, frame: &[u8]) -> io::Result<()> {
-        self.0.write_all_at(&[0; FRAME_HEADER], RESPONSE)?;
+        self.check_frame(frame).map_err(|error| io::Error::other(error.cause))?;
+        let Layout { request, response, .. } = self.layout();
+        self.bytes.write_all_at(&[0; FRAME_HEADER], response)?;
         // A frame shorter than a header must not borrow the end of the previous one's.
-        self.0.write_all_at(&[0; FRAME_HEADER], REQUEST)?;
-        self.0.write_all_at(frame, REQUEST)
+        self.bytes.write_all_at(&[0; FRAME_HEADER], request)?;
+        self.bytes.write_all_at(frame, request)
     }
 
     /// The response, once there is one. Only the BEM can tell who wrote it.
     pub fn response(&self) -> io::Result<Option<Vec<u8>>> {
-        if &self.read(RESPONSE)? != b"RIMM" {
+        let Layout { response, window, .. } = self.layout();
+        if &self.read(response)? != b"RIMM" {
             return Ok(None);
         }
-        let length = u32::from_le_bytes(self.read(RESPONSE + 8)?) as usize;
-        let mut frame = vec![0; (FRAME_HEADER + length).min(MAX_FRAME)];
-        self.0.read_exact_at(&mut frame, RESPONSE).map(|()| Some(frame))
+        let length = u32::from_le_bytes(self.read(response + 8)?) as usize;
+        let mut frame = vec![0; length.saturating_add(FRAME_HEADER).min(window)];
+        self.bytes.read_exact_at(&mut frame, response).map(|()| Some(frame))
     }
 
     /// An alert, if the identity is no longer the `pinned` key.
@@ -162,11 +204,14 @@ impl Watch {
         match identity {
             None => {}
             Some(Identity { version: VERSION, state: 1, key }) => {
+                mailbox.take_size(u32::from_le_bytes(
+                    mailbox.read(Layout::SIZE).map_err(unreadable)?,
+                ))?;
                 let memory_map = mailbox.memory_map().map_err(unreadable)?;
                 if !firmware_is_alone.await? {
                     return Err(Error::untrusted(TOO_LATE, ""));
                 }
-                mailbox.0.write_all_at(&key, PIN).map_err(unreadable)?;
+                mailbox.bytes.write_all_at(&key, PIN).map_err(unreadable)?;
                 self.unbroken()?;
                 self.offered = Some(Pinned { key, memory_map });
             }
@@ -203,7 +248,11 @@ mod tests {
     use super::*;
 
     fn wiped() -> (Mailbox, Watch) {
-        let mailbox = Mailbox(tempfile::tempfile().unwrap());
+        wiped_of(Layout::FULL.size)
+    }
+
+    fn wiped_of(size: usize) -> (Mailbox, Watch) {
+        let mailbox = Mailbox::over(tempfile::tempfile().unwrap(), size).unwrap();
         let window = mailbox.wipe().unwrap();
         (mailbox, window)
     }
@@ -224,7 +273,7 @@ mod tests {
     fn publish(mailbox: &Mailbox, state: u8, key: u8) {
         let identity =
             [&b"RIMI"[..], &VERSION.to_le_bytes(), &[state, 0], &[key; KEY_SIZE]].concat();
-        mailbox.0.write_all_at(&identity, 0).unwrap();
+        mailbox.bytes.write_all_at(&identity, 0).unwrap();
     }
 
     #[test]
@@ -278,15 +327,42 @@ mod tests {
     #[test]
     fn a_firmware_of_another_wire_version_is_to_be_rebuilt() {
         let (mailbox, mut window) = wiped();
-        mailbox.0.write_all_at(b"RIMI\x01\0\x01\0", 0).unwrap();
+        mailbox.bytes.write_all_at(b"RIMI\x01\0\x01\0", 0).unwrap();
         assert!(look(&mut window, &mailbox).unwrap_err().cause.contains("rimm firmware build"));
+    }
+
+    #[test]
+    fn the_size_is_taken_with_the_key_and_bounds_every_frame() {
+        let say = |mailbox: &Mailbox, size: u32| {
+            mailbox.bytes.write_all_at(&size.to_le_bytes(), Layout::SIZE).unwrap();
+        };
+        let (mailbox, mut window) = wiped_of(16 << 10);
+        say(&mailbox, 4096);
+        publish(&mailbox, 1, 7);
+        assert_eq!(look(&mut window, &mailbox), Ok(None));
+        say(&mailbox, 8192);
+        publish(&mailbox, 2, 7);
+        assert!(look(&mut window, &mailbox).unwrap().is_some());
+        assert_eq!(mailbox.layout(), Layout::SMALLEST);
+        assert!(mailbox.post(&[1; 1792]).is_ok() && mailbox.post(&[1; 1793]).is_err());
+        assert_eq!(mailbox.response().unwrap(), None);
+
+        for size in [0, 100, 32 << 10] {
+            let mut window = mailbox.wipe().unwrap();
+            say(&mailbox, size);
+            publish(&mailbox, 1, 7);
+            assert!(look(&mut window, &mailbox).unwrap_err().cause.contains("reaches 16384"));
+        }
     }
 
     #[test]
     fn a_response_cannot_claim_more_than_a_frame() {
         let (mailbox, _) = wiped();
-        mailbox.0.write_all_at(b"RIMM\x01\0\x06\0\xff\xff\xff\xff", RESPONSE).unwrap();
-        assert_eq!(mailbox.response().unwrap().unwrap().len(), MAX_FRAME);
+        mailbox
+            .bytes
+            .write_all_at(b"RIMM\x01\0\x06\0\xff\xff\xff\xff", Layout::FULL.response)
+            .unwrap();
+        assert_eq!(mailbox.response().unwrap().unwrap().len(), crate::MAX_FRAME);
         mailbox.post(b"next").unwrap();
         assert_eq!(mailbox.response().unwrap(), None);
     }

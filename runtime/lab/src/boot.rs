@@ -50,12 +50,14 @@ pub struct Boot {
 impl Boot {
     /// Wipes the mailbox, then starts QEMU with its CPUs held. [`Boot::run`] releases them.
     pub fn start(dir: &Path, machine: &Config) -> std::io::Result<(Arc<Self>, Processes)> {
-        let mailbox = Mailbox::open(&dir.join(config::MAILBOX))?;
+        let (likeness, size) =
+            machine.board().map_err(|error| std::io::Error::other(error.cause))?;
+        let mailbox = Mailbox::open(&dir.join(config::MAILBOX), size)?;
         mailbox.wipe()?;
         let log = File::options().append(true).create(true).open(dir.join(config::CONSOLE_LOG))?;
         let mut id = [0; 16];
         openssl::rand::rand_bytes(&mut id)?;
-        let qemu = qemu::start(dir, machine)?;
+        let qemu = qemu::start(dir, machine, likeness, size)?;
         let progress = watch::Sender::new(BootState::default());
         let [events, console_events, ready] = [(); 3].map(|()| progress.clone());
         tokio::spawn(console::watch(qemu.console, log, move |event| {

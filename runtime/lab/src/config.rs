@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use rimm_error::{Error, ErrorKind, Explain, Result};
+use rimm_hcm::Likeness;
+use rimm_wire::Layout;
 use serde::{Deserialize, Serialize};
 
 pub const RECORD: &str = "lab.json";
@@ -41,6 +43,23 @@ pub struct Config {
     /// It has a TPM and an agent on its third serial port, and no mailbox device.
     #[serde(default)]
     pub in_band: bool,
+    /// The real board that it is to look like, as [`Likeness::parse`] reads it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub board: String,
+}
+
+impl Config {
+    /// Its likeness, and the size of its mailbox.
+    pub fn board(&self) -> Result<(Likeness, usize)> {
+        let likeness = Likeness::parse(&self.board)?;
+        match likeness.mailbox.unwrap_or(Layout::FULL.size) {
+            size if size.is_power_of_two() => Ok((likeness, size)),
+            size => Err(Error::invalid(
+                format!("a lab node's mailbox is a PCI BAR, which cannot have {size} bytes"),
+                "Give a power of two, such as 4KiB or 16KiB.",
+            )),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

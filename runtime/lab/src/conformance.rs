@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rimm_bem::{Keys, Link, LinkOptions};
 use rimm_error::{Error, Result};
-use rimm_hcm::{Client, Hcm, MAX_FRAME, State};
+use rimm_hcm::{Client, Hcm, State};
 use rimm_wire::{Bin, HEADER_SIZE, Header, Kind};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -49,10 +49,11 @@ async fn counts(hcm: &mut Client) -> Result<()> {
     require(knock(hcm).await? == first + 1, "the count did not rise by one")
 }
 
-async fn sizes(hcm: &mut Client) -> Result<()> {
-    let largest = Header::frame(Kind::Bin, &vec![0; MAX_FRAME - HEADER_SIZE]);
+/// `window` is the longest frame that the Inspector says its mailbox holds.
+async fn sizes(hcm: &mut Client, window: usize) -> Result<()> {
+    let largest = Header::frame(Kind::Bin, &vec![0; window - HEADER_SIZE]);
     let before = answered(hcm, &largest, Kind::Refused).await?;
-    let too_large = json!({"op": "exchange", "frame": "00".repeat(MAX_FRAME + 1)});
+    let too_large = json!({"op": "exchange", "frame": "00".repeat(window + 1)});
     require(hcm.call::<Value>(too_large, SOON).await.is_err(), "a larger frame was accepted")?;
     require(knock(hcm).await? == before + 1, "a larger frame raised an SMI")
 }
@@ -72,6 +73,11 @@ async fn one_owner(other: &mut Client, reset: bool) -> Result<()> {
         require(other.reset().await.is_err(), "a connection with no claim reset the node")?;
     }
     require(other.claim(Duration::from_millis(50)).await.is_err(), "two connections own the node")
+}
+
+async fn window(mut hcm: Client, keys: &Keys) -> Result<usize> {
+    hcm.claim(Client::claim_timeout()).await?;
+    Ok(Link::connect(Box::new(hcm), keys, LinkOptions::default()).await?.info.window())
 }
 
 async fn sealed(mut hcm: Client, keys: &Keys) -> Result<()> {
@@ -103,6 +109,8 @@ pub async fn check(
     let mut note = |rule, outcome: Result<()>| {
         verdicts.push(Verdict { rule, failure: outcome.err().map(|error| error.cause) });
     };
+    // If the handshake fails, a later rule says so.
+    let window = window(open().await?, keys).await.unwrap_or(rimm_wire::MAX_FRAME);
     let (mut owner, mut other) = (open().await?, open().await?);
     owner.claim(Client::claim_timeout()).await?;
     let pinned = key(&mut owner).await;
@@ -111,7 +119,7 @@ pub async fn check(
         pinned.and_then(|key| require(key.len() == 65, "it is not 65 bytes")),
     );
     note("an exchange raises one SMI, and status none", counts(&mut owner).await);
-    note("frames of 64 KiB pass, and no larger", sizes(&mut owner).await);
+    note("frames that fill the mailbox pass, and no larger", sizes(&mut owner, window).await);
     note("a bad or abandoned request does not spoil the next", recovers(&mut owner).await);
     note("one connection owns the node", one_owner(&mut other, reset).await);
     drop(owner);

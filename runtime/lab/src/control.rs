@@ -23,6 +23,7 @@ const TIMEOUT: Duration = Duration::from_secs(900);
 
 /// Boots `machine` under a new `rimmd lab serve`, and returns when its shell is up.
 pub async fn up(dir: &Path, machine: &Config) -> Result<Status> {
+    machine.board()?;
     let doing = format!("cannot start a node in {}", dir.display());
     let cure = "Choose a folder that you can write to.";
     rimm_files::create_private_folder(dir).explain(&doing, cure)?;

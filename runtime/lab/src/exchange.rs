@@ -48,6 +48,7 @@ impl Boot {
         }
         let mut raised = self.hold_smis().await?;
         self.ready().await?;
+        self.mailbox.check_frame(frame)?;
         self.mailbox.post(frame).explain("cannot write the mailbox", CURE)?;
         *raised += 1;
         self.qmp.raise_smi(SMI_COMMAND).await?;

@@ -4,6 +4,7 @@ use rimm_error::{ErrorKind, Explain, Result};
 use rimm_hcm::mailbox::{self, Pinned};
 use rimm_hcm::{Hcm, Reply, Status};
 use rimm_inband::{Attestation, Nonce};
+use rimm_wire::Layout;
 
 use crate::boot::{Agent, Boot};
 
@@ -16,7 +17,7 @@ impl Boot {
             let mut word = [0; 8];
             self.ram.read(identity.address.saturating_add(offset), &mut word).map(|()| word)
         };
-        let memory_map = mailbox::memory_map(read).explain_as(
+        let memory_map = mailbox::memory_map(Layout::FULL, read).explain_as(
             ErrorKind::Unmeasured,
             "the agent names a mailbox that cannot be read",
             "",

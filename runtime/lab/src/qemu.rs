@@ -6,6 +6,7 @@ use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::path::Path;
 
 use rimm_error::{Error, ErrorKind, Explain, Result};
+use rimm_hcm::Likeness;
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 
@@ -51,6 +52,8 @@ fn arguments(
     machine: &Config,
     [monitor, console, shell, ram]: [RawFd; 4],
     in_band: Option<[RawFd; 2]>,
+    likeness: Likeness,
+    mailbox: usize,
 ) -> Vec<String> {
     let mut list: Vec<String> = vec!["-S".into(), "-nodefaults".into(), "-no-user-config".into()];
     let mut add = |option: &str, value: &str| list.extend([option.into(), value.into()]);
@@ -81,9 +84,11 @@ fn arguments(
         add("-tpmdev", "emulator,id=tpm,chardev=swtpm");
         add("-device", "tpm-tis,tpmdev=tpm");
     } else {
-        let size = rimm_hcm::mailbox::SIZE;
-        add("-object", &format!("{file},id=mailbox,size={size},mem-path={}", config::MAILBOX));
+        add("-object", &format!("{file},id=mailbox,size={mailbox},mem-path={}", config::MAILBOX));
         add("-device", "ivshmem-plain,memdev=mailbox");
+    }
+    for (name, value) in likeness.processor() {
+        add("-fw_cfg", &format!("name=opt/rimm/{name},string={value}"));
     }
     add("-chardev", &format!("socket,id=stub,path={},server=on,wait=off", config::GDB));
     add("-gdb", "chardev:stub");
@@ -134,7 +139,7 @@ pub fn layer_over(disk: &Disk, dir: &Path) -> Result<()> {
 }
 
 /// Starts QEMU in `dir`. The calling thread must live as long as QEMU should.
-pub fn start(dir: &Path, machine: &Config) -> io::Result<Qemu> {
+pub fn start(dir: &Path, machine: &Config, likeness: Likeness, mailbox: usize) -> io::Result<Qemu> {
     // SAFETY: the name is a C string, and nothing else owns the new descriptor.
     let ram = unsafe {
         File::from_raw_fd(check(libc::memfd_create(c"ram".as_ptr(), libc::MFD_CLOEXEC))?)
@@ -147,7 +152,7 @@ pub fn start(dir: &Path, machine: &Config) -> io::Result<Qemu> {
     let in_band = agent_line.as_ref().zip(tpm_line.as_ref());
     let in_band = in_band.map(|(agent, tpm)| [agent.as_raw_fd(), tpm.as_raw_fd()]);
     let mut command = Command::new(PROGRAM);
-    command.args(arguments(machine, fds, in_band));
+    command.args(arguments(machine, fds, in_band, likeness, mailbox));
     let inherited = fds.into_iter().chain(in_band.into_iter().flatten()).collect();
     let qemu = spawn(command, dir, config::QEMU_LOG, inherited)?;
     let (processes, ram) = (Processes { qemu, tpm }, Ram::new(ram, machine.memory_mib << 20));

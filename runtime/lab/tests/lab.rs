@@ -174,7 +174,7 @@ async fn the_conformance_test_fails_a_careless_transport() {
         failed.map(|verdict| verdict.rule).collect::<Vec<_>>(),
         [
             "an exchange raises one SMI, and status none",
-            "frames of 64 KiB pass, and no larger",
+            "frames that fill the mailbox pass, and no larger",
             "one connection owns the node",
             "the key and the count are the Inspector's",
             "a reset brings a new boot, key and count",

@@ -37,12 +37,16 @@ pub enum Kind {
     Refused,
     /// The sealed answer to a Bin that the rate limit held back.
     Throttled,
+    /// A piece of a frame that is too long for the mailbox.
+    Part,
+    /// Asks for the next Part.
+    More,
 }
 
 impl Kind {
     fn from_code(code: u8) -> Option<Self> {
         use Kind::*;
-        [Knock, Challenge, Hello, Welcome, Bin, Result, Refused, Throttled]
+        [Knock, Challenge, Hello, Welcome, Bin, Result, Refused, Throttled, Part, More]
             .into_iter()
             .find(|kind| *kind as u8 == code)
     }

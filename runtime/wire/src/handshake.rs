@@ -2,11 +2,12 @@
 
 use nom::bytes::complete::take;
 use nom::number::complete::{le_u8, le_u16, le_u32, le_u64};
-use nom::{IResult, Parser, combinator::map_opt, multi::count};
+use nom::{IResult, Parser, combinator::cond, combinator::map_opt, multi::count};
 use rimm_error::Result;
 use serde::Serialize;
 
-use crate::whole;
+use crate::board::board;
+use crate::{Board, Layout, whole};
 
 pub const KEY_SIZE: usize = 65;
 pub const SIGNATURE_SIZE: usize = 64;
@@ -80,6 +81,16 @@ pub struct Info {
     #[serde(skip)]
     pub throttled_hellos: u32,
     pub primitives: Vec<Primitive>,
+    /// None in a Welcome, as stored evidence may hold one, that says nothing of its board.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub board: Option<Board>,
+}
+
+impl Info {
+    /// The longest frame that passes the mailbox in one piece.
+    pub fn window(&self) -> usize {
+        self.board.map_or(Layout::FULL, |board| board.layout()).window
+    }
 }
 
 impl Info {
@@ -108,9 +119,11 @@ fn info(input: &[u8]) -> IResult<&[u8], Info> {
     });
     let (input, (platform, _, cpus, features, reveals)) =
         (platform, le_u8, le_u16, le_u32, le_u32).parse(input)?;
-    let (input, (max_task_bytes, max_bin_us, max_bins_per_minute, listed, throttled_hellos, _)) =
-        (le_u32, le_u32, le_u32, le_u16, le_u32, le_u16).parse(input)?;
+    let (input, (max_task_bytes, max_bin_us, max_bins_per_minute, listed, throttled_hellos)) =
+        (le_u32, le_u32, le_u32, le_u16, le_u32).parse(input)?;
+    let (input, board_length) = le_u16(input)?;
     let (input, primitives) = count(primitive, listed.into()).parse(input)?;
+    let (input, board) = cond(board_length > 0, take(board_length).and_then(board)).parse(input)?;
     let info = Info {
         platform,
         cpus,
@@ -121,6 +134,7 @@ fn info(input: &[u8]) -> IResult<&[u8], Info> {
         max_bins_per_minute,
         throttled_hellos,
         primitives,
+        board,
     };
     Ok((input, info))
 }

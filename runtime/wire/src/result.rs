@@ -15,6 +15,8 @@ const REGISTERS: [&str; 16] = [
     "CR0", "CR3", "CR4", "EFER", "IDTR", "IDTR", "GDTR", "GDTR", "LDTR", "LDTR", "DR6", "DR7",
     "RIP", "RSP", "RFLAGS", "CS",
 ];
+const IDTR_LIMIT: u64 = 5;
+const GDTR_LIMIT: u64 = 7;
 
 /// How a Task ended, or why a gap could not be read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -31,6 +33,8 @@ impl Status {
     pub const CPU_VACANT: Self = Self(20);
     pub const CPU_PARKED: Self = Self(21);
     pub const CPU_IN_GUEST: Self = Self(22);
+    pub const FORBIDDEN: Self = Self(24);
+    pub const NOT_SAVED: Self = Self(25);
 
     /// Whether the Task needed what a dump or a hypervisor does not give: a page, a register, an
     /// MSR or a leaf of CPUID.
@@ -72,6 +76,15 @@ impl Status {
                 "the tree at {detail:#x} is deeper than the limit of 256 generations: give \
                  `descendants` a `depth:`, or leave that branch out with `where:`"
             ),
+            24 => "the platform forbids SMM to read the memory of the OS".into(),
+            25 => match (detail, REGISTERS.get(detail as usize)) {
+                (IDTR_LIMIT | GDTR_LIMIT, Some(name)) => {
+                    format!("this processor does not save the limit of {name}")
+                }
+                (_, name) => {
+                    format!("the save state does not give {}", name.unwrap_or(&"this register"))
+                }
+            },
             64 => format!("the dump does not hold the memory at {detail:#x}"),
             65 => match REGISTERS.get(detail as usize) {
                 Some(name) => format!("the dump does not hold the register {name}"),

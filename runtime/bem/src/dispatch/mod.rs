@@ -11,7 +11,7 @@ mod tagged;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use joining::Joinable;
@@ -19,13 +19,16 @@ use open_request::OpenRequest;
 use rimm_bundle::Cost;
 use rimm_measure::{Submission, Tags};
 use rimm_scheduler::{BinLimits, Queue};
-use rimm_wire::{Bin, BinResult, Record, RecordKind, Status, Task, TaskResult};
+use rimm_wire::{Bin, BinResult, Board, Record, RecordKind, Status, Task, TaskResult};
 use serde::Serialize;
 
-use crate::cost::{Class, Costs, Ratio, Tuning};
+use crate::cost::{Class, Costs, Ratio, Tuning, bin_room};
+use crate::parts::Detour;
 use rimm_measure::Gap;
 
 const MAX_TASKS: usize = 512;
+/// Hardly any Task has fewer bytes.
+const SMALL_TASK: usize = 48;
 /// How many Bins' worth of one request are queued at a time.
 const BINS_AHEAD: u64 = 2;
 /// Past so many requests of one Check at once, each ranks one lower than the one before.
@@ -64,6 +67,8 @@ pub struct Totals {
     pub inspector_ns: u64,
     pub longest_bin_ns: u64,
     pub bins_over_budget: u64,
+    /// Further SMIs, which carried the Parts of frames through a small mailbox.
+    pub parts: u64,
 }
 
 /// What one Check has cost. A Task that several share counts for the first that asked.
@@ -79,6 +84,9 @@ pub struct Refusals {
     /// The first thing that a dump or a hypervisor did not have.
     pub lack: Option<Gap>,
     pub other: bool,
+    /// Registers that a primitive did without, as the processor does not save them: the Bundle's
+    /// index of the primitive, and the Inspector's of the register.
+    pub unsaved: BTreeSet<(usize, u64)>,
 }
 
 /// A Task, waiting or in flight.
@@ -98,6 +106,7 @@ struct PendingTask {
 
 pub struct Dispatch {
     tuning: Tuning,
+    board: Option<Board>,
     costs: Costs,
     /// Task time done per unit of SMI time: under 1 for the overhead, over it for several CPUs.
     capacity: Ratio,
@@ -123,6 +132,7 @@ impl Dispatch {
     pub fn new(tuning: Tuning, primitives: Vec<u16>, models: Vec<Cost>) -> Self {
         Self {
             tuning,
+            board: None,
             costs: Costs::new(models),
             capacity: Ratio::default(),
             primitives,
@@ -138,6 +148,11 @@ impl Dispatch {
             totals: Totals::default(),
             spent: BTreeMap::new(),
         }
+    }
+
+    /// Bins are then made to suit this board's mailbox.
+    pub fn on(self, board: Option<Board>) -> Self {
+        Self { board, ..self }
     }
 
     pub fn tuning(&self) -> Tuning {
@@ -201,11 +216,12 @@ impl Dispatch {
         let used_ns: u64 = batch.iter().map(|pending| self.weight_ns(pending)).sum();
         batch.extend(self.top_up(target_ns.saturating_sub(used_ns)));
 
-        let (mut tasks, mut room) = (Vec::new(), Bin::ROOM);
+        let (mut tasks, mut room) = (Vec::new(), self.room_bytes());
         for pending in batch {
             let task = self.task(&pending);
-            if let Some(left) = room.checked_sub(task.encoded_size()) {
-                room = left;
+            // A Task that is larger than the room goes alone, in Parts if need be.
+            if tasks.is_empty() || task.encoded_size() <= room {
+                room = room.saturating_sub(task.encoded_size());
                 tasks.push(task);
                 self.requests.entry(pending.request).and_modify(|open| open.tasks_sent += 1);
                 self.in_flight.push(pending);
@@ -230,6 +246,17 @@ impl Dispatch {
         touched.into_iter().for_each(|open| self.advance(open));
     }
 
+    /// Counts the SMIs that only carried Parts.
+    pub fn charge(&mut self, detour: Detour) {
+        self.totals.parts += u64::from(detour.smis);
+        let transfer = |board: Board| board.transfer_ns(detour.sent, detour.received);
+        self.totals.inspector_ns += self.board.map_or(0, transfer);
+    }
+
+    fn room_bytes(&self) -> usize {
+        bin_room(self.board.as_ref(), self.tuning.max_bin_ns)
+    }
+
     /// How much Task time fits in a Bin of the target length.
     fn room_ns(&self) -> u64 {
         (self.tuning.target_bin_ns as f64 * self.capacity.get().unwrap_or(0.8)) as u64
@@ -246,7 +273,8 @@ impl Dispatch {
         let room_ns = self.room_ns();
         let (target_ns, max_ns) =
             if self.overfills() { (room_ns * 2, room_ns * 3) } else { (room_ns, room_ns) };
-        BinLimits { target_ns, max_ns, max_tasks: MAX_TASKS }
+        let max_tasks = (self.room_bytes() / SMALL_TASK).clamp(1, MAX_TASKS);
+        BinLimits { target_ns, max_ns, max_tasks }
     }
 
     /// The room that a Task takes. One that cannot be split may end long before its estimate, so
@@ -352,6 +380,14 @@ impl Dispatch {
             answer.records.iter().map(gap_length).fold(done - translated, u64::saturating_sub);
         self.last.bytes = self.last.bytes.saturating_add(read);
         for record in answer.records {
+            if record.kind == RecordKind::Gap && Status(record.code.into()) == Status::NOT_SAVED {
+                for check in open.joined.iter().filter_map(|one| one.0).chain(open.submission.check)
+                {
+                    let unsaved = &mut self.refusals.entry(check).or_default().unsaved;
+                    unsaved.insert((request.primitive, record.key));
+                }
+                continue;
+            }
             open.measured.add(request, record, sieve.as_ref());
         }
         let tally = &mut open.measured.tally;

@@ -64,6 +64,49 @@ fn drain(dispatch: &mut Dispatch, page_ns: u64) -> Vec<(Bin, BinStats)> {
     bins
 }
 
+fn board(mailbox_size: usize, ns_per_kib: u32) -> Option<Board> {
+    let (read_ns_per_kib, write_ns_per_kib) = (ns_per_kib, ns_per_kib);
+    Some(Board { mailbox_size, read_ns_per_kib, write_ns_per_kib, ..Board::default() })
+}
+
+/// The length of the frame of each Bin that it takes to run Tasks with these amounts of data.
+fn frames(board: Option<Board>, data: impl IntoIterator<Item = usize>) -> Vec<usize> {
+    let mut dispatch = dispatch().on(board);
+    let submit = |length| {
+        let (reply, answer) = oneshot::channel();
+        let (span, data) = (Some(0..PAGE), vec![0; length]);
+        let request = Request { granule: PAGE, span, data, ..Request::default() };
+        dispatch.accept(Submission { request, priority: 0, check: None, sieve: None, reply });
+        answer
+    };
+    let answers: Vec<_> = data.into_iter().map(submit).collect();
+    let bins = drain(&mut dispatch, 100);
+    for mut answer in answers {
+        assert_eq!(answer.try_recv().unwrap().unwrap().gaps, []);
+    }
+    let around = rimm_wire::MAX_FRAME - Bin::ROOM;
+    let size = |bin: &Bin| around + bin.tasks.iter().map(Task::encoded_size).sum::<usize>();
+    bins.iter().map(|(bin, _)| size(bin)).collect()
+}
+
+#[test]
+fn a_bin_fits_a_small_mailbox_and_a_larger_task_goes_alone() {
+    let mut sizes = frames(board(4096, 0), [[300; 50].as_slice(), &[9000], &[300; 50]].concat());
+    sizes.sort();
+    assert_eq!(sizes[sizes.len() - 2..], [1792, 112 + 36 + 9000]);
+}
+
+#[test]
+fn a_slow_mailbox_may_take_a_quarter_of_the_budget() {
+    let longest = |ns_per_kib| frames(board(256 << 10, ns_per_kib), [300; 200]).into_iter().max();
+    assert_eq!(longest(10_000), Some(112 + 11 * 336)); // 37.5 µs are 3,840 bytes
+    assert!(longest(100) > Some(30_000));
+
+    let mut dispatch = dispatch().on(board(4096, 10_000));
+    dispatch.charge(Detour { smis: 2, sent: 1024, received: 512 });
+    assert_eq!((dispatch.totals.parts, dispatch.totals.inspector_ns), (2, 15_000));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 

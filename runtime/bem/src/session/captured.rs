@@ -33,18 +33,13 @@ pub fn call_kexec_a_reboot(events: &mut [Event]) {
     }
 }
 
-fn add(report: &mut CheckReport, remark: &str) {
-    let joint = if report.reason.is_empty() { "" } else { "; " };
-    report.reason += &format!("{joint}{remark}");
-}
-
 /// Skips a Check for what was not captured. Its findings stand, and so do its other failures.
-pub fn allow_for_lack(report: &mut CheckReport, outcome: &mut Outcome, refusals: Refusals) {
-    let Some(lack) = refusals.lack else { return };
+pub fn allow_for_lack(report: &mut CheckReport, outcome: &mut Outcome, refusals: &Refusals) {
+    let Some(lack) = refusals.lack.clone() else { return };
     match report.status {
         CheckStatus::Error if refusals.other => {}
         CheckStatus::Changed if outcome.unmeasured().is_some() => {}
-        CheckStatus::Changed => add(report, &format!("not all was measured: {}", lack.reason)),
+        CheckStatus::Changed => report.remark(&format!("not all was measured: {}", lack.reason)),
         _ => {
             (report.status, report.reason) = (CheckStatus::Skipped, lack.reason);
             (report.vouched_by, outcome.update) = Default::default();
@@ -61,7 +56,7 @@ pub fn allow_for_dump(report: &mut CheckReport, outcome: &Outcome, check: &Check
             report.reason = format!("when the dump was taken, {unsure}");
         }
         (CheckStatus::Changed | CheckStatus::Error, _) if check.live => {
-            add(report, if dump.may_be_torn { TORN } else { ONE_MOMENT });
+            report.remark(if dump.may_be_torn { TORN } else { ONE_MOMENT });
         }
         _ => {}
     }
@@ -69,7 +64,7 @@ pub fn allow_for_dump(report: &mut CheckReport, outcome: &Outcome, check: &Check
         report.cpus = 0;
         report.findings.iter_mut().for_each(|finding| finding.cpu = None);
         if matches!(report.status, CheckStatus::Unchanged | CheckStatus::Baselined) {
-            add(report, OWN_TABLES);
+            report.remark(OWN_TABLES);
         }
     }
 }

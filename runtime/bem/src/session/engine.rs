@@ -52,7 +52,10 @@ impl Engine {
     pub async fn exchange(&mut self) {
         if self.broken.is_none() {
             match self.link.run(&self.dispatch.fill()).await {
-                Ok(result) => self.dispatch.absorb(result),
+                Ok(result) => {
+                    self.dispatch.charge(self.link.detour);
+                    self.dispatch.absorb(result);
+                }
                 Err(error) => self.broken = Some(error),
             }
         }

@@ -3,6 +3,7 @@
 //! Only [`Session::measure`] and [`Session::acknowledge_events`] wait for the Oracle.
 
 mod baselines;
+mod board;
 mod captured;
 mod engine;
 mod opening;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use baselines::{Baselines, LoadedBaseline};
+pub use board::require_fit;
 use engine::Engine;
 use futures_util::future::{BoxFuture, join};
 use futures_util::stream::FuturesUnordered;
@@ -235,7 +237,7 @@ impl Session {
             let check = &self.context.bundle.plan.checks[report.index];
             let refusals = self.engine.dispatch.refusals.remove(&report.index).unwrap_or_default();
             if self.engine.link.status.transport.is_partial() {
-                captured::allow_for_lack(&mut report, &mut outcome, refusals);
+                captured::allow_for_lack(&mut report, &mut outcome, &refusals);
             }
             if let Some((dump, _)) = &self.dump {
                 captured::allow_for_dump(&mut report, &outcome, check, dump);
@@ -255,6 +257,7 @@ impl Session {
             {
                 self.revised.insert(report.index);
             }
+            board::note_unsaved(&mut report, check, &refusals);
             report.in_band = self.engine.link.status.transport == Transport::InBand;
             reports.push(report);
         }

@@ -13,7 +13,7 @@ use rimm_measure::{Context, Kernel};
 use rimm_wire::{Bin, Info, Platform};
 
 use super::engine::Engine;
-use super::primitives;
+use super::{primitives, require_fit};
 use crate::dispatch::Dispatch;
 use crate::locate::{Located, locate, probe};
 use crate::search::{Sightings, by_cpus, choose, optional};
@@ -40,12 +40,14 @@ impl Opening {
         tuning: Option<Tuning>,
     ) -> Result<Self> {
         let mut link = Link::connect(hcm, keys, options).await?;
+        link.info.board.iter().try_for_each(require_fit)?;
         let tuning = match tuning {
             Some(tuning) => tuning,
             None if link.status.emulated => Tuning::for_budget(calibrate(&mut link).await?),
             None => Tuning::default(),
         };
         let dispatch = Dispatch::new(capped(tuning, &link.info), Vec::new(), Vec::new());
+        let dispatch = dispatch.on(link.info.board);
         let engine = Engine { link, dispatch, inbox: Arc::default(), broken: None };
         Ok(Self { engine, prepared_for: None })
     }
@@ -111,7 +113,7 @@ impl Opening {
         if self.prepared_for != Some(bundle.digest) {
             let indexes = primitives::resolve(&bundle.plan.primitives, &link.info)?;
             let models = bundle.plan.primitives.iter().map(|primitive| primitive.cost).collect();
-            *dispatch = Dispatch::new(dispatch.tuning(), indexes, models);
+            *dispatch = Dispatch::new(dispatch.tuning(), indexes, models).on(link.info.board);
             dispatch.tags = link.new_tags();
             self.prepared_for = Some(bundle.digest);
         }

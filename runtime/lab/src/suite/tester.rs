@@ -7,6 +7,8 @@ use rimm_bundle::{Expectation, ExpectedOfCheck, Expr, Place, Plan, Tamper, Test}
 use rimm_dm::text::word;
 use rimm_dm::{Evaluation, evaluate};
 use rimm_error::Result;
+use rimm_hcm::snapshot::REGISTERS;
+use rimm_wire::Status;
 
 use super::report::described;
 use super::{Outcome, TestReport, TestTarget};
@@ -64,6 +66,19 @@ fn cannot_run<'a>(test: &Test, reports: &'a Reports) -> Option<&'a CheckReport> 
         })
     };
     reports.values().find(|report| report.status == CheckStatus::Skipped && needed(report.index))
+}
+
+/// Why no Check can see this test's tampers, if all are of registers that are not saved.
+fn invisible(test: &Test, unsaved: u32) -> Option<String> {
+    let changes = test.tampers.iter().flat_map(|tamper| &tamper.changes);
+    let registers = changes.map(|change| match &change.place {
+        Place::Register { name } => {
+            REGISTERS.iter().position(|known| known == name).filter(|id| unsaved >> id & 1 != 0)
+        }
+        _ => None,
+    });
+    let first = *registers.collect::<Option<Vec<_>>>()?.first()?;
+    Some(Status::NOT_SAVED.describe(first as u64))
 }
 
 /// The Checks that are not clean. One that cannot run counts only if the test needs it to.
@@ -144,6 +159,10 @@ impl Tester {
             let seen = self.settled(checks).await?;
             report.checks = seen.values().cloned().collect();
             fails(report, "", &unmet(&bundle.plan, test, &seen), seen);
+            return Ok(());
+        }
+        if let Some(reason) = self.session.info().board.and_then(|b| invisible(test, b.unsaved)) {
+            (report.status, report.reason) = (Outcome::Skipped, reason);
             return Ok(());
         }
         let before = self.settled(&checks - &self.clean).await?;

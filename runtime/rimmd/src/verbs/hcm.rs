@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rimm_bem::{Keys, Link, LinkOptions, attestation, read_public_key};
+use rimm_bem::{Keys, Link, LinkOptions, attestation, read_public_key, require_fit};
 use rimm_error::{Error, Explain, Result};
 use rimm_hcm::attached::Folder;
 use rimm_hcm::in_band::InBand;
@@ -144,7 +144,16 @@ impl Node {
         let link = Link::connect(Box::new(hcm), &keys, LinkOptions::default()).await;
         let inspector = link.as_ref().ok().map(|Link { info, .. }| {
             let primitives: Vec<_> = info.primitives.iter().map(|one| &one.name).collect();
-            json!({"cpus": info.cpus, "primitives": primitives})
+            let unfit = info.board.as_ref().and_then(|board| require_fit(board).err());
+            json!({
+                "cpus": info.cpus,
+                "primitives": primitives,
+                "max_bin_us": info.max_bin_us,
+                "features": info.features,
+                "window": info.window(),
+                "board": info.board,
+                "unfit": unfit,
+            })
         });
         (found["inspector"], found["failure"]) = (json!(inspector), json!(link.err()));
         Ok(found)
