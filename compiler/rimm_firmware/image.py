@@ -8,7 +8,7 @@ import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rimm_compiler.fetch.sources import fetch_edk2
@@ -22,7 +22,6 @@ from rimm_firmware.policy import policy_and_key
 from rimm_firmware.sources import Files
 from rimm_firmware.tools import Progress, require, run
 
-_PRODUCTS = Path("Build/OvmfX64/RELEASE_GCC5")
 BUILD_TOOLS = {"gcc": "gcc", "g++": "g++", "make": "make", "nasm": "nasm", "iasl": "acpica-tools"}
 _BASE_TOOLS = ("GenFfs", "GenFv", "GenFw", "GenSec", "GenCrc32", "LzmaCompress")
 
@@ -85,21 +84,33 @@ def _environment(workspace: Path, edk2: Path) -> dict[str, str]:
     }
 
 
-def _build(workspace: Path, edk2: Path, files: Files, progress: Progress) -> bytes:
-    image = workspace / _PRODUCTS / "FV/OVMF.fd"
+def _toolchain(workspace: Path) -> str:
+    """Older releases call it GCC5, and newer ones GCC."""
+    return (
+        "GCC5" if "*_GCC5_*_*_FAMILY" in (workspace / "Conf/tools_def.txt").read_text() else "GCC"
+    )
+
+
+def _build(
+    workspace: Path, edk2: Path, files: Files, pcds: Sequence[str], progress: Progress
+) -> bytes:
+    toolchain = _toolchain(workspace)
+    products = workspace / f"Build/OvmfX64/RELEASE_{toolchain}"
+    image = products / "FV/OVMF.fd"
     progress("Building the firmware" + ("" if image.exists() else " (minutes, the first time)"))
     for path in workspace.glob("RimmPkg/**/*.*"):
         if path.relative_to(workspace).as_posix() not in files:
             path.unlink()
     crypto_sources.link_sources(workspace, edk2, [n for n in files if n.startswith("CryptoPkg/")])
     sources.write_changed(workspace, files)
-    command = ["build", "-a", "X64", "-t", "GCC5", "-b", "RELEASE", "-p", "Lab.dsc"]
+    command = ["build", "-a", "X64", "-t", toolchain, "-b", "RELEASE", "-p", "Lab.dsc"]
     jobs = (os.cpu_count() or 1) + 1  # EDK2 pauses before it starts each job
     command += ["-n", str(jobs), *(f"-D{define}" for define in ovmf.DEFINES)]
+    command += [f"--pcd={pcd}" for pcd in pcds]
     environment = _environment(workspace, edk2)
     run("the firmware build", command, workspace, environment, workspace / "build.log")
     # The link succeeds even if it has dropped the entry point and all that hangs on it.
-    if b"rimm_serve_smi" not in (workspace / _PRODUCTS / "X64/RimmInspector.debug").read_bytes():
+    if b"rimm_serve_smi" not in (products / "X64/RimmInspector.debug").read_bytes():
         raise RimmError(
             "the firmware build left the Inspector out",
             f"See {workspace}/build.log.",
@@ -124,16 +135,25 @@ def build_firmware(
     progress: Progress = lambda _: None,
     policy: Path | None = None,
     in_band: bool = False,
+    variant: ovmf.Variant | None = None,
 ) -> Path:
     """One flash image, variables and code, in the cache. Copy it before booting from it."""
+    variant = variant or ovmf.Variant()
+    if in_band and variant.smi_source == "gpi":
+        cure = "Leave out --in-band, or choose another --smi-source."
+        raise RimmError("an agent in the OS cannot raise an SMI on an input line", cure)
     catalog = load_catalog(plugins)
     allowed, root_key = policy_and_key("lab", policy, root_public_key)
     package = package_files(catalog, allowed, root_key, in_band)
+    package |= sources.read_folder("platform/lab", "Lab")
     edk2 = find_edk2(edk2, progress)
     files = {f"RimmPkg/{name}": content for name, content in package.items()}
-    derived = ovmf.platform_files(edk2) | crypto_sources.shortened_libraries(edk2)
+    derived = ovmf.platform_files(edk2, variant.smi_source)
+    derived |= crypto_sources.shortened_libraries(edk2)
     files |= {name: text.encode() for name, text in derived.items()}
-    image = cache_dir("firmware", "images") / f"{sources.fingerprint(files, [edk2])}.fd"
+    image = (
+        cache_dir("firmware", "images") / f"{sources.fingerprint(files, [edk2, *variant.pcds])}.fd"
+    )
     if sources.reuse(image):
         return image
     guard(catalog)
@@ -141,6 +161,6 @@ def build_firmware(
     with locked(workspace / "lock"):
         if not image.exists():
             _prepare(workspace, edk2, progress)
-            write_atomically(image, _build(workspace, edk2, files, progress))
+            write_atomically(image, _build(workspace, edk2, files, variant.pcds, progress))
             sources.drop_unused(image.parent)
     return image

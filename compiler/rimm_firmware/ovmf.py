@@ -1,9 +1,35 @@
 """Derives the lab's platform files from those of OVMF. An `!include` of its DSC does not work."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from rimm_dsl.errors import ErrorKind, RimmError
+
+SmiSource = Literal["root-handler", "sw-dispatch", "gpi"]
+_SMI_SOURCES = {"root-handler": "RootHandler", "sw-dispatch": "SwDispatch", "gpi": "GpiDispatch"}
+_PCD = re.compile(r"(\w+\.)?Pcd\w+=\w+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """How an image differs from the usual one, so that it is like some board's."""
+
+    smi_source: SmiSource = "root-handler"
+    pcds: Sequence[str] = ()
+    """Each is `NAME=VALUE`, and overrides the platform's."""
+
+    def __post_init__(self) -> None:
+        if self.smi_source not in _SMI_SOURCES:
+            cure = f"Give one of {', '.join(_SMI_SOURCES)}."
+            raise RimmError(f"{self.smi_source!r} is not a source of SMIs", cure)
+        for pcd in self.pcds:
+            if not _PCD.fullmatch(pcd):
+                cure = "Write it as PcdCpuSmmBlockStartupThisAp=TRUE, with a number or a truth."
+                raise RimmError(f"{pcd!r} does not set a PCD", cure)
+
 
 DEFINES = (
     "SMM_REQUIRE=TRUE",
@@ -23,6 +49,7 @@ _UNNEEDED = re.compile(
     r"|QemuVideoDxe|QemuRamfbDxe|GraphicsConsoleDxe|Ps2KeyboardDxe|LogoDxe"
     r"|BootGraphicsResourceTableDxe|DriverHealthManagerDxe|DisplayEngineDxe|PlatformDxe/Platform"
     r"|UiApp|SetupBrowserDxe|Tcg2ConfigDxe"
+    r"|BootManagerMenuApp|VirtioInput|CxlDxe|IgvmSecureBootDxe|Hash2DxeCrypto"
     r")\.inf[ \t]*(\{[^}]*\})?[ \t]*$",
     re.MULTILINE,
 )
@@ -40,7 +67,7 @@ _INSPECTOR = """
   GCC:*_*_*_CC_FLAGS = -g
 
 [LibraryClasses]
-  RimmSmiSourceLib|RimmPkg/Library/RootHandler.inf
+  RimmSmiSourceLib|RimmPkg/Library/{smi_source}.inf
   RimmMailboxLib|RimmPkg/Library/PciMailbox.inf
 
 [PcdsFixedAtBuild]
@@ -48,11 +75,18 @@ _INSPECTOR = """
   gRimmPkgTokenSpaceGuid.PcdRimmExtraSmramBase|0x30000
   gRimmPkgTokenSpaceGuid.PcdRimmExtraSmramSize|0x20000
   gRimmPkgTokenSpaceGuid.PcdRimmSmiEnablePort|0x630
+  gRimmPkgTokenSpaceGuid.PcdRimmGpi|7
+
+[PcdsFeatureFlag]
+  gRimmPkgTokenSpaceGuid.PcdRimmLab|TRUE
 
 !include RimmPkg/Rimm.dsc.inc
 
 [Components]
-  # OVMF has no dispatcher to run this with, but it must keep compiling.
+  RimmPkg/Lab/Lab.inf
+  # These must keep compiling, whichever libraries this image has.
+  RimmPkg/Library/FixedMailbox.inf
+  RimmPkg/Library/GpiDispatch.inf
   RimmPkg/Library/SwDispatch.inf
 """
 
@@ -62,7 +96,7 @@ def _replace(text: str, pattern: str, replacement: str, file: Path) -> str:
     if not count:
         raise RimmError(
             f"{file} is not laid out as expected: nothing matches {pattern}",
-            "Use EDK2 2022.11 or 2025.02.",
+            "Use EDK2 2022.11, 2025.02 or 2026.08.",
             ErrorKind.UNSUPPORTED,
         )
     return changed
@@ -73,14 +107,14 @@ def _needed(file: Path, edk2: Path) -> str:
     return _UNNEEDED.sub("", whole)
 
 
-def platform_files(edk2: Path) -> dict[str, str]:
+def platform_files(edk2: Path, smi_source: SmiSource = "root-handler") -> dict[str, str]:
     """`Lab.dsc` and `Lab.fdf`: OVMF with SMM and the Inspector, less what the lab never uses."""
     dsc_file, fdf_file = (edk2 / "OvmfPkg" / f"OvmfPkgX64.{kind}" for kind in ("dsc", "fdf"))
     dsc, fdf = (_needed(file, edk2) for file in (dsc_file, fdf_file))
     dsc = _replace(dsc, r"(FLASH_DEFINITION\s*=).*", r"\1 Lab.fdf", dsc_file)
     dsc = _NETWORK_SETTINGS.sub("", dsc)
     fdf = re.sub(r"^!include (?=[^/\s]+$)", "!include OvmfPkg/", fdf, flags=re.MULTILINE)
-    fdf = _replace(
-        fdf, r"^INF\s+\S+/PiSmmCpuDxeSmm.inf$", r"\g<0>\n!include RimmPkg/Rimm.fdf.inc", fdf_file
-    )
-    return {"Lab.dsc": dsc + _INSPECTOR, "Lab.fdf": fdf}
+    drivers = r"\g<0>\nINF RimmPkg/Lab/Lab.inf\n!include RimmPkg/Rimm.fdf.inc"
+    fdf = _replace(fdf, r"^INF\s+\S+/PiSmmCpuDxeSmm.inf$", drivers, fdf_file)
+    dsc += _INSPECTOR.format(smi_source=_SMI_SOURCES[smi_source])
+    return {"Lab.dsc": dsc, "Lab.fdf": fdf}

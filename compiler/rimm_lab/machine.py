@@ -29,3 +29,5 @@ class Machine:
     """The guest's root: BusyBox alone, or Debian with systemd."""
     disk: Path | None = None
     """A raw or qcow2 disk with a root of the user's own. It is never written to."""
+    board: str = ""
+    """The real board to look like, such as `save-state=intel`. The default is `RIMM_BOARD`."""

@@ -1,6 +1,7 @@
 """Boots lab nodes, and runs commands in them."""
 
 import json
+import os
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -37,7 +38,9 @@ def machine_json(
             root_public_key(), list(plugins), progress=progress, in_band=machine.in_band
         )
         flash = gold_flash(built)
-    return json.dumps({"firmware": str(flash), **description})
+    # It is no part of the description, as it leaves no mark on a snapshot.
+    board = machine.board or os.environ.get("RIMM_BOARD", "")
+    return json.dumps({"firmware": str(flash), **description, "board": board})
 
 
 def execute(

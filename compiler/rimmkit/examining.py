@@ -21,6 +21,7 @@ from rimm_lab.nodes import execute
 from rimm_lab.reports import Failure, NodeStatus, Report
 from rimm_lab.rimmd import ask_rimmd, rimmd_path
 from rimmkit.basics import KernelLike, StrPath
+from rimmkit.examining_board import Inspector, examine_board
 from rimmkit.kernels import kernels_of
 from rimmkit.notes import Note
 
@@ -130,11 +131,6 @@ class _Attestation(Report):
     failure: Failure | None = None
 
 
-class _Inspector(Report):
-    cpus: int
-    primitives: list[str]
-
-
 class _Probe(Report):
     """What `rimmd hcm probe` prints."""
 
@@ -142,7 +138,7 @@ class _Probe(Report):
     caveats: list[str]
     attestation: _Attestation | None
     busy: bool
-    inspector: _Inspector | None
+    inspector: Inspector | None
     failure: Failure | None
 
 
@@ -185,6 +181,7 @@ def _examine_node(
     yield from in_band
     if info := probe.inspector:
         yield Note("Inspector", "ok", f"{info.cpus} CPUs; primitives: {', '.join(info.primitives)}")
+        yield from examine_board(info)
     elif (failure := probe.failure) and not any(note.status == "problem" for note in in_band):
         yield Note("Inspector", "warning" if probe.busy else "problem", failure.cause, failure.cure)
     if Path(node, "lab.json").exists() and status.state.kind != "booting":

@@ -3,11 +3,13 @@
 `key` is the operator's public root key, and the default is the user's own.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from rimm_compiler.paths import require_replaceable, write_atomically
 from rimm_firmware import build_firmware, build_hosted
 from rimm_firmware.agent import build_agent
+from rimm_firmware.ovmf import SmiSource, Variant
 from rimm_firmware.package import write_package
 from rimm_lab.rimmd import root_public_key
 from rimmkit.basics import SILENT, Listener, Paths, StrPath, path_of
@@ -24,12 +26,20 @@ def build(
     key: StrPath | None = None,
     policy: StrPath | None = None,
     in_band: bool = False,
+    smi_source: SmiSource = Variant.smi_source,
+    pcds: Sequence[str] = (),
     listener: Listener = SILENT,
 ) -> Path:
     """The lab's OVMF image with the Inspector: in the cache, or copied to `output`."""
     folders, root = plugin_folders(plugins), Path(key or root_public_key())
     image = build_firmware(
-        root, folders, path_of(edk2), listener.progress, path_of(policy), in_band
+        root,
+        folders,
+        path_of(edk2),
+        listener.progress,
+        path_of(policy),
+        in_band,
+        Variant(smi_source, pcds),
     )
     if not output:
         return image

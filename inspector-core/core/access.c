@@ -38,6 +38,9 @@ rimm_status rimm_access(rimm_physical address, uint64_t length, const uint8_t **
   if (start < ram->start || end > ram->end) {
     return RIMM_NOT_RAM;
   }
+  if (rimm_board.traits & WIRE_TRAIT_FORBIDDEN) {
+    return RIMM_FORBIDDEN;
+  }
   rimm_speculation_barrier();
   *bytes = ram->bytes + (start - ram->start);
   return RIMM_OK;

@@ -28,7 +28,8 @@ typedef struct {
   size_t count;
   uint64_t last_assembly_ns;
   uint64_t last_bytes;
-  uint32_t hired; // workers in use, the lead's included
+  uint64_t last_records; // of those
+  uint32_t hired;        // workers in use, the lead's included
   rimm_slot slots[MAX_TASKS];
   rimm_worker workers[];
 } bin_state;
@@ -64,10 +65,12 @@ static bool parse(rimm_bytes text) {
   return at == text.length;
 }
 
-// What assembling and sealing cost for each byte, with half as much again in hand.
+// What assembling and sealing cost for each byte, with half as much again in hand. What the
+// mailbox takes for the records is known, and is counted apart.
 static void learn_closing(uint32_t last_seal_ns) {
   uint64_t *rate = &bin->shared.closing_ps_a_byte;
-  uint64_t seen = (bin->last_assembly_ns + last_seal_ns) * 1500 / (CLOSING_BYTES + bin->last_bytes);
+  uint64_t sealing_ns = last_seal_ns - rimm_min(rimm_posting_ns(bin->last_records), last_seal_ns);
+  uint64_t seen = (bin->last_assembly_ns + sealing_ns) * 1500 / (CLOSING_BYTES + bin->last_bytes);
   *rate = (*rate * 7 + rimm_min(seen, 4 * *rate + 1000)) / 8;
 }
 
@@ -201,5 +204,6 @@ size_t rimm_run_bin(rimm_bytes text, rimm_clock clock, uint8_t *result, size_t c
   size_t length = assemble(result);
   bin->last_assembly_ns = rimm_platform_now_ns() - finished;
   bin->last_bytes = length + bin->count * (CLOSING_BYTES_A_TASK - sizeof(wire_entry));
+  bin->last_records = length - sizeof(wire_result) - bin->count * sizeof(wire_entry);
   return length;
 }

@@ -18,14 +18,18 @@ static void require_present(rimm_worker *worker, uint32_t cpu) {
   rimm_speculation_barrier();
 }
 
+static bool is_saved(rimm_register_id id) {
+  return (unsigned)id < RIMM_REGISTER_COUNT && !(rimm_board.unsaved >> id & 1);
+}
+
 uint64_t rimm_register_of(rimm_worker *worker, uint32_t cpu, rimm_register_id id) {
   uint64_t value;
   if ((unsigned)id >= RIMM_REGISTER_COUNT) {
     rimm_end_task(worker, RIMM_BAD_PARAMETERS, id);
   }
   require_present(worker, cpu);
-  if (!rimm_platform_register(cpu, id, &value)) {
-    rimm_end_task(worker, RIMM_WITHHELD, id);
+  if (!is_saved(id) || !rimm_platform_register(cpu, id, &value)) {
+    rimm_end_task(worker, RIMM_NOT_SAVED, id);
   }
   return value;
 }
@@ -36,6 +40,11 @@ uint64_t rimm_register(rimm_task *task, rimm_register_id id) {
   rimm_confine(worker, RIMM_REVEAL_REGISTERS);
   rimm_note_look(worker, 0, 0);
   return rimm_register_of(worker, task->cpu, id);
+}
+
+bool rimm_register_is_saved(rimm_task *task, rimm_register_id id) {
+  rimm_charge(rimm_worker_of(task), 0);
+  return is_saved(id);
 }
 
 uint64_t rimm_msr(rimm_task *task, uint32_t index) {

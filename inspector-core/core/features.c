@@ -13,6 +13,7 @@
 #define SSSE3 BIT(9)
 #define XOP BIT(11)
 #define FMA BIT(12)
+#define SSE4_1 BIT(19)
 #define AES_NI BIT(25)
 #define AVX BIT(28)
 #define BMI1 BIT(3)
@@ -44,8 +45,10 @@ void rimm_choose_features(uint32_t without) {
   caps[2] &= BMI1 | BMI2 | ADX | SHA_NI;
   caps[3] = 0;
 
-  if (without & RIMM_WITHOUT_SSSE3) { // no CPU has the later extensions without it
-    caps[1] &= ~SSSE3;
+  // OpenSSL's code for the later extensions also uses these two, and does not ask for them. Every
+  // processor that was made has them, but a hypervisor may show any set.
+  caps[1] &= without & RIMM_WITHOUT_SSSE3 ? ~SSSE3 : ~0U;
+  if (!(caps[1] & SSSE3) || !(caps[1] & SSE4_1)) {
     without |= RIMM_WITHOUT_SHA_NI | RIMM_WITHOUT_AES_NI | RIMM_WITHOUT_PCLMUL;
   }
   caps[1] &= without & RIMM_WITHOUT_AES_NI ? ~AES_NI : ~0U;

@@ -28,7 +28,7 @@ rimm_refusal rimm_answer_knock(rimm_frame *response) {
   return RIMM_ACCEPTED;
 }
 
-// Writes Info and its primitives. Returns their length.
+// Writes Info, its primitives and the board. Returns their length.
 static size_t describe(uint8_t *out) {
   const rimm_policy *policy = &rimm_host.policy;
   *(wire_info *)out = (wire_info){
@@ -45,6 +45,7 @@ static size_t describe(uint8_t *out) {
       .max_bins_per_minute = policy->max_bins_per_minute,
       .primitive_count = (uint16_t)rimm_primitives_in_use(),
       .throttled_hellos = throttled_hellos,
+      .board_length = sizeof rimm_board,
   };
   wire_primitive *entries = (wire_primitive *)(out + sizeof(wire_info));
   for (size_t i = 0; i < rimm_primitives_in_use(); i++) {
@@ -55,7 +56,9 @@ static size_t describe(uint8_t *out) {
       entries[i].name[at] = (uint8_t)from->name[at];
     }
   }
-  return sizeof(wire_info) + rimm_primitives_in_use() * sizeof(wire_primitive);
+  size_t length = sizeof(wire_info) + rimm_primitives_in_use() * sizeof(wire_primitive);
+  *(wire_board *)(out + length) = rimm_board;
+  return length + sizeof rimm_board;
 }
 
 static bool certified(const wire_hello *hello) {
@@ -114,6 +117,7 @@ rimm_refusal rimm_answer_hello(const rimm_frame *request, rimm_frame *response) 
     return WIRE_REFUSAL_BAD_SIGNATURE;
   }
 
+  rimm_test_access(); // no Bin comes before a handshake
   uint8_t next_challenge[sizeof challenge];
   uint8_t keys[RIMM_KEYS][RIMM_SECRET_SIZE] = {{0}};
   rimm_digest transcript;

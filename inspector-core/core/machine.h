@@ -11,6 +11,21 @@
 
 extern rimm_machine rimm_host;
 
+// board.c
+
+extern wire_board rimm_board;
+
+// Finds out what the processor saves, and how it encrypts memory.
+void rimm_test_processor(void);
+void rimm_test_access(void);
+
+// mailbox.c
+
+// How long it takes to put these bytes in the mailbox, or as many as it holds.
+uint64_t rimm_posting_ns(uint64_t length);
+
+// access.c
+
 // Checks that `length` bytes at `address` are RAM and not SMRAM, and says where to read them. No
 // other code turns an address of the monitored system into a pointer.
 rimm_status rimm_access(rimm_physical address, uint64_t length, const uint8_t **bytes);

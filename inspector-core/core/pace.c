@@ -31,7 +31,8 @@ static bool fits(const rimm_worker *worker, uint64_t now, uint64_t unit_ns) {
   // The other CPUs are taken to have written as much as this one.
   uint64_t bytes = (worker->output_used + worker->written) * shared->sharers;
   uint64_t closing_ns = (shared->fixed_bytes + bytes) * shared->closing_ps_a_byte / 1000;
-  return now + rimm_min(unit_ns + closing_ns, shared->most_held_back_ns) < shared->deadline_ns;
+  uint64_t held_back_ns = rimm_min(unit_ns + closing_ns, shared->most_held_back_ns);
+  return now + held_back_ns + rimm_posting_ns(bytes) < shared->deadline_ns;
 }
 
 bool rimm_unit_fits(rimm_worker *worker, uint64_t now) {

@@ -31,6 +31,10 @@ static bool is_canonical(const rimm_tables *tables, uint64_t address) {
   return address < half || address >= -half;
 }
 
+static uint64_t read_entry(const uint8_t *table, uint64_t index) {
+  return ((const volatile uint64_t *)table)[index] | rimm_host.feigned_bits;
+}
+
 // Where a walk begins, above the top table.
 static rimm_region top_of(const rimm_tables *tables) {
   return (rimm_region){.root = tables->root,
@@ -45,14 +49,14 @@ static rimm_status descend(rimm_region *at, uint64_t address) {
   const uint8_t *bytes;
   at->shift -= LEVEL_BITS;
   at->entry_address =
-      (at->entry & RIMM_FRAME) + (address >> at->shift) % ENTRIES * sizeof at->entry;
+      rimm_frame_of(at->entry) + (address >> at->shift) % ENTRIES * sizeof at->entry;
   rimm_status status = rimm_access(rimm_pa(at->entry_address), sizeof at->entry, &bytes);
   if (status != RIMM_OK) {
     at->entry = 0;
     at->shift += LEVEL_BITS;
     return status;
   }
-  at->entry = *(const volatile uint64_t *)bytes;
+  at->entry = read_entry(bytes, 0);
   at->allowed &= at->entry ^ NO_EXECUTE;
   // There are no pages above 1 GiB: the CPU faults on such an entry.
   bool reserved = (at->entry & LARGE) && at->shift > LARGEST_PAGE_SHIFT;
@@ -121,7 +125,7 @@ static rimm_status walk(rimm_worker *worker, const rimm_tables *tables, uint64_t
                             .entry_address = rimm_pa(at.entry_address)};
   if (status == RIMM_OK) {
     bool executable = (at.allowed & NO_EXECUTE) || !tables->no_execute;
-    mapping->physical = rimm_pa((at.entry & RIMM_FRAME & ~(size - 1)) + offset);
+    mapping->physical = rimm_pa((rimm_frame_of(at.entry) & ~(size - 1)) + offset);
     mapping->permissions = (at.allowed & WRITABLE ? RIMM_PAGE_WRITABLE : 0) |
                            (at.allowed & USER ? RIMM_PAGE_USER : 0) |
                            (executable ? RIMM_PAGE_EXECUTABLE : 0);
@@ -144,7 +148,7 @@ static void confine_root(rimm_worker *worker, const rimm_tables *given) {
   uint32_t cpu = cpu_for(worker, true);
   uint64_t idt = rimm_register_of(worker, cpu, RIMM_IDTR_BASE);
   rimm_tables own = *given;
-  own.root = rimm_register_of(worker, cpu, RIMM_CR3) & RIMM_FRAME;
+  own.root = rimm_frame_of(rimm_register_of(worker, cpu, RIMM_CR3));
   rimm_mapping by_own;
   rimm_mapping by_given;
   if (given->root != own.root && (walk(worker, &own, idt, &by_own) != RIMM_OK ||
@@ -170,7 +174,7 @@ static const rimm_tables *tables_for(rimm_worker *worker, rimm_root root) {
   unsigned levels = levels_given(given);
   if (levels && worker->slot->wire->cpu == RIMM_NO_CPU) {
     // No CPU is asked, as any of them may be running a guest with a mode of its own.
-    *tables = (rimm_tables){.root = given & RIMM_FRAME, .levels = levels, .no_execute = true};
+    *tables = (rimm_tables){.root = rimm_frame_of(given), .levels = levels, .no_execute = true};
     return tables;
   }
   uint32_t cpu = cpu_for(worker, given);
@@ -178,7 +182,7 @@ static const rimm_tables *tables_for(rimm_worker *worker, rimm_root root) {
   if (!(efer & EFER_LMA) || !(rimm_register_of(worker, cpu, RIMM_CR0) & RIMM_CR0_PG)) {
     rimm_end_task(worker, RIMM_NO_PAGING, cpu);
   }
-  tables->root = (given ? given : rimm_register_of(worker, cpu, RIMM_CR3)) & RIMM_FRAME;
+  tables->root = rimm_frame_of(given ? given : rimm_register_of(worker, cpu, RIMM_CR3));
   tables->no_execute = efer & EFER_NXE;
   unsigned own_levels = rimm_register_of(worker, cpu, RIMM_CR4) & CR4_LA57 ? 5 : 4;
   tables->levels = levels ? levels : own_levels;
@@ -199,9 +203,9 @@ static void widen(rimm_worker *worker, rimm_mapping *first, bool is_hole) {
   }
   uint64_t alike = 0;
   for (; alike < following; alike++) {
-    uint64_t entry = ((const volatile uint64_t *)bytes)[alike];
+    uint64_t entry = read_entry(bytes, alike);
     uint64_t in_a_run = first->entry + (alike + 1) * first->page_size;
-    bool frame_wraps = (in_a_run ^ first->entry) & ~RIMM_FRAME;
+    bool frame_wraps = (in_a_run ^ first->entry) & ~rimm_frame_of(UINT64_MAX);
     if (is_hole ? entry & PRESENT : frame_wraps || ((entry ^ in_a_run) & ~ACCESSED_OR_DIRTY)) {
       break;
     }
@@ -280,7 +284,7 @@ rimm_status rimm_translate_under(rimm_task *task, rimm_physical root, rimm_virtu
                                  rimm_mapping *mapping) {
   rimm_worker *worker = rimm_worker_of(task);
   rimm_tables tables = *tables_for(worker, RIMM_ROOT_TASK);
-  tables.root = root.value & RIMM_FRAME;
+  tables.root = rimm_frame_of(root.value);
   confine_root(worker, &tables);
   return translate(worker, &tables, address.value, mapping);
 }

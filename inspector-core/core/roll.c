@@ -38,7 +38,7 @@ static bool is_parked(uint32_t cpu, uint64_t *first_seen) {
   uint64_t cr0 = saved(cpu, RIMM_CR0);
   uint64_t at = saved(cpu, RIMM_RIP) + (cr0 & CR0_PE ? 0 : saved(cpu, RIMM_CS) << 4);
   if (!is_reserved(at) ||
-      ((cr0 & RIMM_CR0_PG) && !is_reserved(saved(cpu, RIMM_CR3) & RIMM_FRAME))) {
+      ((cr0 & RIMM_CR0_PG) && !is_reserved(rimm_frame_of(saved(cpu, RIMM_CR3))))) {
     return false;
   }
   if (!*first_seen) {
@@ -48,6 +48,9 @@ static bool is_parked(uint32_t cpu, uint64_t *first_seen) {
 }
 
 static rimm_status standing_in_smm(rimm_roll *roll, uint32_t cpu) {
+  if (rimm_board.traits & WIRE_TRAIT_STATE_FAILED) { // it is asked for nothing, and excuses no CPU
+    return RIMM_OK;
+  }
   if (rimm_platform_cpu_in_guest(cpu)) {
     return RIMM_CPU_IN_GUEST;
   }

@@ -12,10 +12,15 @@
 #define RIMM_REGIONS 16U
 #define RIMM_OPEN_PAGES 16U
 #define RIMM_ISLANDS 32U
-#define RIMM_LAST_STATUS RIMM_TOO_DEEP
+#define RIMM_LAST_STATUS RIMM_NOT_SAVED
 
 #define RIMM_CR0_PG (1ULL << 31)
-#define RIMM_FRAME 0x000FFFFFFFFFF000ULL // the bits of CR3 or of an entry that are an address
+#define RIMM_FRAME 0x000FFFFFFFFFF000ULL // the bits of CR3 or of an entry that lead somewhere
+
+// The address in CR3 or in an entry. The bits that choose an encryption key are no part of it.
+static inline uint64_t rimm_frame_of(uint64_t entry) {
+  return entry & RIMM_FRAME & ~rimm_board.encryption_bits;
+}
 
 // The first Task can count on this much of the Result, whatever the others write.
 #define RIMM_FIRST_TASK_ROOM 12288U

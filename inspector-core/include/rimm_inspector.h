@@ -67,11 +67,23 @@ typedef struct {
   size_t smram_count;
   const wire_leaf *leaves; // of CPUID
   size_t leaf_count;
+  uint16_t traits; // WIRE_TRAIT_*, as far as the platform can tell
+  uint16_t cpus_plugged, cpus_in_smm;
+  bool tests_save_state; // some CPU is known to run in long mode
+  uint64_t feigned_bits; // for tests: every page-table entry seems to have these encryption bits
   uint8_t *mailbox;
-  void *memory; // rimm_memory_size(workers) zeroed bytes, aligned to 64
+  uint32_t mailbox_size; // from WIRE_SMALLEST_MAILBOX to WIRE_MAILBOX_SIZE
+  void *memory;          // rimm_memory_size(workers) zeroed bytes, aligned to 64
 } rimm_machine;
 
 size_t rimm_memory_size(uint32_t workers);
+
+// Offsets in a mailbox, and the longest frame that it holds.
+typedef struct {
+  uint32_t request, response, map, window;
+} rimm_layout;
+
+rimm_layout rimm_mailbox_layout(uint32_t size);
 
 // Makes this boot's identity key and publishes it. Returns the key, or NULL if the CPU gives no
 // random numbers. Call it once, before any code of the OS has run.
@@ -110,6 +122,10 @@ uint64_t rimm_platform_now_ns(void);
 
 // A clock that the OS cannot set, for the rate limits. It may lose time, but must not gain any.
 uint64_t rimm_platform_steady_ns(void);
+
+// Whether all RAM can be read with no fault. Platforms close it only once they are locked, so this
+// is asked at each handshake.
+bool rimm_platform_reads_ram(uint64_t encryption_bits);
 
 uint32_t rimm_platform_lead_cpu(void);
 

@@ -51,6 +51,8 @@ typedef enum {
   RIMM_CPU_PARKED = 21,
   RIMM_CPU_IN_GUEST = 22,
   RIMM_TOO_DEEP = 23,
+  RIMM_FORBIDDEN = 24,
+  RIMM_NOT_SAVED = 25,
 } rimm_status;
 
 // ---- The Task -----------------------------------------------------------------------------------
@@ -217,7 +219,7 @@ typedef struct {
   uint64_t page_size;          // of the page, or of the hole
   uint64_t remaining;          // bytes from the address to the end of the page or hole
   uint32_t permissions;        // RIMM_PAGE_*
-  uint64_t entry;              // the last entry that the walk read
+  uint64_t entry;              // the last that the walk read, with any encryption bit
   rimm_physical entry_address; // where that entry is
 } rimm_mapping;
 
@@ -296,8 +298,12 @@ typedef enum {
 } rimm_register_id;
 
 // What the Task's CPU held when the SMI came. Ends the Task with a RIMM_CPU_* status if that is not
-// the monitored system's state, or with RIMM_WITHHELD if the processor does not save the register.
+// the monitored system's state, or with RIMM_NOT_SAVED if the processor does not save the register.
 uint64_t rimm_register(rimm_task *task, rimm_register_id id);
+
+// Intel's processors do not save the limits of the IDT and the GDT. A primitive that leaves such a
+// register out of its answer says so with a gap of RIMM_NOT_SAVED, whose address is the `id`.
+bool rimm_register_is_saved(rimm_task *task, rimm_register_id id);
 
 // An MSR of the Task's CPU, for a primitive with RIMM_READS_MSRS. Ends the Task with
 // RIMM_MSR_DENIED, RIMM_MSR_MISSING or a RIMM_CPU_* status.
@@ -340,7 +346,8 @@ void rimm_emit_value(rimm_task *task, uint64_t key, rimm_reveal reveal, rimm_byt
 void rimm_emit_finding(rimm_task *task, uint8_t code, uint64_t address, rimm_reveal reveal,
                        rimm_bytes value, rimm_bytes label);
 
-// What could not be measured, and why. The Task goes on, and its Check cannot be clean.
+// What could not be measured, and why. The Task goes on, and its Check cannot be clean. Only after
+// RIMM_NOT_SAVED is the rest judged, and the Check's result then names what was left out.
 void rimm_emit_gap(rimm_task *task, rimm_status why, uint64_t address, uint64_t length);
 
 // A variable or an array, as a value: rimm_emit_value(task, key, reveal, RIMM_BYTES(word), ...).

@@ -120,7 +120,9 @@ class Channel:
         text = verified(identity, LABELS["welcome"] + hashlib.sha256(said).digest(), welcome)
 
         self.info = LAYOUTS["info"].unpack(text, _KEY)
-        starts = range(_KEY + LAYOUTS["info"].size, len(text), LAYOUTS["primitive"].size)
+        board = len(text) - self.info["board_length"]
+        self.board = LAYOUTS["board"].unpack(text, board)
+        starts = range(_KEY + LAYOUTS["info"].size, board, LAYOUTS["primitive"].size)
         names = (LAYOUTS["primitive"].unpack(text, at)["name"].rstrip(b"\0") for at in starts)
         self.primitives = {name.decode(): index for index, name in enumerate(names)}
 

@@ -7,6 +7,7 @@ import rimmkit
 from rimm_cli.help import Verb
 from rimm_cli.options import Json, Plugins, flag, option
 from rimm_cli.output import TERMINAL, print_json, say
+from rimm_firmware.ovmf import SmiSource, Variant
 
 app = Verb("""Build the Inspector into firmware, for the lab or for another board.
 
@@ -45,6 +46,18 @@ def build(
     key: Key = None,
     policy: Policy = None,
     in_band: InBand = False,
+    smi_source: Annotated[
+        SmiSource,
+        option(
+            "--smi-source",
+            "NAME",
+            "The source of SMIs: root-handler, sw-dispatch or gpi.",
+        ),
+    ] = Variant.smi_source,
+    pcds: Annotated[
+        list[str] | None,
+        option("--pcd", "NAME=VALUE", "Set one of EDK2's PCDs, as some board does."),
+    ] = None,
     output: Output = None,
     as_json: Json = False,
 ) -> None:
@@ -59,6 +72,8 @@ def build(
         key=key,
         policy=policy,
         in_band=in_band,
+        smi_source=smi_source,
+        pcds=pcds or (),
         listener=TERMINAL,
     )
     _report("firmware", image, as_json)

@@ -52,6 +52,15 @@ def up(
     in_band: Annotated[
         bool, flag("--in-band", "Measure through an agent in the guest, with a TPM.")
     ] = False,
+    board: Annotated[
+        str,
+        option(
+            "--board",
+            "SETTINGS",
+            "Look like a real board: any of save-state=intel, encryption-bit=N and mailbox=SIZE, "
+            "with commas between them. The default is RIMM_BOARD.",
+        ),
+    ] = "",
     kvm: Annotated[bool, flag("--kvm", "Use KVM instead of emulation.")] = False,
     qemu_arguments: Annotated[
         list[str] | None, option("--qemu-arg", "ARG", "Pass one more argument to QEMU.")
@@ -77,6 +86,7 @@ def up(
         in_band=in_band,
         image=image,
         disk=disk,
+        board=board,
     )
     described = rimmkit.lab.prepare(machine, firmware=firmware, plugins=plugins, listener=TERMINAL)
     hand_over("lab up", as_json, dir=Path(given["dir"]).absolute(), machine=described)

@@ -17,6 +17,7 @@ from rimm_dsl.words import BASE, GIVEN, apply, choose
 _WRITABLE, _NO_EXECUTE = 1 << 1, 1 << 63
 _PAGE, _FRAME = 4096, (1 << 52) - 4096
 _GATES, _GATE_SIZE, _DESCRIPTOR_SIZE = 256, 16, 8
+_LARGEST_LIMIT = 0xFFFF
 
 
 def _ignored(step: Step) -> list[Range]:
@@ -94,8 +95,10 @@ def table(context: Context, step: Step) -> Iterator[Drill]:
     name = step.argument("name")
     register = context.step("rimm.register", name=name)
     unit = _GATE_SIZE if name == "idtr" else _DESCRIPTOR_SIZE
-    length = (register.word(1) & 0xFFFF) + 1
-    for most in (number(step, "length"), *([_GATES * unit] if name == "idtr" else [])):
+    # Not every processor saves the limit, so it is asked for only if nothing else gives the end.
+    length = number(step, "length")
+    if name == "idtr" or not isinstance(length, int) or length > _LARGEST_LIMIT:
+        most = _GATES * unit if name == "idtr" else (register.word(1) & _LARGEST_LIMIT) + 1
         length = choose(apply("lt", most, length), most, length)
     spare = [replace(part, start=register.word() + part.start) for part in _ignored(step)]
     span = Range(register.word(), length)

@@ -49,6 +49,7 @@ class Machine:
         cr4 = 0x20 | (levels == 5) << 12
         state = {"cr0": 0x80050033, "cr3": self.root, "cr4": cr4, "efer": 0xD01}
         self.cpus = [Cpu(dict(state)) for _ in range(cpus)]
+        self.leaves: list[dict[str, int]] = []
 
     def read(self, physical: int, length: int) -> bytes:
         return bytes(self.memory[physical - RAM_START :][:length])
@@ -113,5 +114,7 @@ class Machine:
         head += pack(
             physical=RAM_START, length=len(self.memory), file_offset=offset, kind=kinds["ram"]
         )
-        file.write_bytes((head + b"{}" + leaf_table([])).ljust(offset, b"\0") + self.memory)
+        file.write_bytes(
+            (head + b"{}" + leaf_table(self.leaves)).ljust(offset, b"\0") + self.memory
+        )
         return file

@@ -8,8 +8,6 @@
 [PcdsFixedAtBuild.X64]
   # Lets SMM read the memory of the OS. The Inspector's accessor restricts its own reads instead.
   gUefiCpuPkgTokenSpaceGuid.PcdCpuSmmRestrictedMemoryAccess|FALSE
-  # Curve arithmetic and the primitives run on this stack.
-  gUefiCpuPkgTokenSpaceGuid.PcdCpuSmmStackSize|0x8000
 
 [Components.X64]
   # The small footprint makes AES-GCM work a byte at a time.

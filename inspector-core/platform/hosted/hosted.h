@@ -21,6 +21,9 @@ typedef struct {
 extern hosted_cpu *hosted_cpus;
 extern uint32_t hosted_absent_cpu; // one that never enters SMM, or RIMM_NO_CPU
 
+// WIRE_TRAIT_*: what is pretended of the board.
+extern uint16_t hosted_traits;
+
 // The value of an MSR in a CPU's record, or of an entry that stands where one would.
 bool hosted_cpu_entry(uint32_t cpu, uint64_t index, uint64_t *value);
 
@@ -33,6 +36,9 @@ void *hosted_allocate(size_t size);
 
 // Fills in the mailbox and the memory, starts the Inspector and pins its key.
 const uint8_t *hosted_start(rimm_machine *machine);
+
+// The longest frame that the mailbox holds.
+size_t hosted_window(void);
 
 // Raises an SMI for a request frame. The response stays in the mailbox.
 rimm_bytes hosted_smi(rimm_bytes request);

@@ -12,7 +12,8 @@
   "rimm-hosted --snapshot FILE|--capture FD --root-key HEX [--workers N] [--absent-cpu N] "        \
   "[--without sha-ni|ssse3|aes-ni|pclmul|random]... [--reveals MASK] [--min-serial N] "            \
   "[--max-task-bytes N] [--max-bin-us N] [--max-bins-per-minute N] "                               \
-  "[--max-handshakes-per-minute N]"
+  "[--max-handshakes-per-minute N] [--save-state intel] [--encryption-bit N] [--mailbox BYTES] "   \
+  "[--forbid os-memory] [--self-test save-state]"
 
 static uint32_t number(const char *text, uint32_t least, uint32_t most) {
   char *end;
@@ -44,6 +45,24 @@ static uint32_t feature(const char *name) {
   hosted_die("usage", USAGE);
 }
 
+// False if the option is not one of those that make it look like a real board.
+static bool pretend(const char *option, const char *value, rimm_machine *machine) {
+  if (strcmp(option, "--save-state") == 0 && strcmp(value, "intel") == 0) {
+    hosted_traits |= WIRE_TRAIT_INTEL_STATE;
+  } else if (strcmp(option, "--encryption-bit") == 0) {
+    machine->feigned_bits |= 1ULL << number(value, 32, 51);
+  } else if (strcmp(option, "--mailbox") == 0) {
+    machine->mailbox_size = number(value, WIRE_SMALLEST_MAILBOX, WIRE_MAILBOX_SIZE);
+  } else if (strcmp(option, "--forbid") == 0 && strcmp(value, "os-memory") == 0) {
+    hosted_traits |= WIRE_TRAIT_FORBIDDEN;
+  } else if (strcmp(option, "--self-test") == 0 && strcmp(value, "save-state") == 0) {
+    machine->tests_save_state = true;
+  } else {
+    return false;
+  }
+  return true;
+}
+
 static void apply(const char *option, const char *value, rimm_machine *machine) {
   rimm_policy *policy = &machine->policy;
   if (strcmp(option, "--snapshot") == 0 && !machine->cpus) {
@@ -70,7 +89,7 @@ static void apply(const char *option, const char *value, rimm_machine *machine) 
     policy->max_bins_per_minute = number(value, 1, UINT32_MAX);
   } else if (strcmp(option, "--max-handshakes-per-minute") == 0) {
     policy->max_handshakes_per_minute = number(value, 1, UINT32_MAX);
-  } else {
+  } else if (!pretend(option, value, machine)) {
     hosted_die("usage", USAGE);
   }
 }

@@ -16,6 +16,7 @@
 #include <time.h>
 
 #include "hosted.h"
+#include "machine.h"
 
 #define PULSE_NS 2000U
 #define LONGEST_RENDEZVOUS_NS 200000000U
@@ -28,9 +29,11 @@ typedef struct {
 
 hosted_cpu *hosted_cpus;
 uint32_t hosted_absent_cpu = RIMM_NO_CPU;
+uint16_t hosted_traits;
 uint64_t (*hosted_clock_filter)(uint64_t now);
 
 static uint8_t *mailbox;
+static rimm_layout layout;
 static helper helpers[RIMM_MAX_WORKERS]; // by CPU; the first leads and has no thread
 static uint32_t threads;
 static uint32_t workers; // the threads that come to an SMI
@@ -86,6 +89,11 @@ static bool stands_as(uint32_t cpu, rimm_status standing) {
   return hosted_cpu_entry(cpu, WIRE_SNAPSHOT_STANDING, &value) && value == standing;
 }
 
+bool rimm_platform_reads_ram(uint64_t encryption_bits) {
+  (void)encryption_bits;
+  return !(hosted_traits & WIRE_TRAIT_FORBIDDEN);
+}
+
 uint32_t rimm_platform_lead_cpu(void) { return 0; }
 bool rimm_platform_cpu_vacant(uint32_t cpu) { return stands_as(cpu, RIMM_CPU_VACANT); }
 bool rimm_platform_cpu_in_guest(uint32_t cpu) { return stands_as(cpu, RIMM_CPU_IN_GUEST); }
@@ -105,7 +113,12 @@ bool rimm_platform_start_helper(uint32_t cpu, void *argument) {
 }
 
 bool rimm_platform_register(uint32_t cpu, rimm_register_id id, uint64_t *value) {
-  *value = hosted_cpus[cpu].registers[id];
+  static const uint8_t any_state[1024];
+  if ((hosted_traits & WIRE_TRAIT_INTEL_STATE) &&
+      !rimm_saved_register(RIMM_SAVE_STATE_INTEL, any_state, id, value)) {
+    return false;
+  }
+  *value = hosted_cpus[cpu].registers[id] | (id == RIMM_CR3 ? rimm_host.feigned_bits : 0);
   return true;
 }
 
@@ -196,7 +209,11 @@ static void start_helpers(void) {
 const uint8_t *hosted_start(rimm_machine *machine) {
   workers = machine->workers;
   machine->platform = WIRE_PLATFORM_HOSTED;
-  machine->mailbox = mailbox = hosted_allocate(WIRE_MAILBOX_SIZE);
+  machine->traits = hosted_traits & WIRE_TRAIT_INTEL_STATE;
+  machine->cpus_plugged = machine->cpus_in_smm = (uint16_t)machine->cpus;
+  machine->mailbox_size = machine->mailbox_size ? machine->mailbox_size : WIRE_MAILBOX_SIZE;
+  machine->mailbox = mailbox = hosted_allocate(machine->mailbox_size);
+  layout = rimm_mailbox_layout(machine->mailbox_size);
   machine->memory = hosted_allocate(rimm_memory_size(workers));
   const uint8_t *key = rimm_start(machine);
   if (!key) {
@@ -215,10 +232,12 @@ bool hosted_use_workers(uint32_t count) {
   return possible;
 }
 
+size_t hosted_window(void) { return layout.window; }
+
 rimm_bytes hosted_smi(rimm_bytes request) {
   hosted_refresh_capture();
-  rimm_fill(mailbox + WIRE_REQUEST_OFFSET, 0, sizeof(wire_header));
-  rimm_copy(mailbox + WIRE_REQUEST_OFFSET, request.bytes, request.length);
+  rimm_fill(mailbox + layout.request, 0, sizeof(wire_header));
+  rimm_copy(mailbox + layout.request, request.bytes, request.length);
   __atomic_store_n(&in_smi, true, __ATOMIC_RELEASE);
   for (uint32_t cpu = 1; cpu < workers; cpu++) {
     sem_post(&helpers[cpu].wake);
@@ -235,7 +254,7 @@ rimm_bytes hosted_smi(rimm_bytes request) {
   last_smi_ns = by_clock < on_cpu ? by_clock : on_cpu;
   __atomic_store_n(&in_smi, false, __ATOMIC_RELEASE);
   await_gathered(0);
-  const wire_header *response = (const wire_header *)(mailbox + WIRE_RESPONSE_OFFSET);
+  const wire_header *response = (const wire_header *)(mailbox + layout.response);
   return (rimm_bytes){(const uint8_t *)response, sizeof *response + response->length};
 }
 

@@ -26,6 +26,9 @@ static const char *raise_smi(rimm_bytes body) {
   if (body.length > WIRE_MAX_FRAME) {
     return "a frame is at most 65,536 bytes";
   }
+  if (body.length > hosted_window()) {
+    return "the frame does not fit in the mailbox";
+  }
   rimm_bytes response = hosted_smi_for_twin(body);
   reply(WIRE_OPERATION_SMI, response.bytes, response.length);
   return NULL;

@@ -116,7 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   if (mode == RAW) {
     rimm_copy(&frame, message.bytes, message.length);
     uint8_t kind = send(message.length);
-    REQUIRE(kind == WIRE_KIND_REFUSED || kind == WIRE_KIND_CHALLENGE);
+    REQUIRE(kind == WIRE_KIND_REFUSED || kind == WIRE_KIND_CHALLENGE || kind == WIRE_KIND_MORE);
   } else if (mode == TAMPERED) {
     static const wire_bin empty;
     seal(RIMM_BYTES(empty), false);

@@ -1,15 +1,13 @@
 /** @file
-  The other CPUs, their save states and their MSRs.
+  The other CPUs: who is there, their MSRs, and how they are given work.
 
   SPDX-License-Identifier: BSD-2-Clause-Patent
 **/
 
 #include "Inspector.h"
 
+#include <Protocol/MmMp.h>
 #include <Protocol/SmmCpuService.h>
-
-#define REVISION_OFFSET 0x2FC
-#define AMD64_REVISION 0x64
 
 typedef struct {
   CONST rimm_msr_rule *Rule;
@@ -18,12 +16,26 @@ typedef struct {
   BOOLEAN Answered;
 } QUESTION;
 
-STATIC EFI_SMM_CPU_SERVICE_PROTOCOL *CpuService; // NULL on a platform that has none
-STATIC UINT32 Unanswered;
+typedef struct {
+  EFI_AP_PROCEDURE Procedure;
+  VOID *Argument;
+} JOB;
 
-VOID FindCpuService(VOID) {
-  gSmst->SmmLocateProtocol(&gEfiSmmCpuServiceProtocolGuid, NULL, (VOID **)&CpuService);
-}
+typedef struct {
+  JOB Job;
+  VOID *Worker;
+} HELPER;
+
+typedef volatile struct {
+  UINT64 PatienceNs;
+  BOOLEAN Returned, SawReturn, Finished;
+} PROBE;
+
+STATIC EFI_SMM_CPU_SERVICE_PROTOCOL *CpuService; // NULL on a platform that has none
+STATIC EFI_MM_MP_PROTOCOL *Mp;                   // NULL unless SmmStartupThisAp() waits
+STATIC UINT32 Unanswered;
+STATIC HELPER Helpers[RIMM_MAX_WORKERS];
+STATIC UINTN HelperCount;
 
 STATIC VOID EFIAPI Answer(VOID *Argument) {
   QUESTION *Question = Argument;
@@ -83,24 +95,89 @@ bool rimm_platform_msr(uint32_t Cpu, const rimm_msr_rule *Rule, uint64_t *Value)
   return Read;
 }
 
+STATIC EFI_STATUS EFIAPI RunJob(VOID *Argument) {
+  CONST JOB *Job = Argument;
+  Job->Procedure(Job->Argument);
+  return EFI_SUCCESS;
+}
+
+// With a token, the multiprocessor protocol does not wait, whatever SmmStartupThisAp() does.
+STATIC BOOLEAN Begin(UINT32 Cpu, JOB *Job) {
+  MM_COMPLETION Token;
+  return !EFI_ERROR(Mp != NULL ? Mp->DispatchProcedure(Mp, RunJob, Cpu, 0, Job, &Token, NULL)
+                               : gSmst->SmmStartupThisAp(Job->Procedure, Cpu, Job->Argument));
+}
+
 STATIC VOID EFIAPI Help(VOID *Argument) { rimm_help(Argument); }
 
+STATIC VOID EFIAPI HelpOnOwnStack(VOID *Argument) {
+  CONST HELPER *Helper = Argument;
+  RunOnStack((UINTN)(Helper - Helpers) + 1, Help, Helper->Worker);
+}
+
+VOID ForgetHelpers(VOID) { HelperCount = 0; }
+
 bool rimm_platform_start_helper(uint32_t Cpu, void *Argument) {
-  return !EFI_ERROR(gSmst->SmmStartupThisAp(Help, Cpu, Argument));
+  HELPER *Helper = &Helpers[HelperCount];
+  *Helper = (HELPER){{HelpOnOwnStack, Helper}, Argument};
+  BOOLEAN Begun = Begin(Cpu, &Helper->Job);
+  HelperCount += Begun;
+  return Begun;
 }
 
-STATIC rimm_save_state_layout LayoutOf(CONST UINT8 *State) {
-  UINT8 Chosen = FixedPcdGet8(PcdRimmSaveStateLayout);
-  BOOLEAN Amd = Chosen == 0 ? rimm_load(State + REVISION_OFFSET, 2) == AMD64_REVISION : Chosen == 1;
-  return Amd ? RIMM_SAVE_STATE_AMD : RIMM_SAVE_STATE_INTEL;
+STATIC VOID EFIAPI AwaitReturn(VOID *Argument) {
+  PROBE *Probe = Argument;
+  UINT64 Began = rimm_platform_now_ns();
+  while (!Probe->Returned && rimm_platform_now_ns() - Began < Probe->PatienceNs) {
+    CpuPause();
+  }
+  Probe->SawReturn = Probe->Returned;
+  Probe->Finished = TRUE;
 }
 
-bool rimm_platform_register(uint32_t Cpu, rimm_register_id Id, uint64_t *Value) {
-  CONST UINT8 *State = gSmst->CpuSaveState[Cpu];
-  return rimm_saved_register(LayoutOf(State), State, Id, Value);
+// Whether Begin() returns while the other CPU, which is in SMM, still works.
+STATIC BOOLEAN RunsBeside(UINT32 Cpu, UINT64 PatienceNs) {
+  PROBE Probe = {.PatienceNs = PatienceNs};
+  JOB Job = {AwaitReturn, (VOID *)&Probe};
+  if (!Begin(Cpu, &Job)) {
+    return FALSE;
+  }
+  Probe.Returned = TRUE;
+  while (!Probe.Finished) {
+    CpuPause();
+  }
+  return Probe.SawReturn;
 }
 
-bool rimm_platform_cpu_in_guest(uint32_t Cpu) {
-  CONST UINT8 *State = gSmst->CpuSaveState[Cpu];
-  return rimm_saved_in_guest(LayoutOf(State), State);
+VOID TestCpus(rimm_machine *Machine) {
+  gSmst->SmmLocateProtocol(&gEfiSmmCpuServiceProtocolGuid, NULL, (VOID **)&CpuService);
+  Machine->traits |= CpuService == NULL ? WIRE_TRAIT_BLIND_TO_SLOTS : 0;
+
+  UINT64 PatienceNs = Machine->policy.cpu_wait_us * 1000ULL;
+  UINT64 Began = rimm_platform_now_ns();
+  UINT32 Other = RIMM_NO_CPU;
+  Machine->cpus_plugged = Machine->cpus_in_smm = 1;
+  for (UINT32 Cpu = 0; Cpu < Machine->cpus; Cpu++) {
+    if (Cpu == rimm_platform_lead_cpu() || rimm_platform_cpu_vacant(Cpu)) {
+      continue;
+    }
+    BOOLEAN Here;
+    while (!(Here = rimm_platform_hail(Cpu)) && rimm_platform_now_ns() - Began < PatienceNs) {
+      CpuPause();
+    }
+    Machine->cpus_plugged++;
+    Machine->cpus_in_smm += Here;
+    Other = Here ? Cpu : Other;
+  }
+  rimm_platform_await_hailed();
+
+  Machine->workers = MIN(Machine->cpus, FixedPcdGet32(PcdRimmWorkers));
+  BOOLEAN Tried = Other != RIMM_NO_CPU;
+  if (Tried ? !RunsBeside(Other, PatienceNs) : FeaturePcdGet(PcdCpuSmmBlockStartupThisAp)) {
+    Machine->traits |= WIRE_TRAIT_STARTUP_BLOCKS;
+    gSmst->SmmLocateProtocol(&gEfiMmMpProtocolGuid, NULL, (VOID **)&Mp);
+    if (Mp == NULL || (Tried && !RunsBeside(Other, PatienceNs))) {
+      Machine->workers = 1;
+    }
+  }
 }

@@ -16,13 +16,35 @@ STATIC_ASSERT(FixedPcdGet32(PcdRimmWorkers) >= 1 &&
                   FixedPcdGet32(PcdRimmWorkers) <= RIMM_MAX_WORKERS,
               "PcdRimmWorkers must be from 1 to 16");
 
-STATIC VOID EFIAPI OnOurSmi(VOID) { rimm_serve_smi(); }
+STATIC_ASSERT(FixedPcdGet32(PcdRimmMailboxSize) >= WIRE_SMALLEST_MAILBOX &&
+                  FixedPcdGet32(PcdRimmMailboxSize) <= WIRE_MAILBOX_SIZE,
+              "PcdRimmMailboxSize must be from 4 KiB to 256 KiB");
+
+STATIC CONST UINT8 *mKey; // NULL until the Inspector has started
+
+STATIC VOID EFIAPI Serve(VOID *Unused) { rimm_serve_smi(); }
+STATIC VOID EFIAPI MakeKey(VOID *Machine) { mKey = rimm_start(Machine); }
+
+STATIC VOID EFIAPI OnOurSmi(VOID) {
+  ForgetHelpers();
+  if (mKey != NULL) {
+    RunOnStack(0, Serve, NULL);
+  } else {
+    rimm_serve_smi(); // which only counts it
+  }
+}
+
 STATIC VOID EFIAPI OnOtherSmi(VOID) { rimm_count_other_smi(); }
 
 // The map is taken after the mailbox is opened, as that may reserve what was RAM.
 STATIC EFI_STATUS PlaceMailbox(rimm_machine *Machine) {
   EFI_PHYSICAL_ADDRESS Start;
-  EFI_STATUS Status = RimmMailboxOpen(WIRE_MAILBOX_SIZE, &Start);
+  UINT32 Size = FixedPcdGet32(PcdRimmMailboxSize);
+  EFI_STATUS Status = RimmMailboxOpen(Size, &Start);
+  while (Status == EFI_BAD_BUFFER_SIZE && Size / 2 >= WIRE_SMALLEST_MAILBOX) {
+    Size /= 2;
+    Status = RimmMailboxOpen(Size, &Start);
+  }
   if (!EFI_ERROR(Status)) {
     Status = CaptureMemoryMap(Machine);
   }
@@ -31,11 +53,12 @@ STATIC EFI_STATUS PlaceMailbox(rimm_machine *Machine) {
   }
   for (UINTN Index = 0; Index < Machine->smram_count; Index++) {
     CONST rimm_range *Smram = &Machine->smram[Index];
-    if (Start < Smram->end && Smram->start < Start + WIRE_MAILBOX_SIZE) {
+    if (Start < Smram->end && Smram->start < Start + Size) {
       return EFI_SECURITY_VIOLATION;
     }
   }
   Machine->mailbox = (UINT8 *)(UINTN)Start;
+  Machine->mailbox_size = Size;
   return EFI_SUCCESS;
 }
 
@@ -47,18 +70,19 @@ STATIC EFI_STATUS Describe(rimm_machine *Machine) {
   Machine->policy = rimm_built_policy;
   Machine->platform = WIRE_PLATFORM_SMM;
   Machine->cpus = (UINT32)gSmst->NumberOfCpus;
-  FindCpuService();
+  TestCpus(Machine);
   rimm_record_cpuid(Leaves);
   Machine->leaves = Leaves;
   Machine->leaf_count = RIMM_RECORDED_LEAVES;
-  Machine->workers = MIN(Machine->cpus, FixedPcdGet32(PcdRimmWorkers));
   UINTN Size = rimm_memory_size(Machine->workers);
   Machine->memory = AllocatePages(EFI_SIZE_TO_PAGES(Size));
   if (Machine->memory == NULL) {
     return EFI_OUT_OF_RESOURCES;
   }
   ZeroMem(Machine->memory, Size);
-  EFI_STATUS Status = FindTimer();
+  EFI_STATUS Status = MakeStacks(Machine->workers);
+  Status = EFI_ERROR(Status) ? Status : FindSaveState(Machine);
+  Status = EFI_ERROR(Status) ? Status : FindTimer();
   return EFI_ERROR(Status) ? Status : PlaceMailbox(Machine);
 }
 
@@ -69,8 +93,8 @@ STATIC EFI_STATUS Start(VOID) {
     RimmMailboxVouch(NULL, 0);
     return Status;
   }
-  CONST UINT8 *Key = rimm_start(&Machine);
-  Status = RimmMailboxVouch(Key, Key == NULL ? 0 : WIRE_KEY_SIZE);
+  RunOnStack(0, MakeKey, &Machine);
+  Status = RimmMailboxVouch(mKey, mKey == NULL ? 0 : WIRE_KEY_SIZE);
   if (Status == EFI_UNSUPPORTED) {
     return rimm_await_pin() ? EFI_SUCCESS : EFI_TIMEOUT;
   }

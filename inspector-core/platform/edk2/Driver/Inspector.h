@@ -23,8 +23,18 @@ EFI_STATUS CalibrateClock(VOID);
 /** Finds the ACPI power-management timer, and checks that it runs. Needs boot services. **/
 EFI_STATUS FindTimer(VOID);
 
-/** Finds the service that tells an empty CPU slot from a CPU that is late. **/
-VOID FindCpuService(VOID);
+/** Calls the roll, and finds out how other CPUs can be given work, and so how many workers. **/
+VOID TestCpus(rimm_machine *Machine);
+
+/** Before each SMI of ours: no CPU has been given work yet. **/
+VOID ForgetHelpers(VOID);
+
+/** Finds out which layout the save state has, and how it is read. **/
+EFI_STATUS FindSaveState(rimm_machine *Machine);
+
+/** Allocates a stack for each worker. Number 0 is that of the CPU that leads. **/
+EFI_STATUS MakeStacks(UINTN Count);
+VOID RunOnStack(UINTN Number, EFI_AP_PROCEDURE Procedure, VOID *Argument);
 
 /** Copies the machine's RAM and SMRAM ranges into SMRAM. Needs boot services. **/
 EFI_STATUS CaptureMemoryMap(rimm_machine *Machine);

@@ -8,6 +8,15 @@
 
 #include <Protocol/SmmAccess2.h>
 
+#define FRAME 0x000FFFFFFFFFF000ULL
+#define PRESENT BIT0
+#define LARGE BIT7
+#define CR4_LA57 BIT12
+#define NULL_DETECTION_IN_SMM BIT1
+
+STATIC CONST rimm_range *mRam;
+STATIC UINTN mRamCount;
+
 STATIC BOOLEAN IsRam(CONST EFI_MEMORY_DESCRIPTOR *Entry) {
   switch (Entry->Type) {
   case EfiLoaderCode:
@@ -73,8 +82,12 @@ STATIC EFI_STATUS CaptureRam(rimm_machine *Machine) {
     }
   }
   FreePool(Map);
-  Machine->ram = Ram;
-  Machine->ram_count = JoinNeighbours(Ram, Count);
+  Machine->ram = mRam = Ram;
+  Machine->ram_count = mRamCount = JoinNeighbours(Ram, Count);
+  if ((FixedPcdGet8(PcdNullPointerDetectionPropertyMask) & NULL_DETECTION_IN_SMM) && Count != 0 &&
+      Ram->start == 0) {
+    *Ram = RangeOf(EFI_PAGE_SIZE, Ram->end - EFI_PAGE_SIZE);
+  }
   return Status;
 }
 
@@ -109,4 +122,33 @@ STATIC EFI_STATUS CaptureSmram(rimm_machine *Machine) {
 EFI_STATUS CaptureMemoryMap(rimm_machine *Machine) {
   EFI_STATUS Status = CaptureSmram(Machine);
   return EFI_ERROR(Status) ? Status : CaptureRam(Machine);
+}
+
+// The size of the page of SMM's own that maps `Address`, or 0 if none does.
+STATIC UINT64 PageSizeAt(UINT64 Address, UINT64 EncryptionBits) {
+  UINT64 Entry = AsmReadCr3();
+  for (UINTN Shift = AsmReadCr4() & CR4_LA57 ? 48 : 39;; Shift -= 9) {
+    Entry = ((CONST UINT64 *)(UINTN)(Entry & FRAME & ~EncryptionBits))[Address >> Shift & 511];
+    if (!(Entry & PRESENT)) {
+      return 0;
+    }
+    if (Shift == EFI_PAGE_SHIFT || (Entry & LARGE)) {
+      return 1ULL << Shift;
+    }
+  }
+}
+
+// A platform that restricts SMM unmaps the memory of the OS, and hangs at a fault in it. Above
+// 4 GiB, an absent page proves nothing, as some platforms map those when they are first touched.
+bool rimm_platform_reads_ram(uint64_t EncryptionBits) {
+  for (UINTN Index = 0; Index < mRamCount; Index++) {
+    for (UINT64 At = mRam[Index].start; At < MIN(mRam[Index].end, BASE_4GB);) {
+      UINT64 Size = PageSizeAt(At, EncryptionBits);
+      if (Size == 0) {
+        return FALSE;
+      }
+      At = (At | (Size - 1)) + 1;
+    }
+  }
+  return TRUE;
 }

@@ -39,7 +39,7 @@ EFI_STATUS EFIAPI RimmMailboxOpen(UINTN Size, OUT EFI_PHYSICAL_ADDRESS *Address)
     return Status;
   }
   Status = EFI_NOT_FOUND;
-  for (UINTN Index = 0; Index < Count && EFI_ERROR(Status); Index++) {
+  for (UINTN Index = 0; Index < Count && Status == EFI_NOT_FOUND; Index++) {
     Status = OpenDevice(Devices[Index], Size, Address);
   }
   gBS->FreePool(Devices);

@@ -13,6 +13,8 @@
 #include <Protocol/AcpiTable.h>
 #include <Protocol/Tcg2Protocol.h>
 
+STATIC_ASSERT(FixedPcdGet32(PcdRimmMailboxSize) == SIZE_256KB, "the agent expects 256 KiB");
+
 #define KEY_PCR 6 // the platform maker's own
 #define KEY_LABEL "rimm inspector 1"
 #define LABEL_SIZE (sizeof KEY_LABEL - 1)

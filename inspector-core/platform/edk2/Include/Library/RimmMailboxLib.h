@@ -12,6 +12,8 @@
 /**
   Finds the mailbox and makes it accessible. Called once, in SMM, at the end of DXE, when PCI has
   its addresses and only the platform's own code has run. The address is never asked for again.
+
+  @retval EFI_BAD_BUFFER_SIZE  It is smaller than Size. The Inspector asks again for half as much.
 **/
 EFI_STATUS EFIAPI RimmMailboxOpen(UINTN Size, OUT EFI_PHYSICAL_ADDRESS *Address);
 
