@@ -34,6 +34,7 @@ nav:
       - guides/quiet.md
       - guides/operations.md
       - guides/kernel-updates.md
+      - guides/bmc.md
       - guides/in-band.md
       - guides/baselines.md
       - guides/machines.md

@@ -6,6 +6,7 @@ The page `NAME.md` is followed by `test_NAME`.
 import json
 import re
 import shutil
+import socket
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -26,6 +27,10 @@ NOT_RUN = {
         "./dev demo": "it sets the machine up; test_demo.py runs the demo itself",
         "./dev test": "it is what runs this test",
         "rimm scan linux-core linux-hidden": "it needs a dump; test_wheel.py runs it on one",
+    },
+    "bmc": {
+        "sudo apt-get install": "./dev test --full installs these",
+        "runtime/relay/cross-build": "test_bmc_relay_lab.py runs it",
     },
     "files": {
         "printf 'measure": "it is for the monitored machine; ima_story.py runs it in a guest",
@@ -258,6 +263,23 @@ def test_porting(read):
     reader.finish()
     for included in ("Rimm.dsc.inc", "Rimm.fdf.inc", "Library/SwDispatch.inf"):
         assert (reader.folder / "path/to/edk2/RimmPkg" / included).is_file()
+
+
+@pytest.mark.lab
+@pytest.mark.full
+def test_bmc(read):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    reader = read("bmc", instead={"7466": port})
+    reader.up_to("rimm lab up")
+    config = reader.folder / "rimm-hcm.toml"
+    config.write_text(config.read_text().replace("7466", port))
+    # A reader types more slowly than the programs start.
+    reader.up_to("rimm lab reset")
+    until(lambda: reader.run("rimmd hcm probe 127.0.0.1:7466", None).status == 0)
+    reader.up_to("rimm scan")
+    until((reader.folder / "server/hcm.sock").exists)
+    assert "unchanged" in reader.finish()
 
 
 @pytest.mark.lab

@@ -26,7 +26,7 @@ def _root_key():
     return key.public_bytes(Encoding.X962, PublicFormat.UncompressedPoint).hex()
 
 
-class _OperatorsInspector(Hosted):
+class OperatorsInspector(Hosted):
     def __init__(self, snapshot, options):
         command = [hosted_program(), "--snapshot", snapshot, "--root-key", _root_key()]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -104,7 +104,7 @@ class MockNode:
             if self.inspector:
                 self.inspector.close()
             self.snapshot = snapshot or self.snapshot
-            self.inspector = _OperatorsInspector(self.snapshot, self.options)
+            self.inspector = OperatorsInspector(self.snapshot, self.options)
             self.boot_id, self.smis = secrets.token_hex(16), 0
             self.boots += 1
 

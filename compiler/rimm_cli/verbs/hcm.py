@@ -33,4 +33,4 @@ def attach(as_json: Json = False, **options: Any) -> None:
     hand_over("hcm attach", as_json, **options | {"dir": Path(options["dir"]).absolute()})
 
 
-forward(app, "hcm pin", "hcm conform")
+forward(app, "hcm connect", "hcm pin", "hcm conform")

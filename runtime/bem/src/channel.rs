@@ -13,6 +13,7 @@ use rimm_wire::{Header, Hello, Info, Kind, SIGNATURE_SIZE, SIGNED, TAG_SIZE, Wel
 use crate::Keys;
 use crate::crypto::{self, PrivateKey, openssl};
 use crate::keys::certified;
+use crate::signer::Signer;
 
 pub const BIN_LABEL: &[u8] = b"rimm bin 1";
 pub const RESULT_LABEL: &[u8] = b"rimm result 1";
@@ -53,11 +54,11 @@ impl Handshake {
             certificate: keys.certificate.signature.clone(),
             signature: Vec::new(),
         };
-        hello.signature = crypto::sign(&keys.bem, &[HELLO_LABEL, inspector, &hello.encode()])?;
+        hello.signature = keys.bem.sign(&[HELLO_LABEL, inspector, &hello.encode()])?;
         Ok(Self { hello: hello.encode(), ephemeral, inspector: inspector.to_vec() })
     }
 
-    pub fn finish(self, welcome: &[u8], signer: Option<PrivateKey>) -> Result<(Channel, Info)> {
+    pub fn finish(self, welcome: &[u8], signer: Option<Signer>) -> Result<(Channel, Info)> {
         let parsed = check_welcome(&self.inspector, &self.hello, welcome)?;
         let transcript = crypto::sha256(&[&self.hello, welcome]);
         let keys = crypto::agree(self.ephemeral, &parsed.ephemeral, &transcript, CHANNEL_LABEL)?;
@@ -105,7 +106,7 @@ pub struct Channel {
     keys: [[u8; 32]; 3],
     counter: u64,
     inspector: Vec<u8>,
-    signer: Option<PrivateKey>,
+    signer: Option<Signer>,
 }
 
 impl Channel {
@@ -124,7 +125,7 @@ impl Channel {
         self.counter += 1;
         if let Some(key) = &self.signer {
             let parts = [BIN_LABEL, &self.transcript, &self.counter.to_le_bytes(), &plaintext];
-            plaintext.extend(crypto::sign(key, &parts)?);
+            plaintext.extend(key.sign(&parts)?);
         }
         let header = self.header(Kind::Bin, plaintext.len() + TAG_SIZE).encode();
         let (key, mut tag) = (&self.keys[0], [0; TAG_SIZE]);

@@ -42,7 +42,7 @@ pub fn point(key: &EcKeyRef<impl HasPublic>) -> Result<Vec<u8>> {
     })
 }
 
-fn public_key(point: &[u8]) -> Result<EcKey<Public>, ErrorStack> {
+pub fn public_key(point: &[u8]) -> Result<EcKey<Public>, ErrorStack> {
     let (group, mut context) = (EcGroup::from_curve_name(CURVE)?, BigNumContext::new()?);
     EcKey::from_public_key(&group, EcPoint::from_bytes(&group, point, &mut context)?.as_ref())
 }

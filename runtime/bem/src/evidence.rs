@@ -75,7 +75,7 @@ impl Evidence {
     /// The file's text, closed with `report` and the BEM's signature.
     pub fn close(mut self, report: serde_json::Value, keys: &Keys) -> Result<String> {
         self.report = report;
-        self.signature = crypto::sign(&keys.bem, &[LABEL, self.signed_text().as_bytes()])?;
+        self.signature = keys.bem.sign(&[LABEL, self.signed_text().as_bytes()])?;
         Ok(format!("{:#}\n", serde_json::json!(self)))
     }
 

@@ -28,6 +28,7 @@ mod report;
 mod restart;
 mod search;
 mod session;
+mod signer;
 mod verdict;
 #[cfg(test)]
 mod verdict_tests;
@@ -35,7 +36,7 @@ mod waiving;
 
 pub use cost::Tuning;
 pub use dispatch::{BinStats, Spent, Totals};
-pub use keys::{Keys, read_public_key};
+pub use keys::{KeyPlaces, Keys, read_public_key};
 pub use link::{Link, LinkOptions};
 pub use locate::Located;
 pub use report::{About, CheckReport, Event, EventKind, NodeReport};

@@ -50,6 +50,8 @@ pub struct Link {
 enum FailedTry {
     Throttled,
     Failed(EventKind, Error),
+    /// We could not sign, as when a token is away. That says nothing about the node.
+    Unsent(Error),
 }
 
 /// Counts the tries at one exchange.
@@ -63,6 +65,7 @@ impl Tries {
     /// Returns when the next try may start, or with the error that ends the exchange.
     async fn after(&mut self, failure: FailedTry, events: &mut Vec<Event>) -> Result<()> {
         match failure {
+            FailedTry::Unsent(error) => Err(error),
             FailedTry::Throttled if self.throttled == THROTTLED_ATTEMPTS => Err(Error::busy(
                 "the Inspector keeps refusing us for its rate limit",
                 "Look for something on the node that floods it with SMIs, or hides its ACPI timer.",
@@ -147,7 +150,7 @@ async fn shake_hands(
         let cure = "Something alters the mailbox: inspect the node.";
         return Err(bad_answer(Error::untrusted("the Challenge is malformed", cure)));
     }
-    let handshake = Handshake::begin(keys, inspector, &challenge).map_err(bad_answer)?;
+    let handshake = Handshake::begin(keys, inspector, &challenge).map_err(FailedTry::Unsent)?;
     let hello = Header::frame(Kind::Hello, &handshake.hello);
     let (_, welcome, _) = ask(hcm, &hello, Kind::Welcome, MAX_FRAME).await?;
     let evidence = options
@@ -224,7 +227,7 @@ impl Link {
     }
 
     async fn exchange(&mut self, bin: &Bin) -> Result<BinResult, FailedTry> {
-        let (frame, sealed) = self.channel.seal(bin.encode()).map_err(bad_answer)?;
+        let (frame, sealed) = self.channel.seal(bin.encode()).map_err(FailedTry::Unsent)?;
         let (header, body, answer) =
             ask(self.hcm.as_mut(), &frame, Kind::Result, self.info.window()).await?;
         let (took, smis_raised) = (answer.slowest, answer.reply.smis_raised);

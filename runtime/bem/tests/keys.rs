@@ -1,7 +1,12 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
-use rimm_bem::Keys;
+use rimm_bem::{KeyPlaces, Keys};
+
+fn rotate(folder: &Path, root: &Path) -> rimm_error::Result<Keys> {
+    Keys::rotate(folder, KeyPlaces { root: Some(root), bem: None })
+}
 
 #[test]
 fn private_keys_are_for_their_owner_alone() {
@@ -24,7 +29,7 @@ fn rotation_keeps_the_root_which_may_be_offline() {
     let offline = safe.path().join("root.key");
     fs::rename(folder.path().join("root.key"), &offline).unwrap();
     assert_eq!(Keys::load_or_create(folder.path()).unwrap().root, first.root);
-    let second = Keys::rotate(folder.path(), &offline).unwrap();
+    let second = rotate(folder.path(), &offline).unwrap();
     assert_eq!((second.serial(), second.root), (2, first.root));
 }
 
@@ -33,7 +38,7 @@ fn another_root_cannot_rotate_and_changes_nothing() {
     let (ours, theirs) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     Keys::load_or_create(ours.path()).unwrap();
     Keys::load_or_create(theirs.path()).unwrap();
-    assert!(Keys::rotate(ours.path(), &theirs.path().join("root.key")).is_err());
+    assert!(rotate(ours.path(), &theirs.path().join("root.key")).is_err());
     assert_eq!(Keys::load(ours.path()).unwrap().serial(), 1);
 }
 
@@ -70,9 +75,9 @@ fn a_rotation_outranks_a_key_whose_certificate_is_lost() {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path().join("root.key");
     Keys::load_or_create(folder.path()).unwrap();
-    let lost = Keys::rotate(folder.path(), &root).unwrap().serial();
+    let lost = rotate(folder.path(), &root).unwrap().serial();
     fs::remove_file(folder.path().join("bem.cert")).unwrap();
-    assert!(Keys::rotate(folder.path(), &root).unwrap().serial() > lost);
+    assert!(rotate(folder.path(), &root).unwrap().serial() > lost);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Serves a node's folder and socket for an HCM that runs in this process.
+//! Serves a node's folder and socket for an HCM that runs in this process or on another machine.
 
 use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use rimm_error::{Error, Explain, Result};
 use tokio::net::UnixListener;
 
-use crate::server::{self, Shared};
+use crate::protocol::Link;
+use crate::server::{self, Service};
 use crate::{accept_forever, socket};
 
 /// Held by whichever HCM serves a folder.
@@ -36,13 +37,25 @@ impl Folder {
         Ok(Self { path: path.into(), listener, _lock: lock })
     }
 
-    /// Serves for ever.
-    pub async fn serve(&self, node: Shared) {
-        accept_forever(
-            || self.listener.accept(),
-            |(stream, _)| server::serve(stream, node.share()),
-        )
-        .await;
+    /// Serves for ever. `service` is asked for each client.
+    pub async fn serve<S, F>(&self, service: impl Fn() -> F)
+    where
+        S: Service + 'static,
+        F: Future<Output = Result<S>> + Send + 'static,
+    {
+        let serve = |(stream, _)| {
+            let service = service();
+            async move {
+                match service.await {
+                    Ok(service) => server::serve(stream, service).await,
+                    Err(error) => {
+                        let refusal = serde_json::json!({ "error": error });
+                        let _ = Link::new(stream).send_json(&refusal).await;
+                    }
+                }
+            }
+        };
+        accept_forever(|| self.listener.accept(), serve).await;
     }
 }
 

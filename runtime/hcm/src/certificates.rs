@@ -128,7 +128,7 @@ impl Credential {
         let name = name.build();
         // A BMC's clock may be behind.
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-        let yesterday = Asn1Time::from_unix(now as i64 - 86_400)?;
+        let yesterday = Asn1Time::from_unix(now as libc::time_t - 86_400)?;
 
         let mut draft = X509::builder()?;
         draft.set_version(2)?;

@@ -39,7 +39,8 @@ impl Client {
         let stream = socket::connect(node_dir, socket::HCM).await.explain_as(
             ErrorKind::Unreachable,
             format!("no node is running in {}", node_dir.display()),
-            "Start one with `rimm lab up DIR --kernel IMAGE`, or `rimm hcm attach DIR`.",
+            "Start one with `rimm lab up DIR --kernel IMAGE`, `rimm hcm attach DIR` or \
+             `rimm hcm connect DIR HOST:PORT`.",
         )?;
         Ok(Self::over(stream).await?.with_attestation_key(Some(node_dir.join(ATTESTATION_KEY))))
     }

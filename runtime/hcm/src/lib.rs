@@ -7,15 +7,19 @@ mod accept;
 pub mod attached;
 pub mod certificates;
 mod client;
+#[cfg(feature = "hosted")]
 mod hosted;
 pub mod in_band;
+#[cfg(feature = "hosted")]
 mod likeness;
 pub mod lines;
 pub mod mailbox;
+#[cfg(feature = "hosted")]
 mod page_server;
 pub mod protocol;
 mod revocation;
 pub mod server;
+#[cfg(feature = "hosted")]
 pub mod snapshot;
 pub mod socket;
 pub mod tls;
@@ -24,8 +28,11 @@ mod transport;
 pub use accept::accept_forever;
 pub use async_trait::async_trait;
 pub use client::{Client, connect};
+#[cfg(feature = "hosted")]
 pub use hosted::{Fault, Hosted, HostedHandle, operation};
+#[cfg(feature = "hosted")]
 pub use likeness::Likeness;
+#[cfg(feature = "hosted")]
 pub use rimm_capture as capture;
 pub use rimm_inband::{Attestation, Nonce};
 pub use rimm_wire::MAX_FRAME;

@@ -16,8 +16,6 @@ use std::time::{Duration, Instant};
 use rimm_error::{Error, Result};
 use rimm_wire::{Layout, VERSION, other_version};
 
-use crate::snapshot::Range;
-
 pub const SMI_COMMAND: u8 = 0x5a;
 
 const PIN: u64 = Layout::PIN;
@@ -38,6 +36,20 @@ pub struct Identity {
     pub key: Vec<u8>,
 }
 
+/// A piece of a node's physical memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Range {
+    pub physical: u64,
+    pub length: u64,
+    pub file_offset: u64,
+    pub kind: u64,
+}
+
+impl Range {
+    pub const RAM: u64 = 1;
+    pub const SMRAM: u64 = 2;
+}
+
 /// The Inspector's memory map, from a mailbox whose bytes `read` gives by their offset.
 pub fn memory_map(
     layout: Layout,
@@ -53,9 +65,13 @@ pub fn memory_map(
         .collect()
 }
 
-/// A mailbox that is a file, which the node has mapped.
+fn unreadable(error: io::Error) -> Error {
+    Error::io(format!("the mailbox cannot be used: {error}"), "")
+}
+
+/// A mailbox in a file that the node has mapped, or in memory that it shares.
 pub struct Mailbox {
-    bytes: File,
+    bytes: Box<dyn FileExt + Send + Sync>,
     /// All that the node can reach.
     whole: Layout,
     /// How much of that the Inspector uses. It is taken with the key, as the OS can rewrite it.
@@ -71,10 +87,10 @@ impl Mailbox {
         Self::over(file, size)
     }
 
-    fn over(bytes: File, size: usize) -> io::Result<Self> {
+    pub fn over(bytes: impl FileExt + Send + Sync + 'static, size: usize) -> io::Result<Self> {
         let small = || io::Error::other(format!("a mailbox of {size} bytes is under 4 KiB"));
         let whole = Layout::of(size).ok_or_else(small)?;
-        Ok(Self { bytes, whole, used: whole.size.into() })
+        Ok(Self { bytes: Box::new(bytes), whole, used: whole.size.into() })
     }
 
     pub fn layout(&self) -> Layout {
@@ -82,7 +98,7 @@ impl Mailbox {
     }
 
     /// Takes the size that the Inspector has published, in which 0 stands for the full one.
-    fn take_size(&self, said: u32) -> Result<()> {
+    pub fn take_size(&self, said: u32) -> Result<()> {
         let size = if said == 0 { Layout::FULL.size } else { said as usize };
         if !(Layout::SMALLEST.size..=self.whole.size).contains(&size) {
             let cause = format!(
@@ -100,7 +116,7 @@ impl Mailbox {
         self.bytes.read_exact_at(&mut bytes, offset).map(|()| bytes)
     }
 
-    /// Wipes the mailbox and opens the boot window. The CPUs must be held.
+    /// Wipes the mailbox and opens the boot window. The platform must just have been reset.
     pub fn wipe(&self) -> io::Result<Watch> {
         self.bytes.write_all_at(&vec![0; self.whole.size], 0)?;
         Ok(Watch { last_look: Instant::now(), offered: None })
@@ -121,6 +137,15 @@ impl Mailbox {
 
     fn memory_map(&self) -> io::Result<Vec<Range>> {
         memory_map(self.layout(), |offset| self.read(offset))
+    }
+
+    /// What the mailbox says, for one who does not pin it and so must not trust the key.
+    pub fn published(&self) -> Result<Option<Pinned>> {
+        let Some(Identity { key, .. }) = self.identity().map_err(unreadable)? else {
+            return Ok(None);
+        };
+        self.take_size(u32::from_le_bytes(self.read(Layout::SIZE).map_err(unreadable)?))?;
+        Ok(Some(Pinned { key, memory_map: self.memory_map().map_err(unreadable)? }))
     }
 
     /// Refuses a frame that this mailbox cannot hold.
@@ -186,7 +211,6 @@ impl Watch {
         mailbox: &Mailbox,
         firmware_is_alone: impl Future<Output = Result<bool>>,
     ) -> Result<Option<Pinned>> {
-        let unreadable = |error| Error::io(format!("the mailbox cannot be used: {error}"), "");
         let started = Instant::now();
         let identity = mailbox.identity().map_err(unreadable)?;
         if let Some(offered) = &self.offered {

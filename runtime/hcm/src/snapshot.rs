@@ -8,6 +8,8 @@ use std::path::Path;
 pub use rimm_capture::{Cpu, REGISTERS};
 use rimm_error::{Error, ErrorKind, Explain, Result};
 
+pub use crate::mailbox::Range;
+
 const MAGIC: &[u8; 8] = b"RIMMSNAP";
 /// Version 1 ends before the CPUID leaves.
 const VERSION: u32 = 2;
@@ -19,19 +21,6 @@ const CURE: &str = "Make one with `rimm lab snapshot DIR -o FILE`.";
 
 fn words(bytes: &[u8]) -> Vec<u64> {
     bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect()
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Range {
-    pub physical: u64,
-    pub length: u64,
-    pub file_offset: u64,
-    pub kind: u64,
-}
-
-impl Range {
-    pub const RAM: u64 = 1;
-    pub const SMRAM: u64 = 2;
 }
 
 /// What CPUID gives.

@@ -66,6 +66,11 @@ pub fn check_credentials(credentials: &Path) -> Result<()> {
     context(credentials, "client").map(drop)
 }
 
+/// Fails unless `credentials` is a folder that [`Server::bind`] can use.
+pub fn check_server_credentials(credentials: &Path) -> Result<()> {
+    context(credentials, "server").and_then(|_| RevocationList::of(credentials)).map(drop)
+}
+
 /// Takes ownership of the node behind the HCM at `address`, which is `HOST:PORT`.
 pub async fn connect(
     address: &str,

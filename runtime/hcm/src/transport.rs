@@ -1,10 +1,8 @@
 //! What every HCM offers, whatever carries its frames.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use async_trait::async_trait;
-use rimm_capture::Dump;
 use rimm_error::{Error, Result};
 use rimm_inband::{Attestation, Nonce};
 use rimm_wire::MAX_FRAME;
@@ -35,7 +33,8 @@ pub trait Hcm: Send {
         None
     }
     /// The dump that is measured, if this process has it open.
-    fn dump(&self) -> Option<Arc<Dump>> {
+    #[cfg(feature = "hosted")]
+    fn dump(&self) -> Option<std::sync::Arc<rimm_capture::Dump>> {
         None
     }
 }

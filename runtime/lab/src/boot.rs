@@ -112,9 +112,12 @@ impl Boot {
         let booting = async {
             self.qmp.order("qmp_capabilities").await?;
             let window = self.mailbox.wipe().map_err(|error| Error::io(error.to_string(), ""))?;
+            self.show_reset().await;
             self.qmp.order("cont").await?;
+            let is_relayed = self.progress.borrow().relay_looks.is_some();
             let pinned = match &self.agent {
                 Some(agent) => self.meet(agent).await,
+                None if is_relayed => self.stand_by().await,
                 None => self.pin(window).await,
             };
             let bar = self.qmp.mailbox_address().await.ok().filter(|&address| address > 0);
@@ -174,6 +177,9 @@ impl Boot {
         let progress = self.progress.borrow();
         match (&progress.end, &progress.pinned) {
             (Some(End::Off(reason)), _) => State::failed(reason),
+            (None, Some(Ok(_))) if progress.up && progress.relay_looks.is_some() => {
+                State::failed("a BMC relay serves this boot, and the lab's own HCM does not")
+            }
             (None, Some(Ok(pinned))) if progress.up => State::Ready { key: pinned.key.clone() },
             (None, Some(Err(error))) if progress.up => State::failed(&error.cause),
             _ => State::Booting,

@@ -21,6 +21,8 @@ pub struct BootState {
     pub bar: Option<i64>,
     /// The shell has answered, so every CPU has finished coming online.
     pub up: bool,
+    /// If a BMC relay serves this boot: how often it has looked at the lines.
+    pub relay_looks: Option<u32>,
     pub paused: bool,
     pub panic: Option<String>,
     pub end: Option<End>,

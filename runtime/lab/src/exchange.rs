@@ -51,12 +51,17 @@ impl Boot {
         self.mailbox.check_frame(frame)?;
         self.mailbox.post(frame).explain("cannot write the mailbox", CURE)?;
         *raised += 1;
+        Ok(Reply { frame: self.interrupt().await?, smis_raised: *raised })
+    }
+
+    /// Raises one SMI, and waits for the response. The caller holds the gate.
+    pub async fn interrupt(&self) -> Result<Vec<u8>> {
         self.qmp.raise_smi(SMI_COMMAND).await?;
         let (started, mut looked) = (Instant::now(), Instant::now());
         loop {
             let overdue = started.elapsed() > ANSWER_WITHIN;
             if let Some(frame) = self.mailbox.response().explain("cannot read the mailbox", CURE)? {
-                return Ok(Reply { frame, smis_raised: *raised });
+                return Ok(frame);
             }
             if looked.elapsed() > LOOK_EVERY {
                 self.check_bar().await?;

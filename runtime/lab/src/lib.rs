@@ -29,6 +29,7 @@ mod shell;
 mod snapshot;
 pub mod suite;
 mod tpm;
+mod wiring;
 
 pub use open_drills::Drill;
 pub use service::DEFAULT_EXEC_S;

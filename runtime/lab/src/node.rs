@@ -20,6 +20,8 @@ const MAX_FALSE_STARTS: u32 = 3;
 
 pub struct Node {
     pub ownership: Ownership,
+    /// The connection of each BMC relay holds a clone.
+    pub wires: Arc<()>,
     dir: PathBuf,
     /// What the next boot is made of.
     machine: Mutex<Config>,
@@ -49,6 +51,7 @@ impl Node {
         let (boot, qemu) = power_on(dir, machine, true)?;
         let node = Self {
             ownership: Ownership::default(),
+            wires: Arc::default(),
             dir: dir.into(),
             machine: Mutex::new(machine.clone()),
             current: watch::Sender::new(boot),
@@ -62,6 +65,9 @@ impl Node {
         let mut false_starts = 0;
         loop {
             let boot = self.boot();
+            if Arc::strong_count(&self.wires) > 1 {
+                boot.progress.send_modify(|progress| progress.relay_looks = Some(0));
+            }
             let (mut end, mut asked) = tokio::select! {
                 end = boot.run(qemu) => (end, false),
                 () = self.reset.notified() => (boot.finish(End::Reset), true),
@@ -120,9 +126,13 @@ impl Node {
         Ok(())
     }
 
+    pub fn press_reset(&self) {
+        self.reset.notify_one();
+    }
+
     pub async fn reset(&self) -> Result<()> {
         let old = self.boot().id;
-        self.reset.notify_one();
+        self.press_reset();
         let _ = self.current.subscribe().wait_for(|boot| boot.id != old).await.map(drop);
         self.booted().await.map(drop)
     }

@@ -28,11 +28,12 @@ pub struct Connection {
     down: Arc<Notify>,
     owner: Option<OwnerGuard>,
     leased: Leased,
+    wires: Option<Arc<()>>,
 }
 
 impl Connection {
     pub fn new(node: Arc<Node>, down: Arc<Notify>) -> Self {
-        Self { node, down, owner: None, leased: Leased::default() }
+        Self { node, down, owner: None, leased: Leased::default(), wires: None }
     }
 }
 
@@ -139,6 +140,20 @@ impl Service for Connection {
                 let PowerCycle { machine } = arguments(request)?;
                 machine.map_or(Ok(()), |machine| node.replace_machine(machine))?;
                 to_the_end(async move { node.reset().await.map(|()| json!({})) }).await
+            }
+            "sense" => {
+                self.wires = Some(node.wires.clone());
+                to_the_end(async move { node.boot().sense().await }).await
+            }
+            "raise_smi" => {
+                to_the_end(
+                    async move { node.boot().raise_smi_for_relay().await.map(|()| json!({})) },
+                )
+                .await
+            }
+            "press_reset" => {
+                node.press_reset();
+                Ok(json!({}))
             }
             "down" => {
                 self.down.notify_one();

@@ -55,6 +55,18 @@ enum Action {
     /// Serve one node to daemons over mutual TLS, until stopped.
     #[command(after_help = "Example: rimm hcm serve --credentials bmc7 --node node")]
     Serve(Serve),
+    /// Give a remote HCM a folder here, for the commands that take --node, until stopped.
+    #[command(after_help = "Example: rimm hcm connect web-07 bmc7.example:7466")]
+    Connect {
+        /// The folder to give the node. It is made if it is missing.
+        dir: PathBuf,
+        /// The HCM's address.
+        #[arg(value_name = "HOST:PORT")]
+        address: String,
+        /// The folder of the operator's certificates. The default is `tls` in the key folder.
+        #[arg(long, value_name = "DIR")]
+        credentials: Option<PathBuf>,
+    },
     /// Serve a node through its in-band agent, until stopped.
     #[command(after_help = "Example: rimm hcm attach web-01 -- ssh root@web-01 rimm-agent")]
     Attach(Attach),
@@ -210,7 +222,25 @@ async fn attach(Attach { dir, serial, emulated, mut command }: Attach, json: boo
         false => say!("The in-band HCM serves {}.", dir.display()),
     }
     output::delivered()?;
-    folder.serve(Shared::new(Box::new(node))).await;
+    let node = Shared::new(Box::new(node));
+    folder.serve(|| std::future::ready(Ok(node.share()))).await;
+    Ok(())
+}
+
+async fn connect(dir: &Path, address: String, credentials: PathBuf, json: bool) -> Result<()> {
+    // A wrong address is found now. An HCM that goes down later may come back.
+    tls::open(&address, &credentials).await?;
+    let folder = Folder::take(dir)?;
+    match json {
+        true => output::lines(json!({"node": dir.to_string_lossy()})),
+        false => say!("{} leads to the HCM at {address}.", dir.display()),
+    }
+    output::delivered()?;
+    let open = || {
+        let (address, credentials) = (address.clone(), credentials.clone());
+        async move { tls::open(&address, &credentials).await }
+    };
+    folder.serve(open).await;
     Ok(())
 }
 
@@ -303,6 +333,9 @@ pub async fn run(args: Args, json: bool) -> Result<u8> {
         }
         Action::Revoke { hcms, credentials } => revoke(&hcms, &operator(credentials), json).await,
         Action::Serve(args) => until_stopped(serve(args, json)).await,
+        Action::Connect { dir, address, credentials } => {
+            until_stopped(connect(&dir, address, operator(credentials), json)).await
+        }
         Action::Attach(args) => until_stopped(attach(args, json)).await,
         Action::Pin { node, replace } => node.pin(replace, json).await.map(|()| 0),
         Action::Probe(node) => node.probe().await.map(output::lines).map(|()| 0),

@@ -1,8 +1,8 @@
 //! Creates and rotates keys.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use rimm_bem::Keys;
+use rimm_bem::{KeyPlaces, Keys};
 use rimm_error::Result;
 use serde_json::json;
 
@@ -21,38 +21,54 @@ pub struct Args {
 enum Action {
     /// Make a root key and a BEM key, unless they exist.
     #[command(after_help = "Example: rimm keys init")]
-    Init,
+    Init(Places),
     /// Show the root key's fingerprint and the BEM key's number.
     #[command(after_help = "Example: rimm keys show")]
     Show,
     /// Replace the BEM key. An Inspector that meets the new key refuses the earlier ones.
     #[command(after_help = "Example: rimm keys rotate --root-key /media/safe/root.key")]
-    Rotate {
-        /// The root's private key, if it is kept outside the key folder.
-        #[arg(long, value_name = "FILE")]
-        root_key: Option<PathBuf>,
-    },
+    Rotate(Places),
+}
+
+#[derive(clap::Args)]
+struct Places {
+    /// The root's private key, if it is kept outside the key folder: a file, or a PKCS #11 URI.
+    #[arg(long, value_name = "FILE")]
+    root_key: Option<String>,
+    /// Keep the BEM's key in the PKCS #11 token that this names. A missing key is made there.
+    #[arg(long, value_name = "URI")]
+    bem_key: Option<String>,
+}
+
+impl Places {
+    fn given(&self) -> KeyPlaces<'_> {
+        KeyPlaces { root: self.root_key.as_deref().map(Path::new), bem: self.bem_key.as_deref() }
+    }
 }
 
 pub async fn run(args: Args, json: bool) -> Result<u8> {
     let folder = args.folder.unwrap_or_else(Keys::default_folder);
-    let rotated = matches!(args.action, Action::Rotate { .. });
+    let rotated = matches!(args.action, Action::Rotate(_));
     let keys = match args.action {
-        Action::Init => Keys::load_or_create(&folder),
+        Action::Init(places) => Keys::init(&folder, places.given()),
         Action::Show => Keys::load(&folder),
-        Action::Rotate { root_key } => {
-            Keys::rotate(&folder, &root_key.unwrap_or(folder.join("root.key")))
-        }
+        Action::Rotate(places) => Keys::rotate(&folder, places.given()),
     }?;
     let (path, root) = (folder.join("root.pub"), Keys::fingerprint(&keys.root));
     if json {
         let path = path.to_string_lossy();
-        output::document(
-            json!({"root_public_key": path, "root": root, "bem_serial": keys.serial()}),
-        );
+        output::document(json!({
+            "root_public_key": path,
+            "root": root,
+            "bem_serial": keys.serial(),
+            "bem_uri": keys.bem_uri(),
+        }));
     } else {
         say!("Root key {root} in {}", path.display());
         say!("BEM key number {}, certified by that root", keys.serial());
+        if let Some(uri) = keys.bem_uri() {
+            say!("The BEM key is in a token: {uri}");
+        }
         if rotated {
             say!("Give bem.key and bem.cert to every daemon, and restart it.");
             say!(
