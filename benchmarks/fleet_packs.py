@@ -1,9 +1,9 @@
 """One daemon's memory for each further node, with all the Linux packs at their own schedules.
 
-    RIMMD=runtime/target/release/rimmd python benchmarks/fleet_packs.py SNAPSHOT [--kernel IMAGE]
+    python benchmarks/fleet_packs.py SNAPSHOT [--kernel IMAGE] [--set NAME=VALUE]
 
-Every node begins at once, and the peak is taken when each has measured every Check. So it includes
-all the first sweeps of the kernel's code, which hold the most memory.
+Every node begins at once. The peak of memory covers each node's first measurement of every Check,
+and then some minutes of watching. It exits 1 if a Check was late, or an alert was raised.
 """
 
 import argparse
@@ -15,16 +15,16 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/support"))
 
 from fleet_harness import Fleet
 from hosted_process import hosted_program
-from process_figures import peak_mib, restart_peak
+from process_figures import cpu_seconds, peak_mib, restart_peak
 from rimm_compiler.fetch.sources import fetch_kernel
 from rimmkit.compiling import bundle_for
-from waiting import until
+from waiting import outlast, until
 
 PACKS = ["linux-core", "linux-files", "linux-hidden", "linux-hooks", "linux-settings"]
 
 
-def serve(count, bundle, snapshot):
-    """The peak of the daemon's resident memory."""
+def serve(count, bundle, snapshot, seconds):
+    """The peak of the daemon's resident memory, and whether all went well."""
     with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder), None) as fleet:
         daemon = fleet.daemon(
             nodes={f"n{n}": {"group": "all", "snapshot": snapshot} for n in range(count)},
@@ -33,35 +33,44 @@ def serve(count, bundle, snapshot):
             budget=None,
             alerts=None,
         ).start()
+        pid = daemon.process.pid
+
+        def tallies():
+            return [node["tally"] for node in daemon.status()["nodes"]]
 
         # Unpacking the Bundle takes more for a moment than many nodes do, and would hide them.
-        until(lambda: any("unchanged" in node["tally"] for node in daemon.status()["nodes"]))
-        restart_peak(daemon.process.pid)
-
-        def swept():
-            nodes = daemon.status()["nodes"]
-            tallies = [node["tally"] for node in nodes]
-            return all("unchanged" in one and "pending" not in one for one in tallies) and nodes
-
-        late = sum(node["missed_schedules"] for node in until(swept, within=3600, every=2))
-        memory, alerts = peak_mib(daemon.process.pid), daemon.alerts(resolved=True)
+        until(lambda: any("unchanged" in one for one in tallies()), every=0.5)
+        restart_peak(pid)
+        until(lambda: all(one and "pending" not in one for one in tallies()), within=3600, every=2)
+        before = cpu_seconds(pid)
+        outlast(seconds)
+        cores, memory = (cpu_seconds(pid) - before) / seconds, peak_mib(pid)
+        late = sum(node["missed_schedules"] for node in daemon.status()["nodes"])
+        alerts = daemon.alerts(resolved=True)
         daemon.stop()
     print(
-        f"{count:4} nodes: {memory:.1f} MiB, {late} missed schedules, {len(alerts)} alerts",
+        f"{count:4} nodes: {memory:.1f} MiB, {cores:.2f} cores once all are swept, "
+        f"{late} missed schedules, {len(alerts)} alerts",
         flush=True,
     )
-    return memory
+    return memory, not late and not alerts
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("snapshot", type=Path, help="from `rimm lab snapshot`")
     parser.add_argument("--kernel", type=Path, help="its kernel (default: 6.1-cloud)")
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
     parser.add_argument("--nodes", type=int, nargs=2, default=[20, 200])
+    parser.add_argument("--seconds", type=int, default=120, help="of watching, after first sweeps")
     options = parser.parse_args()
-    bundle = bundle_for(PACKS, options.kernel or fetch_kernel("6.1-cloud"))
-    few, many = (serve(count, bundle, options.snapshot.resolve()) for count in options.nodes)
+    settings = dict(setting.split("=", 1) for setting in options.set)
+    bundle = bundle_for(PACKS, options.kernel or fetch_kernel("6.1-cloud"), settings=settings)
+    (few, well), (many, still_well) = (
+        serve(count, bundle, options.snapshot.resolve(), options.seconds) for count in options.nodes
+    )
     print(f"{(many - few) / (options.nodes[1] - options.nodes[0]):.2f} MiB for each further node")
+    sys.exit(not (well and still_well))
 
 
 if __name__ == "__main__":

@@ -38,7 +38,8 @@ def merged(base, changes):
 
 
 class Daemon:
-    def __init__(self, config, settings):
+    def __init__(self, config, settings, program=None):
+        self.program = program or rimmd_path()
         self.config, self.settings, self.process = config, {}, None
         self.state, self.log = config.with_suffix(".state"), config.with_suffix(".log")
         self.environment = {}
@@ -70,7 +71,7 @@ class Daemon:
         (self.state / "url").unlink(missing_ok=True)
         with self.log.open("a") as log:
             # SIGXFSZ stays ignored, so that a limit on file size acts like a full disk.
-            command = [rimmd_path(), "run", self.config]
+            command = [self.program, "run", self.config]
             self.process = subprocess.Popen(
                 command, stderr=log, restore_signals=False, env=os.environ | self.environment
             )

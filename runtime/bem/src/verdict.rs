@@ -97,11 +97,11 @@ pub async fn run(mut job: Job, state: SharedState, frozen: bool) -> (CheckReport
     if frozen {
         outcome.findings = distinct(outcome.findings);
     } else if job.check().live || matches!(outcome.bounds, Some(Bounds::Broken(_))) {
-        outcome = confirm(&mut job, &state, outcome, sample).await;
+        outcome = Box::pin(confirm(&mut job, &state, outcome, sample)).await;
     }
     let reported = outcome.findings.len().min(MAX_FINDINGS);
-    labels::complete(&job, &mut outcome.findings[..reported]).await;
-    explain(&job, &mut outcome.findings[..reported]).await;
+    Box::pin(labels::complete(&job, &mut outcome.findings[..reported])).await;
+    Box::pin(explain(&job, &mut outcome.findings[..reported])).await;
     outcome.errors.extend(job.waivers.outdated(&job.check().pack));
     let (status, reason) = outcome.status();
     let kept = |findings: &mut Vec<Finding>| findings.drain(..).take(MAX_FINDINGS).collect();
@@ -128,7 +128,7 @@ async fn measure(job: &Job, state: &SharedState, sample: Option<Sample>) -> Outc
     match (&job.check().skipped, &job.check().judge) {
         (None, Some(rule)) => {
             let mut outcome = judge(job, state, rule, sample).await;
-            waiving::apply(job, &mut outcome).await;
+            Box::pin(waiving::apply(job, &mut outcome)).await;
             outcome
         }
         (skipped, _) => Outcome { skipped: skipped.clone(), ..Outcome::default() },

@@ -14,8 +14,8 @@ use crate::object::Object;
 use crate::page::Page;
 use crate::placed::Placed;
 use crate::prediction::{predict, span_of_image};
-use crate::sweep::sweep;
-use crate::validated::ValidatedPages;
+use crate::sweep::{SweepResult, sweep};
+use crate::validated::{Known, ValidatedPages};
 use crate::{module_data, modules, registrations};
 
 /// What the judge keeps of one Check between its measurements in one boot.
@@ -32,8 +32,17 @@ pub struct State {
 pub struct Judge<'a> {
     node: Node<'a>,
     validated: &'a mut ValidatedPages,
-    sifted: Arc<Mutex<Vec<Digest>>>,
+    sifted: Option<Arc<Mutex<Sifted>>>,
     is_first: bool,
+}
+
+/// What the sieve has taken. A page that is known to be valid is only counted.
+#[derive(Default)]
+struct Sifted {
+    /// The judge's own, until it finishes.
+    known: ValidatedPages,
+    valid: SweepResult,
+    others: Vec<Digest>,
 }
 
 /// A page's start, length and digest, in a third of the memory that its record takes.
@@ -71,7 +80,7 @@ impl<'a> Judge<'a> {
         let kernel = Arc::new(Placed::kernel(state.kernel.insert(object).clone(), base));
         let node = Node { job, rules, kernel, sample };
         let is_first = sample.is_none() && !std::mem::replace(&mut state.begun, true);
-        Ok(Self { node, validated: &mut state.pages, sifted: Arc::default(), is_first })
+        Ok(Self { node, validated: &mut state.pages, sifted: None, is_first })
     }
 
     /// Before an image's first whole sweep, predicts its pages.
@@ -90,16 +99,23 @@ impl<'a> Judge<'a> {
 
     /// Takes the digests of [`Judge::steps`] as they come. On several CPUs, some may be left out
     /// later, so their records are kept apart.
-    pub fn sieve(&self) -> Option<Sieve> {
-        let sifted = self.sifted.clone();
-        let sieve: Sieve = Arc::new(move |item| {
-            let digest = item.value[..].try_into().map(|digest| (item.key, item.length, digest));
-            digest
-                .map(|one| sifted.lock().expect("nothing panics under this lock").push(one))
-                .is_ok()
-        });
-        let is_image = matches!(self.node.rules.subject, Subject::Image);
-        (is_image && !self.node.job.check().per_cpu).then_some(sieve)
+    pub fn sieve(&mut self) -> Option<Sieve> {
+        if !matches!(self.node.rules.subject, Subject::Image) || self.node.job.check().per_cpu {
+            return None;
+        }
+        let sifted = Sifted { known: std::mem::take(self.validated), ..Sifted::default() };
+        let (sifted, placed) =
+            (self.sifted.insert(Arc::new(Mutex::new(sifted))).clone(), self.node.kernel.clone());
+        Some(Arc::new(move |item| {
+            let Ok(digest) = <[u8; 32]>::try_from(&item.value[..]) else { return false };
+            let page = Page { placed: placed.clone(), span: item.key..item.key + item.length };
+            let mut sifted = sifted.lock().expect("nothing panics under this lock");
+            match sifted.known.get(&page, &digest) {
+                Known::Valid => sifted.valid.count(&page),
+                _ => sifted.others.push((item.key, item.length, digest)),
+            }
+            true
+        }))
     }
 
     /// Only an image's own steps measure it. The others have their `when` there, and no more.
@@ -116,7 +132,12 @@ impl<'a> Judge<'a> {
     /// The future is boxed so that it is compiled here, where a development build optimises.
     pub fn finish(self, runs: &'a [Run], mut outcome: Outcome) -> BoxFuture<'a, Outcome> {
         let Self { node, validated, sifted, .. } = self;
-        let sifted = std::mem::take(&mut *sifted.lock().expect("nothing panics under this lock"));
+        let sifted = sifted.map_or_else(Default::default, |sifted| {
+            let Sifted { known, valid, others } =
+                std::mem::take(&mut *sifted.lock().expect("nothing panics under this lock"));
+            *validated = known;
+            (valid, others)
+        });
         let allowed = outcome.errors.is_empty() && outcome.skipped.is_none();
         async move {
             let (judged, source) = match node.rules.subject {
@@ -147,7 +168,7 @@ async fn image(
     node: &Node<'_>,
     known: &mut ValidatedPages,
     runs: &[Run],
-    sifted: Vec<Digest>,
+    (valid, sifted): (SweepResult, Vec<Digest>),
     outcome: &mut Outcome,
 ) {
     let page =
@@ -157,7 +178,8 @@ async fn image(
     let sifted =
         sifted.into_iter().map(|(start, length, digest)| (page(start, length), digest.into()));
     let pages: Box<dyn Iterator<Item = _> + Send> = Box::new(kept.into_iter().chain(sifted));
-    let swept = sweep(node, known, pages).await;
+    let mut swept = sweep(node, known, pages).await;
+    swept.append(valid);
     // Modules only name where a bad site leads.
     let modules = if swept.faults.is_empty() { Ok(Vec::new()) } else { node.modules().await };
     AddressNames { node, modules: &modules.unwrap_or_default() }.report(swept, outcome).await;

@@ -113,10 +113,13 @@ impl Page {
 
     /// `probes` is the node's registry of them, if it has just been read.
     pub async fn inspect(&self, node: &Node<'_>, probes: &[Entry]) -> Result<Inspection> {
-        let places = self.places(probes);
-        let mut request = node.request(places.reach.clone());
-        request.data = table(places.reach.start, &self.span, &places.runs);
+        let request = {
+            let Places { reach, runs, .. } = self.places(probes);
+            Request { data: table(reach.start, &self.span, &runs), ..node.request(reach) }
+        };
         let measured = node.job.context.measure(request).await;
+        // Worked out twice, as it is large and many inspections wait at once.
+        let places = self.places(probes);
         let reference = self.reference(&places);
         let mut live = reference.clone();
         let digest = live.fill(&places.runs, measured)?;

@@ -192,7 +192,7 @@ pub async fn sweep(
 }
 
 impl SweepResult {
-    fn count(&mut self, page: &Page) {
+    pub fn count(&mut self, page: &Page) {
         self.pages += 1;
         self.bytes += page.length();
     }

@@ -1,12 +1,15 @@
 //! The pages that have passed on one node. A daemon keeps this for every node, so it is small.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use openssl::sha::sha256;
+use openssl::sha::{Sha256, sha256};
 
 use crate::page::{Inspection, Page};
 use crate::placed::Placed;
+
+/// Stands for a digest. It can be short because no node can work it out: see [`mark_of`].
+type Mark = [u8; 12];
 
 #[derive(Default)]
 pub struct ValidatedPages {
@@ -29,7 +32,7 @@ struct Passed {
     offset: u32,
     length: u16,
     /// That of its last fully validated content, unless it has been seen to hold something else.
-    digest: Option<[u8; 32]>,
+    mark: Option<Mark>,
 }
 
 /// What is known of a page with a certain digest.
@@ -47,7 +50,7 @@ impl Unit {
 
     fn forget(&mut self, offset: u32) {
         if let Ok(index) = self.find(offset) {
-            self.passed[index].digest = None;
+            self.passed[index].mark = None;
         }
         self.edges.remove(&offset);
         self.relying.remove(&offset);
@@ -58,7 +61,7 @@ impl Unit {
     fn forget_mismatched_neighbours(&mut self) {
         let edge = |page: &Passed, end: usize| self.edges.get(&page.offset).map_or(0, |x| x[end]);
         let mismatched = self.passed.windows(2).filter(|pair| {
-            pair.iter().all(|page| page.digest.is_some())
+            pair.iter().all(|page| page.mark.is_some())
                 && pair[1].offset - pair[0].offset == u32::from(pair[0].length)
                 && edge(&pair[0], 1) != edge(&pair[1], 0)
         });
@@ -69,8 +72,9 @@ impl Unit {
 
 impl ValidatedPages {
     pub fn get(&self, page: &Page, digest: &[u8]) -> Known<'_> {
+        let mark = mark_of(digest);
         let is_it = |(_, passed): &(_, &Passed)| {
-            u64::from(passed.length) == page.length() && passed.digest.is_some_and(|x| x == digest)
+            u64::from(passed.length) == page.length() && mark.is_some() && passed.mark == mark
         };
         match self.passed(page).filter(is_it) {
             Some((unit, passed)) => {
@@ -97,7 +101,7 @@ impl ValidatedPages {
             *unit = fresh();
         }
         unit.forget(offset);
-        let passed = Passed { offset, length, digest: found.digest[..].try_into().ok() };
+        let passed = Passed { offset, length, mark: mark_of(&found.digest) };
         match unit.find(offset) {
             Ok(index) => unit.passed[index] = passed,
             Err(index) => unit.passed.insert(index, passed),
@@ -137,6 +141,16 @@ impl ValidatedPages {
 
 fn offset_of(page: &Page) -> Option<u32> {
     page.placed.offsets(&page.span).start.try_into().ok()
+}
+
+/// The start of the SHA-256 of a secret and a digest. A node can only guess at two digests with one
+/// mark, each guess by changing a page, and with a chance of 2^-96.
+fn mark_of(digest: &[u8]) -> Option<Mark> {
+    static SECRET: LazyLock<[u8; 16]> = LazyLock::new(rand::random);
+    let mut hash = Sha256::new();
+    hash.update(&*SECRET);
+    hash.update(<&[u8; 32]>::try_from(digest).ok()?);
+    hash.finish().first_chunk().copied()
 }
 
 /// It is 0 only for no bytes.

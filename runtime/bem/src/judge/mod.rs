@@ -36,7 +36,7 @@ async fn measure(
 ) -> (Vec<Run>, Outcome) {
     let (runs, left_out) = job.run_steps(steps, sample, sieve).await;
     let mut outcome = Outcome::of(job, &runs, left_out);
-    bounds::hold(job, &runs, &mut outcome).await;
+    Box::pin(bounds::hold(job, &runs, &mut outcome)).await;
     (runs, outcome)
 }
 
@@ -61,6 +61,8 @@ async fn by_reference(
 }
 
 /// Measures the job's Check once, and judges it.
+///
+/// What follows the steps is boxed, so that a Check is small while it waits for them.
 pub async fn judge(
     job: &Job,
     state: &SharedState,
@@ -68,7 +70,7 @@ pub async fn judge(
     sample: Option<Sample>,
 ) -> Outcome {
     if let Judge::Reference(reference) = judge {
-        return by_reference(job, state, reference, sample).await;
+        return Box::pin(by_reference(job, state, reference, sample)).await;
     }
     let steps = &job.check().steps;
     let (runs, mut outcome) = measure(job, steps, sample, sets::sieve(job, judge)).await;
@@ -89,24 +91,24 @@ pub async fn judge(
             let items: Vec<_> = items.collect();
             let compare = if *grows { baseline::compare_growing } else { baseline::compare };
             compare(job, &items, &mut outcome);
-            baseline::vouch(job, &runs, &mut outcome).await
+            Box::pin(baseline::vouch(job, &runs, &mut outcome)).await
         }
         Judge::Expect { any_of } => {
-            expect::compare(job, &runs, any_of, &mut outcome).await;
+            Box::pin(expect::compare(job, &runs, any_of, &mut outcome)).await;
             ValueSource::Expect
         }
         Judge::Track(rules) => {
-            elements::track::judge(job, rules, &runs, &mut outcome).await;
+            Box::pin(elements::track::judge(job, rules, &runs, &mut outcome)).await;
             ValueSource::Baseline
         }
         Judge::Group(rules) => {
-            elements::group::judge(job, rules, &runs, &mut outcome).await;
+            Box::pin(elements::group::judge(job, rules, &runs, &mut outcome)).await;
             ValueSource::Rule
         }
         Judge::Same { left, right, left_name, right_name, subset } => {
             let views = [(*left, left_name.as_str()), (*right, right_name.as_str())];
             for run in &runs {
-                sets::same(job, run, views, *subset, &mut outcome).await;
+                Box::pin(sets::same(job, run, views, *subset, &mut outcome)).await;
             }
             ValueSource::Rule
         }
@@ -128,14 +130,14 @@ pub async fn judge(
             let slot = || state.lock().expect("nothing panics under this lock");
             let mut known = std::mem::take(&mut slot().programs);
             for run in &runs {
-                programs::judge(job, rules, run, &mut known, &mut outcome).await;
+                Box::pin(programs::judge(job, rules, run, &mut known, &mut outcome)).await;
             }
             slot().programs = known;
             ValueSource::AllowList
         }
         Judge::Slots(rules) => {
             for run in runs.iter().filter(|run| !run.items().is_empty()) {
-                let judged = slots::judge(job, rules, run, &mut outcome).await;
+                let judged = Box::pin(slots::judge(job, rules, run, &mut outcome)).await;
                 outcome.errors.extend(judged.err().map(|error| error.cause));
             }
             ValueSource::Rule

@@ -182,7 +182,9 @@ impl Session {
             sample: check.sample.filter(|percent| *percent < 100.0 && !baselining),
         };
         let frozen = self.dump.is_some();
-        let run = verdict::run(job, self.judge_states.entry(index).or_default().clone(), frozen);
+        // Boxed, or the future below would have room for it twice.
+        let run =
+            verdict::run(job, self.judge_states.entry(index).or_default().clone(), frozen).boxed();
         let is_over = self.is_over();
         self.jobs.push(Box::pin(async move {
             let (report, outcome) = run.await;

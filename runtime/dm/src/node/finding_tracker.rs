@@ -57,9 +57,13 @@ impl FindingTracker {
     }
 }
 
-/// The places of the transients in each of a Check's last measurements.
+/// The transients of a Check's last measurements. Most have none, and take no memory.
 #[derive(Default)]
-pub struct Recurrence(VecDeque<BTreeSet<u64>>);
+pub struct Recurrence {
+    measurements: usize,
+    /// The number and the places of each that had any, the oldest first.
+    seen: VecDeque<(usize, BTreeSet<u64>)>,
+}
 
 pub struct Recurring {
     /// How many measurements had it, and of how many.
@@ -81,17 +85,23 @@ impl Recurrence {
     /// Adds one measurement, and says whether the rate is now past the limit.
     pub fn take(&mut self, found: &[Finding], walks: bool, rate: Transients) -> Option<Recurring> {
         let places: BTreeSet<_> = found.iter().take(PLACES).map(place).collect();
-        self.0.push_front(if walks && places.len() > CHURN { BTreeSet::new() } else { places });
-        self.0.truncate(rate.within);
+        self.measurements += 1;
+        if !places.is_empty() && (!walks || places.len() <= CHURN) {
+            self.seen.push_back((self.measurements, places));
+        }
+        self.seen.retain(|(number, _)| self.measurements - number < rate.within);
         let limit = if walks { rate.walks } else { rate.fixed };
         let mut counts = BTreeMap::<u64, usize>::new();
-        self.0.iter().flatten().for_each(|place| *counts.entry(*place).or_default() += 1);
+        self.seen
+            .iter()
+            .flat_map(|one| &one.1)
+            .for_each(|place| *counts.entry(*place).or_default() += 1);
         counts.retain(|_, count| *count >= limit);
         let times = match walks {
             true => counts.values().copied().max()?,
-            false => self.0.iter().filter(|places| !places.is_empty()).count(),
+            false => self.seen.len(),
         };
-        let (of, places) = (self.0.len(), counts.into_keys().collect());
+        let (of, places) = (self.measurements.min(rate.within), counts.into_keys().collect());
         (times >= limit).then_some(Recurring { times, of, places })
     }
 }

@@ -1,10 +1,10 @@
 //! The state of each of a node's Checks. It belongs to the node, so no session can reset it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use rimm_bem::{CheckReport, CheckStatus};
-use rimm_oracle::now_ms;
+use rimm_oracle::{ComparedWith, now_ms};
 
 use super::finding_tracker::{FindingTracker, Recurrence};
 use crate::config::{Alerts, ConfiguredBundle, Rule, TimeSpan};
@@ -25,7 +25,7 @@ pub struct CheckState {
     pub fresh_at: Instant,
     pub failing_since: Option<Instant>,
     /// What its last measurement was compared with.
-    pub against: BTreeSet<String>,
+    against: Vec<String>,
     pub findings: FindingTracker,
     pub transients: Recurrence,
 }
@@ -48,6 +48,7 @@ impl Record {
             .drain(..)
             .map(|check_state| (check_state.item.subject.clone(), check_state))
             .collect();
+        self.checks = Vec::with_capacity(plan.checks.len());
         for (rule, check) in configured.checks.iter().zip(&plan.checks) {
             let item = pending(rule, &check.title);
             self.checks.push(match old.remove(&rule.subject) {
@@ -103,11 +104,16 @@ impl CheckState {
         } else {
             (self.fresh_at, self.failing_since) = (now, None);
         }
-        self.against = report.against.iter().cloned().collect();
+        self.against = Vec::from_iter(report.against.iter().cloned());
         let item = &mut self.item;
         (item.bytes, item.elements, item.cpus) = (report.bytes, report.elements, report.cpus);
         item.transients += u64::from(!report.transient.is_empty());
         item.update(word(report.status), &report.reason, report.status == CheckStatus::Unchanged)
+    }
+
+    /// Its subject, and what it was last compared with.
+    pub fn compared_with(&self) -> ComparedWith {
+        [(self.item.subject.clone(), self.against.iter().cloned().collect())].into()
     }
 
     /// Whether it left out CPUs that ran guests, and saw each one that had a finding without any.

@@ -48,7 +48,7 @@ impl Results<'_> {
         }
         let recurring = judged
             .then(|| check_state.transients.take(&report.transient, walks, self.timing.transients));
-        let against = ComparedWith::from([(rule.subject.clone(), check_state.against.clone())]);
+        let against = check_state.compared_with();
         let (finding_ids, failing_since) =
             (check_state.findings.all.clone(), check_state.failing_since);
         drop(record);
@@ -156,7 +156,7 @@ impl Results<'_> {
                     || clear && check_state.is_partly_clean())
                     && !(clear && self.is_sampled(check))
                 {
-                    against.insert(check_state.item.subject.clone(), check_state.against.clone());
+                    against.extend(check_state.compared_with());
                     finding_ids.extend(&check_state.findings.all);
                 }
             }

@@ -3,6 +3,7 @@
 //! A Check is outstanding at most once, however many schedules and triggers ask for it, so a
 //! slow node falls behind its schedule and never piles up work.
 
+mod starting;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use rand::rngs::StdRng;
 use rimm_bem::{CheckReport, CheckStatus};
 use rimm_scheduler::{BinLimits, Policy, Queue, random_gap};
 
+use self::starting::Starting;
 use crate::config::{ConfiguredBundle, Rule};
 use crate::scan::{TriggerReport, conclude};
 use crate::trigger::TriggerStatus;
@@ -44,6 +46,7 @@ pub struct Schedule {
     due_times: BTreeSet<(Instant, usize)>,
     /// Checks that are due, which the BEM has had no room for yet.
     held: Queue<(usize, i64)>,
+    starting: Starting,
     /// What each trigger under evaluation has learnt so far.
     evaluating: BTreeMap<usize, BTreeMap<usize, CheckReport>>,
     concluded: Vec<(usize, TriggerReport)>,
@@ -58,6 +61,7 @@ impl Schedule {
     pub fn new(configured: Arc<ConfiguredBundle>, recheck: Duration, now: Instant) -> Self {
         let mut schedule = Self {
             slots: vec![Slot::default(); configured.checks.len() + configured.triggers.len()],
+            starting: Starting::new(configured.periods()),
             configured,
             recheck,
             due_times: BTreeSet::new(),
@@ -125,19 +129,23 @@ impl Schedule {
 
     /// At most `room` Checks for the BEM, each with its priority.
     pub fn admit(&mut self, room: usize) -> Vec<(usize, i64)> {
-        match room {
-            0 => Vec::new(),
-            _ => self.held.fill(BinLimits { target_ns: 1, max_ns: 1, max_tasks: room }),
+        if room == 0 {
+            return Vec::new();
         }
+        for (check, priority) in self.starting.release() {
+            self.held.push((check, priority), priority, 0);
+        }
+        self.held.fill(BinLimits { target_ns: 1, max_ns: 1, max_tasks: room })
     }
 
     pub fn held(&self) -> usize {
-        self.held.len()
+        self.held.len() + self.starting.waiting()
     }
 
     pub fn finished(&mut self, report: &CheckReport, now: Instant) {
         let (check, changed) = (report.index, report.status == CheckStatus::Changed);
         let newly_changed = !std::mem::replace(&mut self.slots[check].changed, changed) && changed;
+        self.starting.finished(check);
         self.close(check, changed || report.status == CheckStatus::Error, now);
         let configured = self.configured.clone();
         for (index, trigger) in configured.bundle.plan.triggers.iter().enumerate() {
@@ -205,7 +213,9 @@ impl Schedule {
         }
         let boost = if self.slots[entry].escalated { ESCALATED } else { 0 };
         let priority = self.rule(entry).priority.saturating_add(boost);
-        self.held.push((entry, priority), priority, 0);
+        if !self.starting.holds_back(entry, priority) {
+            self.held.push((entry, priority), priority, 0);
+        }
     }
 
     fn evaluate(&mut self, index: usize, now: Instant) {
