@@ -34,7 +34,7 @@ _KERNEL_DATA = (
 # Padding, and the part of a function that the compiler has moved away from the rest.
 _NO_ENTRY = re.compile(r"__(pfx|cfi)_.*|.*\.cold(\.\d+)?")
 # A variable that holds the edge of a section is an address, even where a function starts there.
-_EDGE = re.compile(r"_[se]?(init)?text|__.*_(start|begin|end)")
+_EDGE = re.compile(r"_[se]?(init)?text|__init_begin|__[a-z_]+_(text|thunk)_(start|end)")
 # `movq $function, variable(%rip)`: these bytes, the variable's distance, and the function.
 _STORE, _STORE_SIZE = b"\x48\xc7\x05", 11
 _ABSOLUTE64, _PC32, _SIGNED32 = 1, 2, 11
