@@ -45,6 +45,7 @@ nav:
   - How it works:
       - architecture.md
       - threat-model.md
+      - coverage.md
       - fuzzing.md
       - kernel-code.md
       - performance.md
