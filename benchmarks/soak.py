@@ -49,7 +49,9 @@ def soak(name, sweeps, bin_us, period_s):
             tests = busy.drill(DRILLS)
             say("drilled")
     missed = [drill for drill in DRILLS if tests.get(drill, {}).get("status") != "passed"]
-    print(f"{name}: {watched.sweeps} sweeps of {len(watched.runs)} Checks")
+    print(
+        f"{name}: {watched.sweeps} sweeps of {len(watched.runs) - len(watched.inapplicable)} Checks"
+    )
     print(f"  {sum(watched.runs.values())} measurements, after {len(approvals)} approvals")
     print("  rounds of the workload:", ", ".join(f"{job} {n}" for job, n in rounds.items()))
     print("  transients:", ", ".join(f"{x} {n}" for x, n in watched.transients.items()) or "none")

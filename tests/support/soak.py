@@ -28,10 +28,16 @@ QUICK = ("--cpu", "qemu64,+rdrand,+smep,+smap,+umip", "--append", "norandmaps")
 STATE = "/run/rimm-workload"
 SLOW_S = 900
 # The mean time between two measurements of a Check. What they leave of it is the workload's.
-PERIOD_S = 4
+PERIOD_S = 6
 # After so many sweeps, each Check is given a new period.
 LEG = 10
 QUIET = ("unchanged", "baselined", "clear")
+# The emulator has neither CET nor FRED.
+OF_NEWER_PROCESSORS = (
+    ".cet",
+    ".branch_tracking",
+    *(f".fred_stack_{level}" for level in (1, 2, 3, "levels")),
+)
 
 # The packs' own tests that neither disturb the workload nor touch what it changes.
 DRILLS = (
@@ -61,6 +67,8 @@ class Watched:
     alarms: list[tuple[str, str, str]] = field(default_factory=list)
     """Each alert, and each turn of a Check to a status that a healthy node must not have."""
     transients: Counter[str] = field(default_factory=Counter)
+    inapplicable: set[str] = field(default_factory=set)
+    """The Checks of something that this processor lacks."""
 
     @property
     def sweeps(self):
@@ -74,7 +82,7 @@ class Watched:
         """Overrides that bring the Checks level, since only the one that is last counts sweeps."""
         due = {name: self.middle + LEG - runs for name, runs in self.runs.items()}
         return {
-            name: {"every": f"{every_ms * LEG // max(left, 3)}ms", "priority": max(left, 0)}
+            name: {"every": f"{every_ms * LEG // max(left, 3)}ms", "priority": 20 * max(left, 0)}
             for name, left in due.items()
         }
 
@@ -86,6 +94,8 @@ class Watched:
         for event in daemon.ask("/api/nodes/server/history?limit=1000000")["history"]:
             if event["status"] == "transient":
                 self.transients[event["subject"]] += 1
+            elif event["status"] == "skipped" and event["subject"].endswith(OF_NEWER_PROCESSORS):
+                self.inapplicable.add(event["subject"])
             elif event["status"] not in QUIET and not event["detail"].endswith("only baselined"):
                 self.alarms.append((event["subject"], event["status"], event["detail"]))
 
