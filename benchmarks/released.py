@@ -4,6 +4,7 @@
 
 RELEASE is a checkout in which `./dev setup` has run. Both measure its four Linux packs in one
 snapshot, by turns. The snapshot must be one that the release can read; by default it takes one.
+Each side has a cache of its own, in its checkout's `build/cache`.
 """
 
 import argparse
@@ -38,6 +39,7 @@ class Side:
         self.program, self.rimmd, self.folder = rimm, rimmd, folder
         self.compiled = [*packs, "--kernel", kernel]
         self.environment = {"RIMMD": str(rimmd), "RIMM_KEYS": str(folder / "keys")}
+        self.environment["RIMM_CACHE"] = str(rimm.parents[2] / "build/cache")
 
     def rimm(self, *arguments):
         environment = os.environ | self.environment

@@ -60,6 +60,8 @@ impl Link {
                 written => self.outgoing.drain(..written),
             };
         }
+        // A daemon has a link for each node, and large messages are rare.
+        self.outgoing.shrink_to(4096);
         self.stream.flush().await
     }
 

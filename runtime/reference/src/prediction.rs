@@ -17,7 +17,7 @@ use crate::placed::Placed;
 use crate::validated::ValidatedPages;
 
 /// So many runs keep a Bin full.
-const AT_ONCE: usize = 64;
+const AT_ONCE: usize = 40;
 
 /// Predicts those of `spans` in which no page has passed. It gives up at the first that cannot be
 /// read, and leaves it to the sweep to say why.

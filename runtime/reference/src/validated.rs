@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 
-use openssl::sha::{Sha256, sha256};
+use openssl::sha::sha256;
+use siphasher::sip128::SipHasher24;
 
 use crate::page::{Inspection, Page};
 use crate::placed::Placed;
@@ -143,14 +144,12 @@ fn offset_of(page: &Page) -> Option<u32> {
     page.placed.offsets(&page.span).start.try_into().ok()
 }
 
-/// The start of the SHA-256 of a secret and a digest. A node can only guess at two digests with one
-/// mark, each guess by changing a page, and with a chance of 2^-96.
+/// The start of a digest's MAC. A node can only guess at two digests with one mark, each guess by
+/// changing a page, and with a chance of 2^-96.
 fn mark_of(digest: &[u8]) -> Option<Mark> {
-    static SECRET: LazyLock<[u8; 16]> = LazyLock::new(rand::random);
-    let mut hash = Sha256::new();
-    hash.update(&*SECRET);
-    hash.update(<&[u8; 32]>::try_from(digest).ok()?);
-    hash.finish().first_chunk().copied()
+    static MAC: LazyLock<SipHasher24> =
+        LazyLock::new(|| SipHasher24::new_with_key(&rand::random()));
+    MAC.hash(<&[u8; 32]>::try_from(digest).ok()?).as_bytes().first_chunk().copied()
 }
 
 /// It is 0 only for no bytes.

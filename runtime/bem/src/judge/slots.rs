@@ -3,12 +3,15 @@
 use std::ops::Range;
 
 use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 use rimm_bundle::SlotsJudge;
 use rimm_error::Result;
 use rimm_measure::{Entries, Item, Job, Measured, Outcome, Request, Run, Tally, Unit};
 
 const PAGE: u64 = 4096;
 const WORD: u64 = 8;
+/// So many pages keep a Bin full.
+const AT_ONCE: usize = 64;
 const OUTSIDE: &str = "the pointer leads outside the allowed ranges";
 
 struct Rules<'a> {
@@ -74,9 +77,10 @@ impl Rules<'_> {
             return outcome;
         };
         let pages = Vec::from_iter(places.chunk_by(|a, b| a / PAGE == b / PAGE && a + WORD <= *b));
-        let asked = pages.iter().map(|places| self.job.context.measure(self.request(places)));
-        let mut slot = 0;
-        for (places, measured) in pages.iter().zip(join_all(asked.collect::<Vec<_>>()).await) {
+        let ask = |page: usize| self.job.context.measure(self.request(pages[page]));
+        let (mut answers, mut slot) = (stream::iter(0..pages.len()).map(ask).buffered(AT_ONCE), 0);
+        for places in &pages {
+            let measured = answers.next().await.expect("each page has an answer");
             for (index, pointer) in pointers(measured, places.len(), &mut outcome).enumerate() {
                 if let Some(message) = self.fault_of(pointer) {
                     let item = Item::bare(places[index], pointer.to_le_bytes().into());

@@ -22,7 +22,9 @@ use crate::scan::{TriggerReport, conclude};
 use crate::trigger::TriggerStatus;
 
 /// Added to an escalated Check's priority. Aging makes that up in as many Bins.
-const ESCALATED: i64 = 100;
+const ESCALATED: i64 = 200;
+/// The most that is added for a short period.
+const MAX_HEAD_START: i64 = 100;
 
 /// The state of a Check or a trigger. Triggers are numbered after the Checks.
 #[derive(Default, Clone)]
@@ -37,6 +39,8 @@ struct Slot {
     changed: bool,
     troubled: bool,
     escalated: bool,
+    /// It was slow in spite of its head start, and so goes without for one measurement.
+    yields: bool,
 }
 
 pub struct Schedule {
@@ -47,6 +51,7 @@ pub struct Schedule {
     /// Checks that are due, which the BEM has had no room for yet.
     held: Queue<(usize, i64)>,
     starting: Starting,
+    head_starts: Vec<i64>,
     /// What each trigger under evaluation has learnt so far.
     evaluating: BTreeMap<usize, BTreeMap<usize, CheckReport>>,
     concluded: Vec<(usize, TriggerReport)>,
@@ -62,6 +67,7 @@ impl Schedule {
         let mut schedule = Self {
             slots: vec![Slot::default(); configured.checks.len() + configured.triggers.len()],
             starting: Starting::new(configured.periods()),
+            head_starts: head_starts(&configured.periods()),
             configured,
             recheck,
             due_times: BTreeSet::new(),
@@ -92,6 +98,7 @@ impl Schedule {
     /// Takes new rules for the same Bundle. What was off and is now on is due at once.
     pub fn revise(&mut self, configured: Arc<ConfiguredBundle>, recheck: Duration, now: Instant) {
         let before: Vec<_> = (0..self.slots.len()).map(|entry| self.rule(entry).clone()).collect();
+        self.head_starts = head_starts(&configured.periods());
         (self.configured, self.recheck) = (configured, recheck);
         for (entry, old) in before.iter().enumerate() {
             if old != self.rule(entry) {
@@ -211,7 +218,11 @@ impl Schedule {
                 .insert(index, known.map(|r| (r.index, r.clone())).into_iter().collect());
             return self.evaluate(index, now);
         }
-        let boost = if self.slots[entry].escalated { ESCALATED } else { 0 };
+        let boost = match self.slots[entry] {
+            Slot { escalated: true, .. } => ESCALATED,
+            Slot { yields: true, .. } => 0,
+            _ => self.head_starts[entry],
+        };
         let priority = self.rule(entry).priority.saturating_add(boost);
         if !self.starting.holds_back(entry, priority) {
             self.held.push((entry, priority), priority, 0);
@@ -251,7 +262,9 @@ impl Schedule {
 
     fn close(&mut self, entry: usize, troubled: bool, now: Instant) {
         self.note_lateness(entry, now);
-        let slot = &mut self.slots[entry];
+        let (period, slot) = (self.rule(entry).period(), &mut self.slots[entry]);
+        let was_slow = slot.asked_at.zip(period).is_some_and(|(at, period)| now > at + period / 2);
+        slot.yields = was_slow && !slot.yields;
         slot.late_since = slot.late_since.filter(|_| slot.missed);
         let was_troubled = std::mem::replace(&mut slot.troubled, troubled);
         (slot.asked_at, slot.missed) = (None, false);
@@ -260,4 +273,17 @@ impl Schedule {
             self.book(entry, due);
         }
     }
+}
+
+/// What is added to each Check's priority for running more often than most do. Without it, each
+/// step of such a Check would wait behind all that has aged in the queue, and it would be late.
+fn head_starts(periods: &[Option<Duration>]) -> Vec<i64> {
+    let mut sorted = Vec::from_iter(periods.iter().flatten());
+    sorted.sort();
+    let usual = sorted.get(sorted.len() / 2);
+    let head_start = |period: &Option<Duration>| {
+        let times = usual.zip(*period).map_or(1.0, |(usual, own)| usual.div_duration_f64(own));
+        ((10.0 * (times - 1.0)) as i64).clamp(0, MAX_HEAD_START)
+    };
+    periods.iter().map(head_start).collect()
 }

@@ -7,8 +7,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-/// So many are open at a time, or an eighth of all the Checks if that is more.
-const AT_ONCE: usize = 20;
+/// So many are open at a time, or a sixteenth of all the Checks if that is more.
+const AT_ONCE: usize = 12;
+/// After so many Bins in which none could begin, one does anyway.
+const PATIENCE: u32 = 8;
 
 pub struct Starting {
     /// The period of each Check that has not been asked for yet.
@@ -16,12 +18,13 @@ pub struct Starting {
     /// The one that would be late soonest comes first.
     waiting: BTreeSet<(Duration, Reverse<i64>, usize)>,
     open: BTreeSet<usize>,
+    refusals: u32,
 }
 
 impl Starting {
     pub fn new(periods: Vec<Option<Duration>>) -> Self {
         let periods = periods.into_iter().map(|period| period.or(Some(Duration::MAX))).collect();
-        Self { periods, waiting: BTreeSet::new(), open: BTreeSet::new() }
+        Self { periods, waiting: BTreeSet::new(), open: BTreeSet::new(), refusals: 0 }
     }
 
     /// Takes the Check if this is its first measurement, and says whether it did.
@@ -31,10 +34,12 @@ impl Starting {
         period.is_some()
     }
 
-    /// The Checks that may begin now, with their priorities. There is always one, so that slow
-    /// Checks cannot keep the rest from starting.
+    /// The Checks that may begin before the next Bin, with their priorities. Slow Checks cannot
+    /// keep the rest from starting.
     pub fn release(&mut self) -> Vec<(usize, i64)> {
-        let room = AT_ONCE.max(self.periods.len() / 8).saturating_sub(self.open.len()).max(1);
+        let room = AT_ONCE.max(self.periods.len() / 16).saturating_sub(self.open.len());
+        self.refusals = if room == 0 { (self.refusals + 1) % PATIENCE } else { 0 };
+        let room = room.max(usize::from(self.refusals == 0));
         let next = std::iter::from_fn(|| self.waiting.pop_first()).take(room);
         let released = Vec::from_iter(next.map(|(_, priority, check)| (check, priority.0)));
         self.open.extend(released.iter().map(|(check, _)| check));
@@ -64,8 +69,8 @@ mod tests {
         assert_eq!((first.len(), &first[..3]), (AT_ONCE, &[(49, 0), (30, 1), (1, 0)][..]));
         first[..5].iter().for_each(|(check, _)| starting.finished(*check));
         assert_eq!(starting.release().len(), 5);
-        let rest = Vec::from_iter((0..25).flat_map(|_| starting.release()));
-        assert_eq!((rest.len(), rest[24], starting.waiting()), (25, (0, 0), 0));
+        let rest = Vec::from_iter((0..33 * PATIENCE).flat_map(|_| starting.release()));
+        assert_eq!((rest.len(), rest[32], starting.waiting()), (33, (0, 0), 0));
         assert!(!starting.holds_back(49, 0));
     }
 }

@@ -137,3 +137,21 @@ fn a_new_session_owes_what_the_last_one_did() {
     }
     assert_eq!(schedule.overdue(300 * SECOND, now), ["p.cheap"]);
 }
+
+#[test]
+fn a_check_that_runs_more_often_than_most_goes_first_unless_it_fills_its_period() {
+    let start = Instant::now();
+    let often = configured(json!({"p.dear": {"every": "5s"}}));
+    let mut schedule = Schedule::new(often, SECOND, start);
+    schedule.advance(start);
+    assert_eq!(schedule.admit(9), [(1, MAX_HEAD_START), (0, 0)]);
+    let mut asked_at = start;
+    for (took, priority) in [(1, MAX_HEAD_START), (3, 0), (3, MAX_HEAD_START), (1, MAX_HEAD_START)]
+    {
+        finish(&mut schedule, 1, Unchanged, asked_at + took * SECOND);
+        asked_at += 20 * SECOND;
+        schedule.advance(asked_at);
+        assert_eq!(schedule.admit(9), [(1, priority)]);
+    }
+    assert_eq!(head_starts(&[Some(SECOND), None, Some(SECOND)]), [0; 3]);
+}
