@@ -39,6 +39,22 @@ def test_a_scan_says_that_the_hypervisor_measured_and_sees_a_change(node, scan):
     assert "by the hypervisor, and not from SMM" in scan(*monitor[:-1]).stdout
 
 
+@pytest.mark.full
+def test_a_running_guest_is_given_time_and_a_snapshot_is_not(node, snapshot, kernel, tmp_path):
+    (pack := tmp_path / "own.rimm").write_text("""
+        check unreadable { measure value(deref(@empty_zero_page)) expect 0 }
+        check wrong { settle 5s measure value(@empty_zero_page) expect 1 }
+    """)
+
+    def tasks(*place):
+        done = rimm("scan", pack, "--kernel", kernel, *place, "--json", status=1)
+        assert done.statuses == {"unreadable": "error", "wrong": "changed"}
+        return [one["tasks"] for one in done.json["bins"]["by_check"].values()]
+
+    # Eight tries of two steps are all that either Check gets without waiting.
+    assert max(tasks("--snapshot", snapshot)) <= 16 < min(tasks("--qmp", node.folder / "qmp.sock"))
+
+
 def test_a_socket_that_is_not_there_is_named(scan, tmp_path):
     error = scan("--qmp", tmp_path / "none", "--json", status=2).json["error"]
     assert error["kind"] == "unreachable" and "-qmp unix:" in error["cure"]

@@ -150,6 +150,7 @@ async fn confirm(
     let mut past = PastValues::default();
     let verdict = loop {
         let settle = Duration::from_millis(job.check().settle_ms).max(latest.settle);
+        let settle = settle.min(job.context.patience);
         // What fails before it has asked the node anything will fail again.
         let asked = latest.tally.tasks.asked > 0;
         let patience = if asked { job.context.patience } else { Duration::ZERO };

@@ -7,8 +7,8 @@ use futures_util::FutureExt;
 use futures_util::future::join;
 use rimm_bundle::Bundle;
 use rimm_error::{Error, Result};
-use rimm_hcm::Hcm;
 use rimm_hcm::capture::Dump;
+use rimm_hcm::{Hcm, Transport};
 use rimm_measure::{Context, Kernel};
 use rimm_wire::{Bin, Info, Platform};
 
@@ -118,7 +118,9 @@ impl Opening {
             self.prepared_for = Some(bundle.digest);
         }
         let (bundle, cpus, inbox) = (bundle.clone(), link.info.cpus, inbox.clone());
-        let patience = if link.info.platform == Platform::Smm { PATIENCE } else { Duration::ZERO };
+        let is_running =
+            link.info.platform == Platform::Smm || link.status.transport == Transport::Hypervisor;
+        let patience = if is_running { PATIENCE } else { Duration::ZERO };
         Ok(Context {
             bundle,
             kernel,

@@ -45,9 +45,8 @@ pub async fn run(
             check.skipped = Some(format!("the site file switches it off: {}", terms.reason));
         }
         baselined.extend(matches!(check.judge, Some(Judge::Baseline { .. })).then_some(subject));
-        // A test must not pass or fail by chance, and in a snapshot nothing is left to settle.
+        // A test must not pass or fail by chance.
         check.sample = None;
-        check.settle_ms *= u64::from(target.is_live());
     }
     // A test takes its own baselines, so an approved value could only be what a tamper writes.
     waivers.site = waivers.site.without_approvals_for(&baselined);
