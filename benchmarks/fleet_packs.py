@@ -2,8 +2,8 @@
 
     python benchmarks/fleet_packs.py SNAPSHOT [--kernel IMAGE] [--set NAME=VALUE]
 
-Every node begins at once. The peak of memory covers each node's first measurement of every Check,
-and then some minutes of watching. It exits 1 if a Check was late, or an alert was raised.
+Every node begins at once. It gives the resident memory after some minutes of watching, and the
+peak, which comes during the first sweeps. It exits 1 if a Check was late, or an alert was raised.
 """
 
 import argparse
@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/support"))
 
 from fleet_harness import Fleet
 from hosted_process import hosted_program
-from process_figures import cpu_seconds, peak_mib, restart_peak
+from process_figures import cpu_seconds, peak_mib, resident_mib, restart_peak
 from rimm_compiler.fetch.sources import fetch_kernel
 from rimm_compiler.pack import shipped_pack_names
 from rimmkit.compiling import bundle_for
@@ -25,7 +25,7 @@ PACKS = [name for name in shipped_pack_names() if name.startswith("linux-")]
 
 
 def serve(count, bundle, snapshot, seconds):
-    """The peak of the daemon's resident memory, and whether all went well."""
+    """The daemon's resident memory at the end and at its peak, and whether all went well."""
     with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder), None) as fleet:
         daemon = fleet.daemon(
             nodes={f"n{n}": {"group": "all", "snapshot": snapshot} for n in range(count)},
@@ -45,12 +45,12 @@ def serve(count, bundle, snapshot, seconds):
         until(lambda: all(one and "pending" not in one for one in tallies()), within=3600, every=2)
         before = cpu_seconds(pid)
         outlast(seconds)
-        cores, memory = (cpu_seconds(pid) - before) / seconds, peak_mib(pid)
+        cores, memory = (cpu_seconds(pid) - before) / seconds, (resident_mib(pid), peak_mib(pid))
         late = sum(node["missed_schedules"] for node in daemon.status()["nodes"])
         alerts = daemon.alerts(resolved=True)
         daemon.stop()
     print(
-        f"{count:4} nodes: {memory:.1f} MiB, {cores:.2f} cores once all are swept, "
+        f"{count:4} nodes: {memory[0]:.1f} MiB, {memory[1]:.1f} at the peak, {cores:.2f} cores, "
         f"{late} missed schedules, {len(alerts)} alerts",
         flush=True,
     )
@@ -70,7 +70,9 @@ def main():
     (few, well), (many, still_well) = (
         serve(count, bundle, options.snapshot.resolve(), options.seconds) for count in options.nodes
     )
-    print(f"{(many - few) / (options.nodes[1] - options.nodes[0]):.2f} MiB for each further node")
+    further = options.nodes[1] - options.nodes[0]
+    each, at_peak = ((more - less) / further for less, more in zip(few, many, strict=True))
+    print(f"{each:.2f} MiB for each further node, and {at_peak:.2f} at the peak")
     sys.exit(not (well and still_well))
 
 

@@ -9,9 +9,17 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def _mib(pid, figure):
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{figure}:")[1].split()[0]) / 1024
+
+
+def resident_mib(pid):
+    return _mib(pid, "VmRSS")
+
+
 def peak_mib(pid):
     """The most resident memory that it has had."""
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return _mib(pid, "VmHWM")
 
 
 def restart_peak(pid):

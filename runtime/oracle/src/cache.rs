@@ -7,7 +7,7 @@ use rimm_error::Result;
 use tokio::sync::{Notify, watch};
 
 use crate::pool::lock;
-use crate::{Baseline, BaselineKey, CURRENT_BOOT, Change};
+use crate::{Baseline, BaselineKey, CURRENT_BOOT, Change, values};
 
 /// The caches of all nodes, and the state of the task that keeps them in step with the database.
 pub(crate) struct Caches {
@@ -74,26 +74,57 @@ pub(crate) struct NodeCache {
     pub failures: u32,
 }
 
+/// A baseline whose values are one blob, which takes a quarter of the memory.
+struct Packed {
+    rest: Baseline,
+    values: Box<[u8]>,
+}
+
+impl Packed {
+    fn new(mut rest: Baseline) -> Self {
+        Self { values: values::encode(&std::mem::take(&mut rest.values)).into(), rest }
+    }
+
+    fn unpack(&self) -> Baseline {
+        let values = values::decode(&self.values).expect("they were encoded here");
+        Baseline { values, ..self.rest.clone() }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct NodeData {
     /// By pack and Check, oldest first.
-    pub baselines: HashMap<(String, String), Vec<Arc<Baseline>>>,
+    baselines: HashMap<(String, String), Vec<Packed>>,
     pub states: HashMap<String, String>,
 }
 
 impl NodeData {
-    pub fn of(&mut self, key: &BaselineKey) -> &mut Vec<Arc<Baseline>> {
+    pub fn baselines(&self, pack: &str, check: &str) -> impl Iterator<Item = Baseline> {
+        self.baselines.get(&(pack.into(), check.into())).into_iter().flatten().map(Packed::unpack)
+    }
+
+    pub fn add(&mut self, baseline: Baseline) {
+        let all = self.of(&baseline.key);
+        all.reserve_exact(1);
+        all.push(Packed::new(baseline));
+    }
+
+    fn of(&mut self, key: &BaselineKey) -> &mut Vec<Packed> {
         self.baselines.entry((key.pack.clone(), key.check.clone())).or_default()
+    }
+
+    fn find(&mut self, key: &BaselineKey) -> Option<&mut Packed> {
+        self.of(key).iter_mut().find(|one| one.rest.key == *key)
     }
 
     /// Returns whether that changed anything.
     pub fn apply(&mut self, change: &Change) -> bool {
-        let all = self.of(&change.key);
-        let place = all.iter().position(|one| one.key == change.key);
-        match (change.apply(place.map(|place| &*all[place])), place) {
-            (Some(new), Some(place)) if new != *all[place] => all[place] = new.into(),
-            (Some(new), None) => all.push(new.into()),
-            _ => return false,
+        let place = self.find(&change.key);
+        let old = place.as_deref().map(Packed::unpack);
+        match (change.apply(old.as_ref()).filter(|new| Some(new) != old.as_ref()), place) {
+            (Some(new), Some(place)) => *place = Packed::new(new),
+            (Some(new), None) => self.add(new),
+            (None, _) => return false,
         }
         true
     }
@@ -109,13 +140,14 @@ impl NodeCache {
         let before = self.data.take().unwrap_or_default();
         let boot =
             self.states.get(CURRENT_BOOT).map_or(before.states.get(CURRENT_BOOT), Option::as_ref);
-        for one in before.baselines.values().flatten().filter(|one| !one.is_held_back()) {
+        let known = before.baselines.values().flatten().map(Packed::unpack);
+        for one in known.filter(|one| !one.is_held_back()) {
             let in_use = one.key.boot.is_empty() || Some(&one.key.boot) == boot;
-            if in_use && !data.of(&one.key).iter().any(|read| read.key == one.key) {
+            if in_use && data.find(&one.key).is_none() {
                 let event = if one.trusted().is_some() { "put back" } else { Baseline::LOST };
                 let observed = one.observed.clone().map(|(values, _)| values);
                 let change =
-                    Change { was: None, event: Some(event), ..Change::observing(one, observed) };
+                    Change { was: None, event: Some(event), ..Change::observing(&one, observed) };
                 data.apply(&change);
                 self.changes.push(change);
             }

@@ -67,7 +67,7 @@ impl Oracle {
     async fn read_node(&self, node: &str) -> Result<NodeData> {
         let mut data = NodeData::default();
         for one in self.baselines(Some(node)).await? {
-            data.of(&one.key).push(one.into());
+            data.add(one);
         }
         for row in self.read(sql("SELECT * FROM node_state WHERE node = $1").bind(node)).await? {
             data.states.insert(row.get("name")?, row.get("value")?);

@@ -36,7 +36,7 @@ impl Records {
     pub fn baselines(&self, pack: &str, check: &str) -> Result<Vec<Arc<Baseline>>> {
         let cache = lock(&self.cache);
         let data = cache.data.as_ref().ok_or_else(|| self.unread())?;
-        Ok(data.baselines.get(&(pack.into(), check.into())).cloned().unwrap_or_default())
+        Ok(data.baselines(pack, check).map(Arc::new).collect())
     }
 
     /// Returns whether there is anything to store.
