@@ -24,6 +24,8 @@ from rimm_compiler.sdk.linux import (
     ReferenceJudge,
     ReferenceSubject,
     Stored,
+    judge_kernel_callbacks,
+    judge_module_callbacks,
     judge_programs,
     kernel_reference,
     module_references,
@@ -177,6 +179,14 @@ def module_ro_after_init(call: Call, plugin: Plugin) -> Measurement:
     step = call.context.step(plugin, at=listed.word(0), length=listed.word(1)).having(each=listed)
     judge = BaselineJudge(scope="boot", grows=True, forgets=True)
     return Measurement(step, judge, drills=partial(span_drills, call.context, step))
+
+
+def kernel_callbacks(call: Call, plugin: Plugin) -> Measurement:
+    return judge_kernel_callbacks(call, plugin)
+
+
+def module_callbacks(call: Call, plugin: Plugin) -> Measurement:
+    return judge_module_callbacks(call, plugin)
 
 
 def programs(call: Call, plugin: Plugin) -> Measurement:

@@ -2,6 +2,7 @@
 
 from rimm_compiler.drilling.elements import place_of, writing
 from rimm_compiler.os.linux.bpf import judge_programs
+from rimm_compiler.os.linux.callbacks import judge_kernel_callbacks, judge_module_callbacks
 from rimm_compiler.os.linux.code.lists import MODULE_SECTIONS, Lists
 from rimm_compiler.plan import MissingReference, ReferenceJudge, ReferenceSubject
 from rimm_compiler.target import Target
@@ -14,6 +15,8 @@ __all__ = [
     "ReferenceJudge",
     "ReferenceSubject",
     "Stored",
+    "judge_kernel_callbacks",
+    "judge_module_callbacks",
     "judge_programs",
     "kernel_reference",
     "module_references",

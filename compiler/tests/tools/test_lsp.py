@@ -121,7 +121,7 @@ def test_diagnostics_follow_the_buffer_and_count_in_utf16(editor):
         ("let a = 1 + ga¦", "gates", "core"),
         ("let a = gate(3, ¦", "size:", "length:"),
         ("let f(start) = gates + st¦a", "start", "gates"),
-        ("let a = core.¦", "text", "gates"),
+        ("let a = core.¦", "text", "gate"),
         ("trigger t { detect core.idtr or core.¦", "idt", "text"),
         ('check own { measure register(idtr) }\ntest "t" { expect ¦', "own", "gates"),
         ('test "t" { expect own ¦', "changed", "own"),

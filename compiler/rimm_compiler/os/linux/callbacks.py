@@ -26,7 +26,7 @@ from rimm_compiler.os.linux.functions import (
     module_functions,
     slots_in,
 )
-from rimm_compiler.plugins import Range
+from rimm_compiler.plugins import Plugin, Range
 from rimm_compiler.plugins.template import Entries, Words
 from rimm_compiler.walks.model import Walk
 from rimm_compiler.walks.terms import Field, load, offset, text
@@ -243,24 +243,22 @@ def _callbacks(call: Call) -> Measurement:
     return Measurement(last, plan.VerdictJudge(), before)
 
 
-def _slots(call: Call, of_modules: bool) -> Measurement:
+def _slots(call: Call, reader: Plugin, of_modules: bool) -> Measurement:
     context, entries = call.context, _entries(call.context)
     ranges = call.each("within", values.Range)
     within = tuple(Words((unsigned(x.start), unsigned(x.length)), x.each) for x in ranges)
-    reader = context.primitive_calls["rimm.code"]
     judge = Slots(of_modules, context.usage.number(reader), entries, within)
     # The judge does its own reading, once the steps have given it the lists.
     return Measurement(context.step(reader, at=BASE, length=1), judge, live=True)
 
 
-@EXTENSION.measurement(f"kernel_callbacks({_WITHIN})")
-def _kernel_callbacks(call: Call) -> Measurement:
-    """Each function pointer in the kernel's own variables is null, or such an entry."""
+def judge_kernel_callbacks(call: Call, reader: Plugin) -> Measurement:
+    """Holds the function pointers in the kernel's variables to the call's `within`."""
     if hint := call.target.missing_symbol_hint():
         raise Skip(hint)
     if not (slots := slots_in(kernel_functions(call.target))):
         raise Skip(f"the file of {call.target.name} shows no function pointer in its data")
-    return replace(_slots(call, of_modules=False), drills=partial(_slot_drills, slots))
+    return replace(_slots(call, reader, of_modules=False), drills=partial(_slot_drills, slots))
 
 
 def _slot_drills(slots: list[int]) -> Iterator[Drill]:
@@ -268,11 +266,10 @@ def _slot_drills(slots: list[int]) -> Iterator[Drill]:
         yield Drill(f"the {which} pointer", [[write(BASE + slots[index], WILD)]], sure=True)
 
 
-@EXTENSION.measurement(f"module_callbacks({_WITHIN})")
-def _module_callbacks(call: Call) -> Measurement:
+def judge_module_callbacks(call: Call, reader: Plugin) -> Measurement:
     """The same for the variables of every loaded module that has a `.ko` file."""
     if not (modules := _Modules.of(call.context)):
         raise Skip("this kernel cannot load modules, or has no BTF to read their list by")
     if not call.target.files.module_files:
         raise Skip("there are no module files to go by: give their folder with --modules")
-    return replace(_slots(call, of_modules=True), drills=modules.exit_drills)
+    return replace(_slots(call, reader, of_modules=True), drills=modules.exit_drills)
