@@ -29,8 +29,8 @@ pub use functions::{Entries, Functions, KERNEL_FUNCTIONS, MODULE_FUNCTIONS, Slot
 pub use owners::{OwnerList, Owners};
 pub use plan::{
     Allowed, Banner, BaselineScope, BytesJudge, Check, Cost, Detect, Escalate, EscalateScope,
-    GroupJudge, Identity, Judge, Locate, LongRanges, Pack, Plan, Primitive, Probe, ProgramsJudge,
-    Search, Severity, Target, TrackJudge, Trigger, WholeLabel,
+    GroupJudge, Identity, Judge, Locate, LongRanges, Pack, Plan, Primitive, ProgramsJudge, Search,
+    Severity, Target, TrackJudge, Trigger, WholeLabel,
 };
 pub use reference::{KernelLists, ModuleList, ReferenceJudge, ReferenceRules, Registry, Subject};
 pub use scenario::{
@@ -38,5 +38,5 @@ pub use scenario::{
     SpareRange, Tamper, Test,
 };
 pub use site::{ApprovedModule, BuildId, Patch, SiteCopy};
-pub use step::{DataPart, EmptyStatus, IfEmpty, Relocation, Root, Span, Step};
+pub use step::{DataPart, EmptyStatus, IfEmpty, Probe, Relocation, Root, Span, Step};
 pub use symbols::Symbols;

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bound, Column, Drill, Expr, IfGone, IfNew, Owners, ReferenceJudge, SiteCopy, SlotsJudge, Step,
-    Test,
+    Bound, Column, Drill, Expr, IfGone, IfNew, Owners, Probe, ReferenceJudge, SiteCopy, SlotsJudge,
+    Step, Test,
 };
 
 #[derive(Debug, Clone, Deserialize)]
@@ -146,14 +146,6 @@ pub struct Banner {
     pub prefix: String,
     /// They give the text at the given address.
     pub read: Vec<Step>,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Probe {
-    pub name: String,
-    pub steps: Vec<Step>,
-    pub value: Expr,
 }
 
 #[derive(Debug, Clone, Deserialize)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use crate::{Expr, Span, Step};
+use crate::{Expr, Probe, Span, Step};
 
 #[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -21,7 +21,7 @@ pub struct Test {
     #[serde(default)]
     pub given: Vec<Precondition>,
     /// Where it is 0, the test is skipped. Its name is the reason.
-    pub when: Option<crate::Probe>,
+    pub when: Option<Probe>,
     #[serde(default)]
     pub tampers: Vec<Tamper>,
     #[serde(default)]

@@ -6,6 +6,14 @@ use crate::{Entries, Expr};
 
 #[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Probe {
+    pub name: String,
+    pub steps: Vec<Step>,
+    pub value: Expr,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Step {
     pub primitive: usize,
     #[serde(default, with = "hex")]

@@ -11,8 +11,6 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use rimm_bundle::{Bundle, Functions, KERNEL_FUNCTIONS, MODULE_FUNCTIONS};
 use rimm_error::{Error, Result};
 
-use crate::{Context, Item, Run};
-
 const PAGE: u64 = 4096;
 
 /// The kernel, or a loaded module that its file describes.
@@ -39,14 +37,17 @@ impl Entries {
     pub const RECENT: usize = 64;
     pub const INSIDE: &str = "the pointer leads into the middle of a function";
 
-    pub fn new(context: &Context, run: &Run, rule: &rimm_bundle::Entries) -> Result<Self> {
-        let (bundle, base) = (context.bundle.clone(), context.kernel.base);
+    /// `listed` has each loaded module's name, and the words of its record.
+    pub(crate) fn new<'a>(
+        bundle: Arc<Bundle>,
+        base: u64,
+        listed: impl Iterator<Item = (&'a str, Vec<u64>)>,
+    ) -> Result<Self> {
         let section = String::from(KERNEL_FUNCTIONS);
         let code = base..base.saturating_add(functions(&bundle, &section)?.code_size);
         let kernel = Unit { module: None, code, parts: vec![base], section };
-        let listed = rule.modules.and_then(|step| run.steps.get(step));
-        let listed = listed.iter().flat_map(|step| &step.items);
-        let described = listed.filter_map(|item| module(&bundle, item).transpose());
+        let described =
+            listed.filter_map(|(name, words)| module(&bundle, name, &words).transpose());
         let mut modules = described.collect::<Result<Vec<_>>>()?;
         modules.sort_by_key(|unit| unit.code.start);
         Ok(Self { bundle, kernel, modules, recent: Mutex::default() })
@@ -100,17 +101,13 @@ fn functions<'a>(bundle: &'a Bundle, section: &str) -> Result<Functions<'a>> {
 
 /// None for a module that has no file, or may be another build than its file. The Checks of modules'
 /// code and data hold a module to what it says here.
-fn module(bundle: &Bundle, item: &Item) -> Result<Option<Unit>> {
-    if item.label_withheld || item.value_withheld {
-        return Err(Error::unmeasured("the firmware withheld the list of modules", ""));
-    }
-    let section = format!("{MODULE_FUNCTIONS}{}", item.label);
+fn module(bundle: &Bundle, name: &str, words: &[u64]) -> Result<Option<Unit>> {
+    let section = format!("{MODULE_FUNCTIONS}{name}");
     let mut approved = bundle.plan.site.iter().flat_map(|site| &site.modules);
-    if bundle.section(&section).is_none() || approved.any(|one| one.name == item.label) {
+    if bundle.section(&section).is_none() || approved.any(|one| one.name == name) {
         return Ok(None);
     }
     let file = functions(bundle, &section)?;
-    let words = Vec::from_iter((0..).map_while(|index| item.word(index)));
     let Some((&[start, size, exit], parts)) = words.split_first_chunk() else { return Ok(None) };
     let code = start..start.saturating_add(size);
     // An exit function outside the module is that of no build, and so excuses nothing.
@@ -119,7 +116,7 @@ fn module(bundle: &Bundle, item: &Item) -> Result<Option<Unit>> {
         _ => code.contains(&exit) && file.exit != Some(exit - start),
     };
     let is_its_file = size.div_ceil(PAGE) == file.code_size.div_ceil(PAGE) && !has_another_exit;
-    let module = Some(item.label.clone());
+    let module = Some(name.into());
     Ok(is_its_file.then(|| Unit { module, code, parts: parts.into(), section }))
 }
 

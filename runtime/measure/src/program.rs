@@ -334,6 +334,18 @@ impl Context {
         run
     }
 
+    /// The functions of the kernel, and of the modules that `run` has listed.
+    pub fn entries(&self, run: &Run, rule: &rimm_bundle::Entries) -> Result<Entries> {
+        let listed = rule.modules.and_then(|step| run.steps.get(step));
+        let listed = listed.map_or(&[][..], |step| &step.items);
+        if listed.iter().any(|item| item.label_withheld || item.value_withheld) {
+            return Err(Error::unmeasured("the firmware withheld the list of modules", ""));
+        }
+        let words = |item: &Item| Vec::from_iter((0..).map_while(|index| item.word(index)));
+        let listed = listed.iter().map(|item| (item.label.as_str(), words(item)));
+        Entries::new(self.bundle.clone(), self.kernel.base, listed)
+    }
+
     /// The records that a step keeps. It is empty only if that is no error.
     async fn step(
         &self,
@@ -464,7 +476,7 @@ impl Context {
             Some(known) => known.clone(),
             None => {
                 let (mut data, rule) = (table(&step.data, scope)?, primitive.long_ranges.as_ref());
-                let entries = step.entries.as_ref().map(|own| Entries::new(self, scope.run, own));
+                let entries = step.entries.as_ref().map(|own| self.entries(scope.run, own));
                 let entries = entries.transpose()?;
                 let ranges =
                     rule.and_then(|rule| Ranges::take(rule, &parameters, &mut data, entries));

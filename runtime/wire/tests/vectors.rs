@@ -57,6 +57,15 @@ fn welcome() {
 }
 
 #[test]
+fn welcome_from_a_board() {
+    let (bytes, parts) = vector("welcome_from_a_board");
+    let board = Welcome::parse(&bytes).unwrap().info.board.unwrap();
+    same_numbers!(board, parts[3], mailbox_size, read_ns_per_kib, write_ns_per_kib, unsaved);
+    same_numbers!(board, parts[3], encryption_bits, workers, cpus_plugged, cpus_in_smm);
+    assert!(board.intel_state && board.startup_blocks && !board.forbidden && !board.state_failed);
+}
+
+#[test]
 fn bin() {
     let (bytes, parts) = vector("bin");
     let bin = Bin::parse(&bytes).unwrap();

@@ -22,7 +22,7 @@ struct Rules<'a> {
 }
 
 pub async fn judge(job: &Job, judge: &SlotsJudge, run: &Run, outcome: &mut Outcome) -> Result<()> {
-    let entries = Entries::new(&job.context, run, &judge.entries)?;
+    let entries = job.context.entries(run, &judge.entries)?;
     let table = run.table(&judge.within)?;
     let words = Vec::from_iter(table.as_chunks().0.iter().copied().map(u64::from_le_bytes));
     let within = words.as_chunks().0.iter().map(|[at, size]| *at..at.saturating_add(*size));
@@ -55,7 +55,7 @@ pub async fn judge(job: &Job, judge: &SlotsJudge, run: &Run, outcome: &mut Outco
 async fn listed_now(job: &Job, judge: &SlotsJudge) -> Option<Entries> {
     let steps = &job.check().steps[..=judge.entries.modules?];
     let run = job.context.run(steps, None, None).await.complete().ok()?;
-    Entries::new(&job.context, &run, &judge.entries).ok()
+    job.context.entries(&run, &judge.entries).ok()
 }
 
 fn add(outcome: &mut Outcome, part: Outcome) {
