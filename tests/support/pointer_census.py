@@ -29,6 +29,8 @@ KERNEL_CODE = [("_stext", "_etext"), ("_sinittext", "_einittext")]
 PER_CPU, OF_MODULES, OF_WALKS = "per-CPU variables", "modules' data", "objects that walks reach"
 # These hold what functions have left behind, and no pointer that anything calls.
 NOT_VARIABLES = {"init_stack", "irq_stack_backing_store", "exception_stacks", "entry_stack_storage"}
+# Boot gives what follows this label to the page allocator.
+NOT_VARIABLES.add("__start_bss_decrypted_unused")
 
 
 class Pointer(NamedTuple):
