@@ -142,7 +142,8 @@ def test_a_snapshot_is_sparse_and_has_the_msrs_that_the_firmware_may_read(snapsh
     policy = tomllib.loads((ROOT / "inspector-core/policy.toml").read_text())
     # The emulated CPU lacks these.
     missing = {msr["name"] for msr in policy["msrs"] if msr["index"] not in saved}
-    assert missing == {"FEATURE_CONTROL", "SPEC_CTRL", "DS_AREA", "FRED_CONFIG"}
+    of_fred = {f"FRED_{name}" for name in ("CONFIG", "RSP1", "RSP2", "RSP3", "STKLVLS")}
+    assert missing == {"FEATURE_CONTROL", "SPEC_CTRL", "DS_AREA", "S_CET"} | of_fred
 
 
 def test_a_snapshot_replaces_a_file_only_when_asked(node, tmp_path):
