@@ -21,7 +21,7 @@ test_needs=(
   shellcheck:shellcheck dwarves:pahole postgresql:psql chromium:chromium chromium-sandbox:chromium chromium-driver:chromedriver
   swtpm:swtpm pgbouncer:pgbouncer libfaketime:/usr/lib/x86_64-linux-gnu/faketime
   rpm:rpmbuild libarchive-tools:bsdtar systemd-boot-efi:/usr/lib/systemd/boot/efi/linuxx64.efi.stub
-  softhsm2:softhsm2-util opensc:pkcs11-tool
+  softhsm2:softhsm2-util opensc:pkcs11-tool keyutils:keyctl attr:setfattr
 )
 
 full_test_needs=(
