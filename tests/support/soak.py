@@ -134,7 +134,7 @@ class Server:
         lines = self.node.exec(f"cat {STATE}.out").splitlines()
         rounds.update((job, int(count)) for job, count in map(str.split, lines))
 
-    def approve(self, options="--seconds 60"):
+    def approve(self, options="--seconds 150"):
         """The guide's step: the server is watched while its tools start, run and end."""
         tools = f"rimm-workload {options}"
         line = [rimmd_path(), "lab", "exec", f"--timeout={SLOW_S}", self.node.folder, "--", tools]
