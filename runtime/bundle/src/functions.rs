@@ -4,7 +4,7 @@
 
 use serde::Deserialize;
 
-use crate::DataPart;
+use crate::{DataPart, Entries};
 
 pub const KERNEL_FUNCTIONS: &str = "functions/kernel";
 /// A module's name follows.
@@ -13,15 +13,6 @@ const VERSION: u32 = 1;
 const NO_EXIT: u32 = u32::MAX;
 /// A place is an offset, and above it the number of the part that it lies in.
 const PART_SHIFT: u32 = 30;
-
-/// In code whose functions are known, only their entries are allowed.
-#[derive(Debug, Clone, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Entries {
-    /// The step that gives a record for each module, labelled with its name: where its code starts,
-    /// that code's size, its exit function, and where each part of its data starts.
-    pub modules: Option<usize>,
-}
 
 /// Each function pointer in static data is null, or leads to a function's entry `within` the ranges.
 #[derive(Debug, Clone, Deserialize)]

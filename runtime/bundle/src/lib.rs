@@ -25,7 +25,7 @@ pub use bound::{Bound, Rule};
 pub use container::Bundle;
 pub use elements::{Column, ColumnForm, IfGone, IfNew, Role};
 pub use expr::{Expr, Operator, Scope};
-pub use functions::{Entries, Functions, KERNEL_FUNCTIONS, MODULE_FUNCTIONS, SlotsJudge};
+pub use functions::{Functions, KERNEL_FUNCTIONS, MODULE_FUNCTIONS, SlotsJudge};
 pub use owners::{OwnerList, Owners};
 pub use plan::{
     Allowed, Banner, BaselineScope, BytesJudge, Check, Cost, Detect, Escalate, EscalateScope,
@@ -38,5 +38,5 @@ pub use scenario::{
     SpareRange, Tamper, Test,
 };
 pub use site::{ApprovedModule, BuildId, Patch, SiteCopy};
-pub use step::{DataPart, EmptyStatus, IfEmpty, Probe, Relocation, Root, Span, Step};
+pub use step::{DataPart, EmptyStatus, Entries, IfEmpty, Probe, Relocation, Root, Span, Step};
 pub use symbols::Symbols;

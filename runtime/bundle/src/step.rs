@@ -2,7 +2,16 @@
 
 use serde::Deserialize;
 
-use crate::{Entries, Expr};
+use crate::Expr;
+
+/// In code whose functions are known, only their entries are allowed.
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Entries {
+    /// The step that gives a record for each module, labelled with its name: where its code starts,
+    /// that code's size, its exit function, and where each part of its data starts.
+    pub modules: Option<usize>,
+}
 
 #[derive(Debug, Clone, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
