@@ -72,14 +72,15 @@ fn board(mailbox_size: usize, ns_per_kib: u32) -> Option<Board> {
 /// The length of the frame of each Bin that it takes to run Tasks with these amounts of data.
 fn frames(board: Option<Board>, data: impl IntoIterator<Item = usize>) -> Vec<usize> {
     let mut dispatch = dispatch().on(board);
-    let submit = |length| {
+    let submit = |(number, length): (usize, usize)| {
         let (reply, answer) = oneshot::channel();
-        let (span, data) = (Some(0..PAGE), vec![0; length]);
+        // Equal requests would share one Task.
+        let (span, data) = (Some(0..PAGE), vec![number as u8; length]);
         let request = Request { granule: PAGE, span, data, ..Request::default() };
         dispatch.accept(Submission { request, priority: 0, check: None, sieve: None, reply });
         answer
     };
-    let answers: Vec<_> = data.into_iter().map(submit).collect();
+    let answers: Vec<_> = data.into_iter().enumerate().map(submit).collect();
     let bins = drain(&mut dispatch, 100);
     for mut answer in answers {
         assert_eq!(answer.try_recv().unwrap().unwrap().gaps, []);
