@@ -1,6 +1,7 @@
 """Scans and drills on what real boards have and QEMU lacks. None of this runs on a board."""
 
 import runpy
+from functools import partial
 
 import pytest
 
@@ -11,6 +12,8 @@ from rimm_compiler.fetch.sources import fetch_edk2
 from rimm_firmware.wire.messages import Task
 from rimm_lab.xen import fetch_xen
 from waiting import until
+from wire_client import Channel, Credentials
+from wire_parts import WINDOW, carry
 
 DEMO = runpy.run_path(ROOT / "examples/demo/demo.py")
 BOARD = "save-state=intel,encryption-bit=47,mailbox=4KiB"
@@ -120,7 +123,8 @@ def built(tmp_path, *options):
 
 def assert_both_cpus_share_a_bin(node):
     with live_inspector(node.folder) as inspector:
-        channel = inspector.connect()
+        smi = partial(carry, inspector.smi, window=WINDOW)
+        channel = Channel(smi, inspector.identity, Credentials.issue(inspector.root))
         starts = range(0x50000, 0x90000, 0x8000)
         tasks = [Task(channel.primitives["rimm/physical"], start, 0x4000) for start in starts]
         until(lambda: {entry.worker for entry in channel.run(tasks).entries} == {0, 1})
