@@ -73,7 +73,7 @@ def test_on_arm_it_conforms_and_carries_a_scan_that_finds_a_drill(
 
                 def changed(status):
                     done = remote.scan("linux-core", status=status)
-                    assert "error" not in done.statuses.values() and not done.json["events"]
+                    assert "error" not in done.statuses.values() and not done.json["alerts"]
                     return {name for name, state in done.statuses.items() if state == "changed"}
 
                 assert changed(0) == set()

@@ -65,9 +65,6 @@ impl Node {
         let mut false_starts = 0;
         loop {
             let boot = self.boot();
-            if Arc::strong_count(&self.wires) > 1 {
-                boot.progress.send_modify(|progress| progress.relay_looks = Some(0));
-            }
             let (mut end, mut asked) = tokio::select! {
                 end = boot.run(qemu) => (end, false),
                 () = self.reset.notified() => (boot.finish(End::Reset), true),
@@ -89,6 +86,10 @@ impl Node {
             match power_on(&self.dir, &machine, asked) {
                 Ok((boot, processes)) => {
                     *qemu = processes;
+                    // A relay must never see this boot before it is held in reset.
+                    if Arc::strong_count(&self.wires) > 1 {
+                        boot.progress.send_modify(|progress| progress.relay_looks = Some(0));
+                    }
                     self.current.send_replace(boot);
                 }
                 Err(error) => return error,
