@@ -41,6 +41,7 @@ def register(node):
 
 
 def attach_bpf(node):
-    node.exec("/idle_bpf $(cat /function) >/tmp/bpf 2>&1 &")
+    # Old kernels charge all of a user's BPF objects to this limit.
+    node.exec("(ulimit -l unlimited; exec /idle_bpf $(cat /function)) >/tmp/bpf 2>&1 &")
     said = node.until("grep -s . /tmp/bpf")
     assert said == "attached\n", said
