@@ -53,6 +53,7 @@ def assert_sets_off_those_that_name(cause, scan):
 )
 def test_a_way_of_booting(cause, name, flags):
     with booted(fetch_kernel(name), *flags) as node:
+        node.exec("modprobe dummy")
         assert_sets_off_those_that_name(cause, node.scan(*PACKS, status=1))
 
 
