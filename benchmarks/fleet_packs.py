@@ -9,6 +9,7 @@ peak, which comes during the first sweeps. It exits 1 if a Check was late, or an
 import argparse
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/support"))
@@ -46,12 +47,16 @@ def serve(count, bundle, snapshot, seconds):
         before = cpu_seconds(pid)
         outlast(seconds)
         cores, memory = (cpu_seconds(pid) - before) / seconds, (resident_mib(pid), peak_mib(pid))
-        late = sum(node["missed_schedules"] for node in daemon.status()["nodes"])
+        late = Counter()
+        for node in daemon.ask("/api/status?checks=true")["nodes"]:
+            for one in node["checks"] + node["triggers"]:
+                late += {one["subject"]: one["missed_schedules"]}
         alerts = daemon.alerts(resolved=True)
         daemon.stop()
     print(
         f"{count:4} nodes: {memory[0]:.1f} MiB, {memory[1]:.1f} at the peak, {cores:.2f} cores, "
-        f"{late} missed schedules, {len(alerts)} alerts",
+        f"{late.total()} missed schedules, {len(alerts)} alerts",
+        *(f"\n  {subject} was late {times} times" for subject, times in late.most_common(5)),
         flush=True,
     )
     return memory, not late and not alerts

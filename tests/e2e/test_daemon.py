@@ -193,6 +193,8 @@ def test_lasting_errors_and_missed_schedules_are_alerts(fleet, tmp_path):
     daemon = fleet.daemon(groups={"all": group}, alerts=alerts, budget={"bin_us": 20}).start()
     assert until(lambda: daemon.alerts(kind="error"))[0]["subject"] == "bad.hole"
     assert "bad.text" in until(lambda: daemon.alerts(kind="overdue"))[0]["detail"]["subjects"]
+    checks = {one["subject"]: one for one in daemon.node("a")["checks"]}
+    assert checks["bad.text"]["missed_schedules"] > 0
     assert "the budget gives 800" in daemon.log.read_text()
 
 

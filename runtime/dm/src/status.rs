@@ -153,9 +153,20 @@ pub struct Item {
     /// How many times it has run, and how many of those saw a mismatch that did not last.
     pub runs: u64,
     pub transients: u64,
+    /// How many runs have outlasted its period.
+    #[serde(default)]
+    pub missed_schedules: u64,
 }
 
 impl Item {
+    /// Its status, unless that is a clean one which is no longer `fresh`.
+    pub(crate) fn shown(&self, fresh: bool) -> &str {
+        match &*self.status {
+            "unchanged" | "clear" | "baselined" if !fresh => STALE,
+            status => status,
+        }
+    }
+
     /// Returns whether the status is a new one.
     pub(crate) fn update(&mut self, status: String, reason: &str, verified: bool) -> bool {
         let is_new = self.status != status;

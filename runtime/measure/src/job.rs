@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use rimm_bundle::{Check, Expr, Step};
+use rimm_bundle::{Check, Expr, Judge, Step};
 use rimm_site::Waivers;
 
 use crate::cpus::refuse_shared_numbers;
@@ -29,7 +29,7 @@ pub struct Job {
     pub index: usize,
     /// The HCM's name for this boot of the node.
     pub boot: String,
-    pub stored: StoredValues,
+    pub stored: Arc<StoredValues>,
     pub waivers: Arc<Waivers>,
     /// The percentage to measure this time, if not all.
     pub sample: Option<f64>,
@@ -55,7 +55,8 @@ impl Job {
         let numbered = self.check().expected().into_iter().any(Expr::uses_cpu_number)
             || steps.iter().any(Step::uses_cpu_number);
         let sharing = Sharing::of(self.check(), steps, &self.context.bundle.plan.primitives);
-        let manner = Manner { sample, sieve, sharing };
+        let marked = matches!(self.check().judge, Some(Judge::Reference(_)));
+        let manner = Manner { sample, sieve, marked, sharing };
         let runs = cpus.into_iter().map(|cpu| self.context.run_on(cpu, numbered, steps, &manner));
         let mut runs = join_all(runs.collect::<Vec<_>>()).await;
         let common = self.context.run_common(&runs, steps, &manner).await;

@@ -32,6 +32,8 @@ pub struct Request {
     pub differences_only: bool,
     /// The span is looked up in the page tables, and not read.
     pub translates: bool,
+    /// A [`Mark`](crate::Mark) may come in the place of a digest that has come before.
+    pub marked: bool,
 }
 
 impl Request {
@@ -193,7 +195,7 @@ impl Measured {
                     start = end;
                 }
             }
-            _ => self.keep(item(record.key, 0, record.value.clone()), sieve),
+            _ => self.keep(item(record.key, 0, record.value), sieve),
         }
     }
 

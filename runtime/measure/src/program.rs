@@ -92,11 +92,12 @@ impl Sample {
     }
 }
 
-/// How a list of steps is run. The sample and the sieve are for the last step.
+/// How a list of steps is run. The sample, the sieve and the marks are for the last step.
 #[derive(Default)]
 pub(crate) struct Manner {
     pub sample: Option<Sample>,
     pub sieve: Option<Sieve>,
+    pub marked: bool,
     pub sharing: Sharing,
 }
 
@@ -392,7 +393,8 @@ impl Context {
         let part = |source: Option<(usize, &'a Item)>| {
             let request = self.request(step, &run.at(source), cpu, manner.sharing.table(index));
             let requests = request.and_then(|request| {
-                let request = request.map(|request| Request { differences_only, ..request });
+                let marked = is_last && manner.marked;
+                let request = request.map(|one| Request { differences_only, marked, ..one });
                 match (request, manner.sample.filter(|_| is_last)) {
                     (Some(request), Some(sample)) => sample.of(&request),
                     (request, _) => Ok(request.into_iter().collect()),
@@ -496,6 +498,7 @@ impl Context {
             ranges,
             differences_only: false,
             translates: primitive.translates(),
+            marked: false,
         }))
     }
 }

@@ -99,8 +99,15 @@ pub(crate) struct NodeData {
 }
 
 impl NodeData {
-    pub fn baselines(&self, pack: &str, check: &str) -> impl Iterator<Item = Baseline> {
-        self.baselines.get(&(pack.into(), check.into())).into_iter().flatten().map(Packed::unpack)
+    /// `wanted` sees each without its values.
+    pub fn baselines(
+        &self,
+        pack: &str,
+        check: &str,
+        wanted: fn(&Baseline) -> bool,
+    ) -> Vec<Baseline> {
+        let all = self.baselines.get(&(pack.into(), check.into())).into_iter().flatten();
+        all.filter(|one| wanted(&one.rest)).map(Packed::unpack).collect()
     }
 
     pub fn add(&mut self, baseline: Baseline) {

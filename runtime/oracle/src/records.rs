@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use rimm_error::{Error, Result};
 
-use crate::cache::NodeCache;
+use crate::cache::{NodeCache, NodeData};
 use crate::pool::lock;
 use crate::{Baseline, Change, Oracle};
 
@@ -33,10 +33,15 @@ impl Records {
     }
 
     /// Every record of one Check, whatever its kernel, boot and fingerprint, oldest first.
-    pub fn baselines(&self, pack: &str, check: &str) -> Result<Vec<Arc<Baseline>>> {
+    pub fn baselines(&self, pack: &str, check: &str) -> Result<Vec<Baseline>> {
         let cache = lock(&self.cache);
-        let data = cache.data.as_ref().ok_or_else(|| self.unread())?;
-        Ok(data.baselines(pack, check).map(Arc::new).collect())
+        Ok(cache.data.as_ref().ok_or_else(|| self.unread())?.baselines(pack, check, |_| true))
+    }
+
+    /// Those of them that hold something which was measured instead.
+    pub fn contradicted(&self, pack: &str, check: &str) -> Vec<Baseline> {
+        let of = |data: &NodeData| data.baselines(pack, check, |one| one.observed.is_some());
+        lock(&self.cache).data.as_ref().map(of).unwrap_or_default()
     }
 
     /// Returns whether there is anything to store.

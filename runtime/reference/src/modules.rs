@@ -159,7 +159,7 @@ async fn digests(node: &Node<'_>, module: &Module) -> Result<Vec<(Page, Vec<u8>)
     let end = placed.base().checked_add(placed.object.content.len() as u64);
     let cause = || format!("the module {} runs past the last address", module.name);
     let end = end.ok_or_else(|| Error::unmeasured(cause(), ""))?;
-    let whole = Request { split: true, ..node.request(placed.base()..end) };
+    let whole = Request { split: true, marked: true, ..node.request(placed.base()..end) };
     let requests = match node.sample {
         Some(sample) => sample.of(&whole)?,
         None => vec![whole],

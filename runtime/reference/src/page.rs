@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use openssl::sha::sha256;
 use rimm_error::{Error, Result};
-use rimm_measure::{Measured, Request};
+use rimm_measure::{Mark, Measured, Request};
 use rimm_wire::RecordKind;
 
 use crate::node::{Entry, Node};
@@ -104,7 +104,8 @@ impl Page {
 
     /// Whether `digest` is that of the Reference, on a page where that is all there is to check.
     pub fn is_plain(&self, digest: &[u8]) -> bool {
-        !self.has_sites() && sha256(&self.placed.expected(&self.span)) == digest
+        !self.has_sites()
+            && Mark::of(&sha256(&self.placed.expected(&self.span))) == Mark::of(digest)
     }
 
     pub fn has_sites(&self) -> bool {

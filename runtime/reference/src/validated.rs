@@ -1,16 +1,13 @@
 //! The pages that have passed on one node. A daemon keeps this for every node, so it is small.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use openssl::sha::sha256;
-use siphasher::sip128::SipHasher24;
+use rimm_measure::Mark;
 
 use crate::page::{Inspection, Page};
 use crate::placed::Placed;
-
-/// Stands for a digest. It can be short because no node can work it out: see [`mark_of`].
-type Mark = [u8; 12];
 
 #[derive(Default)]
 pub struct ValidatedPages {
@@ -73,7 +70,7 @@ impl Unit {
 
 impl ValidatedPages {
     pub fn get(&self, page: &Page, digest: &[u8]) -> Known<'_> {
-        let mark = mark_of(digest);
+        let mark = Mark::of(digest);
         let is_it = |(_, passed): &(_, &Passed)| {
             u64::from(passed.length) == page.length() && mark.is_some() && passed.mark == mark
         };
@@ -102,7 +99,7 @@ impl ValidatedPages {
             *unit = fresh();
         }
         unit.forget(offset);
-        let passed = Passed { offset, length, mark: mark_of(&found.digest) };
+        let passed = Passed { offset, length, mark: Mark::of(&found.digest) };
         match unit.find(offset) {
             Ok(index) => unit.passed[index] = passed,
             Err(index) => unit.passed.insert(index, passed),
@@ -142,14 +139,6 @@ impl ValidatedPages {
 
 fn offset_of(page: &Page) -> Option<u32> {
     page.placed.offsets(&page.span).start.try_into().ok()
-}
-
-/// The start of a digest's MAC. A node can only guess at two digests with one mark, each guess by
-/// changing a page, and with a chance of 2^-96.
-fn mark_of(digest: &[u8]) -> Option<Mark> {
-    static MAC: LazyLock<SipHasher24> =
-        LazyLock::new(|| SipHasher24::new_with_key(&rand::random()));
-    MAC.hash(<&[u8; 32]>::try_from(digest).ok()?).as_bytes().first_chunk().copied()
 }
 
 /// It is 0 only for no bytes.

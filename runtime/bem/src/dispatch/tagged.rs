@@ -23,7 +23,7 @@ impl Dispatch {
         for run in std::mem::take(&mut answer.tagged) {
             let end = (run.start | (TAG_RUN - 1)).saturating_add(1).min(pending.span.end);
             let (span, asked) = (run.start..end, pending.span.contains(&run.start));
-            match asked.then(|| self.tags.digests_of(&span, run)) {
+            match asked.then(|| self.tags.digests_of(request, &span, run)) {
                 Some(Some(digests)) => answer.records.push(record(span.start, &digests)),
                 Some(None) if hashing == Hashing::Tags => match unknown.last_mut() {
                     Some(last) if last.end == span.start => last.end = span.end,

@@ -27,7 +27,7 @@ pub struct Baselines {
 /// What one measurement starts from.
 #[derive(Default)]
 pub struct LoadedBaseline {
-    pub stored: StoredValues,
+    pub stored: Arc<StoredValues>,
     /// Where its baseline is or will be, for a Check that is judged by one.
     pub key: Option<BaselineKey>,
     /// Why it may take no baseline by itself: [`Baseline::LOST`] or [`Baseline::EDITED`].
@@ -50,35 +50,34 @@ impl Baselines {
             }
         };
         let mut loaded = LoadedBaseline { key: key.clone(), ..LoadedBaseline::default() };
-        let bounds_key = self.bounds_key(check);
-        if let Some(bounds) = all.iter().find(|one| one.key == bounds_key && check.has_bounds()) {
-            loaded.stored.bounds = bounds.trusted().cloned();
-            loaded.bounds_lost = loaded.stored.bounds.is_none();
+        let bounds_key = check.has_bounds().then(|| self.bounds_key(check));
+        let mut stored = StoredValues::default();
+        if let Some(bounds) = all.iter().find(|one| Some(&one.key) == bounds_key.as_ref()) {
+            stored.bounds = bounds.trusted().cloned();
+            loaded.bounds_lost = stored.bounds.is_none();
         }
         all.retain(|one| !one.key.is_bounds());
         let Some(key) = key else {
             let waiting = all.last().is_some_and(|last| last.observed.is_some());
             loaded.blocked_by = waiting.then_some(Baseline::EDITED);
-            return loaded;
+            return LoadedBaseline { stored: Arc::new(stored), ..loaded };
         };
         all.retain(|one| !one.is_held_back());
-        let mut own = all.iter().find(|one| one.key == key).cloned();
+        let mut own = all.iter().position(|one| one.key == key).map(|index| all.remove(index));
         if own.is_none() && scope(check) == Some(BaselineScope::Auto) {
             own = self.move_from_a_boot(&key, &all);
             loaded.moved = own.is_some();
         }
         match own {
-            Some(own) => {
-                loaded.stored.values = own.trusted().cloned();
-                loaded.blocked_by = own.trusted().is_none().then_some(Baseline::LOST);
-            }
+            Some(own) if own.trusted().is_some() => stored.values = Some(own.values),
+            Some(_) => loaded.blocked_by = Some(Baseline::LOST),
             None => loaded.blocked_by = self.blocked_by(&key, all.last()),
         }
-        loaded
+        LoadedBaseline { stored: Arc::new(stored), ..loaded }
     }
 
     /// What forbids a first sight for `key`. A reboot alone forbids none.
-    fn blocked_by(&self, key: &BaselineKey, last: Option<&Arc<Baseline>>) -> Option<&'static str> {
+    fn blocked_by(&self, key: &BaselineKey, last: Option<&Baseline>) -> Option<&'static str> {
         let of_another = last.filter(|last| check_version(&last.key) != check_version(key));
         let mismatch = self.records.state(&key.mismatch()).ok().flatten();
         if of_another.is_some_and(|last| last.origin == Baseline::LOST) {
@@ -94,7 +93,7 @@ impl Baselines {
 
     /// Oracles of schema 2 keep an `auto` baseline under its boot. This boot's, or else the last,
     /// becomes the node's.
-    fn move_from_a_boot(&self, key: &BaselineKey, all: &[Arc<Baseline>]) -> Option<Arc<Baseline>> {
+    fn move_from_a_boot(&self, key: &BaselineKey, all: &[Baseline]) -> Option<Baseline> {
         let same = all.iter().filter(|one| check_version(&one.key) == check_version(key));
         let old = same.max_by_key(|one| one.key.boot == self.boot)?;
         let dated = |values: &Values| {
@@ -110,7 +109,7 @@ impl Baselines {
             event: Some("carried over"),
         });
         self.records.revise(Change::observing(old, None));
-        Some(Arc::new(Baseline { values, ..Baseline::clone(old) }))
+        Some(Baseline { values, ..old.clone() })
     }
 
     /// Queues what a measurement asks of the Oracle, and corrects its report for what the judge
@@ -171,12 +170,9 @@ impl Baselines {
 
     fn save_values(&self, loaded: &LoadedBaseline, update: BaselineUpdate) -> bool {
         let BaselineUpdate { first_seen, grown, observed, refused, .. } = update;
-        let (Some(key), was) = (loaded.key.clone(), loaded.stored.values.clone()) else {
-            return false;
-        };
-        if first_seen.is_none() && grown.is_none() && observed.is_none() {
-            return false;
-        }
+        let has_news = first_seen.is_some() || grown.is_some() || observed.is_some();
+        let Some(key) = loaded.key.as_ref().filter(|_| has_news).cloned() else { return false };
+        let was = loaded.stored.values.clone();
         self.records.revise(if loaded.blocked_by.is_some() {
             let observed = first_seen.or(observed.filter(|_| refused));
             Change { key, was, values: None, observed, event: loaded.blocked_by }
@@ -190,16 +186,14 @@ impl Baselines {
     }
 
     fn save_bounds(&self, check: &Check, loaded: &LoadedBaseline, bounds: Option<Bounds>) -> bool {
+        let Some(bounds) = bounds else { return false };
         let (key, was) = (self.bounds_key(check), loaded.stored.bounds.clone());
         let (values, observed, event) = match bounds {
-            None => return false,
-            Some(Bounds::Held(seen) | Bounds::Broken(seen)) if loaded.bounds_lost => {
+            Bounds::Held(seen) | Bounds::Broken(seen) if loaded.bounds_lost => {
                 (None, Some(seen), Some(Baseline::LOST))
             }
-            Some(Bounds::Held(seen)) => {
-                (Some(seen), None, was.is_none().then_some(Change::FIRST_SEEN))
-            }
-            Some(Bounds::Broken(seen)) => (was.clone(), Some(seen), None),
+            Bounds::Held(seen) => (Some(seen), None, was.is_none().then_some(Change::FIRST_SEEN)),
+            Bounds::Broken(seen) => (was.clone(), Some(seen), None),
         };
         self.records.revise(Change { key, was, values, observed, event })
     }
@@ -217,12 +211,12 @@ impl Baselines {
         let differed = self.records.state(&own.mismatch()).is_ok_and(|of| of.is_some());
         self.records.clear_state(&own.mismatch());
         // A change that has been undone must not be there to accept, unless it is another node's.
-        let mut all = self.records.baselines(&check.pack, &check.name).unwrap_or_default();
+        let mut all = self.records.contradicted(&check.pack, &check.name);
         all.retain(|one| {
             let of_this = Some(&one.key) == loaded.key.as_ref()
                 || one.key == self.bounds_key(check) && !loaded.bounds_lost
                 || one.is_held_back();
-            of_this && one.observed.is_some() && (differed || !one.key.node.is_empty())
+            of_this && (differed || !one.key.node.is_empty())
         });
         all.iter().filter(|one| self.records.revise(Change::observing(one, None))).count() > 0
     }

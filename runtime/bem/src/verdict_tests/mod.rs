@@ -104,7 +104,8 @@ impl Scene {
             tags: Default::default(),
         };
         let (inbox, waivers) = (context.inbox.clone(), Arc::default());
-        let job = Job { context, index: 0, boot: boot.into(), stored, sample, waivers };
+        let job =
+            Job { context, index: 0, boot: boot.into(), stored: stored.into(), sample, waivers };
         let mut job = pin!(verdict::run(job, state, false));
         loop {
             if let Poll::Ready(done) =

@@ -1,6 +1,7 @@
 //! Gathers the daemon's [`Status`] from memory.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,7 +14,7 @@ use crate::alert::severity;
 use crate::config::Config;
 use crate::filter::Filter;
 use crate::node::{CheckState, Node};
-use crate::status::{Item, NodeState, NodeStatus, STALE, Status};
+use crate::status::{Item, NodeState, NodeStatus, Status};
 use crate::system::lock;
 
 const UNRECORDED_LISTED: usize = 20;
@@ -101,20 +102,16 @@ impl Shared {
 fn details(node: &Node, state: NodeState, view: &View, config: &Config) -> NodeStatus {
     let (mut status, now) = (lock(&node.status).clone(), Instant::now());
     let (record, watched) = (lock(&node.record), state == NodeState::Watching);
-    let shown = |item: &Item, fresh: bool| match &*item.status {
-        "unchanged" | "clear" | "baselined" if !fresh => {
-            Item { status: STALE.into(), ..item.clone() }
-        }
-        _ => item.clone(),
-    };
     let fresh = |check: &CheckState| watched && check.staleness(&config.alerts, now).is_none();
-    let checks: Vec<_> = record.checks.iter().map(|one| shown(&one.item, fresh(one))).collect();
-    for check in &checks {
-        *status.tally.entry(check.status.clone()).or_default() += 1;
-    }
+    let checks = || record.checks.iter().map(|one| (&one.item, fresh(one)));
+    let mut tally = BTreeMap::<_, usize>::new();
+    checks().for_each(|(item, fresh)| *tally.entry(item.shown(fresh)).or_default() += 1);
+    status.tally = tally.into_iter().map(|(word, count)| (word.into(), count)).collect();
     if view.checks {
-        status.checks = checks;
-        status.triggers = record.triggers.iter().map(|one| shown(one, watched)).collect();
+        let shown =
+            |(item, fresh): (&Item, _)| Item { status: item.shown(fresh).into(), ..item.clone() };
+        status.checks = checks().map(shown).collect();
+        status.triggers = record.triggers.iter().map(|one| shown((one, watched))).collect();
     }
     status
 }

@@ -62,6 +62,14 @@ impl Record {
         self.triggers = triggers.map(|(rule, trigger)| pending(rule, &trigger.title)).collect();
     }
 
+    /// Triggers are numbered after the Checks.
+    pub fn item(&mut self, entry: usize) -> &mut Item {
+        match entry.checked_sub(self.checks.len()) {
+            Some(trigger) => &mut self.triggers[trigger],
+            None => &mut self.checks[entry].item,
+        }
+    }
+
     /// Takes on the site's rules. A Check with a new schedule is held to it from now.
     pub fn revise(&mut self, configured: &ConfiguredBundle, now: Instant) {
         for (index, (check_state, period)) in

@@ -180,6 +180,8 @@ impl Watch<'_> {
         if answered {
             self.node.heard();
         }
+        let misses = std::mem::take(&mut self.schedule.misses);
+        misses.iter().for_each(|entry| lock(&self.node.record).item(*entry).missed_schedules += 1);
         {
             let mut status = lock(&self.node.status);
             if answered {
@@ -187,7 +189,7 @@ impl Watch<'_> {
             }
             status.waiting_tasks = self.session.waiting_tasks();
             status.held_checks = self.schedule.held();
-            status.missed_schedules += std::mem::take(&mut self.schedule.misses);
+            status.missed_schedules += misses.len() as u64;
         }
         self.events();
     }

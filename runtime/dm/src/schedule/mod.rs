@@ -56,18 +56,19 @@ pub struct Schedule {
     evaluating: BTreeMap<usize, BTreeMap<usize, CheckReport>>,
     concluded: Vec<(usize, TriggerReport)>,
     rng: StdRng,
-    /// How many times a Check or trigger took longer than its period.
-    pub misses: u64,
+    /// Each Check or trigger that took longer than its period, since these were last taken.
+    pub misses: Vec<usize>,
 }
 
 impl Schedule {
     /// Everything is due at once, on-demand Checks too: a baseline first taken under attack
     /// would be worthless.
     pub fn new(configured: Arc<ConfiguredBundle>, recheck: Duration, now: Instant) -> Self {
+        let periods = configured.periods();
         let mut schedule = Self {
             slots: vec![Slot::default(); configured.checks.len() + configured.triggers.len()],
-            starting: Starting::new(configured.periods()),
-            head_starts: head_starts(&configured.periods()),
+            head_starts: head_starts(&periods),
+            starting: Starting::new(periods),
             configured,
             recheck,
             due_times: BTreeSet::new(),
@@ -75,7 +76,7 @@ impl Schedule {
             evaluating: BTreeMap::new(),
             concluded: Vec::new(),
             rng: StdRng::from_rng(&mut rand::rng()),
-            misses: 0,
+            misses: Vec::new(),
         };
         (0..schedule.slots.len()).for_each(|entry| schedule.book(entry, Some(now)));
         schedule
@@ -256,7 +257,7 @@ impl Schedule {
         if !slot.missed && slot.asked_at.zip(period).is_some_and(|(at, period)| now > at + period) {
             slot.missed = true;
             slot.late_since.get_or_insert(now);
-            self.misses += 1;
+            self.misses.push(entry);
         }
     }
 

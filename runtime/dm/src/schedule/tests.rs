@@ -59,7 +59,7 @@ fn a_schedule_keeps_its_mean_with_gaps_that_differ() {
     }
     assert!(((times[2000] - start).as_secs_f64() / 2000.0 - 60.0).abs() < 3.0);
     assert_eq!(times.windows(2).map(|pair| pair[1] - pair[0]).collect::<BTreeSet<_>>().len(), 2000);
-    assert_eq!(schedule.misses, 0);
+    assert!(schedule.misses.is_empty());
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn a_full_queue_holds_a_check_once_and_reports_the_miss() {
         schedule.advance(now);
         assert!(schedule.admit(0).is_empty());
     }
-    assert_eq!((schedule.held(), schedule.misses), (1, 1));
+    assert_eq!((schedule.held(), schedule.misses.len()), (1, 1));
     assert_eq!(schedule.overdue(300 * SECOND, now), ["p.cheap"]);
     for _ in 0..2 {
         assert_eq!(due(&mut schedule, now), [0]);
