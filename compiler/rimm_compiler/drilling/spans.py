@@ -68,10 +68,14 @@ def mapping(_: Context, step: Step) -> Iterator[Drill]:
 
 
 def aliases(context: Context, step: Step) -> Iterator[Drill]:
-    """The image starts with code, which is read-only, and ends with data, which is not."""
-    start = context.step("rimm.translate", at=BASE).word()
+    """The image's code is read-only, and its data is not. Its last pages will not do as data,
+    since boot gives them back, and they may then be anything."""
+    start, target = context.step("rimm.translate", at=BASE).word(), context.target
     if step.argument("of") == "code":
-        frame = (start + (context.target.size - _PAGE)) & _FRAME
+        data = next((s for s in target.sections if target.is_writable(s.address, s.end)), None)
+        if data is None:
+            return
+        frame = (start + (data.address - target.link_base)) & _FRAME
         name, change = (
             "code with a writable alias",
             Change(Page(GIVEN), _FRAME | _NO_EXECUTE, frame),
