@@ -1,15 +1,15 @@
 //! What a daemon says of itself and its nodes: the JSON of `/api/status`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use rimm_bem::BinStats;
+use rimm_bem::{BinStats, CheckStatus};
 use rimm_bundle::Severity;
 use rimm_hcm::Transport;
 use rimm_oracle::{Escalation, Occurrence, now_ms};
 use serde::{Deserialize, Serialize};
 
-pub const PENDING: &str = "pending";
-pub const STALE: &str = "stale";
+use crate::TriggerStatus;
 
 /// The upper ends of the histogram of SMI times, as shares of the budget. One more holds the rest.
 pub const SMI_BUCKETS: [f64; 7] = [0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0];
@@ -85,7 +85,7 @@ pub struct NodeStatus {
     pub cost: i64,
     pub smis: Smis,
     /// How many Checks have each status.
-    pub tally: BTreeMap<String, usize>,
+    pub tally: BTreeMap<ItemStatus, usize>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Item>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -129,14 +129,52 @@ impl Smis {
     }
 }
 
-/// A Check or a trigger on one node.
+/// That of a Check or a trigger, as in a scan, and two more.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ItemStatus {
+    Baselined,
+    Changed,
+    Clear,
+    Detected,
+    Error,
+    /// It has no result yet.
+    #[default]
+    Pending,
+    Skipped,
+    /// It was clean, but too long ago, or on a node that is no longer watched.
+    Stale,
+    Unchanged,
+}
+
+impl From<CheckStatus> for ItemStatus {
+    fn from(status: CheckStatus) -> Self {
+        match status {
+            CheckStatus::Baselined => Self::Baselined,
+            CheckStatus::Changed => Self::Changed,
+            CheckStatus::Error => Self::Error,
+            CheckStatus::Skipped => Self::Skipped,
+            CheckStatus::Unchanged => Self::Unchanged,
+        }
+    }
+}
+
+impl From<TriggerStatus> for ItemStatus {
+    fn from(status: TriggerStatus) -> Self {
+        match status {
+            TriggerStatus::Clear => Self::Clear,
+            TriggerStatus::Detected => Self::Detected,
+            TriggerStatus::Error => Self::Error,
+        }
+    }
+}
+
+/// A Check or a trigger on one node. All nodes share its names.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Item {
-    pub subject: String,
-    pub title: String,
-    /// As in a scan; or `pending` before the first result, and `stale` for a clean one that is
-    /// too old, or from a node that is no longer watched.
-    pub status: String,
+    pub subject: Arc<str>,
+    pub title: Arc<str>,
+    pub status: ItemStatus,
     pub reason: String,
     pub every_ms: Option<i64>,
     /// Since when it has had this status.
@@ -160,22 +198,25 @@ pub struct Item {
 
 impl Item {
     /// Its status, unless that is a clean one which is no longer `fresh`.
-    pub(crate) fn shown(&self, fresh: bool) -> &str {
-        match &*self.status {
-            "unchanged" | "clear" | "baselined" if !fresh => STALE,
+    pub(crate) fn shown(&self, fresh: bool) -> ItemStatus {
+        use ItemStatus::{Baselined, Clear, Stale, Unchanged};
+        match self.status {
+            Unchanged | Clear | Baselined if !fresh => Stale,
             status => status,
         }
     }
 
     /// Returns whether the status is a new one.
-    pub(crate) fn update(&mut self, status: String, reason: &str, verified: bool) -> bool {
+    pub(crate) fn update(&mut self, status: ItemStatus, reason: &str) -> bool {
         let is_new = self.status != status;
         if is_new {
             (self.status, self.since_ms) = (status, now_ms());
         }
-        reason.clone_into(&mut self.reason);
+        if self.reason != reason {
+            self.reason = reason.into();
+        }
         self.runs += 1;
-        if verified {
+        if matches!(status, ItemStatus::Unchanged | ItemStatus::Clear) {
             self.verified_at_ms = Some(now_ms());
         }
         is_new

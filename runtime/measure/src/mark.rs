@@ -11,6 +11,8 @@ pub struct Mark([u8; Mark::SIZE]);
 
 impl Mark {
     pub const SIZE: usize = 12;
+    /// Fills the place of one that is missing, in less memory than an `Option`.
+    pub const NONE: Self = Self([0; Self::SIZE]);
 
     /// `value` is a digest, or a mark [in the place of one](Mark::padded).
     pub fn of(value: &[u8]) -> Option<Self> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use openssl::sha::sha256;
 use rimm_measure::Mark;
 
+use crate::node::PAGE;
 use crate::page::{Inspection, Page};
 use crate::placed::Placed;
 
@@ -28,9 +29,9 @@ struct Unit {
 struct Passed {
     /// From the unit's base.
     offset: u32,
-    length: u16,
-    /// That of its last fully validated content, unless it has been seen to hold something else.
-    mark: Option<Mark>,
+    /// That of its last fully validated content, or [`Mark::NONE`] if it has held something else.
+    /// A digest is of one length alone, so the length is not kept.
+    mark: Mark,
 }
 
 /// What is known of a page with a certain digest.
@@ -48,7 +49,7 @@ impl Unit {
 
     fn forget(&mut self, offset: u32) {
         if let Ok(index) = self.find(offset) {
-            self.passed[index].mark = None;
+            self.passed[index].mark = Mark::NONE;
         }
         self.edges.remove(&offset);
         self.relying.remove(&offset);
@@ -58,9 +59,10 @@ impl Unit {
     /// joined into a form that is neither.
     fn forget_mismatched_neighbours(&mut self) {
         let edge = |page: &Passed, end: usize| self.edges.get(&page.offset).map_or(0, |x| x[end]);
+        let number = |page: &Passed| self.placed.base().wrapping_add(page.offset.into()) / PAGE;
         let mismatched = self.passed.windows(2).filter(|pair| {
-            pair.iter().all(|page| page.mark.is_some())
-                && pair[1].offset - pair[0].offset == u32::from(pair[0].length)
+            pair.iter().all(|page| page.mark != Mark::NONE)
+                && number(&pair[1]) == number(&pair[0]) + 1
                 && edge(&pair[0], 1) != edge(&pair[1], 0)
         });
         let stale: Vec<_> = mismatched.flatten().map(|page| page.offset).collect();
@@ -70,9 +72,8 @@ impl Unit {
 
 impl ValidatedPages {
     pub fn get(&self, page: &Page, digest: &[u8]) -> Known<'_> {
-        let mark = Mark::of(digest);
         let is_it = |(_, passed): &(_, &Passed)| {
-            u64::from(passed.length) == page.length() && mark.is_some() && passed.mark == mark
+            passed.mark != Mark::NONE && Some(passed.mark) == Mark::of(digest)
         };
         match self.passed(page).filter(is_it) {
             Some((unit, passed)) => {
@@ -87,9 +88,7 @@ impl ValidatedPages {
     }
 
     pub fn insert(&mut self, page: &Page, found: Inspection) {
-        let (Some(offset), Ok(length)) = (offset_of(page), page.length().try_into()) else {
-            return;
-        };
+        let Some(offset) = offset_of(page) else { return };
         let fresh = || {
             let (passed, edges, relying) = Default::default();
             Unit { placed: page.placed.clone(), passed, edges, relying }
@@ -99,7 +98,7 @@ impl ValidatedPages {
             *unit = fresh();
         }
         unit.forget(offset);
-        let passed = Passed { offset, length, mark: Mark::of(&found.digest) };
+        let passed = Passed { offset, mark: Mark::of(&found.digest).unwrap_or(Mark::NONE) };
         match unit.find(offset) {
             Ok(index) => unit.passed[index] = passed,
             Err(index) => unit.passed.insert(index, passed),

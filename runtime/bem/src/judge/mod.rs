@@ -21,6 +21,12 @@ use rimm_measure::{Item, Job, Outcome, Run, Sample, Sieve, ValueSource};
 pub struct JudgeState {
     /// A digest of the lists that its last measurement went by.
     pub lists: Option<[u8; 32]>,
+    /// Few Checks have any.
+    more: Option<Box<MoreState>>,
+}
+
+#[derive(Default)]
+struct MoreState {
     reference: rimm_reference::State,
     programs: programs::Known,
 }
@@ -47,8 +53,8 @@ async fn by_reference(
     sample: Option<Sample>,
 ) -> Outcome {
     let slot = || shared.lock().expect("nothing panics under this lock");
-    let mut state = std::mem::take(&mut slot().reference);
-    let outcome = match rimm_reference::Judge::new(job, judge, sample, &mut state) {
+    let mut state = slot().more.take().unwrap_or_default();
+    let outcome = match rimm_reference::Judge::new(job, judge, sample, &mut state.reference) {
         Ok(mut judge) => {
             judge.prepare().await;
             let (runs, outcome) = measure(job, judge.steps(), sample, judge.sieve()).await;
@@ -56,7 +62,7 @@ async fn by_reference(
         }
         Err(error) => Outcome { errors: vec![error.cause], ..Outcome::default() },
     };
-    slot().reference = state;
+    slot().more = Some(state);
     outcome
 }
 
@@ -128,11 +134,11 @@ pub async fn judge(
         }
         Judge::Programs(rules) => {
             let slot = || state.lock().expect("nothing panics under this lock");
-            let mut known = std::mem::take(&mut slot().programs);
+            let mut more = slot().more.take().unwrap_or_default();
             for run in &runs {
-                Box::pin(programs::judge(job, rules, run, &mut known, &mut outcome)).await;
+                Box::pin(programs::judge(job, rules, run, &mut more.programs, &mut outcome)).await;
             }
-            slot().programs = known;
+            slot().more = Some(more);
             ValueSource::AllowList
         }
         Judge::Slots(rules) => {

@@ -89,7 +89,8 @@ pub struct Session {
     confirming: bool,
     /// See [`Session::freeze_baselines`].
     frozen: bool,
-    judge_states: HashMap<usize, SharedState>,
+    /// One for each Check.
+    judge_states: Vec<SharedState>,
     /// None until the Oracle has said what was reported before. Counts only rise, so none is missed.
     monitor: Option<ChannelMonitor>,
     events: Vec<Event>,
@@ -158,7 +159,7 @@ impl Session {
             jobs: FuturesUnordered::new(),
             confirming: false,
             frozen: false,
-            judge_states: HashMap::new(),
+            judge_states: bundle.plan.checks.iter().map(|_| SharedState::default()).collect(),
             monitor: None,
             events: Vec::new(),
         };
@@ -183,8 +184,7 @@ impl Session {
         };
         let frozen = self.dump.is_some();
         // Boxed, or the future below would have room for it twice.
-        let run =
-            verdict::run(job, self.judge_states.entry(index).or_default().clone(), frozen).boxed();
+        let run = verdict::run(job, self.judge_states[index].clone(), frozen).boxed();
         let is_over = self.is_over();
         self.jobs.push(Box::pin(async move {
             let (report, outcome) = run.await;

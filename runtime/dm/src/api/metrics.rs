@@ -95,8 +95,7 @@ impl Collector for Scrape {
             family(encoder, (name, kind, help), own().map(|node| (labels(node), read(node))))?;
         }
         let checks = own().flat_map(|node| {
-            let with =
-                move |status: &String| [labels(node), vec![("status", status.clone())]].concat();
+            let with = move |status| [labels(node), vec![("status", word(status))]].concat();
             node.tally.iter().map(move |(status, n)| (with(status), *n as f64))
         });
         family(encoder, ("node_checks", Gauge, "Its Checks by status"), checks)?;

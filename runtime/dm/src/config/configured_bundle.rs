@@ -25,7 +25,9 @@ pub struct Override {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Rule {
     /// `pack.name`
-    pub subject: String,
+    pub subject: Arc<str>,
+    #[serde(skip)]
+    pub title: Arc<str>,
     pub enabled: bool,
     pub severity: Severity,
     pub every: Option<TimeSpan>,
@@ -87,8 +89,9 @@ pub struct ConfiguredBundle {
 impl ConfiguredBundle {
     /// A narrower pattern wins; between equal ones, the later layer.
     pub fn new(bundle: Arc<Bundle>, layers: &[&BTreeMap<String, Override>]) -> Self {
-        let rule = |pack, name, severity, every_ms: Option<u64>, priority| Rule {
-            subject: format!("{pack}.{name}"),
+        let rule = |pack, name, title: &str, severity, every_ms: Option<u64>, priority| Rule {
+            subject: format!("{pack}.{name}").into(),
+            title: title.into(),
             enabled: true,
             severity,
             every: every_ms.map(TimeSpan::clamped),
@@ -98,11 +101,11 @@ impl ConfiguredBundle {
         let Plan { checks, triggers, .. } = &bundle.plan;
         let checks = checks.iter().map(|c| {
             let every_ms = c.every_ms.filter(|_| !c.imported);
-            rule(&c.pack, &c.name, c.severity, every_ms, c.priority).overridden(layers)
+            rule(&c.pack, &c.name, &c.title, c.severity, every_ms, c.priority).overridden(layers)
         });
-        let triggers = triggers
-            .iter()
-            .map(|t| rule(&t.pack, &t.name, t.severity, t.every_ms, 0).overridden(layers));
+        let triggers = triggers.iter().map(|t| {
+            rule(&t.pack, &t.name, &t.title, t.severity, t.every_ms, 0).overridden(layers)
+        });
         Self {
             checks: checks.collect(),
             triggers: triggers.collect(),

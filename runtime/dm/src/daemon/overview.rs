@@ -1,7 +1,6 @@
 //! Gathers the daemon's [`Status`] from memory.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -104,12 +103,9 @@ fn details(node: &Node, state: NodeState, view: &View, config: &Config) -> NodeS
     let (record, watched) = (lock(&node.record), state == NodeState::Watching);
     let fresh = |check: &CheckState| watched && check.staleness(&config.alerts, now).is_none();
     let checks = || record.checks.iter().map(|one| (&one.item, fresh(one)));
-    let mut tally = BTreeMap::<_, usize>::new();
-    checks().for_each(|(item, fresh)| *tally.entry(item.shown(fresh)).or_default() += 1);
-    status.tally = tally.into_iter().map(|(word, count)| (word.into(), count)).collect();
+    checks().for_each(|(item, fresh)| *status.tally.entry(item.shown(fresh)).or_default() += 1);
     if view.checks {
-        let shown =
-            |(item, fresh): (&Item, _)| Item { status: item.shown(fresh).into(), ..item.clone() };
+        let shown = |(item, fresh): (&Item, _)| Item { status: item.shown(fresh), ..item.clone() };
         status.checks = checks().map(shown).collect();
         status.triggers = record.triggers.iter().map(|one| shown((one, watched))).collect();
     }

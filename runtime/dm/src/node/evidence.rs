@@ -18,7 +18,7 @@ use super::results::Results;
 use crate::config::ConfiguredBundle;
 use crate::daemon::Shared;
 use crate::system::lock;
-use crate::text::{time, word};
+use crate::text::time;
 use crate::{ScanReport, scan_document};
 
 /// Added to the priority of a Check that has findings, so that it is done if time runs out.
@@ -124,7 +124,7 @@ impl Keeper<'_> {
                     "a node under suspicion must not give a first baseline",
                 )
             } else {
-                let has_findings = state.status == word(CheckStatus::Changed);
+                let has_findings = state.status == CheckStatus::Changed.into();
                 session.submit(index, check.priority + if has_findings { FIRST } else { 0 });
                 report(CheckStatus::Error, TOO_LATE)
             };

@@ -8,8 +8,7 @@ use rimm_oracle::{ComparedWith, now_ms};
 
 use super::finding_tracker::{FindingTracker, Recurrence};
 use crate::config::{Alerts, ConfiguredBundle, Rule, TimeSpan};
-use crate::status::{Item, PENDING};
-use crate::text::word;
+use crate::status::{Item, ItemStatus};
 
 #[derive(Default)]
 pub struct Record {
@@ -24,15 +23,15 @@ pub struct CheckState {
     /// The age of its last verdict is counted from here. An error is no verdict.
     pub fresh_at: Instant,
     pub failing_since: Option<Instant>,
-    /// What its last measurement was compared with.
-    against: Vec<String>,
+    /// The names of what its last measurement was compared with, a line each.
+    against: Box<str>,
     pub findings: FindingTracker,
     pub transients: Recurrence,
 }
 
-fn pending(rule: &Rule, title: &str) -> Item {
-    let (subject, title) = (rule.subject.clone(), title.into());
-    Item { subject, title, status: PENDING.into(), since_ms: now_ms(), ..Item::default() }
+fn pending(rule: &Rule) -> Item {
+    let (subject, title) = (rule.subject.clone(), rule.title.clone());
+    Item { subject, title, since_ms: now_ms(), ..Item::default() }
 }
 
 impl Record {
@@ -42,15 +41,14 @@ impl Record {
         if std::mem::replace(&mut self.about, about) == self.about {
             return;
         }
-        let plan = &configured.bundle.plan;
         let mut old: BTreeMap<_, _> = self
             .checks
             .drain(..)
             .map(|check_state| (check_state.item.subject.clone(), check_state))
             .collect();
-        self.checks = Vec::with_capacity(plan.checks.len());
-        for (rule, check) in configured.checks.iter().zip(&plan.checks) {
-            let item = pending(rule, &check.title);
+        self.checks = Vec::with_capacity(configured.checks.len());
+        for rule in &configured.checks {
+            let item = pending(rule);
             self.checks.push(match old.remove(&rule.subject) {
                 Some(old) => {
                     CheckState { item: Item { every_ms: old.item.every_ms, ..item }, ..old }
@@ -58,8 +56,7 @@ impl Record {
                 None => CheckState::new(item, now),
             });
         }
-        let triggers = configured.triggers.iter().zip(&plan.triggers);
-        self.triggers = triggers.map(|(rule, trigger)| pending(rule, &trigger.title)).collect();
+        self.triggers = configured.triggers.iter().map(pending).collect();
     }
 
     /// Triggers are numbered after the Checks.
@@ -93,8 +90,8 @@ fn switch(item: &mut Item, every_ms: Option<i64>, off: Option<String>) {
     let was_off = std::mem::replace(&mut item.off, off.is_some());
     item.every_ms = every_ms;
     match off {
-        Some(reason) => (item.status, item.reason) = (word(CheckStatus::Skipped), reason),
-        None if was_off => (item.status, item.reason) = (PENDING.into(), String::new()),
+        Some(reason) => (item.status, item.reason) = (ItemStatus::Skipped, reason),
+        None if was_off => (item.status, item.reason) = (ItemStatus::Pending, String::new()),
         None => {}
     }
 }
@@ -112,25 +109,27 @@ impl CheckState {
         } else {
             (self.fresh_at, self.failing_since) = (now, None);
         }
-        self.against = Vec::from_iter(report.against.iter().cloned());
+        if !self.against.lines().eq(&report.against) {
+            self.against = report.against.join("\n").into();
+        }
         let item = &mut self.item;
         (item.bytes, item.elements, item.cpus) = (report.bytes, report.elements, report.cpus);
         item.transients += u64::from(!report.transient.is_empty());
-        item.update(word(report.status), &report.reason, report.status == CheckStatus::Unchanged)
+        item.update(report.status.into(), &report.reason)
     }
 
     /// Its subject, and what it was last compared with.
     pub fn compared_with(&self) -> ComparedWith {
-        [(self.item.subject.clone(), self.against.iter().cloned().collect())].into()
+        [(self.item.subject.to_string(), self.against.lines().map(String::from).collect())].into()
     }
 
     /// Whether it left out CPUs that ran guests, and saw each one that had a finding without any.
     pub fn is_partly_clean(&self) -> bool {
-        self.item.status == word(CheckStatus::Skipped) && !self.against.is_empty()
+        self.item.status == ItemStatus::Skipped && !self.against.is_empty()
     }
 
     pub fn is_pending(&self) -> bool {
-        self.item.status == PENDING
+        self.item.status == ItemStatus::Pending
     }
 
     /// The age of its last verdict, if that is too old. One with no schedule owes only its first.

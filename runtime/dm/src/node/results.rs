@@ -17,6 +17,7 @@ use crate::alert::Kind;
 use crate::alert_queue::FINDINGS_IN_AN_ALERT;
 use crate::config::{Alerts, ConfiguredBundle, TimeSpan};
 use crate::daemon::{Shared, escalation_sync};
+use crate::status::ItemStatus;
 use crate::system::lock;
 use crate::text::word;
 use crate::{TriggerReport, TriggerStatus};
@@ -138,15 +139,15 @@ impl Results<'_> {
             }
             let (status, verified) = (word(report.status), report.status == TriggerStatus::Clear);
             let mut record = lock(&self.node.record);
-            let is_new = record.triggers[index].update(status.clone(), &report.reason, verified);
+            let is_new = record.triggers[index].update(report.status.into(), &report.reason);
             let clear = verified || self.is_clear_in_what_runs(index, &report, &record);
             let (mut against, mut finding_ids) = (ComparedWith::new(), BTreeSet::new());
             let plan = &self.configured.bundle.plan;
-            let wanted = word(if clear { CheckStatus::Unchanged } else { CheckStatus::Changed });
+            let wanted = if clear { ItemStatus::Unchanged } else { ItemStatus::Changed };
             for check in plan.triggers[index].detect.checks() {
                 let check_state = &mut record.checks[check];
                 if clear && !self.configured.checks[check].enabled {
-                    against.insert(check_state.item.subject.clone(), [DISABLED.into()].into());
+                    against.insert(check_state.item.subject.to_string(), [DISABLED.into()].into());
                 } else if !report.ran.contains(&plan.checks[check].name) {
                     // The trigger has spared it, and it has no schedule of its own to keep.
                     if self.configured.checks[check].every.is_none() && check_state.item.runs > 0 {
@@ -167,7 +168,7 @@ impl Results<'_> {
             if clear {
                 shared.matched(Kind::Detected, name, &rule.subject, &against);
             } else if report.status == TriggerStatus::Detected {
-                let title = if report.title.is_empty() { &rule.subject } else { &report.title };
+                let title = if report.title.is_empty() { &*rule.subject } else { &report.title };
                 let (trigger, severity) = (&plan.triggers[index], word(rule.severity));
                 let detail = described(&report, &trigger.description, &trigger.false_positives);
                 let seen = Kind::Detected.seen(name, &rule.subject, title);
@@ -186,7 +187,7 @@ impl Results<'_> {
         record: &Record,
     ) -> bool {
         let plan = &self.configured.bundle.plan;
-        let judged = [CheckStatus::Unchanged, CheckStatus::Changed].map(word);
+        let judged = [ItemStatus::Unchanged, ItemStatus::Changed];
         let mut consulted = plan.triggers[trigger].detect.checks();
         consulted.retain(|&check| report.ran.contains(&plan.checks[check].name));
         let excused =

@@ -182,7 +182,7 @@ impl Schedule {
     pub fn overdue(&self, period: Duration, now: Instant) -> Vec<&str> {
         let late =
             |entry: &usize| self.slots[*entry].late_since.is_some_and(|at| now >= at + period);
-        (0..self.slots.len()).filter(late).map(|entry| self.rule(entry).subject.as_str()).collect()
+        (0..self.slots.len()).filter(late).map(|entry| &*self.rule(entry).subject).collect()
     }
 
     fn rule(&self, entry: usize) -> &Rule {

@@ -106,7 +106,7 @@ fn outcome_of(node: &NodeStatus, strict: bool) -> Outcome {
 fn show(status: &Status) {
     let rows = status.nodes.iter().map(|node| {
         let tally: Vec<_> =
-            node.tally.iter().map(|(name, count)| format!("{count} {name}")).collect();
+            node.tally.iter().map(|(name, count)| format!("{count} {}", word(name))).collect();
         let smis = &node.smis;
         let times = smis.total_ns.checked_div(smis.count).map(|mean| {
             format!("{} of {} µs ({})", mean / 1000, smis.budget_ns / 1000, node.measured_by)
@@ -140,7 +140,7 @@ fn show(status: &Status) {
             let [elements, bytes, cpus] = [item.elements, item.bytes, item.cpus.into()]
                 .map(|count| if item.runs > 0 { count.to_string() } else { String::new() });
             let Item { subject, status, reason, .. } = item.clone();
-            [subject, status, ago(item), elements, bytes, cpus, reason]
+            [subject.to_string(), word(status), ago(item), elements, bytes, cpus, reason]
         });
         say!("");
         output::lines(table(
@@ -149,7 +149,7 @@ fn show(status: &Status) {
         ));
         if !node.triggers.is_empty() {
             let rows = node.triggers.iter().map(|item| {
-                [item.subject.clone(), item.status.clone(), ago(item), item.reason.clone()]
+                [item.subject.to_string(), word(item.status), ago(item), item.reason.clone()]
             });
             say!("");
             output::lines(table(["trigger", "status", "verified", ""], rows));
