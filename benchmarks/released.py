@@ -1,14 +1,16 @@
-"""This checkout against an earlier release: the SMM time of a steady sweep, and a warm scan.
+"""This checkout against an earlier release: the SMM time of a steady sweep, and scans.
 
     python benchmarks/released.py RELEASE [--snapshot FILE] [--kernel IMAGE] [--runs 5]
 
 RELEASE is a checkout in which `./dev setup` has run. Both measure its four Linux packs in one
 snapshot, by turns. The snapshot must be one that the release can read; by default it takes one.
-Each side has a cache of its own, in its checkout's `build/cache`.
+Each side has a cache of its own, in its checkout's `build/cache`. A cold scan is one of a
+kernel that the cache knows nothing of.
 """
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -26,6 +28,7 @@ from waiting import until
 
 PACKS = ["linux-core", "linux-hidden", "linux-hooks", "linux-settings"]
 WARM_UP_SWEEPS = 2
+OF_A_KERNEL = ("targets", "code", "bundles", "inputs")
 SELDOM = "24h"
 # A daemon refuses a config in which nothing runs. This Check reads one register.
 LEFT_ON = "linux-core.no_execute"
@@ -61,6 +64,11 @@ class Side:
         began, oracle = time.monotonic(), self.folder / "scans.sqlite"
         self.rimm("scan", *self.compiled, "--snapshot", snapshot, "--oracle", oracle)
         return time.monotonic() - began
+
+    def cold_scan_s(self, snapshot):
+        for name in OF_A_KERNEL:
+            shutil.rmtree(Path(self.environment["RIMM_CACHE"], name), ignore_errors=True)
+        return self.scan_s(snapshot)
 
     def watch(self, snapshot):
         bundle, hosted = self.folder / "packs.bundle", self.folder / "rimm-hosted"
@@ -144,6 +152,8 @@ def main():
         snapshot = (options.snapshot or sides[0].take_snapshot(kernel)).resolve()
         scans = [[side.scan_s(snapshot) for side in sides] for _ in range(1 + options.runs)]
         report("A warm scan, in seconds", scans[1:])
+        scans = [[side.cold_scan_s(snapshot) for side in sides] for _ in range(options.runs)]
+        report("A cold scan, in seconds", scans)
         for side in sides:
             daemons.enter_context(side.watch(snapshot)).start()
             side.first_sweep()
