@@ -18,13 +18,20 @@ UNSAFE_LIVE = (
     "a foreign item in a list of work is seen",
     "a foreign function of one socket is seen",
 )
+# `test_live_drills.py` runs these.
+WITH_A_SCENE = (
+    "a changed netfilter hook of another namespace is seen",
+    "a foreign function of a listening socket is seen",
+)
 
 
 def outcomes(*place):
     report = rimm("test", *PACKS, *place, "--json").json
     assert len(report["tests"]) >= 32
     others = {
-        test["name"]: test["status"] for test in report["tests"] if test["status"] != "passed"
+        test["name"]: test["status"]
+        for test in report["tests"]
+        if test["status"] != "passed" and test["name"] not in WITH_A_SCENE
     }
     return others, len(report["uncovered"])
 

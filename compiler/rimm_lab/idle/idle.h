@@ -16,5 +16,6 @@ unsigned btf_member(unsigned id, const char *name, unsigned *offset); // gives i
 void hold_bpf(void);
 void hold_suspect_bpf(void);
 void hold_confinement(void);
+void hold_server(void);
 
 #endif

@@ -17,6 +17,7 @@ static const struct {
     {"bpf", "idle-bpf", hold_bpf},
     {"suspect-bpf", "idle-suspect", hold_suspect_bpf},
     {"confined", "idle-confined", hold_confinement},
+    {"server", "idle-server", hold_server},
 };
 
 int must(long result, const char *what) {
@@ -48,6 +49,6 @@ int main(int count, char **arguments) {
       pause();
     }
   }
-  fputs("usage: rimm-idle bpf|suspect-bpf|confined\n", stderr);
+  fputs("usage: rimm-idle bpf|suspect-bpf|confined|server\n", stderr);
   return 2;
 }
