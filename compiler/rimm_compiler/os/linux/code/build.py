@@ -1,13 +1,13 @@
 """Builds the References of a kernel and of its modules, once, and keeps them in the cache."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rimm_compiler.cores import map_on_cores
 from rimm_compiler.os.linux.code import alternatives, idt
 from rimm_compiler.os.linux.code.forms import NotUnderstood, Shape, Space
 from rimm_compiler.os.linux.code.module_data import Layouts, data_of
@@ -159,40 +159,44 @@ def kernel_reference(target: Target) -> Stored:
     return cached(cache_file(target, "kernel"), build)
 
 
+class _Built(NamedTuple):
+    table: bytes
+    counts: dict[str, int]
+
+
+def _build_module(builder: Builder, target: Target, file: tuple[str, Path]) -> _Built | str:
+    """A module's table, or why it has none."""
+    name, path = file
+    try:
+        module = Module(name, path, as_linux(target).loader, None)
+    except RimmError as error:
+        return error.cause
+    if module.release != target.release:
+        return f"{path.name} is built for {module.release}"
+    try:
+        reference = builder.module(module)
+    except NotUnderstood as problem:
+        return str(problem)
+    except (IndexError, ValueError):
+        return f"{path.name} is damaged"
+    data = len(reference.data.content) if reference.data else 0
+    counts = {"bytes": len(reference.content), "data": data, "unvalidated": reference.unvalidated()}
+    return _Built(reference.encode(), counts)
+
+
 def module_references(target: Target) -> Stored:
     """A table for each module, or else an entry in the fact `problems`."""
     files = sorted(target.files.module_files.items())
 
     def build() -> Stored:
-        builder, tables = Builder(target), {}
+        each, tables = map_on_cores(partial(_build_module, Builder(target), target), files), {}
         facts: dict[str, Any] = {"problems": {}, "bytes": 0, "unvalidated": 0, "data": 0}
-
-        def read(file: tuple[str, Path]) -> Module | str:
-            try:
-                return Module(*file, as_linux(target).loader, None)
-            except RimmError as error:
-                return error.cause
-
-        # Decompression, which is most of the work, runs beside the rest. Batches bound its lead.
-        with ThreadPoolExecutor(2) as pool:
-            for batch in (files[start : start + 64] for start in range(0, len(files), 64)):
-                for (name, path), module in zip(batch, pool.map(read, batch), strict=True):
-                    try:
-                        if isinstance(module, str):
-                            raise NotUnderstood(module)
-                        if module.release != target.release:
-                            raise NotUnderstood(f"{path.name} is built for {module.release}")
-                        reference = builder.module(module)
-                    except (NotUnderstood, IndexError, ValueError) as problem:
-                        damaged = not isinstance(problem, NotUnderstood)
-                        facts["problems"][name] = (
-                            f"{path.name} is damaged" if damaged else str(problem)
-                        )
-                        continue
-                    tables[name] = memoryview(reference.encode())
-                    facts["bytes"] += len(reference.content)
-                    facts["data"] += len(reference.data.content) if reference.data else 0
-                    facts["unvalidated"] += reference.unvalidated()
+        for (name, _), built in zip(files, each, strict=True):
+            if isinstance(built, str):
+                facts["problems"][name] = built
+            else:
+                tables[name] = memoryview(built.table)
+                facts |= {key: facts[key] + count for key, count in built.counts.items()}
         return Stored(facts, tables)
 
     stamps = hashlib.sha256()
