@@ -170,7 +170,8 @@ def test_no_qemu_outlives_an_interrupted_boot(kernel, tmp_path, victim):
             case "hcm":
                 os.kill(node["hcm_pid"], signal.SIGKILL)
             case "folder":
-                shutil.rmtree(folder)
+                # The node may be making a file in it just now.
+                until(lambda: shutil.rmtree(folder, ignore_errors=True) or not folder.exists())
         assert up.wait() != 0
     assert ended(node["qemu_pid"])
     assert ended(node["hcm_pid"])

@@ -56,8 +56,8 @@ def test_the_pack_s_drills_pass_on_a_snapshot(kernel, snapshot, tmp_path):
     skipped = {test["name"]: test["reason"] for test in tests if test["status"] != "passed"}
     assert "it needs a policy" in skipped.pop("a file with another digest is seen")
     assert "no signing key" in skipped.pop("a rule that no longer demands a signature is seen")
-    # The others that are left write a policy, which takes a scene.
-    assert (len(tests), len(skipped)) == (10, 3)
+    # The others that are left write a policy or start a process, which takes a scene.
+    assert (len(tests), len(skipped)) == (11, 4)
 
 
 def test_a_list_without_pages_or_with_a_bad_signature_is_never_clean(kernel, snapshot, tmp_path):

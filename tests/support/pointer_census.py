@@ -123,6 +123,9 @@ class Census:
     def _of_variable(self, address, symbol, home, module=""):
         name = f"{module}::{symbol.name}" if module else symbol.name
         typed = self._debug.pointers(module, symbol) if self._debug else None
+        # The start of a module's code is a function's address too, and is no function pointer.
+        if symbol.name == "__this_module":
+            typed = typed_pointers(self._target.types.find("module"))
         if typed is not None:
             yield from self._of_type(address, typed, home, name)
         elif symbol.size >= 8 and address % 8 == 0 and symbol.name not in NOT_VARIABLES:
