@@ -5,6 +5,7 @@ import pytest
 
 from cet_snapshot import SHADOW_STACK, use_cet
 from fred_snapshot import use_fred
+from furnished_guest import ALSO_TRACED
 from guest_hooks import TRACED
 from harness import rimm
 from kernel_trial import MATRIX, NEWEST, try_kernel
@@ -177,7 +178,7 @@ def test_a_compiler_that_lacks_one_of_this_kernels_forms_names_the_table(
 @pytest.fixture(scope="module")
 def core(tmp_path_factory):
     bundle, kernel = tmp_path_factory.mktemp("core") / "bundle", fetch_kernel(NEWEST.kernel)
-    allowed = f"allowed_tracing={TRACED}"
+    allowed = f"allowed_tracing={TRACED},{ALSO_TRACED}"
     rimm("compile", "linux-core", "--kernel", kernel, "--set", allowed, "-o", bundle)
     return bundle
 
