@@ -27,8 +27,13 @@ impl Mark {
 
     /// It ends in twenty zero bytes, and nobody can find a page whose digest does.
     pub fn padded(self) -> [u8; 32] {
-        std::array::from_fn(|n| self.0.get(n).copied().unwrap_or(0))
+        padded(&self.0)
     }
+}
+
+/// The bytes of a mark or of a digest, in the place of a digest.
+pub(crate) fn padded(bytes: &[u8]) -> [u8; 32] {
+    std::array::from_fn(|n| bytes.get(n).copied().unwrap_or(0))
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ use openssl::sha::sha256;
 use openssl::symm::{Cipher, encrypt_aead};
 use rimm_wire::{TAG_RUN, TAG_SIZE, Tag, TaggedRun, Task};
 
+use crate::mark::padded;
 use crate::{Mark, Request};
 
 const PAGE: u64 = 4096;
@@ -194,7 +195,6 @@ impl Runs {
     fn recall(&mut self, span: &Range<u64>, tag: &Tag) -> Option<Vec<Digest>> {
         let index = self.find(span).ok().filter(|index| self.runs[*index].tag == *tag)?;
         self.runs[index].used = true;
-        let padded = |kept: &[u8]| std::array::from_fn(|n| kept.get(n).copied().unwrap_or(0));
         let pages = self.pages[self.place(index)].chunks(self.width());
         Some(pages.take(pages_in(span)).map(padded).collect())
     }
