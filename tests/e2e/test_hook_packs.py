@@ -29,10 +29,9 @@ def outcomes(*place):
     report = rimm("test", *PACKS, *place, "--json").json
     assert len(report["tests"]) >= 32
     others = {
-        test["name"]: test["status"]
-        for test in report["tests"]
-        if test["status"] != "passed" and test["name"] not in WITH_A_SCENE
+        test["name"]: test["status"] for test in report["tests"] if test["status"] != "passed"
     }
+    assert [others.pop(name) for name in WITH_A_SCENE] == ["skipped"] * len(WITH_A_SCENE)
     return others, len(report["uncovered"])
 
 

@@ -9,11 +9,10 @@ from ima_enforcing import ENFORCE
 from lab_nodes import booted
 from rimm_compiler import api
 from rimm_compiler.fetch.sources import fetch_kernel
-from rimm_compiler.pack import shipped_pack_names
+from soak import PACKS
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
 
-PACKS = [name for name in shipped_pack_names() if name.startswith("linux-")]
 # A CPU needs these for its next interrupt, system call or instruction. Snapshots have their drills.
 FATAL = {"apic_base", "idt_placement", "kernel_placement", "no_execute", "syscall_entry"}
 FATAL |= {"offline_cpus"}
