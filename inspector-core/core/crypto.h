@@ -68,9 +68,9 @@ typedef struct {
 bool rimm_tagger_set(rimm_tagger *tagger, const uint8_t key[RIMM_SECRET_SIZE], uint32_t workers);
 void rimm_tagger_forget(rimm_tagger *tagger);
 
-// The GMAC of all the parts, joined, which lie at `address`.
+// The GMAC of all the parts, joined, which lie at `address`. `next` is only fetched into the cache.
 void rimm_tag(const rimm_tagger *tagger, uint32_t worker, uint64_t address, const rimm_bytes *parts,
-              size_t count, uint8_t tag[WIRE_TAG_SIZE]);
+              size_t count, rimm_bytes next, uint8_t tag[WIRE_TAG_SIZE]);
 
 // curve.c
 

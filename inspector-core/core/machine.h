@@ -8,6 +8,7 @@
 #include "rimm_inspector.h"
 
 #define RIMM_MAX_PRIMITIVES 256U
+#define RIMM_CACHE_LINE 64U
 
 extern rimm_machine rimm_host;
 
@@ -37,5 +38,12 @@ static inline size_t rimm_primitives_in_use(void) {
 static inline uint64_t rimm_min(uint64_t a, uint64_t b) { return a < b ? a : b; }
 static inline uint32_t rimm_short_ns(uint64_t ns) { return (uint32_t)rimm_min(ns, UINT32_MAX); }
 static inline void rimm_pause(void) { __asm__ volatile("pause"); }
+
+// Starts to fetch what `piece` has between these two offsets.
+static inline void rimm_prefetch(rimm_bytes piece, size_t from, size_t to) {
+  for (size_t at = from; at < rimm_min(to, piece.length); at += RIMM_CACHE_LINE) {
+    __asm__ volatile("prefetcht0 %0" ::"m"(piece.bytes[at]));
+  }
+}
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "reader.h"
 
-#define CACHE_LINE 64U
+// The CPU's own prefetcher starts afresh on each page, and only after some misses.
 #define PREFETCHED_BYTES 192U
 
 rimm_status rimm_find_piece(rimm_worker *worker, rimm_reader *from, uint64_t address,
@@ -24,13 +24,6 @@ rimm_status rimm_find_piece(rimm_worker *worker, rimm_reader *from, uint64_t add
   return RIMM_OK;
 }
 
-// The CPU's own prefetcher starts afresh on each page, and only after some misses.
-static void prefetch(rimm_bytes piece) {
-  for (size_t at = 0; at < rimm_min(piece.length, PREFETCHED_BYTES); at += CACHE_LINE) {
-    __asm__ volatile("prefetcht0 %0" ::"m"(piece.bytes[at]));
-  }
-}
-
 // All are located first, as the accessor's barrier would wait for each fetch in turn.
 void rimm_look_ahead(rimm_worker *worker, rimm_reader from, const rimm_bytes *pieces,
                      size_t count) {
@@ -42,9 +35,9 @@ void rimm_look_ahead(rimm_worker *worker, rimm_reader from, const rimm_bytes *pi
   }
   rimm_speculation_barrier();
   for (size_t i = 0; i < count; i++) {
-    prefetch(pieces[i]);
+    rimm_prefetch(pieces[i], 0, PREFETCHED_BYTES);
   }
   for (size_t i = 0; i < found; i++) {
-    prefetch(next[i]);
+    rimm_prefetch(next[i], 0, PREFETCHED_BYTES);
   }
 }

@@ -3,6 +3,10 @@
 // AES-256-GCM and GMAC. The key schedule and the GHASH table are made once, at the handshake.
 
 #include "crypto.h"
+#include "machine.h"
+
+// As many lines as a CPU can have on their way at once.
+#define SLICE 1024U
 
 bool rimm_cipher_set(rimm_cipher *cipher, const uint8_t key[RIMM_SECRET_SIZE]) {
   set_key_f *expand = AES_set_encrypt_key;
@@ -72,12 +76,20 @@ void rimm_tagger_forget(rimm_tagger *tagger) {
   }
 }
 
+// Every line of `next` is asked for, as asking for only some throws the CPU's own prefetcher off.
+static void add_part(GCM128_CONTEXT *gcm, rimm_bytes part, rimm_bytes next) {
+  for (size_t at = 0; at < part.length; at += SLICE) {
+    rimm_prefetch(next, at, at + SLICE);
+    CRYPTO_gcm128_aad(gcm, part.bytes + at, rimm_min(SLICE, part.length - at));
+  }
+}
+
 void rimm_tag(const rimm_tagger *tagger, uint32_t worker, uint64_t address, const rimm_bytes *parts,
-              size_t count, uint8_t tag[WIRE_TAG_SIZE]) {
+              size_t count, rimm_bytes next, uint8_t tag[WIRE_TAG_SIZE]) {
   GCM128_CONTEXT *gcm = tagger->of_worker[worker].gcm;
   set_nonce(gcm, address);
   for (size_t i = 0; i < count; i++) {
-    CRYPTO_gcm128_aad(gcm, parts[i].bytes, parts[i].length);
+    add_part(gcm, parts[i], i + 1 < count ? parts[i + 1] : next);
   }
   CRYPTO_gcm128_tag(gcm, tag, WIRE_TAG_SIZE);
 }

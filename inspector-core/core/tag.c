@@ -22,6 +22,7 @@ typedef struct {
   size_t count;
   rimm_granule granules[PAGES_A_RUN];
   rimm_bytes pieces[PAGES_A_RUN];
+  rimm_bytes next; // the page that follows them in the span, if there is one and it can be read
 } run;
 
 // GHASH without PCLMUL is slow, and looks up tables by secret indexes.
@@ -62,7 +63,11 @@ static bool find(rimm_worker *worker, rimm_reader *from, run *one) {
   }
   rimm_charge(worker, one->length);
   rimm_note_look(worker, one->start, one->length);
-  rimm_look_ahead(worker, *from, one->pieces, one->count);
+  uint64_t ahead = rimm_min(from->end - from->next, RIMM_PAGE_SIZE);
+  if (!ahead || rimm_find_piece(worker, from, from->next, ahead, &one->next) != RIMM_OK) {
+    one->next = RIMM_NO_BYTES;
+  }
+  rimm_speculation_barrier();
   worker->translate_ns += rimm_phase_clock(worker) - started;
   return true;
 }
@@ -87,7 +92,7 @@ static void report(rimm_worker *worker, run *one) {
     rimm_digest_buffers(&worker->task, one->pieces, value.digests, digested);
   }
   uint64_t started = rimm_phase_clock(worker);
-  rimm_tag(tagger, worker->number, one->start, one->pieces, one->count, value.tag);
+  rimm_tag(tagger, worker->number, one->start, one->pieces, one->count, one->next, value.tag);
   worker->hash_ns += rimm_phase_clock(worker) - started;
   rimm_bytes bytes = {(const uint8_t *)&value, sizeof value.tag + digested * RIMM_DIGEST_SIZE};
   rimm_emit_tag(worker, one->start, one->length, bytes);

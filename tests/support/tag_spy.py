@@ -13,10 +13,10 @@ _SPY = b"""
 #include "crypto.h"
 
 void spied_tag(const rimm_tagger *tagger, uint32_t worker, uint64_t address,
-               const rimm_bytes *parts, size_t count, uint8_t *tag) {
+               const rimm_bytes *parts, size_t count, rimm_bytes next, uint8_t *tag) {
   static FILE *notes;
   notes = notes ? notes : fopen(getenv("SPIED_TAGS"), "ab");
-  rimm_tag(tagger, worker, address, parts, count, tag);
+  rimm_tag(tagger, worker, address, parts, count, next, tag);
   fwrite(&address, sizeof address, 1, notes);
   fwrite(tag, WIRE_TAG_SIZE, 1, notes);
   fflush(notes);

@@ -8,7 +8,6 @@
 #include "hosted.h"
 #include "machine.h"
 
-#define CACHE_LINE 64U
 #define PROTOTYPE_TASK_SIZE 272U
 
 int AES_set_decrypt_key(const unsigned char *key, int bits, AES_KEY *schedule);
@@ -17,7 +16,7 @@ void AES_cbc_encrypt(const unsigned char *in, unsigned char *out, size_t length,
 
 void hosted_evict(const uint8_t *const *pages, size_t count) {
   for (size_t i = 0; i < count; i++) {
-    for (size_t at = 0; at < RIMM_PAGE_SIZE; at += CACHE_LINE) {
+    for (size_t at = 0; at < RIMM_PAGE_SIZE; at += RIMM_CACHE_LINE) {
       _mm_clflush(pages[i] + at);
     }
   }

@@ -46,6 +46,9 @@ rimm_bytes hosted_smi(rimm_bytes request);
 // From now on only this many of the workers come to an SMI. False if there are fewer.
 bool hosted_use_workers(uint32_t count);
 
+// Each stand-in for a CPU moves to the core of the next.
+void hosted_change_cores(void);
+
 // How long the last SMI took: by the clock, or in its lead's CPU time if it was descheduled.
 uint64_t hosted_last_smi_ns(void);
 

@@ -24,6 +24,7 @@
 typedef struct {
   _Alignas(64) void *work;
   sem_t wake;
+  pthread_t thread;
   _Alignas(64) uint64_t pulse; // counts while it spins
 } helper;
 
@@ -34,10 +35,11 @@ uint64_t (*hosted_clock_filter)(uint64_t now);
 
 static uint8_t *mailbox;
 static rimm_layout layout;
-static helper helpers[RIMM_MAX_WORKERS]; // by CPU; the first leads and has no thread
+static helper helpers[RIMM_MAX_WORKERS]; // by CPU; the first leads, in the main thread
 static uint32_t threads;
 static uint32_t workers; // the threads that come to an SMI
 static uint32_t gathered;
+static cpu_set_t allowed;
 static bool cores_shared;
 static bool in_smi;
 static uint64_t last_smi_ns;
@@ -174,11 +176,10 @@ static void await_running(const helper *other) {
   }
 }
 
-// Keeps the stand-ins on different cores, which a scheduler that sees them sleep would not.
-static void pin(pthread_t thread, uint32_t cpu, const cpu_set_t *allowed) {
-  int skip = (int)cpu % CPU_COUNT(allowed);
+static void pin(pthread_t thread, uint32_t place) {
+  int skip = (int)place % CPU_COUNT(&allowed);
   for (int core = 0; core < CPU_SETSIZE; core++) {
-    if (CPU_ISSET(core, allowed) && skip-- == 0) {
+    if (CPU_ISSET(core, &allowed) && skip-- == 0) {
       cpu_set_t only;
       CPU_ZERO(&only);
       CPU_SET(core, &only);
@@ -187,23 +188,30 @@ static void pin(pthread_t thread, uint32_t cpu, const cpu_set_t *allowed) {
   }
 }
 
-static void start_helpers(void) {
-  cpu_set_t allowed;
-  if (workers == 1 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
-    workers = 1;
-    return;
+// Keeps the stand-ins on different cores, which a scheduler that sees them sleep would not.
+void hosted_change_cores(void) {
+  static uint32_t changes;
+  for (uint32_t cpu = 0; threads > 1 && cpu < threads; cpu++) {
+    pin(helpers[cpu].thread, (cpu + changes) % threads);
   }
-  cores_shared = (int)workers > CPU_COUNT(&allowed);
+  changes++;
+}
+
+static void start_helpers(void) {
+  if (workers > 1 && sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
+    workers = 1;
+  }
+  threads = workers;
+  cores_shared = workers > 1 && (int)workers > CPU_COUNT(&allowed);
+  helpers[0].thread = pthread_self();
   for (uint32_t cpu = 1; cpu < workers; cpu++) {
-    pthread_t thread;
     sem_init(&helpers[cpu].wake, 0, 0);
-    int error = pthread_create(&thread, NULL, stand_in_for_cpu, &helpers[cpu]);
+    int error = pthread_create(&helpers[cpu].thread, NULL, stand_in_for_cpu, &helpers[cpu]);
     if (error) {
       hosted_die("cannot start a thread", strerror(error));
     }
-    pin(thread, cpu, &allowed);
   }
-  pin(pthread_self(), 0, &allowed);
+  hosted_change_cores();
 }
 
 const uint8_t *hosted_start(rimm_machine *machine) {
@@ -222,7 +230,6 @@ const uint8_t *hosted_start(rimm_machine *machine) {
   rimm_copy(mailbox + WIRE_PIN_OFFSET, key, WIRE_KEY_SIZE);
   rimm_await_pin();
   start_helpers();
-  threads = workers;
   return key;
 }
 

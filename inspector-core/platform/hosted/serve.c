@@ -151,6 +151,10 @@ static const char *perform(uint8_t operation, uint8_t *buffer, size_t length) {
     hosted_stop_twin(); // it has no threads
     reply(operation, NULL, 0);
     return NULL;
+  case WIRE_OPERATION_CHANGE_CORES:
+    hosted_change_cores();
+    reply(operation, NULL, 0);
+    return NULL;
   case WIRE_OPERATION_USE_TWIN:
     return use_twin(body);
   case WIRE_OPERATION_FIND_PAUSES:

@@ -40,6 +40,7 @@ pub mod operation {
     pub const USE_TWIN: u8 = 10;
     pub const FIND_PAUSES: u8 = 11;
     pub const FAULT: u8 = 12;
+    pub const CHANGE_CORES: u8 = 13;
 }
 
 /// How a primitive is made to misbehave, to test that nothing takes it for a measurement.

@@ -29,6 +29,12 @@ pub enum OtherDesign {
     MultiBlock,
 }
 
+#[derive(Clone, Copy)]
+pub enum Cpus {
+    One,
+    All,
+}
+
 pub struct BenchNode {
     pub keys: Keys,
     pub bundle: Arc<Bundle>,
@@ -109,19 +115,28 @@ impl BenchNode {
         Ok((bench, session.into_hcm()))
     }
 
-    /// A session that has learnt nothing yet: no costs, and no validated pages.
-    pub async fn open(
-        &self,
-        hcm: Box<dyn Hcm>,
-        bundle: &Arc<Bundle>,
-        bin_options: u16,
-    ) -> Result<Session> {
+    /// A session on one CPU that has learnt nothing yet: no costs, and no validated pages.
+    pub async fn open(&self, hcm: Box<dyn Hcm>, bundle: &Arc<Bundle>) -> Result<Session> {
+        let options = Options { tuning: Some(self.tuning), ..Options::default() };
+        let mut session =
+            Session::open(hcm, &self.keys, bundle.clone(), self.oracle.clone(), options).await?;
+        self.use_cpus(&mut session, Cpus::One).await?;
+        Ok(session)
+    }
+
+    pub async fn use_cpus(&self, session: &mut Session, cpus: Cpus) -> Result<()> {
         // Gathering a thread that the Bin will not use only makes the benchmark slow.
-        let workers = if bin_options & Bin::ONE_CPU == 0 { 2 } else { 1 };
-        self.ask(operation::USE_WORKERS, &[workers], &[]).await?;
-        let tuning = Some(Tuning { bin_options, ..self.tuning });
-        let options = Options { tuning, ..Options::default() };
-        Session::open(hcm, &self.keys, bundle.clone(), self.oracle.clone(), options).await
+        let (bin_options, workers) = match cpus {
+            Cpus::One => (Bin::ONE_CPU, 1),
+            Cpus::All => (0, 2),
+        };
+        session.set_tuning(Tuning { bin_options, ..self.tuning });
+        self.ask(operation::USE_WORKERS, &[workers], &[]).await.map(drop)
+    }
+
+    /// The two CPUs of a hosted Inspector swap the cores that they run on.
+    pub async fn change_cores(&self) -> Result<()> {
+        self.ask(operation::CHANGE_CORES, &[], &[]).await.map(drop)
     }
 
     pub fn text_bytes(&self) -> u64 {

@@ -1,4 +1,4 @@
-//! Order statistics, which a busy machine disturbs least.
+//! Summaries of many timings.
 
 use serde::Serialize;
 
@@ -44,6 +44,27 @@ impl Samples {
     }
 }
 
+/// Bytes a second over many Bins. A median would not do: it hides Bins of another kind, and those of
+/// two cores do not add up.
+#[derive(Default)]
+pub struct Throughput {
+    bytes: f64,
+    ns: f64,
+}
+
+impl Throughput {
+    /// One that stalled keeps its low rate, but counts for no more than one that kept to `budget_ns`.
+    pub fn add(&mut self, bytes: u64, ns: u64, budget_ns: u64) {
+        let weight = (budget_ns as f64 / ns as f64).min(1.0);
+        self.bytes += bytes as f64 * weight;
+        self.ns += ns as f64 * weight;
+    }
+
+    pub fn get(&self) -> Option<f64> {
+        (self.ns > 0.0).then(|| self.bytes * 1e9 / self.ns)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -54,5 +75,16 @@ mod tests {
         let expected = Percentiles { p50: 100.0, p90: 180.0, p99: 198.0, max: 200.0 };
         assert_eq!(samples.percentiles(), Some(expected));
         assert_eq!(Samples::default().median(), None);
+    }
+
+    #[test]
+    fn throughput_counts_bins_that_read_nothing_and_bounds_a_stall() {
+        let mut throughput = Throughput::default();
+        assert_eq!(throughput.get(), None);
+        throughput.add(600, 100, 100);
+        throughput.add(0, 50, 100);
+        assert_eq!(throughput.get(), Some(4e9));
+        throughput.add(800, 3200, 100);
+        assert_eq!(throughput.get(), Some(2.5e9));
     }
 }

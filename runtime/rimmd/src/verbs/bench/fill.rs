@@ -6,7 +6,6 @@ use rimm_bem::{BinStats, Session};
 use rimm_bundle::Bundle;
 use rimm_error::{Error, Result};
 use rimm_hcm::Hcm;
-use rimm_wire::Bin;
 use serde::Serialize;
 
 use super::bench_node::BenchNode;
@@ -133,7 +132,7 @@ pub async fn measure(
     outside: Outside,
     rounds: u32,
 ) -> Result<(Fill, Box<dyn Hcm>)> {
-    let mut session = bench.open(hcm, &workload, Bin::ONE_CPU).await?;
+    let mut session = bench.open(hcm, &workload).await?;
     let checks = workload.plan.checks.iter().enumerate().filter(|(_, check)| !check.imported);
     let checks: Vec<_> = checks.map(|(index, check)| (index, check.priority)).collect();
     bench.use_twin(true).await?;

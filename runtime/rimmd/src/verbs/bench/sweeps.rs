@@ -3,12 +3,12 @@
 use rimm_bem::{BinStats, CheckReport, CheckStatus, Session};
 use rimm_error::{Error, Result};
 use rimm_hcm::Hcm;
-use rimm_wire::Bin;
 use serde::Serialize;
 
-use super::bench_node::{BenchNode, CODE, MEMORY, OtherDesign, PAGE};
-use super::figures::Samples;
+use super::bench_node::{BenchNode, CODE, Cpus, MEMORY, OtherDesign, PAGE};
+use super::figures::{Samples, Throughput};
 
+/// One for each core. They differ in speed, as on a virtual machine each may have a busy neighbour.
 const STEADY_SWEEPS: usize = 2;
 
 /// Bytes a second. The other designs are timed only on a hosted Inspector.
@@ -52,9 +52,9 @@ pub async fn step(
 
 #[derive(Default)]
 struct OtherDesigns {
-    multi_block: Samples,
-    one_stream: Samples,
-    prototype: Samples,
+    multi_block: Throughput,
+    one_stream: Throughput,
+    prototype: Throughput,
     turns: u64,
 }
 
@@ -62,7 +62,7 @@ impl OtherDesigns {
     /// Gives another design as much text as a Bin just had, so that both see the same state of the machine.
     async fn take_turn(&mut self, bench: &BenchNode, bytes: u64) -> Result<()> {
         self.turns += 1;
-        let (design, samples, bytes) = match self.turns % 4 {
+        let (design, rate, bytes) = match self.turns % 4 {
             0 => (OtherDesign::Prototype, &mut self.prototype, bytes / 8),
             2 => (OtherDesign::MultiBlock, &mut self.multi_block, bytes),
             _ => (OtherDesign::OneStream, &mut self.one_stream, bytes),
@@ -70,7 +70,7 @@ impl OtherDesigns {
         let bytes = bytes.next_multiple_of(PAGE).clamp(PAGE, bench.text_bytes());
         let start = self.turns % (bench.text_bytes() / bytes) * bytes;
         if let Some(ns) = bench.time_other_design(design, start..start + bytes).await? {
-            samples.add_rate(bytes, ns);
+            rate.add(bytes, ns, bench.tuning.max_bin_ns);
         }
         Ok(())
     }
@@ -111,47 +111,75 @@ async fn sweep(
     Ok(bins)
 }
 
+#[derive(Default)]
+struct Rates {
+    first_sweeps: Samples,
+    one_cpu: Throughput,
+    all_cpus: Throughput,
+    /// A bit for each CPU that has run a Task.
+    workers: u64,
+}
+
+impl Rates {
+    async fn add_round(
+        &mut self,
+        bench: &BenchNode,
+        session: &mut Session,
+        check: usize,
+        others: &mut OtherDesigns,
+    ) -> Result<()> {
+        let first = sweep(bench, session, check, None).await?;
+        self.first_sweeps.add_rate(bench.text_bytes(), first.iter().map(|bin| bin.total_ns).sum());
+        let ways: &[Cpus] = if check == MEMORY {
+            // Its second sweep takes the tags.
+            sweep(bench, session, check, None).await?;
+            &[Cpus::All, Cpus::One]
+        } else {
+            &[Cpus::One]
+        };
+        for _ in 0..STEADY_SWEEPS {
+            for &cpus in ways {
+                bench.use_cpus(session, cpus).await?;
+                let rates = match cpus {
+                    Cpus::One => &mut self.one_cpu,
+                    Cpus::All => &mut self.all_cpus,
+                };
+                for bin in sweep(bench, session, check, Some(others)).await? {
+                    self.workers |= bin.workers;
+                    rates.add(bin.bytes, bin.total_ns, bin.budget_ns);
+                }
+            }
+            bench.change_cores().await?;
+        }
+        Ok(())
+    }
+}
+
 pub async fn speed(
     bench: &BenchNode,
     mut hcm: Box<dyn Hcm>,
     rounds: u32,
 ) -> Result<(Speed, Box<dyn Hcm>)> {
-    let ways = [(MEMORY, Bin::ONE_CPU), (MEMORY, 0), (CODE, Bin::ONE_CPU)];
-    let mut rates: [Samples; 3] = Default::default();
-    let mut first_sweeps: [Samples; 3] = Default::default();
-    let (mut others, mut workers) = (OtherDesigns::default(), 0);
+    let (mut memory, mut code) = (Rates::default(), Rates::default());
+    let mut others = OtherDesigns::default();
     for _ in 0..rounds {
-        for (((check, options), rates), firsts) in
-            ways.into_iter().zip(&mut rates).zip(&mut first_sweeps)
-        {
-            let mut session = bench.open(hcm, &bench.bundle, options).await?;
-            let first = sweep(bench, &mut session, check, None).await?;
-            firsts.add_rate(bench.text_bytes(), first.iter().map(|bin| bin.total_ns).sum());
-            if check == MEMORY {
-                // Its second sweep takes the tags.
-                sweep(bench, &mut session, check, None).await?;
-            }
-            for _ in 0..STEADY_SWEEPS {
-                for bin in sweep(bench, &mut session, check, Some(&mut others)).await? {
-                    workers |= bin.workers;
-                    rates.add_rate(bin.bytes, bin.total_ns);
-                }
-            }
+        for (check, rates) in [(MEMORY, &mut memory), (CODE, &mut code)] {
+            let mut session = bench.open(hcm, &bench.bundle).await?;
+            rates.add_round(bench, &mut session, check, &mut others).await?;
             hcm = session.into_hcm();
         }
+        bench.change_cores().await?;
     }
-    let [memory, memory_all_cpus, code] = rates.map(|rates| rates.median());
-    let [memory_first_sweep, _, code_first_sweep] = first_sweeps.map(|rates| rates.median());
     let speed = Speed {
-        memory: memory.unwrap_or_default(),
-        memory_all_cpus,
-        cpus_used: workers.count_ones(),
-        code,
-        memory_first_sweep,
-        code_first_sweep,
-        multi_block: others.multi_block.median(),
-        one_stream: others.one_stream.median(),
-        prototype: others.prototype.median(),
+        memory: memory.one_cpu.get().unwrap_or_default(),
+        memory_all_cpus: memory.all_cpus.get(),
+        cpus_used: memory.workers.count_ones(),
+        code: code.one_cpu.get(),
+        memory_first_sweep: memory.first_sweeps.median(),
+        code_first_sweep: code.first_sweeps.median(),
+        multi_block: others.multi_block.get(),
+        one_stream: others.one_stream.get(),
+        prototype: others.prototype.get(),
     };
     Ok((speed, hcm))
 }
