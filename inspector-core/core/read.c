@@ -76,12 +76,25 @@ static bool copy_field(rimm_worker *worker, uint64_t from, uint8_t *to, size_t l
   return true;
 }
 
+// The next most common are of a name, or of a few entries of a table.
+static bool copy_from_one_page(rimm_worker *worker, uint64_t from, uint8_t *to, size_t length) {
+  const size_t skipped = from % RIMM_PAGE_SIZE;
+  const uint8_t *page = length - 1 < RIMM_PAGE_SIZE - skipped ? open_page(worker, from) : NULL;
+  if (!page) {
+    return false;
+  }
+  rimm_speculation_barrier();
+  rimm_copy(to, page + skipped, length);
+  return true;
+}
+
 static rimm_status copy_in(rimm_worker *worker, rimm_space space, uint64_t from, uint8_t *to,
                            size_t length, uint64_t *refused) {
   rimm_charge(worker, length);
   rimm_confine(worker, RIMM_REVEAL_BULK);
   rimm_note_look(worker, from, length);
-  if (space == RIMM_VIRTUAL && copy_field(worker, from, to, length)) {
+  if (space == RIMM_VIRTUAL &&
+      (copy_field(worker, from, to, length) || copy_from_one_page(worker, from, to, length))) {
     return RIMM_OK;
   }
   for (size_t done = 0; done < length;) {
@@ -134,4 +147,30 @@ rimm_status rimm_try_read(rimm_task *task, rimm_virtual from, void *to, size_t l
 
 rimm_status rimm_try_read_physical(rimm_task *task, rimm_physical from, void *to, size_t length) {
   return may_read(task, RIMM_PHYSICAL, from.value, to, length);
+}
+
+// Like copy_field(), it loads whole words, which stay inside the page even in speculation.
+uint64_t rimm_count_clear(rimm_task *task, rimm_virtual first, uint64_t stride, uint64_t most,
+                          uint64_t mask) {
+  rimm_worker *worker = rimm_worker_of(task);
+  uint64_t word;
+  uint64_t count = 0;
+  uint64_t at = first.value % RIMM_PAGE_SIZE;
+  const unsigned shift = 8 * (at % sizeof word);
+  rimm_charge(worker, 0);
+  rimm_confine(worker, RIMM_REVEAL_BULK);
+  const bool in_words = stride && stride % sizeof word == 0 && mask << shift >> shift == mask;
+  const uint8_t *page = in_words ? open_page(worker, first.value) : NULL;
+  if (!page) {
+    return 0;
+  }
+  most = rimm_min(most, (RIMM_PAGE_SIZE - 1 - at) / stride + 1);
+  for (; count < most; count++, at += stride) {
+    rimm_copy(&word, page + (at & (RIMM_PAGE_SIZE - sizeof word)), sizeof word);
+    if (word & mask << shift) {
+      break;
+    }
+  }
+  rimm_charge(worker, count * sizeof word);
+  return count;
 }

@@ -199,6 +199,12 @@ void rimm_read_physical(rimm_task *task, rimm_physical from, void *to, size_t le
 rimm_status rimm_try_read(rimm_task *task, rimm_virtual from, void *to, size_t length);
 rimm_status rimm_try_read_physical(rimm_task *task, rimm_physical from, void *to, size_t length);
 
+// Gets through a sparse table quickly. Of `most` words that lie `stride` bytes apart, how many in a
+// row have no bit of `mask` set. It may stop early, as at the end of a page or where it cannot
+// read, and notes no refusal: read the next word in another way.
+uint64_t rimm_count_clear(rimm_task *task, rimm_virtual first, uint64_t stride, uint64_t most,
+                          uint64_t mask);
+
 // Says that the refusals so far hide nothing that the Task was to measure.
 void rimm_excuse(rimm_task *task);
 

@@ -52,6 +52,15 @@ static rimm_status try_read(rimm_task *task) {
   return RIMM_OK;
 }
 
+// The arguments are the stride, the most and the mask. The count goes out as the record's key.
+static rimm_status count_clear(rimm_task *task) {
+  uint64_t count =
+      rimm_count_clear(task, rimm_va(task->start), ARGUMENT(0), ARGUMENT(1), ARGUMENT(2));
+  rimm_owe(task, 0);
+  rimm_emit_value(task, count, RIMM_REVEAL_NOTHING, RIMM_NO_BYTES, RIMM_NO_BYTES);
+  return RIMM_OK;
+}
+
 // Each word is the length of a prefix of the parameters.
 static rimm_status buffers(rimm_task *task) {
   rimm_bytes parts[RIMM_MAX_BATCH + 1];
@@ -185,6 +194,7 @@ const rimm_primitive rimm_primitives[] = {
     {.name = "translate", .run = translate, .reveals = DECLARED},
     {.name = "read", .run = read_span, .reveals = DECLARED},
     {.name = "try_read", .run = try_read, .reveals = DECLARED},
+    {.name = "count_clear", .run = count_clear},
     {.name = "buffers", .run = buffers},
     {.name = "register", .run = cpu_register, .reveals = DECLARED},
     {.name = "msr", .run = msr, .reveals = DECLARED, .flags = RIMM_READS_MSRS},

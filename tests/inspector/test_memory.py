@@ -209,6 +209,30 @@ def test_a_refusal_that_a_primitive_ignores_is_never_ok(start, machine):
     assert gaps(probed.run("try_read", 2, start=SMRAM.start)) == [("smram", SMRAM.start, 8)]
 
 
+def test_clear_words_are_counted_only_where_they_may_be_read(start, machine):
+    machine.place(TEXT, bytes(84) + b"\x10" + bytes(2 * PAGE - 85))
+    machine.map(TEXT + 2 * PAGE, SMRAM.start)
+    probed, everything = start(machine), (1 << 64) - 1
+    for offset, stride, most, mask, count in [
+        (0, 8, 999, everything, 10),
+        (0, 8, 3, everything, 3),
+        (4, 16, 999, 0x10, 5),
+        (4, 16, 999, 0xEF, PAGE // 16),
+        (PAGE - 8, 8, 999, everything, 1),
+        (0, everything - 7, 999, everything, 1),
+        # These are for a plain read to judge.
+        (4, 8, 999, everything, 0),
+        (0, 12, 999, 1, 0),
+        (0, 0, 999, 1, 0),
+        (2 * PAGE, 8, 999, 0, 0),
+        (3 * PAGE, 8, 999, 0, 0),
+    ]:
+        entry = probed.run("count_clear", stride, most, mask, start=TEXT + offset)
+        assert (entry.status, entry.records[0].key) == ("ok", count)
+    confined = start(machine, "--reveals", "0")
+    assert confined.run("count_clear", 8, 999, 1, start=TEXT).status == "confined"
+
+
 def test_an_empty_or_wrapping_span_is_refused(start, machine):
     probed = start(machine)
     for span in [{"length": 0}, {"length": 1 << 63}, {"length": 1, "granule_shift": 64}]:

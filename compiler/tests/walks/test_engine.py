@@ -186,6 +186,42 @@ def test_a_count_from_the_guest_is_bounded_by_the_limit(heap):
     assert len(numbers(records)) == 49
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_a_sparse_array_gives_just_the_entries_that_have_the_bits(heap, seed):
+    rng = random.Random(seed)
+    stride, width = rng.choice([8, 8, 16, 16, 24, 12, 200, 5000]), rng.choice([1, 2, 4, 8])
+    size, start = 30_000 // stride, HEAP + 4096 + rng.choice([0, 4, 8, 4088, 1])
+    offset, bit = rng.randrange(min(stride, 16) - width + 1), 1 << rng.randrange(8 * width)
+    mask = rng.choice([bit, MASK])
+    chosen = sorted({size - 1, *rng.sample(range(size), rng.randrange(6)), 4096 // stride})
+    # Every bit is set but those that are tested, and the array ends before one more entry.
+    content = bytearray(b"\xff" * stride * (size + 1))
+    for index in set(range(size)) - set(chosen):
+        vacant = (~mask % (1 << 8 * width)).to_bytes(width, "little")
+        content[index * stride + offset : index * stride + offset + width] = vacant
+    heap.hosted.write(heap.physical + start - HEAP, bytes(content))
+    walk = Walk().array(start, size, stride)
+    field = load(walk.element, offset, width)
+    walk = walk.where(field if mask == MASK else field & mask)
+    assert numbers(heap.run(walk, field=[walk.index])) == chosen
+
+
+def test_null_slots_are_passed_over_many_in_a_move_and_count_towards_the_limit(heap):
+    table, chosen, bins = heap.new(8 * 3000), [0, 511, 512, 2999], []
+    heap.put(table, *(heap.element(n) if n in chosen else 0 for n in range(3000)), POISON)
+    walk = Walk().array(table, 3000, indirect=True)
+    assert numbers(heap.run(walk, lambda: bins.append(1))) == chosen
+    assert len(bins) < 30
+    records = heap.run(replace(walk, limit=2000))
+    assert (numbers(records), gaps(records)) == (chosen[:3], ["step_limit"])
+
+
+def test_a_sparse_array_that_runs_into_a_hole_gives_a_gap(heap):
+    heap.put(HEAP + HEAP_SIZE - 800, *[0] * 100)
+    records = heap.run(Walk().array(HEAP + HEAP_SIZE - 800, 101, indirect=True))
+    assert gaps(records) == ["unmapped"]
+
+
 def test_filters_and_ends(heap):
     filled(heap, "chain", range(10))
     walk = walk_over("chain")

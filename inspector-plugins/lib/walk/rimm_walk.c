@@ -173,6 +173,8 @@ static bool move(rimm_walk *walk, size_t depth) {
   } else if (frame->element != 0 && !value_or(walk, level->where, 1, &wanted)) {
     rimm_walk_report(walk);
     wanted = 0;
+  } else if (!wanted && !frame->ended && level->kind == RIMM_WALK_ARRAY) {
+    rimm_walk_pass_vacancies(walk, depth);
   }
   return wanted != 0;
 }

@@ -189,6 +189,27 @@ bool rimm_walk_evaluate(rimm_walk *walk, rimm_bytes *code, rimm_walk_value *valu
   return rimm_walk_fault(walk, RIMM_BAD_PARAMETERS, 0);
 }
 
+static bool fetch_a(uint32_t operation, rimm_bytes *code, instruction *next) {
+  return fetch(code, next) && next->operation == operation;
+}
+
+rimm_walk_bits rimm_walk_tested_bits(rimm_bytes code, size_t depth) {
+  const rimm_walk_bits none = {0};
+  instruction now;
+  if (!fetch_a(ELEMENT, &code, &now) || now.operand != depth || !fetch_a(LOAD, &code, &now) ||
+      now.width - 1 >= sizeof(uint64_t)) {
+    return none;
+  }
+  rimm_walk_bits bits = {now.operand, UINT64_MAX >> (64 - 8 * now.width)};
+  if (fetch_a(CONSTANT, &code, &now)) {
+    bits.mask &= now.operand;
+    if (!fetch_a(AND, &code, &now) || !fetch(&code, &now)) {
+      return none;
+    }
+  }
+  return now.operation == END ? bits : none;
+}
+
 rimm_bytes rimm_walk_skip(rimm_bytes code, uint64_t count) {
   instruction now;
   while (count != 0 && fetch(&code, &now)) {

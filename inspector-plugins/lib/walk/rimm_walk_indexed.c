@@ -26,6 +26,8 @@ enum {
 #define MAX_DEPTH 32U
 #define MAX_PIVOTS 31U
 #define SLOTS_AT_ONCE 16U
+#define LINES_AT_ONCE 32U
+#define LINE 64U
 
 // What a structure holds from an index up to `last`: one element, or with 0, none.
 typedef struct {
@@ -191,6 +193,27 @@ bool rimm_walk_move_indexed(rimm_walk *walk, size_t depth) {
   frame->index = frame->resume;
   frame->resume = found.last + 1;
   return true;
+}
+
+void rimm_walk_pass_vacancies(rimm_walk *walk, size_t depth) {
+  const rimm_walk_level *level = &walk->levels[depth];
+  rimm_walk_frame *frame = &walk->state.frames[depth];
+  const uint64_t stride = rimm_walk_layout(level, STRIDE);
+  const bool at_end = frame->resume == 0 || frame->resume >= frame->at.second;
+  if (at_end || level->until.length != 0 || stride == 0) {
+    return;
+  }
+  const rimm_walk_bits bits = rimm_walk_layout(level, INDIRECT)
+                                  ? (rimm_walk_bits){0, UINT64_MAX}
+                                  : rimm_walk_tested_bits(level->where, depth);
+  if (bits.mask != 0) {
+    const rimm_virtual first = rimm_va(frame->head + frame->resume * stride + bits.offset);
+    const uint64_t most =
+        rimm_min(frame->at.second - frame->resume, LINES_AT_ONCE * LINE / rimm_min(stride, LINE));
+    const uint64_t passed = rimm_count_clear(walk->task, first, stride, most, bits.mask);
+    frame->resume += passed;
+    walk->state.moves += passed;
+  }
 }
 
 bool rimm_walk_recover_indexed(rimm_walk *walk, size_t depth) {

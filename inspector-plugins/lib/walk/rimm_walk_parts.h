@@ -63,6 +63,14 @@ bool rimm_walk_evaluate(rimm_walk *walk, rimm_bytes *code, rimm_walk_value *valu
 // `code` less its first `count` fields.
 rimm_bytes rimm_walk_skip(rimm_bytes code, uint64_t count);
 
+// Some bits of the word at an offset.
+typedef struct {
+  uint64_t offset, mask;
+} rimm_walk_bits;
+
+// The bits that `code` tests. None unless all it does is to load some from this level's element.
+rimm_walk_bits rimm_walk_tested_bits(rimm_bytes code, size_t depth);
+
 // Where a level's structure is, for the elements of the levels before it.
 bool rimm_walk_head(rimm_walk *walk, size_t depth, uint64_t *head);
 
@@ -73,6 +81,9 @@ bool rimm_walk_enter(rimm_walk *walk, size_t depth);
 bool rimm_walk_move_indexed(rimm_walk *walk, size_t depth);
 bool rimm_walk_move_linked(rimm_walk *walk, size_t depth);
 bool rimm_walk_move_descent(rimm_walk *walk);
+
+// After an entry of an array that gave no element: passes over those that plainly give none either.
+void rimm_walk_pass_vacancies(rimm_walk *walk, size_t depth);
 
 // After the system has run: whether the frame's element is still in its place. If it is not, the
 // frame is left where the next move misses nothing.
