@@ -1,6 +1,8 @@
 """The hosted Inspector's own input: snapshots, options and operations."""
 
+import os
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -82,6 +84,16 @@ def test_a_bad_request_gets_an_error_and_the_next_one_an_answer(start, machine):
         with pytest.raises(RimmError, match="says"):
             hosted.ask(operation, body)
         assert hosted.read(RAM_START, 1) == b"\0"
+
+
+def test_the_workers_swap_their_cores(start, machine):
+    probed = start(machine, "--workers", "2")
+    threads = sorted(int(x.name) for x in Path(f"/proc/{probed.hosted.process.pid}/task").iterdir())
+    cores = sorted(os.sched_getaffinity(0)) * 2
+    for expected in (cores[:2], cores[1::-1], cores[:2]):
+        assert [os.sched_getaffinity(thread) for thread in threads] == [{x} for x in expected]
+        assert probed.run("physical", start=RAM_START, length=4096).status == "ok"
+        probed.hosted.ask("change_cores")
 
 
 def pauses_ns(hosted):

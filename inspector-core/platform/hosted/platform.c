@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 //
-// The platform's hooks. Threads stand in for the other CPUs: they sleep between SMIs, gather before
-// the handler starts, and spin until it ends, as CPUs do in SMM.
+// The platform's hooks. Threads stand in for the other CPUs: they gather before the handler starts,
+// and spin until it ends, as CPUs do in SMM.
 
 #define _GNU_SOURCE // NOLINT: for CPU affinity
 
@@ -20,6 +20,7 @@
 
 #define PULSE_NS 2000U
 #define LONGEST_RENDEZVOUS_NS 200000000U
+#define WAKEFUL_NS 1000000000U
 
 typedef struct {
   _Alignas(64) void *work;
@@ -135,10 +136,23 @@ static void spin(void) {
   }
 }
 
+// It sleeps only when SMIs have stopped coming. A virtual CPU that sleeps gives up its real core,
+// and may wake on the one that the lead is using.
+static bool await_smi(helper *self) {
+  uint64_t until = read_clock(CLOCK_MONOTONIC) + WAKEFUL_NS;
+  while (!cores_shared && read_clock(CLOCK_MONOTONIC) < until) {
+    if (sem_trywait(&self->wake) == 0) {
+      return true;
+    }
+    sched_yield();
+  }
+  return sem_wait(&self->wake) == 0;
+}
+
 static void *stand_in_for_cpu(void *argument) {
   helper *self = argument;
   for (;;) {
-    if (sem_wait(&self->wake) != 0) {
+    if (!await_smi(self)) {
       continue;
     }
     __atomic_fetch_add(&gathered, 1, __ATOMIC_ACQ_REL);
@@ -188,7 +202,7 @@ static void pin(pthread_t thread, uint32_t place) {
   }
 }
 
-// Keeps the stand-ins on different cores, which a scheduler that sees them sleep would not.
+// Keeps the stand-ins on different cores, which a scheduler that sees them wait would not.
 void hosted_change_cores(void) {
   static uint32_t changes;
   for (uint32_t cpu = 0; threads > 1 && cpu < threads; cpu++) {
