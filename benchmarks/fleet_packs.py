@@ -18,11 +18,11 @@ from fleet_harness import Fleet
 from hosted_process import hosted_program
 from process_figures import cpu_seconds, peak_mib, resident_mib, restart_peak
 from rimm_compiler.fetch.sources import fetch_kernel
-from rimm_compiler.pack import shipped_pack_names
+from rimm_compiler.pack import linux_pack_names
 from rimmkit.compiling import bundle_for
 from waiting import outlast, until
 
-PACKS = [name for name in shipped_pack_names() if name.startswith("linux-")]
+PACKS = linux_pack_names()
 
 
 def serve(count, bundle, snapshot, seconds):

@@ -19,9 +19,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/support"))
 
 from pointer_trial import trial_of
 from rimm_compiler.fetch.sources import fetch_kernel
-from rimm_compiler.pack import shipped_pack_names
+from rimm_compiler.pack import linux_pack_names
 
-PACKS = [name for name in shipped_pack_names() if name.startswith("linux-")]
+PACKS = linux_pack_names()
 
 
 def report(title, pointers, drawn, missed):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rimm_compiler.pack import shipped_pack_names
+from rimm_compiler.pack import linux_pack_names
 from rimm_dsl.errors import RimmError
 from rimm_firmware import build_hosted
 from rimm_lab.bench import experiment as bench_experiment
@@ -61,7 +61,7 @@ def bench(
     require_valid("bench", **numbers)
     folder, folders, progress = _made(plots), plugin_folders(plugins), listener.progress
     (chosen,) = kernels_of(kernel or DEFAULT_KERNEL, listener)
-    packs = packs or sorted(name for name in shipped_pack_names() if name.startswith("linux-"))
+    packs = packs or linux_pack_names()
     bundle = bundle_for(bench_experiment.PACK, chosen, folders, listener=listener)
     workload = bundle_for(packs, chosen, folders, listener=listener)
     place: dict[str, object] = {"node": node}

@@ -9,6 +9,7 @@ from harness import ROOT, rimm
 from inspector_socket import live_inspector
 from lab_nodes import booted
 from rimm_compiler.fetch.sources import fetch_edk2
+from rimm_compiler.pack import linux_pack_names
 from rimm_firmware.wire.messages import Task
 from rimm_lab.xen import fetch_xen
 from waiting import until
@@ -18,7 +19,7 @@ from wire_parts import WINDOW, carry
 DEMO = runpy.run_path(ROOT / "examples/demo/demo.py")
 BOARD = "save-state=intel,encryption-bit=47,mailbox=4KiB"
 LIKE_A_BOARD = {"RIMM_BOARD": BOARD}
-LINUX_PACKS = sorted(path.name for path in ROOT.glob("examples/packs/linux-*"))
+LINUX_PACKS = linux_pack_names()
 
 TABLES = """
 check idtr { measure register(idtr) }

@@ -8,12 +8,13 @@ import pytest
 
 from furnished_guest import ALSO_TRACED, TO_APPROVE, furnish, furnishings
 from guest_hooks import TRACED, booted_with_bpf, idle_bpf, register
-from harness import ROOT, rimm
+from harness import rimm
 from rimm_compiler import api
+from rimm_compiler.pack import linux_pack_names
 
 pytestmark = pytest.mark.lab
 
-PACKS = sorted(path.name for path in (ROOT / "examples/packs").glob("linux-*"))
+PACKS = linux_pack_names()
 
 
 def assert_all_pass(report):

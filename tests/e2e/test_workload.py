@@ -6,7 +6,7 @@ from guest_programs import allow_busybox
 from harness import rimm
 from ima_story import START_IMA
 from lab_nodes import booted
-from rimm_compiler.pack import shipped_pack_names
+from rimm_compiler.pack import linux_pack_names
 from workload import FORKS, LOADS, NETWORK, TRACE_OFF, TRACE_ON, repeating
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
@@ -23,7 +23,7 @@ class Watch:
 
     def __init__(self, node, folder):
         self.node, self.folder, self.alarms = node, folder, []
-        packs = [name for name in shipped_pack_names() if name.startswith("linux-")]
+        packs = linux_pack_names()
         options = (*allow_busybox(folder), "--kernel", node.kernel, "-o")
         rimm("compile", *packs, *options, folder / "all")
         rimm("compile", *(x for x in packs if x != "linux-core"), *options, folder / "quick")

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from furnished_guest import ALSO_TRACED, TO_APPROVE, furnish, furnishings
 from guest_hooks import TRACED, booted_with_bpf, idle_bpf, register
-from harness import ROOT, SUPPORT, rimm
+from harness import SUPPORT, rimm
 from rimm_compiler.bundle import Bundle
 from rimm_compiler.fetch.sources import fetch_kernel
 from rimm_compiler.loading import load_target
+from rimm_compiler.pack import linux_pack_names
 
-PACKS = sorted(path.name for path in (ROOT / "examples/packs").glob("linux-*"))
+PACKS = linux_pack_names()
 # File systems, network drivers and KVM, which between them have every kind of patch site.
 MODULES = "dummy loop veth tun bridge 8021q vxlan wireguard sctp nf_tables nf_nat xfs overlay vfat "
 MODULES += "squashfs dm_mod kvm binfmt_misc nls_cp437 nls_ascii nls_utf8 nls_iso8859_1"

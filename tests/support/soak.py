@@ -12,13 +12,13 @@ from fleet_harness import Fleet
 from guides import commands
 from harness import rimm, rimmd
 from lab_nodes import Node, booted
-from rimm_compiler.pack import shipped_pack_names
+from rimm_compiler.pack import linux_pack_names
 from rimm_lab.debian import debian_image
 from rimm_lab.initramfs import script
 from rimm_lab.rimmd import rimmd_path
 from waiting import until
 
-PACKS = [name for name in shipped_pack_names() if name.startswith("linux-")]
+PACKS = linux_pack_names()
 (START_IMA,) = [line for line in commands("files") if "ima/policy" in line]
 # With this, IMA does not hash the 250 MB of libraries that bpftrace loads.
 IMA_FOR_PROGRAMS = "echo 'measure func=BPRM_CHECK' >/sys/kernel/security/ima/policy"

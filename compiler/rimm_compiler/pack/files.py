@@ -180,5 +180,9 @@ def shipped_pack_names() -> list[str]:
     return sorted(path.parent.name for path in shipped("examples/packs").glob(f"*/{MANIFEST}"))
 
 
+def linux_pack_names() -> list[str]:
+    return [name for name in shipped_pack_names() if name.startswith("linux-")]
+
+
 def shipped_pack(name: str) -> Pack | None:
     return load_pack(shipped("examples/packs") / name) if name in shipped_pack_names() else None

@@ -10,7 +10,7 @@ from harness import FORMATS, ROOT
 from rimm_compiler import api
 from rimm_compiler.api import Bundle, RimmError
 from rimm_compiler.bundle.summary import summarise
-from rimm_compiler.pack import shipped_pack_names
+from rimm_compiler.pack import linux_pack_names
 from rimm_dsl.errors import ErrorKind
 
 HERE = Path(__file__).parent
@@ -42,7 +42,7 @@ def test_the_pinned_checks_fit_the_schema_and_are_read_back_whole(target):
 def test_the_shipped_packs_fit_the_schema_and_are_read_back_whole(kernel):
     allowed = FORMATS / "allowlist"
     settings = {"allowlist": f"{allowed}/1.allowlist", "allowlist_key": f"{allowed}/1.pub"}
-    packs = [name for name in shipped_pack_names() if name.startswith("linux")]
+    packs = linux_pack_names()
     assert_valid(api.compile(packs, api.load_target(kernel), settings=settings))
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from harness import FORMATS
 from rimm_compiler import api, plan
-from rimm_compiler.pack import shipped_pack_names
+from rimm_compiler.pack import linux_pack_names
 
 SOUND = "check sound { measure value(@limit) }\n"
 
@@ -51,7 +51,7 @@ def test_the_check_is_an_error_with_a_cause_and_a_cure(target, text, cause):
     assert (check.steps, check.judge, check.skipped, check.every_ms) == ((), None, None, 60_000)
 
 
-@pytest.mark.parametrize("pack", [x for x in shipped_pack_names() if x.startswith("linux")])
+@pytest.mark.parametrize("pack", linux_pack_names())
 def test_a_shipped_pack_runs_on_a_kernel_that_lacks_nearly_everything(target, pack):
     allowed = {"allowlist": "1.allowlist", "allowlist_key": "1.pub"} if "files" in pack else {}
     settings = {name: f"{FORMATS}/allowlist/{file}" for name, file in allowed.items()}

@@ -1,14 +1,14 @@
 //! Lets a session's first measurements begin a few at a time.
 //!
-//! Every Check is due when a session starts. An open one holds memory, and a few fill the Bins as
-//! well as all of them would.
+//! Every Check is due when a session starts. An open one holds memory, and a few fill the Bins
+//! nearly as well as all of them would.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-/// So many are open at a time, or a sixteenth of all the Checks if that is more.
-const AT_ONCE: usize = 12;
+/// So many are open at a time, or a 32nd of all the Checks if that is more.
+const AT_ONCE: usize = 6;
 /// After so many Bins in which none could begin, one does anyway.
 const PATIENCE: u32 = 8;
 
@@ -37,7 +37,7 @@ impl Starting {
     /// The Checks that may begin before the next Bin, with their priorities. Slow Checks cannot
     /// keep the rest from starting.
     pub fn release(&mut self) -> Vec<(usize, i64)> {
-        let room = AT_ONCE.max(self.periods.len() / 16).saturating_sub(self.open.len());
+        let room = AT_ONCE.max(self.periods.len() / 32).saturating_sub(self.open.len());
         self.refusals = if room == 0 { (self.refusals + 1) % PATIENCE } else { 0 };
         let room = room.max(usize::from(self.refusals == 0));
         let next = std::iter::from_fn(|| self.waiting.pop_first()).take(room);
@@ -69,8 +69,8 @@ mod tests {
         assert_eq!((first.len(), &first[..3]), (AT_ONCE, &[(49, 0), (30, 1), (1, 0)][..]));
         first[..5].iter().for_each(|(check, _)| starting.finished(*check));
         assert_eq!(starting.release().len(), 5);
-        let rest = Vec::from_iter((0..33 * PATIENCE).flat_map(|_| starting.release()));
-        assert_eq!((rest.len(), rest[32], starting.waiting()), (33, (0, 0), 0));
+        let rest = Vec::from_iter((0..39 * PATIENCE).flat_map(|_| starting.release()));
+        assert_eq!((rest.len(), rest[38], starting.waiting()), (39, (0, 0), 0));
         assert!(!starting.holds_back(49, 0));
     }
 }
