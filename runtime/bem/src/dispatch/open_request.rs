@@ -81,8 +81,8 @@ impl OpenRequest {
         }
         let grain = grain(self.submission.request.granule, self.class.hashing);
         let count = (bytes / grain).max(1);
-        let in_lanes = count > LANES && self.class.hashing == Hashing::Digests;
-        let count = if in_lanes { count - count % LANES } else { count };
+        let in_lanes = self.class.hashing == Hashing::Digests && grain <= TAG_RUN / LANES;
+        let count = if in_lanes { whole_lanes(count) } else { count };
         let end = (chunk.start & !(grain - 1)).saturating_add(count * grain).min(chunk.end);
         if end < chunk.end {
             self.chunks.push(end..chunk.end);
@@ -111,6 +111,11 @@ impl OpenRequest {
 /// A span is cut only at multiples of this. A run must be the same in every sweep to be known again.
 fn grain(granule: u64, hashing: Hashing) -> u64 {
     if hashing == Hashing::Digests { granule } else { TAG_RUN }
+}
+
+/// Without SHA-NI, two granules take as long as four. Tasks of two would seem dear, and stay small.
+fn whole_lanes(count: u64) -> u64 {
+    if count == 1 { 1 } else { (count - count % LANES).max(LANES) }
 }
 
 fn shuffled_chunks(span: Range<u64>, granule: u64, grain: u64) -> Vec<Range<u64>> {

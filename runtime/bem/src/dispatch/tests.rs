@@ -108,6 +108,18 @@ fn a_slow_mailbox_may_take_a_quarter_of_the_budget() {
     assert_eq!((dispatch.totals.parts, dispatch.totals.inspector_ns), (2, 15_000));
 }
 
+#[test]
+fn a_slow_processor_gets_tasks_that_fill_its_four_lanes() {
+    let mut dispatch = dispatch();
+    let _answer = submit(&mut dispatch, 0..2000 * PAGE, 0);
+    // A Task's share of the budget has room for two such pages.
+    let bins = drain(&mut dispatch, 15_000);
+    let tasks = bins.iter().flat_map(|(bin, _)| &bin.tasks);
+    let mut pages = Vec::from_iter(tasks.map(|task| task.length / PAGE));
+    pages.sort();
+    assert_eq!(pages[pages.len() / 2], 4);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
