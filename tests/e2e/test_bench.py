@@ -45,7 +45,8 @@ def test_the_hosted_benchmark_gives_every_figure(kernel, snapshot, pack, tmp_pat
 def test_a_node_is_measured_without_an_alert(node, pack):
     flags = ["--kernel", node.kernel, "--node", node.folder, "--rounds", 1, "--pack", pack]
     assert "Emulated SMM, not hardware times" in rimm("bench", *flags).stdout
-    assert node.scan(pack).json["alerts"] == []
+    # The first scan only takes the baseline.
+    assert [node.scan(pack, status=status).json["alerts"] for status in (2, 0)] == [[], []]
 
 
 def test_a_node_needs_its_kernel(tmp_path):

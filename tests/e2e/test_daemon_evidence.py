@@ -94,16 +94,23 @@ def test_every_output_can_send_ocsf(fleet, tmp_path):
         daemon.rimmd("alerts", "ack", alert["id"])
         node.flip_cr0(WRITE_PROTECT)
 
+        def story_in(events):
+            return [x for x in events if x.get("finding_info", {}).get("uid") == str(alert["id"])]
+
+        def is_whole(events):
+            # The trigger's alert closes too, and may do so first.
+            closed = any(x["activity_name"] == "Close" for x in story_in(events))
+            return closed and any(x["activity_name"] == "Heartbeat" for x in events)
+
         def received():
             logged = [json.loads(line.partition(": ")[2]) for line in syslog.lines.copy()]
             every = [json_lines(lines), hook.messages.copy(), logged]
-            wanted = {"Heartbeat", "Close"}
-            return all(wanted <= {x["activity_name"] for x in one} for one in every) and every
+            return all(map(is_whole, every)) and every
 
         for events in until(received):
             for event in events:
                 assert_ocsf(event)
-            story = [x for x in events if x.get("finding_info", {}).get("uid") == str(alert["id"])]
+            story = story_in(events)
             told = list(dict.fromkeys((x["activity_name"], x["status"]) for x in story))
             assert told == [("Create", "New"), ("Update", "In Progress"), ("Close", "Resolved")]
             assert story[0]["resources"][0]["name"] == "a"
