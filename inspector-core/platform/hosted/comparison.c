@@ -67,7 +67,7 @@ static void hash_in_lanes(const uint8_t *const *pages, size_t count) {
 }
 
 uint64_t hosted_compare(hosted_method method, const uint8_t *const *pages, size_t count) {
-  uint64_t started = rimm_platform_now_ns();
+  hosted_stopwatch started = hosted_start_stopwatch();
   if (method == HOSTED_PROTOTYPE) {
     measure_as_prototype(pages, count);
   } else if (method == HOSTED_MULTI_BLOCK) {
@@ -78,5 +78,5 @@ uint64_t hosted_compare(hosted_method method, const uint8_t *const *pages, size_
       hash_page(pages[i], &digest);
     }
   }
-  return rimm_platform_now_ns() - started;
+  return hosted_read_stopwatch(started);
 }

@@ -49,7 +49,15 @@ bool hosted_use_workers(uint32_t count);
 // Each stand-in for a CPU moves to the core of the next.
 void hosted_change_cores(void);
 
-// How long the last SMI took: by the clock, or in its lead's CPU time if it was descheduled.
+typedef struct {
+  uint64_t cpu_ns, clock_ns;
+} hosted_stopwatch;
+
+// The time since the start: by the clock, or in this thread's CPU time if it was descheduled.
+hosted_stopwatch hosted_start_stopwatch(void);
+uint64_t hosted_read_stopwatch(hosted_stopwatch started);
+
+// How long the last SMI took, by its lead's stopwatch.
 uint64_t hosted_last_smi_ns(void);
 
 // snapshot.c

@@ -76,6 +76,16 @@ uint64_t rimm_platform_now_ns(void) {
 
 uint64_t rimm_platform_steady_ns(void) { return read_clock(CLOCK_MONOTONIC); }
 
+hosted_stopwatch hosted_start_stopwatch(void) {
+  uint64_t cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  return (hosted_stopwatch){cpu_ns, rimm_platform_now_ns()};
+}
+
+uint64_t hosted_read_stopwatch(hosted_stopwatch started) {
+  uint64_t by_clock = rimm_platform_now_ns() - started.clock_ns;
+  return rimm_min(by_clock, read_clock(CLOCK_THREAD_CPUTIME_ID) - started.cpu_ns);
+}
+
 bool hosted_cpu_entry(uint32_t cpu, uint64_t index, uint64_t *value) {
   const hosted_cpu *state = &hosted_cpus[cpu];
   for (size_t i = 0; i < state->msr_count && i < WIRE_SNAPSHOT_MSRS; i++) {
@@ -267,12 +277,9 @@ rimm_bytes hosted_smi(rimm_bytes request) {
   for (uint32_t cpu = 1; cpu < workers && !cores_shared; cpu++) {
     await_running(&helpers[cpu]);
   }
-  uint64_t before = read_clock(CLOCK_THREAD_CPUTIME_ID);
-  uint64_t entered = rimm_platform_now_ns();
+  hosted_stopwatch entered = hosted_start_stopwatch();
   rimm_serve_smi();
-  uint64_t by_clock = rimm_platform_now_ns() - entered;
-  uint64_t on_cpu = read_clock(CLOCK_THREAD_CPUTIME_ID) - before;
-  last_smi_ns = by_clock < on_cpu ? by_clock : on_cpu;
+  last_smi_ns = hosted_read_stopwatch(entered);
   __atomic_store_n(&in_smi, false, __ATOMIC_RELEASE);
   await_gathered(0);
   const wire_header *response = (const wire_header *)(mailbox + layout.response);
