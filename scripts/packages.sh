@@ -21,13 +21,13 @@ test_needs=(
   shellcheck:shellcheck dwarves:pahole postgresql:psql chromium:chromium chromium-sandbox:chromium chromium-driver:chromedriver
   swtpm:swtpm pgbouncer:pgbouncer libfaketime:/usr/lib/x86_64-linux-gnu/faketime
   rpm:rpmbuild libarchive-tools:bsdtar systemd-boot-efi:/usr/lib/systemd/boot/efi/linuxx64.efi.stub
-  softhsm2:softhsm2-util opensc:pkcs11-tool keyutils:keyctl attr:setfattr
+  softhsm2:softhsm2-util opensc:pkcs11-tool keyutils:keyctl attr:setfattr qemu-user:qemu-x86_64
 )
 
 full_test_needs=(
   makedumpfile:makedumpfile libvirt-clients:virsh libvirt-daemon:libvirtd
   libvirt-daemon-driver-qemu:/usr/lib/x86_64-linux-gnu/libvirt/connection-driver/libvirt_driver_qemu.so
-  qemu-user:qemu-arm gcc-arm-linux-gnueabihf:arm-linux-gnueabihf-gcc gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
+  gcc-arm-linux-gnueabihf:arm-linux-gnueabihf-gcc gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc
   libc6-dev-armhf-cross:/usr/arm-linux-gnueabihf/lib/crt1.o libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/lib/crt1.o
 )
 

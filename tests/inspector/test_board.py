@@ -2,7 +2,6 @@
 
 import hashlib
 import random
-import shutil
 import struct
 
 import pytest
@@ -106,10 +105,9 @@ def test_forbidden_memory_is_refused_and_the_rest_still_answers(start, machine):
 
 @pytest.mark.parametrize("more", ["", ",+ssse3", ",+sse4.1", ",+ssse3,+sse4.1"])
 def test_it_answers_on_a_cpu_that_has_aes_but_not_what_came_before(tmp_path, more):
-    emulator = shutil.which("qemu-x86_64") or pytest.skip("qemu-user is not installed")
     cpu = f"qemu64,+rdrand,+aes,+pclmulqdq{more}"
     (program := tmp_path / "emulated").write_text(
-        f'#!/bin/sh\nexec {emulator} -cpu {cpu} "{hosted_program()}" "$@"\n'
+        f'#!/bin/sh\nexec qemu-x86_64 -cpu {cpu} "{hosted_program()}" "$@"\n'
     )
     program.chmod(0o700)
     machine = Machine()
